@@ -1,0 +1,3 @@
+from hxalloc._cli import main
+
+main()

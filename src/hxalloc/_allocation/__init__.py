@@ -1,0 +1,1 @@
+"""Where jobs go: strategies, the placer, and the metrics of a placement."""

@@ -1,0 +1,58 @@
+"""The `hxalloc` command. Each module parses flags, calls the library and prints."""
+
+import os
+import sys
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import Annotated
+
+import typer
+
+from hxalloc import __version__
+from hxalloc._cli.terminal import remark
+from hxalloc._errors import InputError, SimulationError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"hxalloc {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _hxalloc(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Decide where jobs should run on a HyperX network, and see what each choice costs."""
+
+
+for _module in iter_modules(__path__):
+    getattr(import_module(f"{__name__}.{_module.name}"), "register", lambda app: None)(app)
+
+_INTERRUPTED = 130
+
+
+def main() -> None:
+    try:
+        app(prog_name="hxalloc")
+    except InputError as error:
+        remark(f"error: {error}")
+        sys.exit(2)
+    except (SimulationError, OSError) as error:
+        remark(f"error: {error}")
+        sys.exit(1)
+    except SystemExit as stop:
+        if stop.code != _INTERRUPTED:
+            raise
+        remark("interrupted")
+        # A thread may be deep in the compiler or the solver; a normal exit would wait for it.
+        os._exit(_INTERRUPTED)

@@ -1,0 +1,73 @@
+"""Printing. Results go to standard output; remarks and progress go to standard error."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from time import monotonic
+from typing import Annotated, Any
+
+import typer
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")]
+
+_SECONDS_BETWEEN_LOG_LINES = 10
+
+
+def plain(text: object) -> str:
+    """Text without the control characters that would let a user's name steer the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
+
+
+def remark(text: str) -> None:
+    print(plain(text), file=sys.stderr, flush=True)
+
+
+def print_json(document: Any) -> None:
+    print(json.dumps(document, allow_nan=False))
+
+
+def number(value: float | None, decimals: int = 2) -> str:
+    return "-" if value is None else f"{value:,.{decimals}f}"
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:
+    """Print a table whose first `left` columns are text and whose others are figures."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for column, header in enumerate(headers):
+        table.add_column(plain(header), justify="left" if column < left else "right")
+    for row in rows:
+        table.add_row(*map(plain, row))
+    # A narrow terminal may wrap a line, but must never cut a figure short.
+    Console(markup=False, emoji=False, highlight=False, width=10_000).print(table)
+
+
+@contextmanager
+def progress_bar(description: str) -> Iterator[Callable[[float, float], None]]:
+    """Yield a function of (done, total): a bar on a terminal, else a line now and then."""
+    if not sys.stderr.isatty():
+        yield _progress_log(description)
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(description, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def _progress_log(description: str) -> Callable[[float, float], None]:
+    started = last = monotonic()
+
+    def log(done: float, total: float) -> None:
+        nonlocal last
+        if done > 0 and monotonic() - last >= _SECONDS_BETWEEN_LOG_LINES:
+            last = monotonic()
+            left = (last - started) * (total - done) / done
+            remark(f"{description}: {done / total:.0%}, about {left:.0f} s left")
+
+    return log

@@ -1,0 +1,64 @@
+"""Reading users' TOML and JSON files."""
+
+import json
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from hxalloc._errors import InputError, blame
+
+Source = Mapping[str, Any] | str | PathLike[str]
+"""A document, or the path of a file that holds one."""
+
+MAX_DOCUMENT_BYTES = 64 << 20
+
+
+def read_text(path: Path, max_bytes: int = MAX_DOCUMENT_BYTES) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(max_bytes + 1)
+    except OSError as error:
+        raise InputError(f"cannot read it ({error.strerror}); check the path") from None
+    except UnicodeError:
+        raise InputError("this is not UTF-8 text; save it again as UTF-8") from None
+    if len(text) > max_bytes:
+        raise InputError(f"the file is past the limit of {max_bytes >> 20} MiB")
+    return text
+
+
+def read_document(path: Path) -> dict[str, Any]:
+    """Parse a file as JSON if its name ends so or it opens with a brace, else as TOML."""
+    text = read_text(path)
+    is_json = path.suffix.lower() == ".json" or text.lstrip().startswith("{")
+    try:
+        document = json.loads(text, object_pairs_hook=_unique) if is_json else tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"not valid {'JSON' if is_json else 'TOML'}: {error}") from None
+    if not isinstance(document, dict):
+        raise InputError("the file must hold one object, in braces")
+    return document
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    table: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in table:
+            raise ValueError(f"the key {key!r} appears twice; remove one")
+        table[key] = value
+    return table
+
+
+@contextmanager
+def opened(source: Source) -> Iterator[tuple[Mapping[str, Any], Path]]:
+    """Yield a document and the folder that its paths start from. Errors inside name the file."""
+    if isinstance(source, Mapping):
+        yield source, Path()
+    elif isinstance(source, str | PathLike):
+        path = Path(source)
+        with blame(path):
+            yield read_document(path), path.parent
+    else:
+        raise InputError(f"expected a mapping or a file's path, not {type(source).__name__}")

@@ -1,0 +1,103 @@
+"""From a scenario's job tables to jobs that have endpoints and a pattern."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+from numpy.random import Generator
+
+from hxalloc._allocation.strategies import allocate
+from hxalloc._errors import InputError, blame
+from hxalloc._plugins import label
+from hxalloc._routings import find_routing
+from hxalloc._scenario import Job, Scenario
+from hxalloc._topology import HyperX, Ints
+from hxalloc._workloads.schema import Workload
+
+
+class Stream(IntEnum):
+    """Independent uses of the seed: a change of strategy leaves the traffic as it was."""
+
+    PLACEMENT = 0
+    MAPPING = 1
+    PATTERN = 2
+
+
+def generator(seed: int, stream: Stream, job: int = 0) -> Generator:
+    return np.random.default_rng([stream, job, seed])
+
+
+@dataclass(frozen=True)
+class PlacedJob:
+    """One replica of a job."""
+
+    name: str
+    table: int
+    """Which of the scenario's `jobs` it comes from."""
+    strategy: str | None
+    endpoints: Ints
+    """In rank order. Empty for a `rest` job on a full machine."""
+    workload: Workload | None
+
+
+def place_jobs(scenario: Scenario) -> list[PlacedJob]:
+    """Place the jobs in the order written. Endpoints that a job lists are set aside first."""
+    machine = scenario.topology.build()
+    static_routing = find_routing(scenario.routing).static
+    is_free = _unlisted_endpoints(scenario, machine)
+    placed: list[PlacedJob] = []
+    for table, job in enumerate(scenario.jobs):
+        with blame(f"jobs[{table}].ranks"):
+            _check_room(job, int(is_free.sum()), machine)
+        for replica in range(job.replicas):
+            with blame(f"jobs[{table}].strategy"):
+                free = np.flatnonzero(is_free)
+                endpoints = _pick(job, machine, free, scenario.seed, static_routing)
+            is_free[endpoints] = False
+            if job.mapping == "random":
+                generator(scenario.seed, Stream.MAPPING, len(placed)).shuffle(endpoints)
+            strategy = None if job.strategy is None else label(job.strategy)
+            name = job.name or strategy or f"job {table}"
+            name += f" #{replica}" if job.replicas > 1 else ""
+            placed.append(PlacedJob(name, table, strategy, endpoints, job.workload))
+    return placed
+
+
+def _pick(job: Job, machine: HyperX, free: Ints, seed: int, static_routing: bool) -> Ints:
+    if job.strategy is None:
+        return np.array(job.endpoints)
+    if job.ranks is None:
+        return free
+    # Every job sees the same generator, so that a random strategy is one order of the machine.
+    rng = generator(seed, Stream.PLACEMENT)
+    return allocate(job.strategy, machine, free, job.ranks, rng, static_routing=static_routing)
+
+
+def _check_room(job: Job, free: int, machine: HyperX) -> None:
+    if job.strategy is not None and job.ranks is not None and job.ranks * job.replicas > free:
+        copies = f"{job.replicas:,} replicas of " if job.replicas > 1 else ""
+        raise InputError(
+            f"{copies}{job.ranks:,} ranks do not fit: {machine} has {machine.endpoints:,} "
+            f"endpoints, of which {free:,} are free. Use fewer ranks or a larger machine"
+        )
+
+
+def _unlisted_endpoints(scenario: Scenario, machine: HyperX) -> np.typing.NDArray[np.bool_]:
+    owners: dict[int, int] = {}
+    total = machine.endpoints
+    for table, job in enumerate(scenario.jobs):
+        for endpoint in job.endpoints or ():
+            if endpoint >= total:
+                raise InputError(
+                    f"jobs[{table}].endpoints: endpoint {endpoint} is out of range; "
+                    f"{machine} has endpoints 0 to {total - 1}"
+                )
+            if endpoint in owners:
+                raise InputError(
+                    f"jobs[{table}].endpoints: endpoint {endpoint} overlaps, as "
+                    f"jobs[{owners[endpoint]}] already lists it; give each endpoint to one rank"
+                )
+            owners[endpoint] = table
+    is_free = np.ones(total, bool)
+    is_free[list(owners)] = False
+    return is_free

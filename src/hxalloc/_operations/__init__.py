@@ -1,0 +1,1 @@
+"""Real machines: machine files, Slurm and job logs."""

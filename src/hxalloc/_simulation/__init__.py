@@ -1,0 +1,1 @@
+"""From a scenario to flat arrays, through the compiled engine, to a result."""

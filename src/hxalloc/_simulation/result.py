@@ -1,0 +1,115 @@
+"""What a run returns. Times are cycles; loads are flits per cycle and endpoint."""
+
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from hxalloc._topology import Floats, HyperX, Ints
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """Figures of the whole run or of one job. All but `cycles` cover the measuring window."""
+
+    cycles: int
+    packets: int
+    accepted_load: float
+    network_latency: float | None
+    """Mean, from the head reaching the first switch to the tail reaching the endpoint."""
+    mean_hops: float | None
+    latency_percentiles: dict[str, int]
+    """p50, p90, p99 and max; empty if nothing was delivered."""
+    derouted_share: float | None
+    saturated: bool
+    """An endless job offered more than the network accepted."""
+
+
+@dataclass(frozen=True)
+class JobResult(Traffic):
+    """One replica. Its `accepted_load` is per endpoint of the job, while the job ran."""
+
+    name: str
+    strategy: str | None
+    ranks: int
+    offered_load: float | None
+    """None for a finite job."""
+    finished: bool
+    slowest_rank: int | None
+    """The last to finish or, if the job did not end, the sender that got the fewest through."""
+    endpoints: list[int] = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The whole machine's accepted load, warm-up included, in steps of `interval` cycles."""
+
+    interval: int
+    accepted_load: list[float]
+
+
+@dataclass(frozen=True, eq=False)
+class Links:
+    """Use of the directed switch-to-switch links, as a share of the window's cycles."""
+
+    machine: HyperX
+    sources: Ints
+    targets: Ints
+    by_job: Floats
+    """One row per link, one column per job."""
+
+    @property
+    def utilization(self) -> Floats:
+        return self.by_job.sum(axis=1)
+
+    def hottest(self, count: int | None = 10) -> list[dict[str, Any]]:
+        """The busiest links that carried anything, named by coordinates. None gives all."""
+        total = self.utilization
+        order = (-total).argsort(kind="stable")[: (total > 0).sum()][:count]
+        sources = self.machine.coordinates(self.sources[order]).tolist()
+        targets = self.machine.coordinates(self.targets[order]).tolist()
+        rows = zip(
+            sources, targets, total[order].tolist(), self.by_job[order].tolist(), strict=True
+        )
+        return [
+            dict(zip(("source", "target", "utilization", "by_job"), row, strict=True))
+            for row in rows
+        ]
+
+
+@dataclass(frozen=True)
+class SimulationResult(Traffic):
+    seed: int
+    routing: str
+    version: str
+    jobs: list[JobResult]
+    remarks: list[str]
+    machine: HyperX = field(repr=False)
+    timeline: Timeline = field(repr=False)
+    links: Links | None = field(repr=False, compare=False)
+    """Only with ``links=True``."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """What ``hxalloc simulate --json`` prints."""
+        fields = {**vars(self), "timeline": asdict(self.timeline)}
+        fields["jobs"] = [dict(vars(job)) for job in self.jobs]
+        del fields["machine"], fields["links"]
+        fields["topology"] = {
+            "sides": list(self.machine.sides),
+            "concentration": self.machine.concentration,
+        }
+        if self.links is not None:
+            fields["links"] = self.links.hottest(None)
+        return fields
+
+    def to_frame(self) -> "pd.DataFrame":
+        """One row per job."""
+        import pandas as pd
+
+        table = pd.json_normalize([vars(job) for job in self.jobs]).drop(columns="endpoints")
+        table.columns = table.columns.str.replace("latency_percentiles.", "latency_")
+        return table.set_index("name")
+
+    def _repr_html_(self) -> str:
+        return f"<p>{self.cycles:,} cycles, {self.packets:,} packets</p>{self.to_frame().to_html()}"
