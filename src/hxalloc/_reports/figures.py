@@ -1,0 +1,127 @@
+"""Figures in one style, made without pyplot, so that a notebook's own figures are left alone."""
+
+import re
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from io import BytesIO
+from math import ceil
+from pathlib import Path
+from typing import Any
+
+import matplotlib.style
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import LogFormatter, StrMethodFormatter
+
+from hxalloc._reports.files import make_folder, write_whole
+from hxalloc._reports.style import Style, style_of
+
+Point = tuple[float, float, float]
+"""A value and the two ends of its interval, which are NaN if it has none."""
+
+_SETTINGS: dict[str, Any] = {
+    "axes.axisbelow": True,
+    "axes.formatter.limits": (-4, 8),
+    "axes.formatter.useoffset": False,
+    "axes.grid": True,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "axes.titlesize": 10,
+    "font.size": 9,
+    "grid.color": "#E6E6E6",
+    "legend.frameon": False,
+    "lines.linewidth": 1.4,
+    "lines.markersize": 5,
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    "svg.fonttype": "none",
+    "svg.hashsalt": "hxalloc",
+    "text.parse_math": False,  # a dollar in a user's name is a dollar
+}
+_NO_DATE: dict[str, dict[str, None]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+_INCHES_PER_LEGEND_ENTRY = 1.55
+
+
+@contextmanager
+def _our_style() -> Iterator[None]:
+    with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the viewer's fonts draw the text
+        yield
+
+
+@contextmanager
+def panels(
+    count: int = 1,
+    *,
+    columns: int = 3,
+    size: tuple[float, float] = (3.4, 2.8),
+    sharex: bool = False,
+    sharey: bool = False,
+) -> Iterator[tuple[Figure, list[Axes]]]:
+    """Yield a figure and its axes, each `size` inches. Draw inside the block."""
+    columns = min(columns, count)
+    rows = ceil(count / columns)
+    with _our_style():
+        figure = Figure((size[0] * columns, size[1] * rows), layout="constrained")
+        grid = figure.subplots(rows, columns, squeeze=False, sharex=sharex, sharey=sharey).ravel()
+        for spare in grid[count:]:
+            spare.remove()
+        yield figure, list(grid[:count])
+
+
+def _error_bars(points: Sequence[Point]) -> tuple[Any, Any]:
+    value, low, high = np.array([tuple(point)[:3] for point in points], float).reshape(-1, 3).T
+    return value, np.nan_to_num([value - low, high - value]).clip(min=0)
+
+
+def draw_line(axes: Axes, x: Sequence[float], points: Sequence[Point], style: Style) -> None:
+    """One series with its intervals."""
+    value, error = _error_bars(points)
+    axes.errorbar(x, value, error, color=style.color, marker=style.marker, capsize=2, elinewidth=1)
+
+
+def draw_bars(
+    axes: Axes, points: Mapping[str, Point], styles: Mapping[str, Style] | None = None
+) -> None:
+    """One horizontal bar for each name, with its interval. By default, names are strategies."""
+    value, error = _error_bars(list(points.values()))
+    colors = [(styles[name] if styles else style_of(name)).color for name in points]
+    whiskers = {"ecolor": "#555555", "capsize": 2, "elinewidth": 1}
+    axes.barh(range(len(points)), value, xerr=error, color=colors, error_kw=whiskers)
+    axes.set_yticks(range(len(points)), list(points))
+    axes.set_ylim(len(points) - 0.4, -0.6)
+    axes.set_xlim(left=0)
+    axes.locator_params(axis="x", nbins=5)
+    axes.grid(axis="y", visible=False)
+
+
+def add_legend(figure: Figure, series: Sequence[str] | Mapping[str, Style]) -> None:
+    """One legend under the whole figure: of strategies, or of names with their styles."""
+    styles = series if isinstance(series, Mapping) else {name: style_of(name) for name in series}
+    handles = [Line2D([], [], color=each.color, marker=each.marker) for each in styles.values()]
+    columns = max(1, int(figure.get_figwidth() / _INCHES_PER_LEGEND_ENTRY))
+    figure.set_figheight(figure.get_figheight() + 0.22 * ceil(len(styles) / columns))
+    figure.legend(handles, list(styles), loc="outside lower center", ncols=columns)
+
+
+def render(figure: Figure, kind: str = "svg") -> bytes:
+    """The figure as `svg`, `pdf` or `png`. The same figure gives the same bytes."""
+    for axis in (each for axes in figure.axes for each in (axes.xaxis, axes.yaxis)):
+        if isinstance(axis.get_major_formatter(), LogFormatter):  # it would write TeX
+            axis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
+        if isinstance(axis.get_minor_formatter(), LogFormatter):
+            axis.set_minor_formatter(LogFormatter())
+    file = BytesIO()
+    with _our_style():
+        figure.savefig(file, format=kind, dpi=150, metadata=_NO_DATE.get(kind))
+    if kind != "svg":
+        return file.getvalue()
+    return re.sub(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]", b"?", file.getvalue())  # XML bars these
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    """Save in the format that the name ends with."""
+    make_folder(path.parent)
+    write_whole(path, render(figure, path.suffix[1:]))
