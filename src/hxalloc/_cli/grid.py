@@ -1,0 +1,118 @@
+"""The switch grid in the terminal: one label and one colour for each job."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from string import ascii_uppercase
+from typing import TYPE_CHECKING
+
+from hxalloc._cli.terminal import plain
+
+if TYPE_CHECKING:
+    from rich.text import Text
+
+    from hxalloc._topology import HyperX, Ints
+
+MAX_SWITCHES = 8192
+MAX_LEGEND = 64
+
+_GAP = 3
+# Okabe and Ito's colours, then Tol's: both sets stay distinct for the colour-blind.
+_COLOURS = (
+    *("#56B4E9", "#E69F00", "#009E73", "#CC79A7", "#F0E442", "#0072B2", "#D55E00", "#BBBBBB"),
+    *("#99DDFF", "#EE8866", "#44BB99", "#FFAABB", "#AAAA00", "#AA4499", "#EEDD88", "#77AADD"),
+)
+
+
+def job_label(index: int) -> str:
+    """A, B, ... Z, AA, AB, ...: what the grid calls the job at this position."""
+    before, letter = divmod(index, len(ascii_uppercase))
+    return (job_label(before - 1) if before else "") + ascii_uppercase[letter]
+
+
+def print_grid(machine: HyperX, jobs: Sequence[tuple[str, Ints]], *, legend: bool = True) -> None:
+    """Draw which job is on each switch, as planes of the last two dimensions side by side."""
+    from rich.console import Console
+    from rich.text import Text
+
+    console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+    if machine.switches > MAX_SWITCHES:
+        console.print(f"The grid is not drawn past {MAX_SWITCHES:,} switches.")
+        return
+    cells = _cells(machine, jobs)
+    planes = list(_planes(machine, cells))
+    width = max(len(line) for plane in planes for line in plane) + _GAP
+    abreast = max((console.width + _GAP) // width, 1)
+    for start in range(0, len(planes), abreast):
+        for lines in zip(*planes[start : start + abreast], strict=True):
+            row = Text().join(line + " " * (width - len(line)) for line in lines)
+            row.rstrip()
+            console.print(row)
+        console.print()
+    if legend:
+        for index, (name, _) in enumerate(jobs[:MAX_LEGEND]):
+            console.print(Text.assemble((job_label(index), _style(index)), "  ", plain(name)))
+        if len(jobs) > MAX_LEGEND:
+            console.print(f"and {len(jobs) - MAX_LEGEND:,} more jobs")
+    console.print(_key([text for text, _ in cells]))
+
+
+def _style(job: int) -> str:
+    return f"black on {_COLOURS[job % len(_COLOURS)]}"
+
+
+def _cells(machine: HyperX, jobs: Sequence[tuple[str, Ints]]) -> list[tuple[str, str]]:
+    """The text and style of each switch. A shared one shows the job with most endpoints on it."""
+    import numpy as np
+
+    holder, held, sharers = np.zeros((3, machine.switches), int)
+    for index, (_, endpoints) in enumerate(jobs):
+        switches = np.asarray(endpoints, int) // machine.concentration
+        counts = np.bincount(switches, minlength=machine.switches)
+        holder[counts > held] = index
+        held = np.maximum(held, counts)
+        sharers += counts > 0
+
+    def cell(switch: int) -> tuple[str, str]:
+        if not held[switch]:
+            return ".", "dim"
+        label = job_label(holder[switch])
+        if held[switch] < machine.concentration:
+            label = label.lower() + ("+" if sharers[switch] > 1 else "")
+        return label, _style(holder[switch])
+
+    return [cell(switch) for switch in range(machine.switches)]
+
+
+def _planes(machine: HyperX, cells: list[tuple[str, str]]) -> Iterator[list[Text]]:
+    from rich.text import Text
+
+    *outer, rows, columns = (1, *machine.sides) if machine.dimensions == 1 else machine.sides
+    width = max(len(text) for text, _ in cells) + 1
+    margin = len(str(rows - 1)) + 1 if machine.dimensions > 1 else 0
+    # Where the numbers are wider than the cells, every few columns get one.
+    every = -(-(len(str(columns - 1)) + 1) // width)
+    ruler = " " * margin + "".join(f"{x:<{every * width}}" for x in range(0, columns, every))
+    remaining = iter(cells)
+    for position in product(*map(range, outer)):
+        title = f"[{', '.join(map(str, position))}, *, *]"
+        lines = [Text(title, "bold")] if outer else []
+        lines.append(Text.assemble((ruler, "dim")))
+        for y in range(rows):
+            line = Text.assemble((f"{y:>{margin - 1}} " if margin else "", "dim"))
+            for _ in range(columns):
+                text, style = next(remaining)
+                line.append(text.ljust(width), style)
+            lines.append(line)
+        yield lines
+
+
+def _key(texts: list[str]) -> str:
+    meanings = {
+        "A: a whole switch": any(text.isupper() for text in texts),
+        "a: part of one": any(text.islower() and text.isalpha() for text in texts),
+        "a+: shared, and A has most of it": any(text.endswith("+") for text in texts),
+        ".: no job": "." in texts,
+    }
+    return "   ".join(meaning for meaning, shown in meanings.items() if shown)
