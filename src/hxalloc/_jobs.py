@@ -12,6 +12,8 @@ from hxalloc._plugins import label
 from hxalloc._routings import find_routing
 from hxalloc._scenario import Job, Scenario
 from hxalloc._topology import HyperX, Ints
+from hxalloc._workloads.kernels import Context, build_pattern
+from hxalloc._workloads.pattern import STEP, Steps
 from hxalloc._workloads.schema import Workload
 
 
@@ -61,6 +63,15 @@ def place_jobs(scenario: Scenario) -> list[PlacedJob]:
             name += f" #{replica}" if job.replicas > 1 else ""
             placed.append(PlacedJob(name, table, strategy, endpoints, job.workload))
     return placed
+
+
+def job_steps(job: PlacedJob, machine: HyperX, seed: int, index: int) -> Steps:
+    """The steps of the scenario's `index`th placed job."""
+    if job.workload is None or not len(job.endpoints):
+        return np.empty(0, STEP)
+    context = Context(machine.concentration, generator(seed, Stream.PATTERN, index))
+    with blame(f"jobs[{job.table}].workload"):
+        return build_pattern(job.workload, len(job.endpoints), context)._steps()
 
 
 def _pick(job: Job, machine: HyperX, free: Ints, seed: int, static_routing: bool) -> Ints:

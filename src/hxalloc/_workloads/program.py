@@ -1,0 +1,82 @@
+"""The patterns of all jobs, linked into the one table that a simulator runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hxalloc._topology import Floats, Ints
+from hxalloc._workloads.pattern import STEP, Op, Steps, sends
+
+# Ranks are numbered across all jobs. A mailbox counts the packets that a RECEIVE may take.
+INSTRUCTION = np.dtype(
+    [
+        ("count", "i8"),
+        ("laps", "i8"),  # a REPEAT's counter
+        ("op", "i4"),
+        ("peer", "i4"),
+        ("stride", "i4"),
+        ("span", "i4"),
+        ("member", "i4"),  # the rank's own place in the group
+        ("mailbox", "i4"),  # of a group's first member; 0 if nobody waits for these packets
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Program:
+    instructions: NDArray[np.void]
+    """Rank after rank, each closed by an END."""
+    starts: Ints
+    mailboxes: int
+    packets: Floats
+    """How many each rank sends in all."""
+    pauses: Floats
+    """How many cycles each rank computes in all."""
+
+
+def link_program(jobs: Sequence[Steps], first_ranks: Ints) -> Program:
+    """`first_ranks` numbers each job's rank 0, and ends with the number of all ranks."""
+    ranks = int(first_ranks[-1])
+    ends = np.zeros(ranks, STEP)
+    ends["rank"] = np.arange(ranks)
+    steps = np.concatenate([*jobs, ends], dtype=STEP)
+    shift = np.repeat(first_ranks[:-1], [len(job) for job in jobs])
+    steps["rank"][:-ranks] += shift
+    steps["peer"][:-ranks] += shift
+    steps = steps.take(steps["rank"].argsort(kind="stable"))
+
+    instructions = np.zeros(len(steps), INSTRUCTION)
+    for column in ("count", "op", "peer", "stride", "span"):
+        instructions[column] = steps[column]
+    instructions["member"] = (steps["rank"] - steps["peer"]) // np.maximum(steps["stride"], 1)
+    instructions["mailbox"] = _mailboxes(steps)
+    totals = steps["count"] * steps["runs"]
+    return Program(
+        instructions,
+        starts=np.searchsorted(steps["rank"], np.arange(ranks)),
+        mailboxes=int(instructions["mailbox"].max()) + 1,
+        packets=np.bincount(steps["rank"], totals * sends(steps)).astype(float),
+        pauses=np.bincount(steps["rank"], totals * (steps["op"] == Op.COMPUTE)).astype(float),
+    )
+
+
+def _mailboxes(steps: Steps) -> Ints:
+    """Match sends to receives. A group's mailboxes come out consecutive, in member order."""
+    receives, in_group = steps["op"] == Op.RECEIVE, steps["stride"] > 0
+    mailboxes = np.zeros(len(steps), np.int64)
+    if not receives.any():
+        return mailboxes
+    sender = np.where(
+        in_group, -1 - steps["peer"], np.where(receives, steps["peer"], steps["rank"])
+    )
+    receiver = np.where(receives, steps["rank"], steps["peer"])
+    keys = (receiver, sender, steps["tag"], steps["scope"])
+    messages = np.flatnonzero(receives | sends(steps))
+    messages = messages[np.lexsort([key[messages] for key in keys])]
+    opens = np.any([np.diff(key[messages], prepend=-(1 << 62)) != 0 for key in keys], axis=0)
+    numbers = opens.cumsum()
+    is_awaited = np.bincount(numbers, receives[messages]) > 0
+    mailboxes[messages] = numbers * is_awaited[numbers]
+    return mailboxes
