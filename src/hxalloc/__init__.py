@@ -14,6 +14,7 @@ _HOMES = {
     "InputError": "_errors",
     "SimulationError": "_errors",
     "Pattern": "_workloads.pattern",
+    "SimulationResult": "_simulation.result",
     "simulate": "_simulation.run",
     "analyze": "_analysis",
     "compare": "_studies.compare",

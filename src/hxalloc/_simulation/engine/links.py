@@ -1,0 +1,176 @@
+"""Output buffers, the links that drain them, and the credits that come back."""
+
+from hxalloc._simulation.engine.calendar import Event, pack, schedule
+from hxalloc._simulation.engine.jit import inlined
+from hxalloc._simulation.engine.measures import count_link_use
+from hxalloc._simulation.engine.occupancy import (
+    FULL,
+    OPEN_TICK,
+    gauge,
+    open_at,
+    start_fall,
+    start_rise,
+)
+from hxalloc._simulation.engine.state import (
+    NO_PACKET,
+    Now,
+    Record,
+    Sim,
+    Waiting,
+    at,
+    full_cycle,
+    put,
+)
+from hxalloc._simulation.plan import NEVER
+
+
+@inlined
+def append(sim: Sim, channel: Record, packet_id: int) -> None:
+    at(sim.packets, packet_id).next = NO_PACKET
+    # Packet 0 is a dummy, which takes the write when the queue is empty.
+    at(sim.packets, channel.back if channel.front else NO_PACKET).next = packet_id
+    channel.front = channel.front if channel.front else packet_id
+    channel.unsent = channel.unsent if channel.unsent else packet_id
+    channel.back = packet_id
+
+
+@inlined
+def credit_cycle(channel: Record) -> int:
+    """From when the channel has a whole packet's credit."""
+    return 0 if channel.credits > 1 else channel.credit_cycle if channel.credits else NEVER
+
+
+@inlined
+def wake_link(sim: Sim, link: int, cycle: int) -> None:
+    state = at(sim.links, link)
+    cycle = max(cycle, state.free_cycle)
+    if cycle < state.wake_cycle:
+        state.wake_cycle = cycle
+        schedule(sim, Event.LINK, cycle, link)
+
+
+@inlined
+def wake_rank(sim: Sim, link: int, cycle: int) -> None:
+    """Far-off wake-ups stay out of the calendar until `endpoints.book_sleepers` finds them."""
+    state = at(sim.links, link)
+    if cycle < state.wake_cycle:
+        state.wake_cycle = cycle
+        if cycle < sim.clock[0].booked_until:
+            schedule(sim, Event.RANK, cycle, link)
+
+
+@inlined
+def enqueue(
+    sim: Sim, now: Now, packet_id: int, link: int, vc: int, arrival: int, crossed: int
+) -> None:
+    """Take a granted packet into an output buffer. Its tail has crossed by tick `crossed`."""
+    model, state = sim.model, at(sim.links, link)
+    channel = at(sim.channels, link * model.vcs + vc)
+    append(sim, channel, packet_id)
+    at(sim.packets, packet_id).arrival = now.ready_cycle
+    channel.queued += 1
+    start_rise(sim, now, link, vc, arrival)
+
+    if channel.queued + (state.last_vc == vc) == model.output_packets:
+        # The packet that is leaving takes up room until its tail has gone.
+        crossed = max(crossed, (state.free_cycle - 1) * model.speedup + 1)
+    open_at(sim, now, link, vc, crossed)
+    if channel.queued == model.output_packets:
+        put(sim.gauges, gauge(sim, link, vc, OPEN_TICK), FULL)
+
+    if channel.queued == 1:
+        cycle = max(now.ready_cycle, credit_cycle(channel))
+        put(sim.send_cycles, link * model.vcs + vc, cycle)
+        wake_link(sim, link, cycle)
+
+
+@inlined
+def serve_link(sim: Sim, now: Now, link: int) -> None:
+    """Send the packet whose turn it is. A link wakes only when it has one to send."""
+    model, state = sim.model, at(sim.links, link)
+    if state.wake_cycle != now.cycle:
+        return
+    first, vc = link * model.vcs, state.last_vc + 0
+    while True:
+        vc = vc + 1 if vc + 1 < model.vcs else 0
+        if at(sim.send_cycles, first + vc) <= now.cycle:
+            break
+    state.last_vc, state.free_cycle, state.wake_cycle = vc, now.cycle + model.flits, NEVER
+
+    channel = at(sim.channels, first + vc)
+    if channel.queued == model.output_packets:
+        open_at(sim, now, link, vc, now.tick + (model.flits - 1) * model.speedup + 1)
+    channel.queued -= 1
+    if state.ejects:
+        _eject(sim, now, link, vc)
+    else:
+        packet = at(sim.packets, channel.unsent)
+        packet.hops += 1
+        if model.counts_links:
+            count_link_use(sim, now, link, packet.job)
+        transmit(sim, now, link, vc)
+    put(sim.send_cycles, first + vc, _send_cycle(sim, now, channel))
+
+    soonest = NEVER
+    for other in range(first, first + model.vcs):
+        soonest = min(soonest, at(sim.send_cycles, other))
+    wake_link(sim, link, soonest)
+
+
+@inlined
+def _send_cycle(sim: Sim, now: Now, channel: Record) -> int:
+    ready = full_cycle(at(sim.packets, channel.unsent).arrival, now)
+    return max(ready, credit_cycle(channel)) if channel.unsent else NEVER
+
+
+@inlined
+def transmit(sim: Sim, now: Now, link: int, vc: int) -> None:
+    """Put a channel's first unsent packet on the wire to a switch."""
+    model = sim.model
+    channel = at(sim.channels, link * model.vcs + vc)
+    packet = at(sim.packets, channel.unsent)
+    packet.arrival = now.cycle + model.link_delay
+    if channel.front == channel.unsent:
+        arrival_tick = now.tick + model.link_delay * model.speedup
+        schedule(sim, Event.HEAD, max(arrival_tick, channel.free_tick), pack(link, vc, 0))
+    channel.unsent = packet.next
+    channel.credits -= 1
+
+
+@inlined
+def _eject(sim: Sim, now: Now, link: int, vc: int) -> None:
+    """An endpoint takes every flit at once, so there are no credits to wait for."""
+    model = sim.model
+    channel = at(sim.channels, link * model.vcs + vc)
+    tail_cycle = now.cycle + model.flits - 1
+    schedule(sim, Event.DELIVERY, tail_cycle + model.link_delay, channel.front)
+    channel.front = channel.unsent = at(sim.packets, channel.front).next
+    start_fall(sim, now, link, vc, now.tick, tail_cycle)
+
+
+@inlined
+def credit_lag(sim: Sim) -> int:
+    """Ticks from a grant to the last moment at which the switch before can be told of it."""
+    return max(sim.model.link_delay * sim.model.speedup - 2, 0)
+
+
+@inlined
+def return_credits(sim: Sim, now: Now, link: int, vc: int, waited: int) -> None:
+    """A packet's credits start to come in. It had `waited` cycles for its grant."""
+    model, index = sim.model, link * sim.model.vcs + vc
+    channel = at(sim.channels, index)
+    end_tick = now.tick - credit_lag(sim) + model.link_delay * model.speedup + model.flits - 1
+    end_cycle = now.credit_start_cycle - waited + model.flits - 1
+    channel.credits += 1
+    channel.credit_cycle = max(now.credit_end_cycle, end_cycle)
+
+    endpoint = link - model.first_injection_link
+    if endpoint < 0:
+        start_fall(sim, now, link, vc, end_tick, end_cycle)
+        if channel.credits == 1 and channel.unsent:
+            put(sim.send_cycles, index, _send_cycle(sim, now, channel))
+            wake_link(sim, link, at(sim.send_cycles, index))
+    elif channel.credits == 1:
+        put(sim.send_cycles, index, channel.credit_cycle)
+        if at(sim.ranks, endpoint).waiting == Waiting.CREDIT:
+            wake_rank(sim, link, channel.credit_cycle)

@@ -1,0 +1,68 @@
+"""What a run records. All of it has a fixed size, however long the run."""
+
+from hxalloc._simulation.engine.jit import inlined
+from hxalloc._simulation.engine.lanes import count_bits, equal_lanes, load
+from hxalloc._simulation.engine.state import Now, Record, Sim, at, full_cycle, put, quotient
+from hxalloc._simulation.fabric import BLOCK
+
+TIMELINE_BINS = 128
+
+# Latencies below 2 * BINS_PER_OCTAVE have a bin each; longer ones are kept to within 1%.
+BINS_PER_OCTAVE = 128
+LATENCY_BINS = 25 * BINS_PER_OCTAVE
+
+
+@inlined
+def _latency_bin(latency: int) -> int:
+    octaves = 0
+    while latency >> octaves >= 2 * BINS_PER_OCTAVE:
+        octaves += 1
+    return octaves * BINS_PER_OCTAVE + (latency >> octaves)
+
+
+def latency_of_bin(index: int) -> int:
+    """The shortest latency that falls in a bin."""
+    octaves = max(index // BINS_PER_OCTAVE - 1, 0)
+    return index - octaves * BINS_PER_OCTAVE << octaves
+
+
+@inlined
+def stretch_timeline(sim: Sim, cycle: int) -> None:
+    """Merge neighbouring bins until the timeline reaches a cycle. Cycle 1 is its first."""
+    clock = sim.clock[0]
+    while cycle > TIMELINE_BINS << clock.timeline_shift:
+        clock.timeline_shift += 1
+        for index in range(TIMELINE_BINS):
+            packets = sim.timeline[index]
+            sim.timeline[index] = 0
+            sim.timeline[index // 2] += packets
+
+
+@inlined
+def count_delivery(sim: Sim, now: Now, packet: Record) -> None:
+    model, job, sender = sim.model, at(sim.jobs, packet.job), at(sim.ranks, packet.source)
+    moment = now.cycle - 1 >> sim.clock[0].timeline_shift
+    put(sim.timeline, moment, at(sim.timeline, moment) + 1)
+    sender.last_cycle = now.cycle
+    if now.cycle <= model.warmup:
+        return
+    source = load(sim.coordinates, quotient(packet.source, model.concentration))
+    target = load(sim.coordinates, quotient(packet.target, model.concentration))
+    latency = now.cycle - full_cycle(packet.born, now)
+    sender.delivered += 1
+    job.packets += 1
+    job.hops += packet.hops
+    job.derouted += packet.hops > BLOCK - count_bits(equal_lanes(source, target))
+    job.latency += latency
+    job.max_latency = max(job.max_latency, latency)
+    index = _latency_bin(latency) * len(sim.jobs) + packet.job
+    put(sim.latencies, index, at(sim.latencies, index) + 1)
+
+
+@inlined
+def count_link_use(sim: Sim, now: Now, link: int, job: int) -> None:
+    """Count the flits that a packet which leaves now puts on a link within the window."""
+    model, index = sim.model, link * len(sim.jobs) + job
+    flits = min(now.cycle + model.flits, model.last_cycle) - max(now.cycle, model.warmup)
+    put(sim.link_flits, index, at(sim.link_flits, index) + max(flits, 0))
+    at(sim.links, link).last_job = job

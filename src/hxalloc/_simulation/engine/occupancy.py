@@ -1,0 +1,137 @@
+"""Occupancy, exact to the flit, without an event for any flit.
+
+An output VC's occupancy rises as a packet crosses this switch, and falls as it crosses the next.
+Either ramp moves a flit a tick until it catches up with the link, and then a flit a cycle, so two
+end times describe it. The gauges hold those for a block of ports side by side, and one pass of
+vector arithmetic weighs the whole block.
+
+A weight is stored doubled, plus one if the VC cannot take a packet. So the lowest of a head's
+weights is even exactly when one of its lightest candidates is free.
+"""
+
+from hxalloc._simulation.engine.jit import inlined
+from hxalloc._simulation.engine.lanes import (
+    Lanes,
+    equal_lanes,
+    excess,
+    filled,
+    load,
+    maximum,
+    minimum,
+    store,
+    where,
+)
+from hxalloc._simulation.engine.state import CROSSBAR_TICKS, Now, Sim, at, put
+from hxalloc._simulation.fabric import BLOCK
+
+# The rows of gauges that each VC of a block has:
+HELD = 0  # the occupancy once both ramps have ended
+OPEN_TICK = 1  # when it is unlocked and has room
+RISE_TICK, RISE_CYCLE = 2, 3
+FALL_TICK, FALL_CYCLE = 4, 5
+GAUGES = 6
+
+FULL = -1  # as an OPEN_TICK, the largest value of a lane
+EPOCH_TICKS = 1 << 14
+
+
+@inlined
+def gauge(sim: Sim, link: int, vc: int, row: int) -> int:
+    """Where one gauge of one channel is."""
+    return ((link // BLOCK * sim.model.vcs + vc) * GAUGES + row) * BLOCK + link % BLOCK
+
+
+@inlined
+def open_at(sim: Sim, now: Now, link: int, vc: int, tick: int) -> None:
+    put(sim.gauges, gauge(sim, link, vc, OPEN_TICK), now.lane_tick + tick - now.tick)
+
+
+@inlined
+def start_rise(sim: Sim, now: Now, link: int, vc: int, arrival_cycle: int) -> None:
+    """A packet was granted this output VC in this tick."""
+    flits, held = sim.model.flits, gauge(sim, link, vc, HELD)
+    put(sim.gauges, held, at(sim.gauges, held) + flits)
+    put(sim.gauges, held + RISE_TICK * BLOCK, now.lane_tick + flits - 1 + CROSSBAR_TICKS)
+    put(sim.gauges, held + RISE_CYCLE * BLOCK, max(arrival_cycle + flits - 1 - now.epoch, 0))
+
+
+@inlined
+def start_fall(sim: Sim, now: Now, link: int, vc: int, end_tick: int, end_cycle: int) -> None:
+    """A packet's flits stop counting, the last of them at the later of the two times."""
+    held = gauge(sim, link, vc, HELD)
+    put(sim.gauges, held, at(sim.gauges, held) - sim.model.flits)
+    put(sim.gauges, held + FALL_TICK * BLOCK, now.lane_tick + end_tick - now.tick)
+    put(sim.gauges, held + FALL_CYCLE * BLOCK, max(end_cycle - now.epoch, 0))
+
+
+@inlined
+def weight_row(sim: Sim, block: int, index: int) -> int:
+    """A block's rows of `sim.weights`: one for each class, one for the ports, one for each VC."""
+    return block * (sim.model.all_classes + 2 + sim.model.vcs) + index
+
+
+@inlined
+def port_row(sim: Sim, block: int) -> int:
+    return weight_row(sim, block, sim.model.all_classes + 1)
+
+
+@inlined
+def vc_weights(sim: Sim, block: int, vc: int) -> Lanes:
+    ports = port_row(sim, block)
+    return load(sim.weights, ports) + load(sim.weights, ports + 1 + vc)
+
+
+@inlined
+def _flits_left(sim: Sim, row: int, tick: int, cycle: int) -> Lanes:
+    return maximum(excess(load(sim.gauges, row), tick), excess(load(sim.gauges, row + 1), cycle))
+
+
+@inlined
+def weigh_block(sim: Sim, now: Now, switch: int, block: int) -> None:
+    """Fill in the block's rows of `sim.weights`. A class weighs what its lightest VC does."""
+    model, ports = sim.model, port_row(sim, block)
+    ejects = block >= model.network_blocks
+    rise_cycle = now.crossbar_cycle - now.epoch
+    fall_cycle = (now.buffer_cycle if ejects else now.cycle) - now.epoch
+    total, lightest = filled(sim.weights, 0), filled(sim.weights, -1)
+    for vc in range(model.vcs):
+        row = ((switch * model.blocks + block) * model.vcs + vc) * GAUGES
+        flits = (
+            load(sim.gauges, row + HELD)
+            - _flits_left(sim, row + RISE_TICK, now.lane_tick, rise_cycle)
+            + _flits_left(sim, row + FALL_TICK, now.lane_tick, fall_cycle)
+        )
+        closed = minimum(excess(load(sim.gauges, row + OPEN_TICK), now.lane_tick), 1)
+        weight = flits * 2 + closed
+        store(sim.weights, ports + 1 + vc, weight)
+        total, lightest = total + flits * 2, minimum(lightest, weight)
+    store(sim.weights, ports, total)
+
+    if ejects:
+        store(sim.weights, weight_row(sim, block, model.all_classes), total + lightest)
+        return
+    for index in range(model.all_classes):
+        vcs = at(sim.vc_classes, index)
+        vc = vcs.first + 1
+        lightest = load(sim.weights, ports + vc)
+        while vc < vcs.stop:
+            vc += 1
+            lightest = minimum(lightest, load(sim.weights, ports + vc))
+        store(sim.weights, weight_row(sim, block, index), total + lightest)
+
+
+@inlined
+def move_epoch(sim: Sim, cycle: int) -> None:
+    """Count lane times from a later cycle, before they outgrow 16 bits."""
+    clock = sim.clock[0]
+    cycles = min(cycle - clock.epoch, 4 * EPOCH_TICKS - 1)
+    ticks = min(cycles * sim.model.speedup, 4 * EPOCH_TICKS - 1)
+    clock.epoch = cycle
+    for row in range(0, len(sim.gauges) // BLOCK, GAUGES):
+        opens = load(sim.gauges, row + OPEN_TICK)
+        full = equal_lanes(opens, FULL)
+        store(sim.gauges, row + OPEN_TICK, where(full, FULL, excess(opens, ticks)))
+        for ramp in (row + RISE_TICK, row + FALL_TICK):
+            store(sim.gauges, ramp, excess(load(sim.gauges, ramp), ticks))
+            store(sim.gauges, ramp + 1, excess(load(sim.gauges, ramp + 1), cycles))
+    clock.work += len(sim.gauges) // (BLOCK * GAUGES)

@@ -1,0 +1,113 @@
+"""One tick of a switch: every head weighs its candidates, and each output VC picks an asker.
+
+Blocked heads never sleep. Weighing one is a vector addition and a minimum, which is cheaper than
+working out when to wake it, and it leaves nothing approximate.
+"""
+
+from hxalloc._simulation.engine.calendar import Event, pack, schedule
+from hxalloc._simulation.engine.candidates import remove_head
+from hxalloc._simulation.engine.chance import draw
+from hxalloc._simulation.engine.jit import inlined
+from hxalloc._simulation.engine.lanes import (
+    Lanes,
+    capped_sum,
+    equal_lanes,
+    first_bit,
+    load,
+    lowest,
+    minimum,
+)
+from hxalloc._simulation.engine.links import credit_lag, enqueue
+from hxalloc._simulation.engine.occupancy import vc_weights, weigh_block
+from hxalloc._simulation.engine.state import Now, Record, Sim, at, full_cycle, put
+from hxalloc._simulation.fabric import BLOCK
+
+
+@inlined
+def run_switch(sim: Sim, now: Now, switch: int) -> None:
+    model = sim.model
+    for block in range(model.blocks):
+        if at(sim.block_offers, switch * model.blocks + block):
+            weigh_block(sim, now, switch, block)
+
+    asking = _find_askers(sim, switch)
+    for index in range(asking):
+        _choose_output(sim, now, at(sim.requests, index))
+    # Backwards, since removing a head moves a later one.
+    for index in range(asking - 1, -1, -1):
+        request = at(sim.requests, index)
+        output = request.port * model.vcs + request.vc
+        if request.ticket == at(sim.best_tickets, output):
+            put(sim.best_tickets, output, -1)
+            output_link = switch * model.blocks * BLOCK + request.port
+            _grant(sim, now, at(sim.heads, request.head), output_link, request.vc)
+            remove_head(sim, switch, request.head)
+
+
+@inlined
+def _offer_weights(sim: Sim, offer: int) -> Lanes:
+    return capped_sum(load(sim.penalties, offer), load(sim.weights, at(sim.offers, offer).row))
+
+
+@inlined
+def _find_askers(sim: Sim, switch: int) -> int:
+    """Open a request for each head that has a free candidate among its lightest."""
+    model, asking = sim.model, 0
+    first, count = switch * model.heads_per_switch, at(sim.head_counts, switch)
+    sim.clock[0].work += count
+    for slot in range(first, first + count):
+        offer = slot * model.offers_per_head
+        weights = _offer_weights(sim, offer)
+        if model.offers_per_head > 1:
+            for other in range(offer + 1, offer + at(sim.heads, slot).offers):
+                weights = minimum(weights, _offer_weights(sim, other))
+        lightest = lowest(weights)
+        # Written either way, because a branch here could not be predicted.
+        request = at(sim.requests, asking)
+        request.head, request.weight = slot, lightest
+        asking += ~lightest & 1
+    return asking
+
+
+@inlined
+def _choose_output(sim: Sim, now: Now, request: Record) -> None:
+    """Pick one of the head's lightest free candidates, and enter the draw for it."""
+    model, head = sim.model, at(sim.heads, request.head)
+    request.ticket = draw(now.key, head.link * model.vcs + head.vc)
+    first, best_lot = request.head * model.offers_per_head, -1
+    chosen_port = chosen_vc = 0
+    for index in range(first, first + head.offers):
+        offer = at(sim.offers, index)
+        vcs = at(sim.vc_classes, offer.vc_class)
+        for vc in range(vcs.first, vcs.stop):
+            weights = capped_sum(load(sim.penalties, index), vc_weights(sim, offer.block, vc))
+            ports = equal_lanes(weights, request.weight)
+            while ports:
+                port = offer.block * BLOCK + first_bit(ports)
+                ports &= ports - 1
+                lot = draw(request.ticket, port * model.vcs + vc)
+                if lot > best_lot:
+                    best_lot, chosen_port, chosen_vc = lot, port, vc
+    request.port, request.vc = chosen_port, chosen_vc
+    output = chosen_port * model.vcs + chosen_vc
+    put(sim.best_tickets, output, max(at(sim.best_tickets, output), request.ticket))
+
+
+@inlined
+def _grant(sim: Sim, now: Now, head: Record, link: int, vc: int) -> None:
+    """Move a head's packet to an output VC. When each flit crosses is settled by this."""
+    model = sim.model
+    entry = at(sim.channels, head.link * model.vcs + head.vc)
+    packet_id = entry.front
+    packet = at(sim.packets, packet_id)
+    arrival = full_cycle(packet.arrival, now)
+    crossed = max(now.tick + model.flits, (arrival + model.flits - 1) * model.speedup + 1)
+    sim.clock[0].last_grant_tick = now.tick
+
+    entry.front, entry.free_tick = packet.next, crossed
+    if entry.front != entry.unsent:
+        next_arrival = full_cycle(at(sim.packets, entry.front).arrival, now) * model.speedup
+        schedule(sim, Event.HEAD, max(crossed, next_arrival), pack(head.link, head.vc, 0))
+    waited = min(now.cycle - arrival, model.flits)
+    schedule(sim, Event.CREDIT, now.tick + credit_lag(sim), pack(head.link, head.vc, waited))
+    enqueue(sim, now, packet_id, link, vc, arrival, crossed)
