@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
+from operator import ge, mul, ne
 from reprlib import repr as abridged
 from typing import Any
 
@@ -88,7 +89,8 @@ def load_machine(source: Source | Machine) -> Machine:
             raise InputError("this is a scenario; a machine file has `nodes` in place of `jobs`")
         file = MachineFile.parse(_lift_stray_keys(document), folder)
         intact = file.topology.build()
-        cables = []
+        given = document.get("topology")
+        cables = list(given.failed_cables) if isinstance(given, HyperX) else []
         for number, ends in enumerate(file.failed_cables):
             with blame(f"failed_cables[{number}]"):
                 cables.append(_read_cable(ends, intact))
@@ -121,21 +123,27 @@ def switch_label(topology: HyperX, switch: int) -> str:
     return ",".join(str(switch // stride % side) for stride, side in steps)
 
 
-def _read_switch(given: object, topology: HyperX) -> int:
-    """The switch at coordinates written as "3,5" or [3, 5]."""
-    parts = re.split(r"\s*[,;]\s*|\s+", str(given).strip("()[] "))
+def _read_coordinates(given: object, topology: HyperX) -> list[int]:
+    """A switch's coordinates, written as "3,5" or [3, 5]."""
+    text = ",".join(map(str, given)) if isinstance(given, list | tuple) else str(given)
+    parts = re.split(r"\s*[,;]\s*|\s+", text.strip("()[] "))
     if len(parts) != topology.dimensions or not all(re.fullmatch("[0-9]{1,9}", p) for p in parts):
         raise InputError(
             f"{abridged(given)} is not a switch; give one coordinate for each side, "
             f'like "{switch_label(topology, topology.switches - 1)}"'
         )
     coordinates = [int(part) for part in parts]
-    if any(at >= side for at, side in zip(coordinates, topology.sides, strict=True)):
+    if any(map(ge, coordinates, topology.sides)):
         raise InputError(
             f"switch {given!r} is outside the machine; coordinates start at 0, "
             f'and the last switch is "{switch_label(topology, topology.switches - 1)}"'
         )
-    return sum(at * stride for at, stride in zip(coordinates, topology.strides, strict=True))
+    return coordinates
+
+
+def _switch_at(coordinates: list[int], topology: HyperX) -> int:
+    """For one switch, many times faster than the array version."""
+    return sum(map(mul, coordinates, topology.strides))
 
 
 def _read_cable(ends: object, topology: HyperX) -> tuple[int, int]:
@@ -144,13 +152,13 @@ def _read_cable(ends: object, topology: HyperX) -> tuple[int, int]:
         raise InputError(
             f"{abridged(ends)} is not a pair of switches; write failed_cables = {example}"
         )
-    one, other = (_read_switch(end, topology) for end in ends)
-    if topology.distance(one, other) != 1:
+    one, other = (_read_coordinates(end, topology) for end in ends)
+    if sum(map(ne, one, other)) != 1:
         raise InputError(
             f"no cable joins {ends[0]!r} and {ends[1]!r}; "
             "the ends of a cable differ in exactly one coordinate"
         )
-    return one, other
+    return _switch_at(one, topology), _switch_at(other, topology)
 
 
 def _read_nodes(given: object, topology: HyperX) -> dict[str, int]:
@@ -179,7 +187,7 @@ def _read_sequence(given: Any, topology: HyperX) -> Iterable[tuple[int, str]]:
 def _read_table(given: Any, topology: HyperX) -> Iterable[tuple[int, str]]:
     names_at: dict[int, list[str]] = {}
     for key, hostlist in given.items():
-        switch = _read_switch(key, topology)
+        switch = _switch_at(_read_coordinates(key, topology), topology)
         with blame(f"switch {key!r}"):
             if switch in names_at:
                 raise InputError("it appears twice; put its nodes in one hostlist")

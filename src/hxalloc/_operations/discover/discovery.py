@@ -68,7 +68,11 @@ class Discovery:
         if isinstance(nodes, str):
             lines.append(f"nodes = {text(nodes)}")
         if file["failed_cables"]:
-            lines += ["failed_cables = [", *(f"    {text(c)}," for c in file["failed_cables"]), "]"]
+            lines.append("failed_cables = [")
+            for ends in file["failed_cables"]:
+                one, other = (text(self.switches.get(end, "not in the dump")) for end in ends)
+                lines.append(f"    {text(ends)},  # {one} to {other}")
+            lines.append("]")
         lines += ["", "[topology]", *(f"{k} = {text(v)}" for k, v in file["topology"].items())]
         if not isinstance(nodes, str):
             lines += ["", "[nodes]", *(f"{text(k)} = {text(v)}" for k, v in nodes.items())]
@@ -197,6 +201,8 @@ def _remarks(machine: Machine, fabric: Fabric) -> Iterable[str]:
     if trunks := sum(count > 1 for count in fabric.cables.values()):
         yield f"Parallel cables count as one; pairs of switches that have them: {trunks:,}."
     sizes = np.bincount(machine.endpoints // topology.concentration)
+    if empty := len(fabric.switches) - np.count_nonzero(sizes):
+        yield f"Switches without nodes: {empty:,}."
     usual = max(Counter(sizes[sizes > 0].tolist()).items(), key=lambda pair: pair[::-1])[0]
     if usual < topology.concentration:
         crowded = [f'"{switch_label(topology, at)}"' for at, n in enumerate(sizes) if n > usual]

@@ -4,14 +4,17 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from hxalloc._operations.discover.dump import Adapter
 from hxalloc._operations.hostlist import compress, name_order
 
 _HOST_NAME = re.compile(r"\w[\w.-]{0,254}", re.ASCII)
 _NOT_A_HOST = re.compile(
-    r"MT\d{4,}\s|(Mellanox|NVIDIA|QLogic|Intel|Voltaire)\s+[A-Z]"  # as it left the factory
-    r"|(ConnectX\S*|HCA-\d+|mlx\d_\d+|(?i:localhost)(\.\S*)?)(\s|$)"  # set before the host's name
+    # As the adapter left the factory.
+    r"MT\d+\s.*(Mellanox|Connect|Infini)|ConnectX|(Mellanox|NVIDIA|QLogic|Intel|Voltaire)\s+[A-Z]"
+    # Set at boot, before the host had its name.
+    r"|(HCA-\d+|mlx\d_\d+|(?i:localhost)(\.\S*)?)(\s|$)"
 )
 _SHOWN = 3
 
@@ -79,9 +82,12 @@ def _group_by_host(adapters: Sequence[Adapter], remarks: list[str]) -> dict[str,
 
 
 def _are_several_hosts(adapters: list[Adapter]) -> bool:
-    """One host has one mlx5_0, so two adapters that claim to be it are in different hosts."""
-    devices = {each.guid: each.description for each in adapters if " " in each.description.strip()}
-    return len(set(devices.values())) < len(devices)
+    """A host has one mlx5_0, so two that claim to be it, on two switches, are in two hosts."""
+    return any(
+        one.description == other.description and " " in one.description.strip()
+        for one, other in pairwise(sorted(adapters))
+        if one.guid != other.guid and one.switch != other.switch
+    )
 
 
 def some(items: Sequence[str]) -> str:

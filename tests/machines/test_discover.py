@@ -1,0 +1,219 @@
+import gzip
+import json
+import re
+import tomllib
+from io import BytesIO
+from itertools import combinations, product
+from math import prod
+from random import Random
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from machines.dumps import dump, dump_text, hyperx_cables, numbered_hosts
+
+import hxalloc
+from hxalloc import HyperX, InputError
+from hxalloc._operations.discover import dump as dump_module
+from hxalloc._operations.machine import load_machine
+
+shapes = st.lists(st.integers(2, 9), min_size=1, max_size=5).filter(lambda s: prod(s) <= 200)
+seeds = st.integers(0, 10**6)
+CABLES = hyperx_cables([3, 4])
+HOSTS = numbered_hosts([3, 4], 2)
+NODES = {f"n{n}": n for n in range(24)}
+TEXT = dump_text(CABLES, HOSTS)
+
+
+def damaged(sides, seed):
+    """The cables that remain, and the 6% that do not."""
+    cables = hyperx_cables(sides)
+    lost = set(Random(seed).sample(cables, int(0.06 * len(cables))))
+    return [cable for cable in cables if cable not in lost], lost
+
+
+def remarks(found):
+    return "\n".join(found.remarks)
+
+
+@settings(max_examples=150)
+@given(shapes, st.integers(1, 3), seeds)
+def test_a_machine_named_in_endpoint_order_comes_back_exactly(sides, concentration, seed):
+    cables, lost = damaged(sides, seed)
+    found = hxalloc.discover(dump(cables, numbered_hosts(sides, concentration), seed))
+    assert found.machine.topology == HyperX(sides, concentration, lost)
+    assert found.to_dict()["nodes"] == f"n[0-{prod(sides) * concentration - 1}]"
+    assert load_machine(tomllib.loads(found.to_toml())) == found.machine
+
+
+@settings(max_examples=150)
+@given(shapes, seeds)
+def test_names_that_give_no_hint_still_get_the_true_cabling(sides, seed):
+    cables, _ = damaged(sides, seed)
+    switch_of = Random(seed).sample(range(prod(sides)), prod(sides))
+    hosts = [(switch, f"n{n} HCA-1") for n, switch in enumerate(switch_of)]
+    machine = hxalloc.discover(dump(cables, hosts, seed)).machine
+    assert sorted(machine.topology.sides) == sorted(sides)
+    true_id = {at: switch_of[int(name[1:])] for name, at in machine.nodes.items()}
+    working = set(hyperx_cables(machine.topology.sides)) - machine.topology.failed_cables
+    assert {tuple(sorted((true_id[a], true_id[b]))) for a, b in working} == set(cables)
+
+
+@pytest.mark.parametrize("empty", range(12))
+def test_an_empty_switch_does_not_upset_the_numbering(empty):
+    found = hxalloc.discover(dump(CABLES, [host for host in HOSTS if host[0] != empty]))
+    assert found.machine.nodes == {name: n for name, n in NODES.items() if n // 2 != empty}
+    assert load_machine(tomllib.loads(found.to_toml())) == found.machine
+    assert "Switches without nodes: 1." in found.remarks
+
+
+@pytest.mark.parametrize("dead", [0, 6, 11])
+def test_a_switch_that_is_off_has_only_failed_cables(dead):
+    lost = [cable for cable in CABLES if dead in cable]
+    hosts = [host for host in HOSTS if host[0] != dead]
+    found = hxalloc.discover(dump(sorted(set(CABLES) - set(lost)), hosts))
+    machine = load_machine(tomllib.loads(found.to_toml()))
+    assert machine.topology == HyperX([3, 4], 2, lost)
+    assert hxalloc.place(machine, 22).metrics.bandwidth > 0
+
+
+def test_parallel_and_looped_cables_change_nothing():
+    found = hxalloc.discover(dump([*CABLES, *CABLES[:5], (3, 3)], HOSTS))
+    assert found.machine.topology == HyperX([3, 4], 2)
+    assert "pairs of switches that have them: 5" in remarks(found)
+
+
+def test_only_adapters_that_name_one_host_become_nodes():
+    nameless = ["MT4129 ConnectX7   Mellanox Technologies", "localhost HCA-1", " mlx5_0", ""]
+    nameless += ["localhost.localdomain mlx5_1", "$(id) mlx5_0", 'a"b,c[1] HCA-1', "é\x1b HCA-1"]
+    others = [(switch, "Mellanox Technologies Aggregation Node") for switch in range(12)]
+    others += [*enumerate(nameless), (1, "ubuntu mlx5_0"), (2, "ubuntu mlx5_0")]
+    found = hxalloc.discover(dump(CABLES, HOSTS + others))
+    assert found.machine.nodes == NODES
+    assert "name no host are left out: 8," in remarks(found)
+    assert "several hosts share are left out: ubuntu." in remarks(found)
+
+
+def test_a_host_with_several_adapters_goes_with_its_first():
+    rails = [((switch + 1) % 12, text.replace("mlx5_0", "mlx5_1")) for switch, text in HOSTS]
+    found = hxalloc.discover(dump(CABLES, rails + HOSTS))
+    assert found.machine.nodes == NODES
+    assert "first adapter: n[0-23]." in remarks(found)
+
+
+def test_domains_are_dropped_unless_asked_for():
+    hosts = [(switch, text.replace(" ", ".hpc.example ")) for switch, text in HOSTS]
+    assert hxalloc.discover(dump(CABLES, hosts)).machine.nodes == NODES
+    in_full = hxalloc.discover(dump(CABLES, hosts), only="n[0-23].hpc.example")
+    assert in_full.machine.nodes["n5.hpc.example"] == 5
+
+
+def test_login_hosts_are_pointed_out_and_can_be_left_out():
+    hosts = [*HOSTS, (5, "login1 mlx5_0")]
+    assert 'there are more on "1,1"' in remarks(hxalloc.discover(dump(CABLES, hosts)))
+    found = hxalloc.discover(dump(CABLES, hosts), only="n[0-25]")
+    assert found.machine.nodes == NODES
+    assert "not in the dump: n[24-25]." in remarks(found)
+
+
+def torus(side):
+    steps = product(range(side), range(side), [(0, 1), (1, 0)])
+    return [(y * side + x, (y + dy) % side * side + (x + dx) % side) for y, x, (dy, dx) in steps]
+
+
+def dragonfly(size):
+    groups = range(size + 1)
+    local = [(g * size + a, g * size + b) for g in groups for a, b in combinations(range(size), 2)]
+    return local + [(g * size + h - 1, h * size + g) for g, h in combinations(groups, 2)]
+
+
+NOT_HYPERX = {
+    "leaf-spine": list(product(range(8), range(8, 12))),
+    "star": [(0, 2), (1, 2)],
+    "ring": [(n, (n + 1) % 8) for n in range(8)],
+    "torus": torus(5),
+    "dragonfly": dragonfly(4),
+    # The Shrikhande graph has the same degrees and counts of common neighbours as a 4x4 HyperX.
+    "shrikhande": torus(4) + [(n, (n // 4 + 1) % 4 * 4 + (n + 1) % 4) for n in range(16)],
+    "two islands": CABLES + [(a + 12, b + 12) for a, b in CABLES],
+    "a third missing": Random(0).sample(hyperx_cables([8, 8]), 300),
+    "stacked pair": [(0, 1), (0, 1)],
+    "one switch": [],
+}
+
+
+@pytest.mark.parametrize("fabric", NOT_HYPERX)
+def test_other_fabrics_are_not_a_hyperx(fabric):
+    with pytest.raises(InputError, match="this fabric is not a HyperX"):
+        hxalloc.discover(dump(NOT_HYPERX[fabric], [(0, "n0 mlx5_0")]))
+
+
+@pytest.mark.parametrize(("extra", "culprit"), [((0, 9), "the cable from"), ((0, 64), "switch")])
+def test_a_near_miss_names_what_does_not_belong(extra, culprit):
+    text = dump_text([*hyperx_cables([8, 8]), extra], [(extra[1], "marker mlx5_0")])
+    guid = re.search(r'Ca.*"marker mlx5_0"\n.*"(S-\w+)"', text)[1]
+    with pytest.raises(InputError, match=f"of 8x8 switches, but for {culprit} .*{guid}"):
+        hxalloc.discover(BytesIO(text.encode()))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        gzip.compress(TEXT.encode()),
+        TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
+        TEXT.replace("\t", "   ").replace("\n", " \n\n  ").encode(),
+        TEXT.replace("MF0", "Café").encode("latin-1"),
+        re.sub(r"(\[\d+\])\t", r"\1[ext 4]\t", TEXT).encode(),
+        b"ibwarn: [4711] mad_rpc: _do_madrpc failed\n" + TEXT.encode(),
+    ],
+    ids=["gzip", "windows", "pasted", "latin-1", "grouped", "warnings"],
+)
+def test_dumps_as_people_save_them(data):
+    assert hxalloc.discover(BytesIO(data)).to_dict()["nodes"] == "n[0-23]"
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"", "give the output of `ibnetdiscover`"),
+        (TEXT.encode("utf-16"), "as UTF-8 text"),
+        (gzip.compress(TEXT.encode())[:-99], "gzip data is damaged or cut short"),
+        (TEXT[: TEXT.rindex("Switch")].encode(), "the dump is cut short"),
+        (TEXT[: TEXT.index('"S-', TEXT.index("\n[1]"))].encode(), "cut short"),
+        (TEXT.encode() * 2, "give one dump"),
+        (dump_text(CABLES, [(0, "localhost HCA-1")]).encode(), "no nodes to list.*rdma-ndd"),
+    ],
+    ids=["empty", "utf-16", "cut gzip", "cut record", "cut line", "twice", "nameless"],
+)
+def test_a_bad_dump_is_refused_with_its_cause(tmp_path, data, message):
+    path = tmp_path / "fabric.txt"
+    path.write_bytes(data)
+    with pytest.raises(InputError, match=f"fabric.txt: .*{message}"):
+        hxalloc.discover(path)
+
+
+def test_the_size_limit_holds_after_unpacking(monkeypatch):
+    monkeypatch.setattr(dump_module, "MAX_DUMP_BYTES", 1 << 20)
+    with pytest.raises(InputError, match="past the limit of 1 MiB"):
+        hxalloc.discover(BytesIO(gzip.compress(b"\n" * (2 << 20))))
+
+
+def test_switch_descriptions_stay_comments():
+    text = dump_text(CABLES[1:], HOSTS).replace("MF0", '"]\x0b\x7f\x1b nodes = "x')
+    found = hxalloc.discover(BytesIO(text.encode()))
+    assert tomllib.loads(found.to_toml()) == found.to_dict()
+
+
+def test_the_command_prints_a_file_that_place_reads(cli, tmp_path):
+    (tmp_path / "dump.gz").write_bytes(gzip.compress(dump_text(CABLES[1:], HOSTS).encode()))
+    done = cli("discover", tmp_path / "dump.gz")
+    assert "does not tell the routing" in done.stderr
+    assert tomllib.loads(done.stdout)["failed_cables"] == [["0,0", "1,0"]]
+    (tmp_path / "machine.toml").write_text(done.stdout)
+    assert hxalloc.place(tmp_path / "machine.toml", 24, strategy="row").hostlist == "n[0-23]"
+
+
+def test_the_command_reads_a_pipe_and_takes_the_routing(cli):
+    done = cli("discover", "-", "--routing", "dor", "--json", input=TEXT)
+    assert load_machine(json.loads(done.stdout)).static_routing
+    assert "does not tell the routing" not in done.stderr

@@ -1,0 +1,120 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import hxalloc
+from hxalloc import InputError
+from hxalloc._operations.hostlist import expand
+from hxalloc._operations.machine import load_machine
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+PAPER = EXAMPLES / "machine.toml"
+IRREGULAR = load_machine(EXAMPLES / "machine-irregular.toml")
+
+
+@given(
+    st.lists(st.sampled_from(list(IRREGULAR.nodes)), min_size=1, unique=True),
+    st.sampled_from(["balanced", "row", "diagonal", "full-spread", "random-endpoint"]),
+    st.data(),
+)
+def test_a_job_that_fits_gets_distinct_free_nodes(free, strategy, data):
+    size = data.draw(st.integers(1, len(free)))
+    placement = hxalloc.place(IRREGULAR, size, free=free, strategy=strategy)
+    assert len(placement.hosts) == len(set(placement.hosts) & set(free)) == size
+    assert expand(placement.hostlist) == placement.hosts
+    busy = IRREGULAR.nodes.keys() - set(free)
+    assert hxalloc.place(IRREGULAR, size, busy=busy, strategy=strategy) == placement
+
+
+def test_eight_jobs_in_turn_each_get_a_diagonals_bandwidth():
+    busy = []
+    for _ in range(8):
+        placement = hxalloc.place(PAPER, 64, busy=busy)
+        assert placement.metrics.bandwidth == pytest.approx(2)
+        busy += placement.hosts
+    assert len(set(busy)) == 512
+
+
+def test_the_placer_and_the_metrics_see_failed_cables():
+    machine = {"topology": {"sides": [4], "concentration": 1}, "nodes": "n[0-3]"}
+    machine["failed_cables"] = [["0", "1"]]
+    assert hxalloc.place(machine, 2, strategy="row").metrics.max_distance == 2
+    assert hxalloc.place(machine, 3).metrics.bandwidth == pytest.approx(3)
+
+
+def test_a_users_function_gives_the_rank_order():
+    def backwards(machine, free, size, rng):
+        return free[::-1][:size]
+
+    placement = hxalloc.place(PAPER, 3, free="n[010-020]", strategy=backwards)
+    assert (placement.hostlist, placement.strategy) == ("n[020,019,018]", "backwards")
+
+
+def test_the_seed_drives_random_strategies():
+    hosts = [hxalloc.place(PAPER, 9, strategy="random-endpoint", seed=s).hosts for s in (1, 1, 2)]
+    assert hosts[0] == hosts[1] != hosts[2]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"nodes": 0}, "nodes: should be greater than or equal to 1"),
+        ({"nodes": 513}, "512 of the machine's 512 nodes are free"),
+        ({"free": ""}, "0 of the machine's 512 nodes are free"),
+        ({"free": "n001,n001"}, "1 of the machine's 512 nodes are free"),
+        ({"free": "n001", "busy": "n002"}, "not both"),
+        ({"busy": "n[1-3]"}, "busy: the machine has no node 'n1'; did you mean 'n001'"),
+        ({"free": [1, 2]}, "free: give a hostlist"),
+        ({"strategy": "diagnal"}, "did you mean 'diagonal'"),
+        ({"seed": -1}, "seed: should be greater"),
+    ],
+)
+def test_bad_requests_are_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        hxalloc.place(PAPER, **{"nodes": 2, **options})
+
+
+def test_a_name_that_a_launcher_would_misread_is_kept_out_of_its_files():
+    placement = hxalloc.place({"topology": {"sides": [1]}, "nodes": "a#b"}, 1)
+    assert placement.hostlist == "a#b"
+    for write in (placement.to_hostfile, placement.to_rankfile, placement.to_names):
+        with pytest.raises(InputError, match="would misread the node name 'a#b'"):
+            write()
+
+
+@pytest.mark.parametrize(
+    ("flags", "output"),
+    [
+        ([], "n[008,001]\n"),
+        (["--format", "hostfile"], "n008 slots=1\nn001 slots=1\n"),
+        (["--format", "rankfile"], "rank 0=n008 slot=0\nrank 1=n001 slot=0\n"),
+        (["--format", "names"], "n008\nn001\n"),
+    ],
+)
+def test_the_command_prints_rank_order_and_nothing_else(cli, flags, output):
+    request = ["--nodes", 2, "--strategy", "full-spread", "--free", "n001", "--free", "-"]
+    done = cli("place", PAPER, *request, *flags, input="n008\nn009\n")
+    assert (done.returncode, done.stdout) == (0, output)
+    assert "omni-war" in done.stderr
+
+
+def test_json_has_the_metrics_and_the_simulator_stays_unloaded(cli):
+    environment = {**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}
+    done = cli("place", PAPER, "--nodes", 96, "--busy", "n[000-003]", "--json", env=environment)
+    answer = json.loads(done.stdout)
+    assert answer["hosts"] == expand(answer["hostlist"])
+    assert (len(answer["hosts"]), answer["routing"]) == (96, "omni-war")
+    assert answer["switch_locality"] and answer["bandwidth"] > 1.125
+    assert "hxalloc._operations.place" in done.stderr
+    for heavy in ("numba", "hxalloc._simulation", "pandas", "matplotlib"):
+        assert f" {heavy}" not in done.stderr
+
+
+def test_a_refusal_leaves_standard_output_empty(cli):
+    done = cli("place", PAPER, "--nodes", 600)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert done.stderr.startswith("error: a job of 600 does not fit")
