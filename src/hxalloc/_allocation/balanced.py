@@ -1,26 +1,95 @@
-"""The placer."""
+"""The placer: switch locality first, then bandwidth under the machine's routing."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from math import prod
 
 import numpy as np
 from numpy.random import Generator
 
-from hxalloc._allocation.congestion import AdaptiveCongestion, StaticCongestion
+from hxalloc._allocation import starts
+from hxalloc._allocation.congestion import AdaptiveCongestion, Congestion, StaticCongestion
+from hxalloc._allocation.locality import Options
+from hxalloc._allocation.routes import lines_of
+from hxalloc._allocation.search import Search
+from hxalloc._allocation.searched_routes import islands
 from hxalloc._topology import HyperX, Ints
+
+_MAX_SWAPS = 40
+_PATIENCE = 15
+_SEARCHES = 2
+_CACHED_SWITCHES = 256
+_WORK = 4e8
+"""Arithmetic for one stage of a decision. Large machines get fewer steps, never more time."""
 
 
 def balanced(
     machine: HyperX, free: Ints, size: int, rng: Generator, *, static_routing: bool = False
 ) -> Ints:
-    """As few switches as possible, chosen for bandwidth under the machine's routing."""
-    room = np.bincount(free // machine.concentration, minlength=machine.switches)
-    congestion = (StaticCongestion if static_routing else AdaptiveCongestion)(machine)
-    job = np.zeros(machine.sides)
-    picked = []
-    while size:
-        take = min(size, room.max())
-        candidates = np.flatnonzero(room == room[room >= take].min())
-        share = take / machine.concentration
-        switch = candidates[congestion.changes(job, share).ravel()[candidates].argmin()]
-        job.flat[switch], room[switch] = share, 0
-        picked.append(free[free // machine.concentration == switch][:take])
-        size -= take
-    return np.concatenate(picked)
+    """`size` of the `free` endpoints, switch after switch, with the remainder last."""
+    free = _on_one_island(machine, np.asarray(free, np.int64), size)
+    switches = free // machine.concentration
+    room = np.bincount(switches, minlength=machine.switches)
+    if size <= room.max():
+        return free[switches == np.where(room >= size, room, np.inf).argmin()][:size]
+    place = _place if machine.switches > _CACHED_SWITCHES else _remembered
+    placement = place(machine, room.tobytes(), size, static_routing)
+    position = np.arange(len(free)) - (room.cumsum() - room)[switches]
+    taken = np.flatnonzero(position < placement[switches])
+    return free[taken[np.argsort(-placement[switches[taken]], kind="stable")]]
+
+
+def _on_one_island(machine: HyperX, free: Ints, size: int) -> Ints:
+    """Where failed cables split the machine, keep to the roomiest part if the job fits there."""
+    if not machine.failed_cables:
+        return free
+    island = islands(machine)[free // machine.concentration]
+    together: Ints = free[island == np.bincount(island).argmax()]
+    return together if len(together) >= size else free
+
+
+@lru_cache(maxsize=8)
+def _congestion(machine: HyperX, static_routing: bool) -> Congestion:
+    return StaticCongestion(machine) if static_routing else AdaptiveCongestion(machine)
+
+
+def _place(machine: HyperX, room: bytes, size: int, static_routing: bool) -> Ints:
+    """How many endpoints to take from each switch."""
+    options = Options.of(np.frombuffer(room, np.int64), size)
+    search = Search(machine, options, _congestion(machine, static_routing))
+    steps = max(int(_WORK / (machine.switches * (machine.degree + 100 * machine.dimensions))), 4)
+    found = {}
+    for placement in _starts(search, steps, static_routing):
+        if _is_unbeatable(machine, placement, static_routing):
+            return placement
+        found[placement.tobytes()] = placement
+    best = sorted(found.values(), key=search.score)[:_SEARCHES]
+    best += [search.improve(each, min(steps // 4, _MAX_SWAPS), _PATIENCE) for each in best]
+    return min(best, key=search.score)
+
+
+_remembered = lru_cache(maxsize=4096)(_place)
+
+
+def _starts(search: Search, steps: int, static_routing: bool) -> Iterator[Ints]:
+    machine, count = search.machine, search.options.main.count
+    if machine.dimensions == 2 and not static_routing:
+        yield search.complete(starts.matched(search), steps)
+    for dimensions, flat in starts.fullest_flats(search):
+        if len(flat) >= count:
+            yield search.complete(search.start(flat[:0]), steps // 4, flat)
+        elif dimensions == 1 and count < sum(machine.sides) and not static_routing:
+            yield search.complete(search.start(flat), steps // 4)
+    if machine.dimensions == 2 and static_routing:
+        yield search.complete(starts.matched(search), steps)
+    yield search.complete(starts.layered(search, steps), steps)
+
+
+def _is_unbeatable(machine: HyperX, placement: Ints, static_routing: bool) -> bool:
+    """Whether the switches differ in every coordinate or, under static routing, in just one."""
+    if machine.failed_cables:
+        return False
+    held = placement.reshape(machine.sides) > 0
+    spans = [int(lines_of(held, axis).any(axis=0).sum()) for axis in range(held.ndim)]
+    switches = int(held.sum())
+    return prod(spans) == max(spans) if static_routing else min(spans) == switches

@@ -4,14 +4,18 @@ A job is a grid that holds its share of each switch, from 0 to 1. A cost is a su
 to a high power, so the peak dominates, yet easing any other busy link still counts.
 """
 
+from math import prod
 from typing import Protocol
 
 import numpy as np
 
-from hxalloc._allocation.routes import lines_of, live_links
+from hxalloc._allocation.routes import cable_ends, lines_of, live_links
 from hxalloc._topology import Floats, HyperX
 
-POWER = 8
+POWER = 16
+
+_DETOUR = 2
+"""Traffic that meets a failed cable lands on a link that is about as busy already."""
 
 
 class Congestion(Protocol):
@@ -49,39 +53,58 @@ class AdaptiveCongestion:
             np.subtract.at(links, (here, there), near + far - near * far)
         return totals, links
 
-    def _loads(self, here: Floats, there: Floats, links: Floats, axis: int) -> Floats:
-        # With no link left, traffic takes a detour; count that as half a link.
-        return here[:, None] * there * self.apart[axis] / np.maximum(links, 0.5)
-
     def changes(self, job: Floats, share: float) -> Floats:
-        total = np.zeros(job.shape)
+        total, cost, unspanned = np.zeros(job.shape), 0.0, []
         for axis in self.axes:
             lines = lines_of(job, axis)
             totals, links = self._cuts(lines, axis)
-            now = self._loads(totals, totals, links, axis) ** POWER
-            # A switch brings a link of its own unless the job already holds the far end.
-            shared = self._loads(totals + share, totals, links, axis) ** POWER
-            own = self._loads(totals + share, totals, links + share, axis) ** POWER
-            change = (own - now).sum(axis=1) + lines @ (shared - own).T
+            facing = totals * self.apart[axis]
+            now = (_loads(totals[:, None] * facing, links) ** POWER).sum(axis=1)
+            traffic = (totals[:, None] + share) * facing
+            # A switch brings a link of its own, unless the job already holds the far end.
+            own = _loads(traffic, links + share) ** POWER
+            shared = _loads(traffic, links) ** POWER - own
+            change = own.sum(axis=1) - now + lines @ shared.T
             if (dead := self.dead[axis]) is not None:
                 line, here, there = dead
-                lost = (1 - lines[line, there]) * (shared - own)[here, there]
-                np.add.at(change, (line, here), lost)
+                np.add.at(change, (line, here), (1 - lines[line, there]) * shared[here, there])
             view = total.swapaxes(axis, -1)
             view += change.reshape(view.shape)
-        return total
+            if len(self.axes) > 2:
+                cost += now.sum() / 2
+                if not now.any():
+                    unspanned.append(
+                        job.any(axis=tuple({*range(job.ndim)} - {axis}), keepdims=True)
+                    )
+        spanned = len(self.axes) - len(unspanned)
+        if not unspanned:
+            return total * _end_hops(spanned) ** POWER
+        widened = spanned + sum(~used for used in unspanned)
+        after: Floats = (cost + total) * (2 / np.maximum(widened, 2)) ** POWER
+        return after - cost * _end_hops(spanned) ** POWER
 
     def score(self, job: Floats) -> tuple[float, float]:
         peak, cost, spanned, neighbours = 0.0, 0.0, 0, 0.0
         for axis in self.axes:
             lines = lines_of(job, axis)
             totals, links = self._cuts(lines, axis)
-            loads = self._loads(totals, totals, links, axis)
+            loads = _loads(totals[:, None] * totals * self.apart[axis], links)
             highest = float(loads.max())
             peak, cost = max(peak, highest), cost + float((loads**POWER).sum()) / 2
             spanned += highest > 0
             neighbours = max(neighbours, float(np.sort(lines)[:, -2:].prod(axis=1).max()))
-        return max(peak * 2 / max(spanned, 2), neighbours), cost
+        share = _end_hops(spanned)
+        return round(max(peak * share, neighbours), 9), cost * share**POWER
+
+
+def _loads(traffic: Floats, links: Floats) -> Floats:
+    """With no link left, traffic takes a detour. That counts as half a link."""
+    return traffic / np.maximum(links, 0.5)
+
+
+def _end_hops(dimensions: int) -> float:
+    """The share of a longest path's hops that are its first or its last."""
+    return 2 / max(dimensions, 2)
 
 
 class StaticCongestion:
@@ -90,8 +113,7 @@ class StaticCongestion:
     def __init__(self, machine: HyperX) -> None:
         self.axes = [axis for axis, side in enumerate(machine.sides) if side > 1]
         self.apart = [1 - np.eye(side) for side in machine.sides]
-        ends = np.array(sorted(machine.failed_cables), np.int64).reshape(-1, 2)
-        ends = np.vstack([ends, ends[:, ::-1]])
+        ends = np.vstack([cable_ends(machine), cable_ends(machine)[:, ::-1]])
         self.dead = []
         for side, stride in zip(machine.sides, machine.strides, strict=True):
             start, end = ends[ends[:, 0] // stride % side != ends[:, 1] // stride % side].T
@@ -99,7 +121,7 @@ class StaticCongestion:
 
     def _ends(self, job: Floats, axis: int) -> tuple[Floats, Floats]:
         """The senders behind a link and the receivers ahead of it. Its load is their product."""
-        block = job.reshape(-1, job.shape[axis], int(np.prod(job.shape[axis + 1 :])))
+        block = job.reshape(-1, job.shape[axis], prod(job.shape[axis + 1 :]))
         return block.sum(axis=2), block.sum(axis=0)
 
     def changes(self, job: Floats, share: float) -> Floats:
@@ -127,8 +149,4 @@ class StaticCongestion:
             peak = max(peak, float(loads.max()), float(diverted.max(initial=0)))
             cost += (behind**POWER).sum(axis=0) @ self.apart[axis] @ (ahead**POWER).sum(axis=1)
             cost += (diverted**POWER).sum()
-        return peak, cost
-
-
-_DETOUR = 2
-"""Traffic that meets a failed cable lands on a link that is about as busy already."""
+        return round(peak, 9), cost

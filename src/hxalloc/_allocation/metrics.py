@@ -1,13 +1,15 @@
 """The metrics of a placement, under uniform traffic among its endpoints."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from math import inf
 from typing import Any, Literal
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from hxalloc._allocation.bandwidth import best_split, routes_of
+from hxalloc._allocation.bandwidth import Footprint, best_bandwidth, tidy
+from hxalloc._allocation.best_split import Budget
 from hxalloc._allocation.routes import Routes
 from hxalloc._topology import HyperX
 
@@ -42,25 +44,34 @@ class Metrics:
 
 def measure(machine: HyperX, endpoints: ArrayLike) -> Metrics:
     """Every metric of the job on these endpoints."""
-    endpoints = np.asarray(endpoints, np.int64)
-    switches = len(np.unique(endpoints // machine.concentration))
-    local = switches * machine.concentration == len(endpoints)
-    routes = routes_of(machine, endpoints)
+    return measure_all(machine, [endpoints])[0]
+
+
+def measure_all(machine: HyperX, jobs: Iterable[ArrayLike]) -> list[Metrics]:
+    """The metrics of several jobs, whose linear programs share one budget, first come first."""
+    budget = Budget()
+    once = cache(lambda footprint: _measure(footprint, machine.concentration, budget))
+    return [once(Footprint.of(machine, endpoints)) for endpoints in jobs]
+
+
+def _measure(footprint: Footprint, concentration: int, budget: Budget) -> Metrics:
+    local = all(count == concentration for count in footprint.counts)
+    routes = footprint.routes()
     if routes is None:
         return Metrics(0.0, 0, "convex", local, 0, inf, inf, inf, inf)
     mean, hull, ranks = routes.mean_distance(), routes.hull_links(), routes.ranks
     if not routes.connected:
         return Metrics(mean, routes.max_distance(), "non-convex", local, hull, 0.0, 0.0, 0.0, 0.0)
     return Metrics(
-        mean_distance=mean,
+        mean_distance=tidy(mean),
         max_distance=routes.max_distance(),
         convexity=_convexity(routes),
         switch_locality=local,
         hull_links=hull,
-        bandwidth_bound=2 * hull / (ranks * mean),
-        bandwidth=best_split(routes),
-        bandwidth_even=ranks / routes.even_peak,
-        bandwidth_dor=ranks / routes.dor_peak(),
+        bandwidth_bound=tidy(2 * hull / (ranks * mean)),
+        bandwidth=best_bandwidth(routes, budget),
+        bandwidth_even=tidy(ranks / routes.even_peak),
+        bandwidth_dor=tidy(ranks / routes.dor_peak()),
     )
 
 

@@ -8,17 +8,21 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hxalloc._allocation.routes import Routes
+from hxalloc._threads import interruptibly
 from hxalloc._topology import Floats, Ints
+
+_SHARPNESS = 48
+_MOMENTUM = 0.7
+_SIMPLEX_PATHS = 1000
 
 
 @dataclass(frozen=True)
 class Program:
     demands: Floats
     """For each pair."""
-    capacities: Floats
-    """For each link. More than 1 where it stands for several."""
     pair: Ints
     """For each path, the pair that it serves."""
     path: Ints
@@ -30,8 +34,6 @@ class Program:
     def of(cls, routes: Routes, max_paths: float) -> Self | None:
         """List every minimal path, or return None once there are too many."""
         switches, weights = routes.switches, routes.weights.ravel()
-        if len(switches) * (len(switches) - 1) / 2 > max_paths:
-            return None
         sources, targets = (switches[end] for end in np.triu_indices(len(switches), 1))
         pair, at = np.arange(len(sources)), sources
         trails = np.empty((len(pair), 0), np.int64)
@@ -50,27 +52,69 @@ class Program:
             links.append(trails[done].ravel())
             lengths.append(np.full(done.sum(), trails.shape[1]))
             pair, at, trails = pair[~done], reached[~done], trails[~done]
-        cables, link = np.unique(np.concatenate(links), return_inverse=True)
+        _, link = np.unique(np.concatenate(links), return_inverse=True)
         pair = np.concatenate(pairs)
         path = np.repeat(np.arange(len(pair)), np.concatenate(lengths))
-        return cls(weights[sources] * weights[targets], np.ones(len(cables)), pair, path, link)
+        return cls(weights[sources] * weights[targets], pair, path, link)
 
-    def solve(self, method: str = "highs") -> float:
-        """The lowest peak load."""
+    def loads(self, flows: Floats) -> Floats:
+        """From a flow on each path to the load on each link."""
+        return np.asarray(np.bincount(self.link, flows[self.path]), float)
+
+    def lengths(self, prices: Floats) -> Floats:
+        """From a price on each link to the length of each path."""
+        return np.asarray(np.bincount(self.path, prices[self.link]), float)
+
+    def balance(self, rounds: int) -> Floats:
+        """Nearly the best flows, by moving each pair away from its busier paths again and again."""
+        flows, drift = np.ones(len(self.pair)), np.zeros(len(self.pair))
+        for _ in range(rounds):
+            flows *= (self.demands / np.bincount(self.pair, flows))[self.pair]
+            loads = self.loads(flows)
+            strain = self.lengths((loads / loads.max()) ** _SHARPNESS) + np.finfo(float).tiny
+            drift = _MOMENTUM * drift - np.log(strain) / _SHARPNESS
+            drift -= (np.bincount(self.pair, drift * flows) / self.demands)[self.pair]
+            flows *= np.exp(drift)
+        return flows * (self.demands / np.bincount(self.pair, flows))[self.pair]
+
+    def resplit(
+        self, movable: NDArray[np.bool_], flows: Floats, floor: float
+    ) -> tuple[float, Floats, Floats]:
+        """Solve for the `movable` pairs, while the others keep their flows.
+
+        Returns the lowest peak that is no lower than `floor`, its flows, and the links' prices.
+        """
         from scipy.optimize import linprog
         from scipy.sparse import coo_array
 
-        paths, links = len(self.pair), len(self.capacities)
-        rows = np.concatenate([self.link, np.arange(links)])
-        columns = np.concatenate([self.path, np.full(links, paths)])
-        entries = np.concatenate([np.ones(len(self.link)), -self.capacities])
-        served = (np.ones(paths), (self.pair, np.arange(paths)))
-        result = linprog(
-            np.append(np.zeros(paths), 1),
-            A_ub=coo_array((entries, (rows, columns))),
-            b_ub=np.zeros(links),
-            A_eq=coo_array(served, shape=(len(self.demands), paths + 1)),
-            b_eq=self.demands,
-            method=method,
+        free = movable[self.pair]
+        fixed = self.loads(flows * ~free)
+        can_bind = fixed + self.loads(self.demands[self.pair] * free) >= floor
+        hops = free[self.path] & can_bind[self.link]
+        paths, links = int(free.sum()), int(can_bind.sum())
+        # One variable for each free path, and a last one for the peak.
+        rows = np.append((can_bind.cumsum() - 1)[self.link[hops]], np.arange(links))
+        columns = np.append((free.cumsum() - 1)[self.path[hops]], np.full(links, paths))
+        carried = coo_array((np.where(columns < paths, 1.0, -1.0), (rows, columns)))
+        served = coo_array(
+            (np.ones(paths), ((movable.cumsum() - 1)[self.pair[free]], np.arange(paths))),
+            shape=(int(movable.sum()), paths + 1),
         )
-        return float(result.fun)
+        is_peak = np.append(np.zeros(paths), 1)
+        # The solver's tolerances are absolute, so it works in units of the floor.
+        result = interruptibly(
+            lambda: linprog(
+                is_peak,
+                A_ub=carried,
+                b_ub=-fixed[can_bind] / floor,
+                A_eq=served,
+                b_eq=self.demands[movable] / floor,
+                bounds=np.column_stack([is_peak, np.full(paths + 1, np.inf)]),
+                method="highs-ds" if paths <= _SIMPLEX_PATHS else "highs-ipm",
+            )
+        )
+        if result.x is None or result.fun is None:
+            raise ArithmeticError(f"HiGHS failed on a feasible program: {result.message}")
+        flows, prices = flows.copy(), np.zeros(len(fixed))
+        flows[free], prices[can_bind] = result.x[:-1] * floor, -result.ineqlin.marginals
+        return result.fun * floor, flows, prices

@@ -6,7 +6,7 @@ Loads count ordered pairs of endpoints. They come as one array for each dimensio
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import combinations
 from math import comb
 from typing import TypeVar
@@ -27,9 +27,15 @@ def lines_of(grid: NDArray[Scalar], axis: int) -> NDArray[Scalar]:
     return grid.swapaxes(axis, -1).reshape(-1, grid.shape[axis])
 
 
+@lru_cache(maxsize=8)
+def cable_ends(machine: HyperX) -> Ints:
+    """The failed cables, one row of two switches each."""
+    return np.array(sorted(machine.failed_cables), np.int64).reshape(-1, 2)
+
+
 def live_links(machine: HyperX) -> list[NDArray[np.bool_]]:
     """For each dimension, which (line, from, to) links exist."""
-    ends = np.array(list(machine.failed_cables), np.int64).reshape(-1, 2)
+    ends = cable_ends(machine)
     low, high = machine.coordinates(ends[:, 0]), machine.coordinates(ends[:, 1])
     links = []
     for axis, side in enumerate(machine.sides):

@@ -1,6 +1,6 @@
 """Shortest paths by breadth-first search, for fabrics with failed cables."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -131,3 +131,12 @@ class SearchedRoutes(Routes):
         ports = (self.graph.neighbours[self.switches] != self.switches[:, None]).sum(axis=1)
         busiest_switch = float((own * (self.ranks - own) / ports).max())
         return max(busiest_switch, self.mean_distance() * self.ranks**2 / (2 * self.hull_links()))
+
+
+@lru_cache(maxsize=8)
+def islands(machine: HyperX) -> Ints:
+    """For each switch, the lowest one that it can still reach."""
+    neighbours, lowest = Graph(machine).neighbours, np.arange(machine.switches)
+    while ((reached := lowest[neighbours].min(axis=1)) != lowest).any():
+        lowest = reached
+    return lowest

@@ -1,0 +1,89 @@
+"""`hxalloc analyze`: where a scenario's jobs land, and the metrics of each."""
+
+from math import inf
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hxalloc._cli.grid import job_label, print_grid
+from hxalloc._cli.terminal import JsonFlag, number, plain, print_json, print_table, remark
+
+if TYPE_CHECKING:
+    from hxalloc._analysis import Analysis
+
+_MAX_ROWS = 64
+
+
+def register(app: typer.Typer) -> None:
+    app.command(rich_help_panel="Research")(analyze)
+
+
+def analyze(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A scenario, TOML or JSON.")],
+    seed: Annotated[
+        int | None, typer.Option(metavar="N", help="Use this seed in place of the file's.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Draw where a scenario's jobs land, and print their distances and bandwidths."""
+    from hxalloc import _analysis
+
+    analysis = _analysis.analyze(file, seed=seed)
+    if as_json:
+        print_json(analysis.to_dict())
+    else:
+        _show(analysis)
+    if skipped := sum(job.bandwidth_skipped for job in analysis.jobs):
+        remark(
+            f"Skipped the partition bandwidth of {skipped:,} of {len(analysis.jobs):,} jobs: the "
+            "linear program would take too long. It lies between the even split's and the bound."
+        )
+
+
+def _show(analysis: "Analysis") -> None:
+    import numpy as np
+
+    print(plain(f"{analysis.machine}, {analysis.routing} routing, seed {analysis.seed}\n"))
+    placed = [(job.name, np.array(job.endpoints, int)) for job in analysis.jobs]
+    print_grid(analysis.machine, placed, legend=False)
+    jobs = {f"{job_label(i)}  {job.name}": job for i, job in enumerate(analysis.jobs[:_MAX_ROWS])}
+    print()
+    print_table(
+        ["job", "convexity", "switch\nlocality", "ranks", "mean\ndistance", "max\ndistance"],
+        (
+            [
+                name,
+                job.convexity,
+                "yes" if job.switch_locality else "no",
+                number(job.ranks, 0),
+                number(job.mean_distance, 3),
+                job.max_distance,
+            ]
+            for name, job in jobs.items()
+        ),
+        left=3,
+    )
+    columns = {
+        "job": [job_label(index) for index in range(len(jobs))],
+        "hull\nlinks": [number(job.hull_links, 0) for job in jobs.values()],
+        "bound": [_bandwidth(job.bandwidth_bound) for job in jobs.values()],
+        "PB": [_bandwidth(job.bandwidth) for job in jobs.values()],
+        "even": [_bandwidth(job.bandwidth_even) for job in jobs.values()],
+        "dor": [_bandwidth(job.bandwidth_dor) for job in jobs.values()],
+    }
+    if any(job.mean_dilation is not None for job in jobs.values()):
+        columns["mean\ndilation"] = [number(job.mean_dilation, 3) for job in jobs.values()]
+        columns["max\ndilation"] = [number(job.max_dilation, 0) for job in jobs.values()]
+    print()
+    print_table(list(columns), zip(*columns.values(), strict=True))
+    if len(analysis.jobs) > _MAX_ROWS:
+        print(f"and {len(analysis.jobs) - _MAX_ROWS:,} more jobs; --json lists them all")
+    print(
+        "\nBandwidths are flits per cycle and endpoint, under uniform traffic within the job."
+        "\nPB (partition bandwidth) holds for adaptive routing, and dor for static routing."
+    )
+
+
+def _bandwidth(value: float | None) -> str:
+    return "skipped" if value is None else "no limit" if value == inf else number(value, 3)
