@@ -1,0 +1,209 @@
+"""The replay from end to end: read, schedule, place, score, simulate."""
+
+from collections.abc import Callable, Iterable
+from math import isnan
+from os import PathLike
+from pathlib import Path
+from reprlib import repr as abridged
+
+import pandas as pd
+
+from hxalloc._allocation.orders import UnsuitedShape
+from hxalloc._allocation.strategies import Strategy
+from hxalloc._errors import InputError
+from hxalloc._files import Source
+from hxalloc._operations.machine import Machine, load_machine
+from hxalloc._operations.replay import scores, traces
+from hxalloc._operations.replay.log import Job, read_log
+from hxalloc._operations.replay.options import AS_RUN, FIRST_FIT, SITE, Options
+from hxalloc._operations.replay.records import Reason
+from hxalloc._operations.replay.result import Replay, Speedup, StrategyResult
+from hxalloc._operations.replay.sacct import ADVICE
+from hxalloc._operations.replay.scheduler import FirstFit
+from hxalloc._operations.replay.traces import Trace
+from hxalloc._operations.slurm.rules import DEFAULT_MAX_WAIT, site_rules
+from hxalloc._plugins import label
+
+_SIMULATIONS_SHARE = 0.2  # of the progress bar
+
+
+class _NothingToScore(InputError):
+    """The log's own placements do not apply to this machine."""
+
+
+def replay(
+    machine: Source | Machine,
+    log: str | PathLike[str],
+    *,
+    strategies: Iterable[str | Strategy] = ("row", "diagonal", "balanced"),
+    cores_per_node: int = 1,
+    scale: float = 1,
+    max_wait: float = DEFAULT_MAX_WAIT,
+    moments: int = 24,
+    workload: str = "all-to-all",
+    packets: int = 128,
+    communication_share: float | None = None,
+    seed: int = 1,
+    workers: int | None = None,
+    progress: Callable[[float, float], None] | None = None,
+) -> Replay:
+    """Schedule a job log once for each strategy, and report what the jobs would have got.
+
+    `machine` is a machine file or its content; `log` is an SWF file or a ``sacct -P`` export,
+    plain or gzipped. Processors are divided by `cores_per_node`, then sizes are multiplied by
+    `scale`. The strategy ``site`` is the site-wide Slurm rules, which hold a job back for at most
+    `max_wait` seconds; ``as-run`` is added when the log names the nodes of its jobs.
+
+    The jobs of `moments` sampled moments are simulated, each rank sending about `packets` packets
+    of `workload`. Nothing is said of whole applications without a `communication_share`: the part
+    of their time, from 0 to 1, that they spend communicating under first fit.
+    """
+    options = Options.parse(
+        {
+            "strategies": strategies,
+            "cores_per_node": cores_per_node,
+            "scale": scale,
+            "max_wait": max_wait,
+            "moments": moments,
+            "workload": workload,
+            "packets": packets,
+            "communication_share": communication_share,
+            "seed": seed,
+            "workers": workers,
+        }
+    )
+    loaded = load_machine(machine)
+    read = read_log(
+        Path(log), len(loaded.nodes), cores_per_node=options.cores_per_node, scale=options.scale
+    )
+    if AS_RUN in options.strategies and not any(job.hostlist for job in read.jobs):
+        raise InputError(f"{log}: as-run needs a sacct export with the column NodeList. {ADVICE}")
+    work = _Work(loaded, read.jobs, options, progress or (lambda done, total: None))
+    runs = work.run_strategies()
+    speedups = work.simulate({name: trace for name, (trace, _) in runs.items()})
+    results = {name: work.summarise(*run, speedups.get(name)) for name, run in runs.items()}
+    records = len(read.jobs) + sum(read.skipped.values())
+    remarks = read.remarks + work.remarks
+    return Replay(Path(log), records, read.skipped, results, remarks, loaded, options, runs)
+
+
+class _Work:
+    def __init__(
+        self,
+        machine: Machine,
+        jobs: list[Job],
+        options: Options,
+        progress: Callable[[float, float], None],
+    ) -> None:
+        self._machine, self._jobs, self._options, self._progress = machine, jobs, options, progress
+        self.remarks: list[str] = []
+        self._strategies = list(options.strategies)
+        if AS_RUN not in self._strategies and any(job.hostlist for job in jobs):
+            self._strategies.append(AS_RUN)
+        # Each job is scheduled once, then placed and scored once for each strategy.
+        self._ticks, self._all_ticks = 0, len(jobs) * (1 + 2 * len(self._strategies))
+        self._placing_share = 1 - _SIMULATIONS_SHARE * bool(options.moments)
+        self._first_fit = traces.scheduled(jobs, machine, FirstFit(), self._tick)
+        self._plain_wait = pd.Series([run.wait for run in self._first_fit]).mean()
+
+    def _tick(self) -> None:
+        self._ticks += 1
+        if self._ticks % 64 == 0:
+            self._progress(self._placing_share * self._ticks / self._all_ticks, 1.0)
+
+    def run_strategies(self) -> dict[str, tuple[Trace, pd.DataFrame]]:
+        scorer, origin = scores.Scorer(self._machine.topology), self._jobs[0].submit
+        runs, left_out = {}, []
+        for strategy in self._strategies:
+            try:
+                trace = self._trace(strategy)
+            except (UnsuitedShape, _NothingToScore) as error:
+                left_out.append(error)
+            else:
+                runs[label(strategy)] = trace, scores.job_table(trace, scorer, origin, self._tick)
+        if not runs:
+            raise left_out[0]
+        self.remarks += [f"Left out: {error}" for error in left_out]
+        return runs
+
+    def _trace(self, strategy: str | Strategy) -> Trace:
+        machine, options = self._machine, self._options
+        if strategy == AS_RUN:
+            return self._as_run()
+        if strategy == SITE:
+            rules = site_rules(machine, max_wait=options.max_wait)
+            return traces.scheduled(self._jobs, machine, rules, self._tick)
+        return traces.placed(self._first_fit, machine, strategy, options.seed, self._tick)
+
+    def _as_run(self) -> Trace:
+        if self._options.scale != 1:
+            raise _NothingToScore("as-run needs the jobs at their own size, without --scale.")
+        trace, stray = traces.as_run(self._jobs, self._machine, self._tick)
+        if stray is not None:
+            example = f"job {stray.id} ran on {abridged(stray.hostlist or 'no named node')}"
+            if not trace:
+                raise _NothingToScore(f"as-run needs the machine file's nodes, but {example}.")
+            self.remarks.append(
+                f"Only {len(trace):,} of {len(self._jobs):,} jobs ran on the machine file's nodes "
+                f"({example}). as-run scores these, and the strategies replay all; to compare "
+                "like with like, export only this machine's partitions with sacct -r."
+            )
+        return trace
+
+    def simulate(self, by_name: dict[str, Trace]) -> dict[str, Speedup]:
+        machine, options = self._machine, self._options
+        if not options.moments or list(by_name) == [FIRST_FIT]:
+            return {}
+        from hxalloc._operations.replay.speedup import (
+            sample_moments,
+            simulate_moments,
+            smallest_job,
+        )
+
+        def advance(done: float, total: float) -> None:
+            self._progress(self._placing_share + _SIMULATIONS_SHARE * done / total, 1.0)
+
+        moments, smallest = {}, smallest_job(options.workload, machine)
+        for name, trace in by_name.items():
+            if not any(isnan(run.start) for run in trace):
+                first_fit = self._first_fit
+                if name in (SITE, AS_RUN):  # these start their jobs at times of their own
+                    first_fit = traces.placed(trace, machine, FIRST_FIT, 0, lambda: None)
+                moments[name] = sample_moments(
+                    trace, first_fit, count=options.moments, smallest=smallest, seed=options.seed
+                )
+        speedups, remarks = simulate_moments(moments, machine, options, advance)
+        self.remarks += remarks
+        if speedups and machine.topology.failed_cables:
+            self.remarks.append(
+                "The speed-ups are those of the intact fabric, with no failed cable."
+            )
+        return speedups
+
+    def summarise(
+        self, trace: Trace, jobs: pd.DataFrame, speedup: Speedup | None
+    ) -> StrategyResult:
+        concentration, share = (
+            self._machine.topology.concentration,
+            self._options.communication_share,
+        )
+        used, sharing = scores.occupancy(trace, self._machine)
+        if sharing:
+            self.remarks.append(
+                f"Jobs that shared a node in the log: {sharing:,}. A replay gives each job whole "
+                "nodes, so its machine is busier than the real one was."
+            )
+        span = (jobs["start"] + jobs["run_time"]).max()
+        elsewhere = len(self._jobs) - len(jobs)
+        return StrategyResult(
+            **vars(scores.placements(jobs[jobs["nodes"] > concentration], concentration)),
+            jobs=len(jobs),
+            utilization=scores.known(used / span / len(self._machine.nodes) if span else 0),
+            mean_wait=scores.known(jobs["wait"].mean()),
+            added_wait=scores.known(jobs["wait"].mean() - self._plain_wait),
+            wait_percentiles=scores.percentiles(jobs["wait"], (50, 90, 99, 100)),
+            speedup=speedup,
+            application_speedup=speedup.diluted(share) if speedup and share is not None else None,
+            skipped={Reason.ELSEWHERE.value: elsewhere} if elsewhere else {},
+            by_size=scores.size_classes(jobs, concentration),
+        )

@@ -1,0 +1,158 @@
+"""What the jobs of a trace got: one row for each job, and the statistics over them."""
+
+from dataclasses import dataclass
+from math import ceil, inf, isfinite, nan
+from statistics import geometric_mean
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hxalloc._allocation.bandwidth import Footprint
+from hxalloc._allocation.metrics import measure
+from hxalloc._operations.machine import Machine
+from hxalloc._operations.replay.traces import Tick, Trace
+from hxalloc._topology import HyperX, Ints
+
+PERCENTILES = (10, 25, 50, 75, 90)
+
+
+class Score(NamedTuple):
+    switches: int
+    switch_locality: bool
+    mean_distance: float
+    bandwidth: float
+    """NaN where the linear program was too large."""
+    bandwidth_dor: float
+
+
+class Scorer:
+    """Scores placements. Each shape is measured once, wherever on the machine it lies."""
+
+    def __init__(self, topology: HyperX) -> None:
+        self._topology = topology
+        self._by_switches: dict[bytes, Score] = {}  # far quicker to look up than a footprint
+        self._by_footprint: dict[Footprint, Score] = {}
+
+    def score(self, endpoints: Ints) -> Score:
+        switches = np.sort(endpoints // self._topology.concentration).astype(np.int32).tobytes()
+        if switches not in self._by_switches:
+            self._by_switches[switches] = self._score_shape(endpoints)
+        return self._by_switches[switches]
+
+    def _score_shape(self, endpoints: Ints) -> Score:
+        footprint = Footprint.of(self._topology, endpoints)
+        if footprint not in self._by_footprint:
+            metrics = measure(self._topology, endpoints)
+            self._by_footprint[footprint] = Score(
+                len(footprint.switches),
+                metrics.switch_locality,
+                metrics.mean_distance,
+                nan if metrics.bandwidth is None else metrics.bandwidth,
+                metrics.bandwidth_dor,
+            )
+        return self._by_footprint[footprint]
+
+
+def job_table(trace: Trace, scorer: Scorer, origin: float, tick: Tick) -> pd.DataFrame:
+    """One row for each run. Times are seconds since `origin`."""
+    rows = []
+    for run in trace:
+        job = run.job
+        timing = (job.submit - origin, run.start - origin, run.wait)
+        rows.append(
+            (job.id, len(run.endpoints), *timing, job.run_time, *scorer.score(run.endpoints))
+        )
+        tick()
+    columns = ["job", "nodes", "submit", "start", "wait", "run_time", *Score._fields]
+    return pd.DataFrame(rows, columns=columns)
+
+
+@dataclass(frozen=True)
+class Placements:
+    """How well some jobs were placed. A figure is None if no job has it."""
+
+    bandwidth: float | None
+    """The geometric mean of PB, over the jobs that are larger than one switch."""
+    bandwidth_dor: float | None
+    bandwidth_skipped: int
+    """Jobs whose linear program was too large, and that `bandwidth` leaves out."""
+    switch_locality: float | None
+    """The share of jobs that fill every switch they touch."""
+    fewest_switches: float | None
+    """The share of jobs on as few switches as their size allows."""
+    mean_distance: float | None
+
+
+@dataclass(frozen=True)
+class SizeClass(Placements):
+    """The jobs of `smallest` to `largest` nodes."""
+
+    smallest: int
+    largest: int
+    jobs: int
+    mean_wait: float | None
+    bandwidth_percentiles: dict[str, float]
+    distance_percentiles: dict[str, float]
+
+
+def known(value: float) -> float | None:
+    return float(value) if isfinite(value) else None
+
+
+def _geometric_mean(values: "pd.Series[float]") -> float | None:
+    present = values.dropna().tolist()
+    return geometric_mean(present) if present else None
+
+
+def placements(jobs: pd.DataFrame, concentration: int) -> Placements:
+    large = jobs[jobs["nodes"] > concentration]
+    return Placements(
+        bandwidth=_geometric_mean(large["bandwidth"]),
+        bandwidth_dor=_geometric_mean(large["bandwidth_dor"]),
+        bandwidth_skipped=int(large["bandwidth"].isna().sum()),
+        switch_locality=known(jobs["switch_locality"].mean()),
+        fewest_switches=known(((jobs["switches"] - 1) * concentration < jobs["nodes"]).mean()),
+        mean_distance=known(jobs["mean_distance"].mean()),
+    )
+
+
+def size_classes(jobs: pd.DataFrame, concentration: int) -> list[SizeClass]:
+    """Jobs that fit on one switch, on two, on four, and so on."""
+    doublings = jobs["nodes"].map(lambda nodes: (ceil(nodes / concentration) - 1).bit_length())
+    return [
+        _size_class(jobs[doublings == doubling], concentration << doubling, concentration)
+        for doubling in sorted(set(doublings))
+    ]
+
+
+def _size_class(jobs: pd.DataFrame, largest: int, concentration: int) -> SizeClass:
+    one_switch = largest == concentration
+    return SizeClass(
+        **vars(placements(jobs, concentration)),
+        smallest=1 if one_switch else largest // 2 + 1,
+        largest=largest,
+        jobs=len(jobs),
+        mean_wait=known(jobs["wait"].mean()),
+        bandwidth_percentiles={} if one_switch else percentiles(jobs["bandwidth"]),
+        distance_percentiles=percentiles(jobs["mean_distance"]),
+    )
+
+
+def percentiles(
+    values: "pd.Series[float]", ranks: tuple[int, ...] = PERCENTILES
+) -> dict[str, float]:
+    present = values.dropna()
+    return {f"p{rank}": float(present.quantile(rank / 100)) for rank in ranks if len(present)}
+
+
+def occupancy(trace: Trace, machine: Machine) -> tuple[float, int]:
+    """The node-seconds in use, and how many jobs started on a node that another still had."""
+    busy_until = np.full(machine.topology.endpoints, -inf)
+    used, sharing = 0.0, 0
+    for run in trace:
+        taken_until = busy_until[run.endpoints]
+        used += (run.end - taken_until.clip(run.start, run.end)).sum()
+        sharing += taken_until.max() > run.start
+        busy_until[run.endpoints] = np.maximum(taken_until, run.end)
+    return used, int(sharing)
