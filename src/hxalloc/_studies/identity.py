@@ -34,6 +34,10 @@ def file_digest(path: Path) -> str:
         return sha256(read_text(path).encode()).hexdigest()
 
 
+def as_document(scenario: Scenario) -> Any:
+    return _plain(scenario, [], paths=True)
+
+
 class Identifier:
     """Identifies the scenarios of one batch, looking at each piece of code once."""
 

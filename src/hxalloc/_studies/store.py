@@ -1,4 +1,4 @@
-"""Finished runs on disk: one JSON file each, named by the run's key, written whole or not at all."""
+"""Finished runs on disk: a JSON file each, named by its key, written whole or not at all."""
 
 import json
 from dataclasses import dataclass

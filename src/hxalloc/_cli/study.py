@@ -1,0 +1,63 @@
+"""`hxalloc study`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hxalloc._cli.terminal import JsonFlag, plain, print_json, print_table, progress_bar, remark
+
+_MOST_ROWS = 60
+_MOST_PROBLEMS = 10
+
+
+def study(
+    file: Annotated[Path, typer.Argument(help="A scenario with a `vary` table, TOML or JSON.")],
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="Where results go. Runs found there are reused.")
+    ],
+    seeds: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Use seeds 1 to N, not the file's.")
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Runs at a time; by default, all cores.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Run a scenario over lists of values, and write a table and a report. Resumable."""
+    from hxalloc._studies.study import run_study
+    from hxalloc._studies.summary import summarize
+
+    vary = None if seeds is None else {"seeds": seeds}
+    with progress_bar("study") as progress:
+        done = run_study(file, vary, out, None, scheduler, workers, progress)
+    status = done.table.status
+    reused = sum(outcome.reused for outcome in done.outcomes)
+    counts = {
+        "new": int((status == "ok").sum()) - reused,
+        "reused": reused,
+        "failed": int((status == "failed").sum()),
+        "unsuited": int((status == "unsuited").sum()),
+    }
+    if as_json:
+        rows = done.table.astype(object).where(done.table.notna(), None)
+        print_json({**counts, "runs": rows.to_dict("records")})
+    else:
+        summary = summarize(done)
+        if 0 < len(summary.cells) <= _MOST_ROWS:
+            print_table(summary.headers(), summary.rows(), left=len(summary.axes))
+            print("\nTimes are cycles; ± is the 95% confidence interval over seeds.")
+        print(f"Runs: {', '.join(f'{n:,} {what}' for what, n in counts.items() if n)}.")
+        print(plain(f"Wrote {out / 'results.csv'} and {out / 'report.html'}."))
+    for kind in ("unsuited", "failed"):
+        for problem in done.problems(kind)[:_MOST_PROBLEMS]:
+            remark(f"{kind}: {problem}")
+    if counts["failed"]:
+        raise typer.Exit(1)
+
+
+def register(app: typer.Typer) -> None:
+    app.command(rich_help_panel="Research")(study)

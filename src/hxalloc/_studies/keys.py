@@ -1,0 +1,89 @@
+"""Where in a scenario a varied key points, and setting a value there."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from hxalloc._errors import InputError, unknown
+from hxalloc._scenario import Job, Router, Scenario, Topology, Window
+from hxalloc._schema import as_key, as_name
+from hxalloc._workloads.schema import KINDS
+
+KeyPath = tuple[str | int, ...]
+
+SIZE = "packets_per_rank"
+
+_SYNONYMS = {"seeds": "seed", "vcs": "virtual_channels"}
+_WORKLOAD_KEYS = sorted({key for kind in KINDS.values() for key in kind.model_fields})
+_HOMES: dict[str, KeyPath] = {
+    **dict.fromkeys((*Scenario.model_fields, SIZE), ()),
+    **dict.fromkeys(Topology.model_fields, ("topology",)),
+    **dict.fromkeys(Router.model_fields, ("router",)),
+    **dict.fromkeys(Window.model_fields, ("window",)),
+    **dict.fromkeys(Job.model_fields, ("jobs", 0)),
+}
+_RIVALS: dict[str | int, str] = {"load": "packets", "packets": "load"}
+
+
+def split_key(written: str) -> KeyPath:
+    """`jobs[1].Workload.load` and `jobs.1.workload.load` are ("jobs", 1, "workload", "load")."""
+    parts = [as_key(part) for part in re.split(r"[.\[\]]+", written.rstrip("] "))]
+    return tuple(
+        int(part) if re.fullmatch("[0-9]{1,9}", part) else _SYNONYMS.get(part, part)
+        for part in parts
+    )
+
+
+def join_key(path: KeyPath) -> str:
+    return "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in path).lstrip(".")
+
+
+def locate(key: KeyPath, scenario: Mapping[str, Any], *, workload_varies: bool) -> KeyPath:
+    """The full path of a key that may be short, such as `ranks` or `load`."""
+    head = str(key[0])
+    if head in _HOMES:
+        return (*_HOMES[head], *key)
+    if head not in _WORKLOAD_KEYS:
+        raise unknown("key", head, [*_HOMES, *_WORKLOAD_KEYS])
+    jobs = get(scenario, ("jobs",))
+    for index, job in enumerate(jobs if isinstance(jobs, list | tuple) else ()):
+        if workload_varies or _takes(get(job, ("workload",)), head):
+            return ("jobs", index, "workload", *key)
+    return ("jobs", 0, "workload", *key)
+
+
+def _takes(workload: object, key: str) -> bool:
+    kind = KINDS.get(as_name(get(workload, ("kind",))))
+    has_rival = key in _RIVALS and get(workload, (_RIVALS[key],)) is not None
+    return kind is None or (key in kind.model_fields and not has_rival)
+
+
+def get(table: Any, path: KeyPath) -> Any:
+    """The value at a path, however its keys are spelt; None if there is none."""
+    for part in path:
+        if isinstance(table, Mapping):
+            table = next((value for key, value in table.items() if as_key(key) == part), None)
+        elif isinstance(table, list | tuple) and isinstance(part, int) and part < len(table):
+            table = table[part]
+        else:
+            return None
+    return table
+
+
+def put(table: Any, path: KeyPath, value: Any) -> Any:
+    """A copy of `table` with `value` at `path`. A `load` ousts `packets`, and the reverse."""
+    if not path:
+        return value
+    part, rest = path[0], path[1:]
+    if isinstance(part, int):
+        items = list(table) if isinstance(table, list | tuple) else []
+        if part >= len(items):
+            raise InputError(f"there is no entry [{part}] to vary; entries count from 0")
+        items[part] = put(items[part], rest, value)
+        return items
+    if isinstance(table, list | tuple):
+        raise InputError(f"say which entry's {part!r} varies, as in 'jobs[0].ranks'")
+    if not isinstance(table, Mapping | None):
+        raise InputError(f"{table!r} is not a table, so it has no {part!r} to vary")
+    kept = {k: v for k, v in (table or {}).items() if as_key(k) not in (part, _RIVALS.get(part))}
+    return {**kept, part: put(get(table, (part,)), rest, value)}

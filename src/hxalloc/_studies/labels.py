@@ -1,0 +1,60 @@
+"""Short names for the values that a study or a comparison varies."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from hxalloc import _plugins
+from hxalloc._scenario import parse_sides
+from hxalloc._schema import as_name
+from hxalloc._studies.keys import get
+
+Label = str | int | float | bool
+
+_SPELT_BY_US = ("strategy", "routing", "workload", "kind", "mapping", "neighborhood", "order")
+_LONGEST_LABEL = 60
+
+
+def label_values(key: str | int, values: Sequence[Any]) -> list[Label]:
+    """A different label for each value of a key. Numbers stand for themselves."""
+    labels = [_label(key, value) for value in values]
+    kinds = [get(value, ("kind",)) for value in values]
+    if key == "workload":
+        labels = [
+            as_name(kind) if kind and kinds.count(kind) == 1 else label
+            for kind, label in zip(kinds, labels, strict=True)
+        ]
+    return _numbered(labels)
+
+
+def _numbered(labels: Iterable[Label]) -> list[Label]:
+    counts: Counter[Label] = Counter()
+    distinct: list[Label] = []
+    for label in labels:
+        counts[label] += 1
+        distinct.append(label if counts[label] == 1 else f"{label} #{counts[label]}")
+    return distinct
+
+
+def _label(key: str | int, value: Any) -> Label:
+    if isinstance(value, bool | int | float):
+        return value
+    if key == "topology" and isinstance(value, Mapping):
+        concentration = get(value, ("concentration",))
+        sides = _label("sides", get(value, ("sides",)))
+        return f"{sides} c{concentration}" if concentration else sides
+    if key in ("topology", "sides", "grid") and isinstance(value, str | list | tuple):
+        return "x".join(map(str, parse_sides(value)))
+    if key in _SPELT_BY_US and isinstance(value, str) and not _plugins.is_reference(value):
+        return as_name(value)
+    text = _describe(value)
+    return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 1]}…"
+
+
+def _describe(value: Any) -> str:
+    if isinstance(value, Mapping):
+        pairs = (_describe(v) if k == "kind" else f"{k}={_describe(v)}" for k, v in value.items())
+        return " ".join(pairs) or "default"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_describe, value))}]"
+    return str(value) if isinstance(value, int | float | None) else _plugins.label(value)

@@ -1,0 +1,86 @@
+"""Sweep a scenario over lists of values."""
+
+import warnings
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from contextlib import nullcontext
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from hxalloc._errors import InputError, blame
+from hxalloc._files import Source, opened
+from hxalloc._reports.files import make_folder, write_csv
+from hxalloc._studies.cluster import dask_executor
+from hxalloc._studies.runner import Progress, run_all
+from hxalloc._studies.sweep import expand
+from hxalloc._studies.table import Study, results_table
+
+
+def study(
+    source: Source,
+    *,
+    vary: Mapping[str, Any] | None = None,
+    out: str | PathLike[str] | None = None,
+    executor: Executor | None = None,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> pd.DataFrame:
+    """Run a scenario with every combination of some values, and return a row for each run.
+
+    A run that fails gets a warning and a row with its `status` and `error`; the others go on.
+
+    :param source: a scenario, as a mapping or a file's path. It may hold a `vary` table.
+    :param vary: lists of values by key, such as ``{"strategy": ["row", mine], "seeds": 3}``.
+    :param out: a folder for `results.csv`, `report.html` and every finished run. Runs that are
+        already there are reused.
+    :param executor: where to run; by default, in one thread for each core.
+    :param scheduler: the address of a Dask scheduler to run on.
+    :param workers: how many local threads to use.
+    :param progress: called now and then with the work done and the work in all.
+    """
+    done = run_study(source, vary, out, executor, scheduler, workers, progress)
+    if failures := done.problems("failed"):
+        count = f"{(done.table.status == 'failed').sum():,} of {len(done.table):,}"
+        warnings.warn(f"{count} runs failed, the first with {failures[0]}", stacklevel=2)
+    return done.table
+
+
+def run_study(
+    source: Source,
+    vary: Mapping[str, Any] | None,
+    out: str | PathLike[str] | None,
+    executor: Executor | None,
+    scheduler: str | None,
+    workers: int | None,
+    progress: Progress | None,
+) -> Study:
+    if executor is not None and scheduler is not None:
+        raise InputError("give either `executor` or `scheduler`")
+    with opened(source) as (document, folder):
+        sweep = expand(document, folder, vary)
+    if out is not None:
+        make_folder(Path(out))
+    with nullcontext(executor) if scheduler is None else dask_executor(scheduler) as pool:
+        outcomes = run_all(
+            (point.scenario for point in sweep.points),
+            store=None if out is None else Path(out, "runs"),
+            executor=pool,
+            workers=workers,
+            links=out is not None,
+            progress=progress,
+        )
+    path = None if isinstance(source, Mapping) else Path(source)
+    if all(isinstance(outcome.error, InputError) for outcome in outcomes):
+        with blame(path):
+            raise InputError(f"no run is possible: {outcomes[0].problem}")
+    done = Study(sweep, outcomes, results_table(sweep, outcomes))
+    if out is not None:
+        from hxalloc._studies.study_report import write_study_report
+
+        write_csv(done.table, Path(out, "results.csv"))
+        write_study_report(done, path.stem if path else "", Path(out))
+    return done

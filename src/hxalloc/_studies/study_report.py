@@ -1,0 +1,137 @@
+"""A study's `report.html`, and its figures as files."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from hxalloc._plugins import label
+from hxalloc._reports.maps import HEAT_KEY, PLACEMENT_KEY, link_heat_maps, placement_maps
+from hxalloc._reports.page import Page
+from hxalloc._studies.identity import as_document
+from hxalloc._studies.keys import join_key
+from hxalloc._studies.study_figures import Layout, plot, title_of
+from hxalloc._studies.summary import Cell, Summary, summarize
+from hxalloc._studies.sweep import Axis
+from hxalloc._studies.table import Study
+
+_PANELS_PER_FIGURE = 12
+_MOST_PANELS = 36
+_MOST_MAPS = 16
+_MOST_ROWS = 500
+_MOST_PROBLEMS = 50
+
+
+def write_study_report(study: Study, name: str, folder: Path) -> None:
+    summary = summarize(study)
+    first = study.sweep.points[0].scenario
+    routings = dict.fromkeys(label(point.scenario.routing) for point in study.sweep.points)
+    subtitle = f"{len(study.outcomes):,} runs under {', '.join(routings)} routing."
+    page = Page(f"Study: {name}" if name else "Study", subtitle, figures=folder / "figures")
+    _add_problems(page, study)
+    if summary.cells:
+        jobs = first.jobs[study.sweep.job : study.sweep.job + 1]
+        layout = Layout.choose(summary.axes, label(jobs[0].strategy or "listed") if jobs else "")
+        _add_figures(page, summary, layout, study.sweep.job)
+        _add_maps(page, summary, layout)
+        _add_numbers(page, summary)
+    page.section("What was run")
+    page.bullets(
+        f"{join_key(axis.path)}: {', '.join(map(str, axis.labels))}" for axis in study.sweep.axes
+    )
+    page.code(json.dumps(as_document(first), indent=2), summary="The first run's scenario")
+    page.write(folder / "report.html")
+
+
+def _add_problems(page: Page, study: Study) -> None:
+    for status, title in (("failed", "Failed runs"), ("unsuited", "Runs left out")):
+        if problems := study.problems(status):
+            count = f"{(study.table.status == status).sum():,} of {len(study.table):,}"
+            tone = "bad" if status == "failed" else "unsure"
+            page.callout(f"{count}. results.csv has a row for each.", title=title, tone=tone)
+            page.bullets(problems[:_MOST_PROBLEMS])
+
+
+def _add_figures(page: Page, summary: Summary, layout: Layout, job: int) -> None:
+    page.section("Results")
+    several = max(cell.seeds for cell in summary.cells) > 1
+    page.text(
+        f"Figures are those of jobs[{job}] with its replicas. "
+        + (
+            "They are means over seeds, with 95% confidence intervals."
+            if several
+            else "One seed gives no confidence intervals; add `seeds = 3` under [vary]."
+        )
+    )
+    groups = layout.split(summary.cells)
+    if len(groups) > _MOST_PANELS:
+        page.text(f"The first {_MOST_PANELS} of {len(groups):,} panels are drawn.")
+    for measure in summary.measures:
+        name = f"{measure.name} against {layout.x.name}" if layout.x else measure.name
+        caption = f"{name[0].upper()}{name[1:]}."
+        if layout.x and any(cell.saturated for cell in summary.cells):
+            caption += (
+                " Hollow markers are saturated: the network accepts less than is offered, and"
+                " the rest waits at the source, which network latency does not count."
+            )
+        for start in range(0, min(len(groups), _MOST_PANELS), _PANELS_PER_FIGURE):
+            part = f" {start // _PANELS_PER_FIGURE + 1}" if start else ""
+            figure = plot(layout, groups[start : start + _PANELS_PER_FIGURE], measure)
+            page.figure(figure, name + part, caption)
+
+
+def _add_maps(page: Page, summary: Summary, layout: Layout) -> None:
+    """Of each line's last point, with its first seed."""
+    lines: dict[tuple[int, str], Cell] = {}
+    for panel, cells in enumerate(layout.split(summary.cells)):
+        for cell in sorted(cells, key=lambda cell: cell.labels[layout.x.name] if layout.x else 0):
+            lines[panel, layout.series_of(cell)] = cell
+    cells = list(lines.values())
+    which = "The first seed" + (f", at the highest {layout.x.name}" if layout.x else "")
+
+    distinct: dict[object, Cell] = {}
+    for cell in cells:
+        result = cell.first.unwrap().result
+        jobs = tuple((job.strategy, tuple(job.endpoints)) for job in result.jobs)
+        distinct.setdefault((result.machine, jobs), cell)
+    placements = [
+        (title, run.result.machine, [(job.strategy, job.endpoints) for job in run.result.jobs])
+        for title, cell in _titled(list(distinct.values()), summary.axes)
+        for run in [cell.first.unwrap()]
+    ]
+    page.section("Placements")
+    caption = f"{which}{_cut(len(distinct))}. {PLACEMENT_KEY}"
+    page.figure(placement_maps(placements), "placements", caption)
+
+    heat = [
+        (title, run.result.machine, run.links)
+        for title, cell in _titled(cells, summary.axes)
+        if (run := cell.first.unwrap()).links is not None
+    ]
+    if heat:
+        page.section("Link use")
+        page.figure(link_heat_maps(heat), "link use", f"{which}{_cut(len(cells))}. {HEAT_KEY}")
+
+
+def _titled(cells: Sequence[Cell], axes: Sequence[Axis]) -> list[tuple[str, Cell]]:
+    """The cells to draw, named by the keys in which they differ."""
+    differing = [axis for axis in axes if len({cell.labels[axis.name] for cell in cells}) > 1]
+    return [(title_of(cell, differing), cell) for cell in cells[:_MOST_MAPS]]
+
+
+def _cut(count: int) -> str:
+    return f"; the first {_MOST_MAPS} of {count:,} maps" if count > _MOST_MAPS else ""
+
+
+def _add_numbers(page: Page, summary: Summary) -> None:
+    page.section("Numbers")
+    keys = [axis.path[-1] for axis in summary.axes]
+    caption = "Times are cycles; ± is the 95% confidence interval. results.csv has every run."
+    if len(summary.cells) > _MOST_ROWS:
+        caption = f"The first {_MOST_ROWS} of {len(summary.cells):,} rows. {caption}"
+    page.table(
+        summary.headers(),
+        summary.rows()[:_MOST_ROWS],
+        left=len(keys),
+        caption=caption,
+        strategy_column=keys.index("strategy") if "strategy" in keys else None,
+    )

@@ -1,0 +1,186 @@
+"""A study file: a scenario and a `vary` table. Every combination of its values is one run."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice, product
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hxalloc._errors import InputError, blame, unknown
+from hxalloc._plugins import is_reference
+from hxalloc._scenario import Scenario
+from hxalloc._schema import Count, Table, as_key
+from hxalloc._studies.keys import SIZE, KeyPath, get, join_key, locate, put, split_key
+from hxalloc._studies.labels import Label, label_values
+from hxalloc._studies.sizes import sized_workload
+from hxalloc._topology import HyperX
+
+MAX_RUNS = 100_000
+
+_WORKLOAD_DEPTH = len(("jobs", 0, "workload"))
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One varied key."""
+
+    name: str
+    """Its column in the results."""
+    path: KeyPath
+    values: list[Any]
+    labels: list[Label]
+
+
+@dataclass(frozen=True)
+class Point:
+    labels: dict[str, Label]
+    scenario: Scenario
+
+
+@dataclass(frozen=True)
+class Sweep:
+    axes: list[Axis]
+    points: list[Point]
+
+    @property
+    def job(self) -> int:
+        """The job under study: the one whose strategy varies, else the first."""
+        return next((int(a.path[1]) for a in self.axes if a.path[2:] == ("strategy",)), 0)
+
+
+class _Size(Table):
+    packets_per_rank: Count | None = None
+
+
+def describe(labels: Mapping[str, object]) -> str:
+    return ", ".join(f"{name} = {label}" for name, label in labels.items()) or "the scenario"
+
+
+def expand(document: Mapping[str, Any], folder: Path, vary: Mapping[str, Any] | None) -> Sweep:
+    """Every run of a study. The keys of `vary` join or replace those of the document's table."""
+    base, own = _split(document)
+    tables = [_flatten(table) for table in (own, vary or {})]
+    workload_varies = any(key == ("workload",) for table in tables for key, _ in table)
+    by_path: dict[KeyPath, Axis] = {}
+    for table in tables:
+        by_path |= _axes(table, base, workload_varies)
+    axes = sorted(by_path.values(), key=lambda axis: axis.name == "seed")
+    runs = prod(len(axis.values) for axis in axes)
+    if runs > MAX_RUNS:
+        raise InputError(
+            f"vary: this makes {runs:,} runs, past the limit of {MAX_RUNS:,}; split the study"
+        )
+    points = []
+    for choice in product(*(zip(axis.labels, axis.values, strict=True) for axis in axes)):
+        labels = {axis.name: label for axis, (label, _) in zip(axes, choice, strict=True)}
+        settings = [(axis.path, value) for axis, (_, value) in zip(axes, choice, strict=True)]
+        with blame(f"with {describe(labels)}" if labels else None):
+            points.append(Point(labels, Scenario.parse(_apply(base, settings), folder)))
+    return Sweep(axes, points)
+
+
+def _split(document: Mapping[str, Any]) -> tuple[dict[str, Any], Any]:
+    known = [*Scenario.model_fields, "vary", SIZE]
+    for key in document:
+        if as_key(key) not in known:
+            raise InputError(f"{unknown('key', key, known)}. Lists of values go under [vary]")
+    tables = [value for key, value in document.items() if as_key(key) == "vary"]
+    if len(tables) > 1:
+        raise InputError("the key 'vary' appears twice; remove one")
+    base = {key: _as_table(value) for key, value in document.items() if as_key(key) != "vary"}
+    return base, tables[0] if tables else {}
+
+
+def _flatten(table: Any, prefix: KeyPath = ()) -> list[tuple[KeyPath, Any]]:
+    """TOML reads `router.speedup = [1, 2]` as a table within a table."""
+    if not isinstance(table, Mapping):
+        raise InputError('vary: give a table of lists, such as strategy = ["row", "diagonal"]')
+    pairs = []
+    for written, values in table.items():
+        key = (*prefix, *split_key(str(written)))
+        if as_key(written) == "seeds" and type(values) is int:
+            values = range(1, values + 1)
+        pairs += _flatten(values, key) if isinstance(values, Mapping) else [(key, values)]
+    return pairs
+
+
+def _axes(
+    table: list[tuple[KeyPath, Any]], base: Mapping[str, Any], workload_varies: bool
+) -> dict[KeyPath, Axis]:
+    axes: dict[KeyPath, Axis] = {}
+    for key, given in table:
+        with blame(f"vary.{join_key(key)}"):
+            path = locate(key, base, workload_varies=workload_varies)
+            if path in axes:
+                raise InputError(f"{axes[path].name!r} already varies this; remove one")
+            values = _values(given)
+            # The results have a column `packets` of their own.
+            name = "workload.packets" if key == ("packets",) else join_key(key)
+            axes[path] = Axis(name, path, values, label_values(path[-1], values))
+    return axes
+
+
+def _values(given: Any) -> list[Any]:
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+        raise InputError(f"give a list of values in square brackets, such as [{given!r}]")
+    values = [_as_table(value) for value in islice(given, MAX_RUNS + 1)]
+    if not 1 <= len(values) <= MAX_RUNS:
+        raise InputError(f"give from 1 to {MAX_RUNS:,} values")
+    seen = set()
+    for text in map(repr, values):
+        if text in seen:
+            raise InputError(f"{text} appears twice; remove one")
+        seen.add(text)
+    return values
+
+
+def _as_table(value: Any) -> Any:
+    """What a notebook passes, as a file would hold it."""
+    if isinstance(value, HyperX):
+        return {"sides": value.sides, "concentration": value.concentration}
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+
+
+def _apply(base: Mapping[str, Any], settings: list[tuple[KeyPath, Any]]) -> dict[str, Any]:
+    """Outer keys go first, so that `load` applies to each value of `workload`."""
+    settings = sorted(settings, key=lambda setting: len(setting[0]))
+    document = base
+    for path, value in settings:
+        if path == ("topology",) and not isinstance(value, Mapping):
+            path = ("topology", "sides")
+        if len(path) <= _WORKLOAD_DEPTH:
+            document = put(document, path, value)
+    for path, workload in list(_named_workloads(document, base)):
+        document = put(document, path, workload)
+    for path, value in settings:
+        if len(path) > _WORKLOAD_DEPTH:
+            document = put(document, path, value)
+    return {key: value for key, value in document.items() if as_key(key) != SIZE}
+
+
+def _named_workloads(
+    document: Mapping[str, Any], base: Mapping[str, Any]
+) -> Iterator[tuple[KeyPath, Any]]:
+    """A bare name is sized by `packets_per_rank`; without that, it changes only the kind."""
+    packets = _Size.parse({SIZE: get(document, (SIZE,))}).packets_per_rank
+    jobs = get(document, ("jobs",))
+    sized = False
+    for index, job in enumerate(jobs if isinstance(jobs, list | tuple) else ()):
+        path, name = ("jobs", index, "workload"), get(job, ("workload",))
+        if not isinstance(name, str) or is_reference(name):
+            continue
+        if packets is None:
+            written = get(base, path)
+            yield path, put(written if isinstance(written, Mapping) else {}, ("kind",), name)
+            continue
+        ranks = get(job, ("ranks",)) or len(get(job, ("endpoints",)) or ())
+        with blame(join_key(path)):
+            if type(ranks) is not int or ranks < 1:
+                raise InputError(f"`{SIZE}` needs the job's size; give `ranks` as a whole number")
+            yield path, sized_workload(name, ranks, packets)
+        sized = True
+    if packets is not None and not sized:
+        raise InputError(f'`{SIZE}` sizes only workloads given by name, like "all-to-all"')

@@ -1,0 +1,84 @@
+"""A study's results as a tidy table: a row for each run, a column for each varied key."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import pandas as pd
+
+from hxalloc._allocation.orders import UnsuitedShape
+from hxalloc._simulation.result import JobResult
+from hxalloc._studies.runner import Outcome
+from hxalloc._studies.sweep import Sweep, describe
+
+_OF_THE_RUN = {
+    "cycles": "Int64",
+    "packets": "Int64",
+    "accepted_load": "float64",
+    "network_latency": "float64",
+    "mean_hops": "float64",
+    "derouted_share": "float64",
+    "saturated": "boolean",
+}
+_PERCENTILES = {"latency_p50": "Int64", "latency_p99": "Int64"}
+_OF_THE_JOB = {
+    "job_makespan": "Int64",
+    "job_accepted_load": "float64",
+    "job_network_latency": "float64",
+    "job_saturated": "boolean",
+}
+
+
+@dataclass(frozen=True)
+class Study:
+    sweep: Sweep
+    outcomes: list[Outcome]
+    table: pd.DataFrame
+
+    def problems(self, status: str) -> list[str]:
+        """A line for each different error among the runs that are `failed`, or `unsuited`."""
+        lines = []
+        for error, runs in self.table[self.table.status == status].groupby("error", sort=False):
+            first = describe(self.sweep.points[runs.index[0]].labels)
+            more = f" and {len(runs) - 1:,} more" if len(runs) > 1 else ""
+            lines.append(f"{first}{more}: {error}")
+        return lines
+
+
+def results_table(sweep: Sweep, outcomes: Sequence[Outcome]) -> pd.DataFrame:
+    rows = [
+        {"seed": point.scenario.seed, **point.labels, **_row(outcome, sweep.job)}
+        for point, outcome in zip(sweep.points, outcomes, strict=True)
+    ]
+    keys = dict.fromkeys([*(axis.name for axis in sweep.axes), "seed"])
+    figures = _OF_THE_RUN | _PERCENTILES | _OF_THE_JOB
+    return pd.DataFrame(rows, columns=[*keys, *figures, "status", "error", "run"]).astype(figures)
+
+
+def _row(outcome: Outcome, job: int) -> dict[str, Any]:
+    if outcome.run is None:
+        status = "unsuited" if isinstance(outcome.error, UnsuitedShape) else "failed"
+        return {"status": status, "error": outcome.problem, "run": ""}
+    result, tables = outcome.run.result, outcome.scenario.jobs
+    first = sum(table.replicas for table in tables[:job])
+    return {
+        **{name: getattr(result, name) for name in _OF_THE_RUN},
+        **{f"latency_{name}": value for name, value in result.latency_percentiles.items()},
+        **_over_replicas(result.jobs[first : first + tables[job].replicas]),
+        "status": "ok",
+        "error": "",
+        "run": outcome.key,
+    }
+
+
+def _over_replicas(replicas: Sequence[JobResult]) -> dict[str, Any]:
+    finished = all(each.finished and each.offered_load is None for each in replicas)
+    packets = sum(each.packets for each in replicas)
+    latency = sum((each.network_latency or 0) * each.packets for each in replicas)
+    return {
+        "job_makespan": max(each.cycles for each in replicas) if finished else None,
+        "job_accepted_load": fmean(each.accepted_load for each in replicas),
+        "job_network_latency": latency / packets if packets else None,
+        "job_saturated": any(each.saturated for each in replicas),
+    }
