@@ -1,0 +1,278 @@
+"""Where should this job go? Measure and simulate it under each strategy."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from statistics import fmean
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from hxalloc import _plugins
+from hxalloc._allocation.metrics import Metrics, measure
+from hxalloc._allocation.orders import ORDERS, UnsuitedShape
+from hxalloc._allocation.strategies import Strategy, StrategyField, allocate
+from hxalloc._errors import InputError
+from hxalloc._files import Source
+from hxalloc._jobs import Stream, generator
+from hxalloc._operations.machine import load_machine
+from hxalloc._reports.files import check_report_path
+from hxalloc._routings import find_routing
+from hxalloc._scenario import Router, Scenario, Seed, Topology
+from hxalloc._schema import Count, Table
+from hxalloc._simulation.run import check
+from hxalloc._studies.comparison import Comparison, Makespan, Row
+from hxalloc._studies.labels import label_values
+from hxalloc._studies.runner import Progress, run_all
+from hxalloc._studies.sizes import kernel_name, sized_workload
+from hxalloc._studies.store import Run
+from hxalloc._topology import HyperX, Ints
+from hxalloc._workloads.schema import Size
+from hxalloc.routing import Routing
+
+MAX_SEEDS = 1000
+
+_PAPERS_SIDES = (8, 8)
+_NOISE = {"kind": "permutation", "load": 1.0}
+_CONVEXITIES = ("convex", "weakly-convex", "non-convex")
+
+
+class _Options(Table):
+    ranks: Count
+    packets: Size
+    seed: Seed
+    seeds: Annotated[Count, Field(le=MAX_SEEDS)]
+    strategies: Annotated[tuple[StrategyField, ...], Field(min_length=1)]
+
+
+@dataclass(frozen=True)
+class _Site:
+    """The machine, whether it came from a file or from sides."""
+
+    topology: HyperX
+    free: Ints
+    routing: str | Routing = "omni-war"
+    router: Router | None = None
+    from_file: bool = False
+
+
+def compare(
+    machine: Source | HyperX | None = None,
+    *,
+    topology: str | Sequence[int] | HyperX | None = None,
+    concentration: int | None = None,
+    ranks: int = 64,
+    workload: Any = "all-to-all",
+    packets: int = 128,
+    routing: str | Routing | None = None,
+    router: Mapping[str, Any] | None = None,
+    fabric_partitioning: bool = False,
+    strategies: Iterable[str | Strategy] | None = None,
+    seeds: int = 3,
+    seed: int = 1,
+    report: str | PathLike[str] | None = None,
+    executor: Executor | None = None,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> Comparison:
+    """Place one job with each strategy, and run it alone and under background noise.
+
+    :param machine: a machine file, as a path or a mapping. Without one, `topology` (such as
+        ``"12x8"``; by default the paper's 8x8) and `concentration` describe the machine.
+    :param workload: a kernel's name, sized to about `packets` per rank; or a scenario's workload
+        table; or your own pattern, as a function or ``"file.py:function"``.
+    :param routing: by default the machine file's, else ``omni-war``.
+    :param router: a scenario's `router` table.
+    :param strategies: names, functions or ``"file.py:function"``. By default the paper's seven,
+        and ``balanced`` too for a machine file.
+    :param seeds: how many seeds to use, counting up from `seed`.
+    :param report: where to write an HTML report.
+    """
+    site = _site(machine, topology, concentration)
+    if strategies is None:
+        strategies = [*ORDERS, *["balanced"] * site.from_file]
+    listed = [strategies] if isinstance(strategies, str) or callable(strategies) else strategies
+    options = _Options.parse(
+        {"ranks": ranks, "packets": packets, "seed": seed, "seeds": seeds, "strategies": listed}
+    )
+    template = _template(site, options, workload, routing, router, fabric_partitioning)
+    if report is not None:
+        check_report_path(Path(report))
+    static = find_routing(template.routing).static
+    all_seeds = tuple(range(options.seed, options.seed + options.seeds))
+    placements, notes = _place(site, options, all_seeds, static)
+
+    conditions = (False, True) if len(site.free) - options.ranks >= 2 else (False,)
+    scenarios = {
+        (name, noisy, each): _scenario(template, site, each, endpoints, noisy)
+        for name, by_seed in placements.items()
+        for noisy in conditions
+        for each, endpoints in zip(all_seeds, by_seed, strict=True)
+    }
+    outcomes = run_all(
+        scenarios.values(),
+        executor=executor,
+        workers=workers,
+        links=report is not None,
+        progress=progress,
+    )
+    runs = {key: outcome.unwrap() for key, outcome in zip(scenarios, outcomes, strict=True)}
+
+    def makespan(name: str, noisy: bool) -> Makespan:
+        return Makespan(tuple(runs[name, noisy, each].result.jobs[0].cycles for each in all_seeds))
+
+    rows = [
+        Row(
+            strategy=name,
+            metrics=_measure_over_seeds(site.topology, by_seed),
+            alone=makespan(name, False),
+            under_noise=makespan(name, True) if True in conditions else None,
+            endpoints=by_seed[0].tolist(),
+        )
+        for name, by_seed in placements.items()
+    ]
+    comparison = Comparison(
+        machine=site.topology,
+        ranks=options.ranks,
+        workload=_workload_name(workload, template),
+        packets_per_rank=next(iter(runs.values())).result.packets / options.ranks,
+        routing=_plugins.label(template.routing),
+        static_routing=static,
+        fabric_partitioning=template.fabric_partitioning,
+        seeds=all_seeds,
+        rows=sorted(rows, key=lambda row: (row.deciding.mean, row.alone.mean)),
+        notes=notes + _remarks(site, rows),
+    )
+    if report is not None:
+        from hxalloc._studies.compare_report import write_compare_report
+
+        alone: dict[str, Run] = {name: runs[name, False, options.seed] for name in placements}
+        write_compare_report(comparison, alone, Path(report))
+    return comparison
+
+
+def _site(machine: Any, topology: Any, concentration: int | None) -> _Site:
+    if machine is not None and topology is not None:
+        raise InputError("give either a machine file or a topology")
+    is_sides = isinstance(machine, str) and re.fullmatch(r"\d+([xX×]\d+)+", machine)
+    if is_sides or isinstance(machine, HyperX):
+        machine, topology = None, machine
+    if concentration is not None and (machine is not None or isinstance(topology, HyperX)):
+        raise InputError("this machine has its own concentration; drop that option")
+    if machine is not None:
+        loaded = load_machine(machine)
+        return _Site(loaded.topology, loaded.endpoints, loaded.routing, loaded.router, True)
+    if not isinstance(topology, HyperX):
+        sides = _PAPERS_SIDES if topology is None else topology
+        topology = Topology.parse({"sides": sides, "concentration": concentration}).build()
+    return _Site(topology, np.arange(topology.endpoints))
+
+
+def _is_kernel(workload: object) -> bool:
+    return isinstance(workload, str) and not _plugins.is_reference(workload)
+
+
+def _template(
+    site: _Site, options: _Options, workload: Any, routing: Any, router: Any, partitioning: bool
+) -> Scenario:
+    """What all the runs share, checked before any of them starts."""
+    if options.ranks > len(site.free):
+        raise InputError(
+            f"{options.ranks:,} ranks do not fit: {site.topology} has {len(site.free):,} "
+            f"{'nodes' if site.from_file else 'endpoints'}. Use fewer ranks or a larger machine"
+        )
+    if _is_kernel(workload):
+        workload = sized_workload(workload, options.ranks, options.packets)
+    job = {"strategy": "row", "ranks": options.ranks, "workload": workload}
+    template = Scenario.parse(
+        {
+            "topology": site.topology,
+            "routing": site.routing if routing is None else routing,
+            "router": router or site.router or {},
+            "fabric_partitioning": partitioning,
+            "jobs": [job],
+        }
+    )
+    parsed = template.jobs[0].workload
+    if parsed is None or parsed.endless:
+        raise InputError("workload: a makespan needs a job that ends; give `packets`, not `load`")
+    check(template)
+    return template
+
+
+def _workload_name(given: Any, template: Scenario) -> str:
+    if _is_kernel(given):
+        return kernel_name(given)
+    table: Any = template.jobs[0].workload
+    return _plugins.label(getattr(table, "pattern", table.kind))
+
+
+def _place(
+    site: _Site, options: _Options, seeds: Sequence[int], static: bool
+) -> tuple[dict[str, list[Ints]], list[str]]:
+    """Each suited strategy's endpoints with each seed, and a note on each of the others."""
+    strategies = [s for i, s in enumerate(options.strategies) if s not in options.strategies[:i]]
+    placements, notes = {}, []
+    for name, strategy in zip(label_values("strategy", strategies), strategies, strict=True):
+        try:
+            placements[str(name)] = [
+                allocate(
+                    strategy,
+                    site.topology,
+                    site.free,
+                    options.ranks,
+                    generator(seed, Stream.PLACEMENT),
+                    static_routing=static,
+                )
+                for seed in seeds
+            ]
+        except UnsuitedShape as reason:
+            notes.append(f"{reason}, so it is left out")
+    if not placements:
+        raise InputError(f"{notes[0]}; choose another strategy")
+    return placements, notes
+
+
+def _scenario(template: Scenario, site: _Site, seed: int, endpoints: Ints, noisy: bool) -> Scenario:
+    jobs = [{"endpoints": endpoints.tolist(), "workload": template.jobs[0].workload}]
+    if noisy:
+        jobs.append({"endpoints": np.setdiff1d(site.free, endpoints).tolist(), "workload": _NOISE})
+    return Scenario.parse({**dict(template), "seed": seed, "jobs": jobs})
+
+
+def _measure_over_seeds(topology: HyperX, placements: Sequence[Ints]) -> Metrics:
+    keys = [frozenset(endpoints.tolist()) for endpoints in placements]
+    measured = {key: measure(topology, sorted(key)) for key in set(keys)}
+    samples = [measured[key] for key in keys]
+    if len(measured) == 1:
+        return samples[0]
+    columns = {name: [getattr(each, name) for each in samples] for name in vars(samples[0])}
+    pooled: dict[str, Any] = {
+        "convexity": max(columns.pop("convexity"), key=_CONVEXITIES.index),
+        "switch_locality": all(columns.pop("switch_locality")),
+        "max_distance": max(columns.pop("max_distance")),
+        "hull_links": round(fmean(columns.pop("hull_links"))),
+    }
+    pooled |= {name: None if None in values else fmean(values) for name, values in columns.items()}
+    return Metrics(**pooled)
+
+
+def _remarks(site: _Site, rows: Sequence[Row]) -> list[str]:
+    remarks = []
+    if failed := len(site.topology.failed_cables):
+        remarks.append(
+            f"metrics and the placer avoid the failed cables ({failed:,}), but the simulator "
+            "models the intact fabric"
+        )
+    if rows[0].under_noise is None:
+        remarks.append("the job fills the machine, which leaves no room for noise")
+    if skipped := [row.strategy for row in rows if row.metrics.bandwidth_skipped]:
+        remarks.append(
+            f"the linear program for PB is too large for {', '.join(skipped)}, and was skipped; "
+            "the JSON and CSV forms hold the other bandwidths"
+        )
+    return remarks
