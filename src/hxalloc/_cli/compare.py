@@ -37,7 +37,8 @@ def compare(
         ),
     ] = None,
     fabric_partitioning: Annotated[
-        bool, typer.Option("--fabric-partitioning", help="Give the job and the noise their own VCs.")
+        bool,
+        typer.Option("--fabric-partitioning", help="Give the job and the noise their own VCs."),
     ] = False,
     strategy: Annotated[
         list[str] | None,

@@ -85,4 +85,6 @@ def _add_links(page: Page, result: SimulationResult, links: Links) -> None:
         ends = " → ".join(str(tuple(link[end])) for end in ("source", "target"))
         rows.append([ends, ", ".join(users[:_JOBS_NAMED_PER_LINK]), f"{link['utilization']:.0%}"])
     if rows:
-        page.table(["link", "heaviest users", "utilisation"], rows, left=2, caption="The hottest links.")
+        page.table(
+            ["link", "heaviest users", "utilisation"], rows, left=2, caption="The hottest links."
+        )

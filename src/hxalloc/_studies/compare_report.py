@@ -17,8 +17,12 @@ def write_compare_report(comparison: Comparison, alone: Mapping[str, Run], path:
     """`alone` holds each strategy's run without noise, with the first seed."""
     page = Page("Where should the job go?", comparison.question.replace("\n", "; "))
     headline, *rest = comparison.verdict.splitlines()
-    page.callout(" ".join(rest), title=headline, tone="unsure" if comparison.within_noise else "good")
-    page.table(comparison.headers(), comparison.cells(), caption=comparison.legend, strategy_column=0)
+    page.callout(
+        " ".join(rest), title=headline, tone="unsure" if comparison.within_noise else "good"
+    )
+    page.table(
+        comparison.headers(), comparison.cells(), caption=comparison.legend, strategy_column=0
+    )
     page.bullets(f"Note: {note}." for note in comparison.notes)
 
     page.section("Makespan")

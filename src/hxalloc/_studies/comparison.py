@@ -196,7 +196,12 @@ class Comparison:
         import pandas as pd
 
         rows = [
-            {"strategy": row.strategy, **vars(row.metrics), **row.figures(), "routing": self.routing}
+            {
+                "strategy": row.strategy,
+                **vars(row.metrics),
+                **row.figures(),
+                "routing": self.routing,
+            }
             for row in self.rows
         ]
         return pd.DataFrame(rows).set_index("strategy")

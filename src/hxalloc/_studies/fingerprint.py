@@ -13,7 +13,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from hashlib import sha256
-from importlib import import_module
 from inspect import getattr_static
 from pathlib import Path
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
@@ -83,13 +82,15 @@ def _function_parts(function: FunctionType) -> list[Any]:
 
 def _named(function: FunctionType, code: CodeType) -> Iterator[object]:
     """The globals that code reads and the modules that it imports."""
-    for instruction in dis.get_instructions(code):
+    instructions = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
+    for at, instruction in enumerate(instructions):
         name = instruction.argval
         if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
             yield function.__globals__.get(name)
         elif instruction.opname == "IMPORT_NAME":
+            level, names = (each.argval for each in instructions[at - 2 : at])
             with suppress(Exception):  # the run itself reports what cannot be imported
-                yield import_module(name or function.__globals__["__package__"])
+                yield __import__(name, function.__globals__, None, names, level)
         elif isinstance(name, CodeType):
             yield from _named(function, name)
 
@@ -104,8 +105,9 @@ def _instance_parts(item: Any) -> list[Any]:
         return [item.fget]
     if isinstance(item, cached_property):
         return [item.func]
-    if getattr_static(item, "__wrapped__", None):  # Numba, caches, static and class methods
-        return [type(item), item.__wrapped__]
+    is_wrapper = getattr_static(item, "__wrapped__", None) is not None
+    if is_wrapper and _is_library(sys.modules.get(type(item).__module__)):
+        return [type(item), item.__wrapped__]  # Numba, caches, static and class methods
     try:
         state = item.__reduce_ex__(4)
     except Exception:  # locks, open files and the like have no state to tell

@@ -14,7 +14,7 @@ from typing import Any
 import hxalloc
 from hxalloc._errors import InputError, SimulationError
 from hxalloc._scenario import Scenario
-from hxalloc._simulation.run import check, estimate_work, prepare_engine, simulate
+from hxalloc._simulation.run import estimate_work, prepare_engine, simulate
 from hxalloc._studies.identity import Identifier, Identity, file_digest
 from hxalloc._studies.store import LinkLoads, Run, Store
 
@@ -141,9 +141,8 @@ class _Batch:
         self._identities[key] = identity
         if stored is None:
             try:
-                check(scenario)
                 self._work[key] = max(estimate_work(scenario), 1.0)
-            except InputError as error:
+            except InputError as error:  # it refuses whatever the run would
                 self.outcomes[key] = Outcome(scenario, key, error=error)
 
     def run_on(self, executor: Executor) -> None:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Self
 
 from matplotlib.axes import Axes
@@ -99,7 +100,7 @@ def _draw_lines(
                 value = cell.estimates[measure].mean
                 axes.plot(position, value, marker=style.marker, mec=style.color, mfc="white")
     ticks, is_load = sorted(map(float, x.labels)), x.path[-1] == "load"
-    doubling = all(low * 2 <= high for low, high in zip(ticks, ticks[1:], strict=False))
+    doubling = all(low * 2 <= high for low, high in pairwise(ticks))
     if not is_load and doubling and 0 < ticks[0] * _WIDEST_LINEAR_RANGE <= ticks[-1]:
         axes.set_xscale("log", base=2)
     if not is_load and len(ticks) <= _MOST_TICKS:

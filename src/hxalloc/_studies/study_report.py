@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hxalloc._plugins import label
 from hxalloc._reports.maps import HEAT_KEY, PLACEMENT_KEY, link_heat_maps, placement_maps
-from hxalloc._reports.page import Page
+from hxalloc._reports.page import Page, Tone
 from hxalloc._studies.identity import as_document
 from hxalloc._studies.keys import join_key
 from hxalloc._studies.study_figures import Layout, plot, title_of
@@ -46,7 +46,7 @@ def _add_problems(page: Page, study: Study) -> None:
     for status, title in (("failed", "Failed runs"), ("unsuited", "Runs left out")):
         if problems := study.problems(status):
             count = f"{(study.table.status == status).sum():,} of {len(study.table):,}"
-            tone = "bad" if status == "failed" else "unsure"
+            tone: Tone = "bad" if status == "failed" else "unsure"
             page.callout(f"{count}. results.csv has a row for each.", title=title, tone=tone)
             page.bullets(problems[:_MOST_PROBLEMS])
 

@@ -12,11 +12,12 @@ import numpy as np
 from hxalloc._errors import InputError, blame, unknown
 from hxalloc._plugins import is_reference
 from hxalloc._scenario import Scenario
-from hxalloc._schema import Count, Table, as_key
+from hxalloc._schema import Count, Table, as_key, as_name
 from hxalloc._studies.keys import SIZE, KeyPath, get, join_key, locate, put, split_key
 from hxalloc._studies.labels import Label, label_values
-from hxalloc._studies.sizes import sized_workload
+from hxalloc._studies.sizes import kernel_name, sized_workload
 from hxalloc._topology import HyperX
+from hxalloc._workloads.schema import KINDS, Traffic
 
 MAX_RUNS = 100_000
 
@@ -130,9 +131,14 @@ def _values(given: Any) -> list[Any]:
     if not 1 <= len(values) <= MAX_RUNS:
         raise InputError(f"give from 1 to {MAX_RUNS:,} values")
     seen = set()
-    for text in map(repr, values):
+    for value in values:
+        is_name = isinstance(value, str) and not is_reference(value)
+        # 1 and 1.0 are one value, as are "MIN" and "min".
+        text = (
+            as_name(value) if is_name else value if isinstance(value, int | float) else repr(value)
+        )
         if text in seen:
-            raise InputError(f"{text} appears twice; remove one")
+            raise InputError(f"{value!r} appears twice; remove one")
         seen.add(text)
     return values
 
@@ -164,7 +170,7 @@ def _apply(base: Mapping[str, Any], settings: list[tuple[KeyPath, Any]]) -> dict
 def _named_workloads(
     document: Mapping[str, Any], base: Mapping[str, Any]
 ) -> Iterator[tuple[KeyPath, Any]]:
-    """A bare name is sized by `packets_per_rank`; without that, it changes only the kind."""
+    """A bare name is sized by `packets_per_rank`; without that, it takes over the amount written."""
     packets = _Size.parse({SIZE: get(document, (SIZE,))}).packets_per_rank
     jobs = get(document, ("jobs",))
     sized = False
@@ -174,6 +180,12 @@ def _named_workloads(
             continue
         if packets is None:
             written = get(base, path)
+            if KINDS.get(as_name(name)) is not KINDS.get(as_name(get(written, ("kind",))), Traffic):
+                kernel_name(name)
+                raise InputError(
+                    f"the workload {name!r} needs a size; put `{SIZE} = 128` at the top of the "
+                    "file, or give each workload as a table"
+                )
             yield path, put(written if isinstance(written, Mapping) else {}, ("kind",), name)
             continue
         ranks = get(job, ("ranks",)) or len(get(job, ("endpoints",)) or ())
