@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from html import escape
+from itertools import takewhile
 from math import inf
 from statistics import fmean, stdev
 from textwrap import fill
@@ -32,11 +33,6 @@ class Makespan:
     def spread(self) -> float | None:
         """The standard deviation, if there are several seeds."""
         return stdev(self.runs) if len(self.runs) > 1 else None
-
-    def __str__(self) -> str:
-        if self.spread is None:
-            return f"{self.mean:,.0f}"
-        return f"{self.mean:,.0f} {f'±{self.spread / (self.mean or 1):.0%}':>4}"
 
 
 @dataclass(frozen=True)
@@ -85,7 +81,7 @@ class Comparison:
 
     @property
     def within_noise(self) -> list[str]:
-        """The others that the seeds cannot tell from the best, at 95% confidence."""
+        """The runners-up that the seeds cannot tell from the best, at 95% confidence."""
         return [row.strategy for row in _leaders(self.rows, lambda row: row.deciding)[1:]]
 
     @property
@@ -122,7 +118,8 @@ class Comparison:
         if len(self.seeds) == 1 or len(self.rows) == 1:
             return ""
         if not others:
-            return " Its lead is significant."
+            runner_up = sorted(self.rows, key=lambda row: makespan(row).mean)[1]
+            return f" Its lead over {runner_up.strategy} is significant."
         if len(others) + 1 == len(self.rows):
             return " All strategies are within noise of each other."
         return f" The leaders ({', '.join(others)} and {last}) are within noise of each other."
@@ -135,6 +132,8 @@ class Comparison:
         ]
 
     def cells(self) -> list[list[str]]:
+        alone = _column([row.alone for row in self.rows])
+        under_noise = _column([row.under_noise for row in self.rows])
         return [
             [
                 row.strategy,
@@ -143,10 +142,9 @@ class Comparison:
                 "yes" if row.metrics.switch_locality else "no",
                 _bandwidth(row.metrics.bandwidth),
                 *([_bandwidth(row.metrics.bandwidth_dor)] if self.static_routing else []),
-                str(row.alone),
-                str(row.under_noise or "-"),
+                *makespans,
             ]
-            for row in self.rows
+            for row, *makespans in zip(self.rows, alone, under_noise, strict=True)
         ]
 
     @property
@@ -208,10 +206,25 @@ class Comparison:
 
 
 def _leaders(rows: Sequence[Row], makespan: Callable[[Row], Makespan]) -> list[Row]:
-    """The fastest, and those whose gap to it may be chance."""
+    """The fastest and the runners-up, down to the first that it clearly beats."""
     best, *others = sorted(rows, key=lambda row: makespan(row).mean)
-    gaps = [difference_interval(makespan(row).runs, makespan(best).runs) for row in others]
-    return [best, *(row for row, gap in zip(others, gaps, strict=True) if not gap.excludes(0))]
+
+    def is_close(row: Row) -> bool:
+        return not difference_interval(makespan(row).runs, makespan(best).runs).excludes(0)
+
+    return [best, *takewhile(is_close, others)]
+
+
+def _column(makespans: Sequence[Makespan | None]) -> list[str]:
+    spreads = [
+        f" ±{each.spread / (each.mean or 1):.0%}" if each and each.spread is not None else ""
+        for each in makespans
+    ]
+    width = max(map(len, spreads))
+    return [
+        f"{each.mean:,.0f}{spread:>{width}}" if each else "-"
+        for each, spread in zip(makespans, spreads, strict=True)
+    ]
 
 
 def _bandwidth(value: float | None) -> str:

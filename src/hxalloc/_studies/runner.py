@@ -65,7 +65,7 @@ def run_all(
     parsed = [each if isinstance(each, Scenario) else Scenario.parse(each) for each in scenarios]
     identifier = Identifier()
     identities = [identifier.identify(scenario) for scenario in parsed]
-    batch = _Batch(None if store is None else Store(store), links, progress)
+    batch = _Batch(None if store is None else Store(store), links, progress or (lambda *_: None))
     with _executor(executor, workers) as pool:
         for scenario, identity in zip(parsed, identities, strict=True):
             batch.add(scenario, identity)
@@ -121,7 +121,7 @@ def run_one(
 
 
 class _Batch:
-    def __init__(self, store: Store | None, links: bool, progress: Progress | None) -> None:
+    def __init__(self, store: Store | None, links: bool, progress: Progress) -> None:
         self._store, self._links, self._progress = store, links, progress
         self.outcomes: dict[str, Outcome] = {}
         self._identities: dict[str, Identity] = {}
@@ -150,15 +150,14 @@ class _Batch:
             return
         prepare_engine()
         total = sum(self._work.values())
+        self._progress(0, total)
         try:
             for key in sorted(self._work, key=self._work.__getitem__, reverse=True):
                 self._submit(executor, key)
-                self._collect(0)
+                self._collect(0, total)
             while self._futures:
-                self._collect(_SECONDS_BETWEEN_UPDATES)
-                if self._progress is not None:
-                    done = self._work_done + sum(self._under_way.copy().values())
-                    self._progress(min(done, total) if self._futures else total, total)
+                self._collect(_SECONDS_BETWEEN_UPDATES, total)
+            self._progress(total, total)
         finally:
             self._stop()
 
@@ -175,11 +174,12 @@ class _Batch:
             raise SimulationError("stopped")
         self._under_way[key] = self._work[key] * done / total
 
-    def _collect(self, patience: float) -> None:
+    def _collect(self, patience: float, total: float) -> None:
         with suppress(Empty):
             self._record(self._ended.get(timeout=patience))
             while True:
                 self._record(self._ended.get_nowait())
+        self._progress(min(self._work_done + sum(self._under_way.copy().values()), total), total)
 
     def _record(self, future: Future[Run]) -> None:
         key = self._futures[future]

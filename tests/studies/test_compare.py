@@ -1,0 +1,153 @@
+import csv
+import json
+from dataclasses import replace
+from statistics import fmean
+
+import pytest
+
+import hxalloc
+from hxalloc._allocation.orders import ORDERS
+from hxalloc._studies.comparison import Makespan
+
+SMALL = {"topology": "4x4", "ranks": 16, "packets": 16}
+SMALL_FLAGS = ("--topology", "4x4", "--ranks", 16, "--packets", 16)
+
+
+@pytest.fixture(scope="module")
+def small():
+    return hxalloc.compare(**SMALL)
+
+
+def by_name(comparison):
+    return {row.strategy: row for row in comparison.rows}
+
+
+def test_with_no_arguments_it_answers_the_papers_question(cli):
+    done = cli("compare")
+    assert done.returncode == 0, done.stderr
+    lines = done.stdout.splitlines()
+    rows = {words[0]: words[1:5] for line in lines[6:13] if (words := line.split())}
+    assert set(rows) == set(ORDERS)
+    assert rows["row"] == ["0.88", "convex", "yes", "1.00"]
+    assert rows["diagonal"] == ["1.75", "non-convex", "yes", "2.00"]
+    assert "Best for omni-war routing, under noise: diagonal" in done.stdout
+    assert max(map(len, lines)) <= 80
+
+
+def test_figures_are_those_of_the_plain_scenarios(small):
+    job = {"strategy": "random-switch", "ranks": 16, "workload": {"kind": "all-to-all"}}
+    noise = {"strategy": "rest", "workload": {"kind": "permutation", "load": 1.0}}
+    row = by_name(small)["random-switch"]
+    for makespan, jobs in ((row.alone, [job]), (row.under_noise, [job, noise])):
+        scenario = {"topology": {"sides": [4, 4]}, "jobs": jobs}
+        assert makespan.runs == tuple(hxalloc.simulate(scenario, seed=n).cycles for n in (1, 2, 3))
+    singles = [
+        hxalloc.compare(**SMALL, strategies="random-switch", seed=n, seeds=1) for n in (1, 2, 3)
+    ]
+    bandwidths = [each.rows[0].metrics.bandwidth for each in singles]
+    assert row.metrics.bandwidth == pytest.approx(fmean(bandwidths))
+
+
+def test_json_and_csv_hold_the_same_figures(cli, small):
+    assert json.loads(cli("compare", *SMALL_FLAGS, "--json").stdout) == small.to_dict()
+    rows = csv.DictReader(cli("compare", *SMALL_FLAGS, "--csv").stdout.splitlines())
+    assert [(row["strategy"], float(row["makespan_noise"]), row["routing"]) for row in rows] == [
+        (row.strategy, row.under_noise.mean, "omni-war") for row in small.rows
+    ]
+
+
+@pytest.mark.parametrize(
+    ("runs", "tied", "words"),
+    [
+        ([(100, 101, 102), (150, 151, 152), (200, 201, 202)], [], "lead over b is significant"),
+        ([(100, 110, 90), (105, 95, 110), (200, 201, 202)], ["b"], "leaders (a and b) are within"),
+        ([(100, 100, 100)] * 3, ["b", "c"], "All strategies are within noise"),
+    ],
+)
+def test_the_verdict_says_when_the_leaders_are_within_noise(small, runs, tied, words):
+    rows = [
+        replace(small.rows[0], strategy=name, under_noise=Makespan(each))
+        for name, each in zip("abc", runs, strict=True)
+    ]
+    comparison = replace(small, rows=rows, routing="dal")
+    assert (comparison.best, comparison.within_noise) == ("a", tied)
+    headline = comparison.verdict.splitlines()[0]
+    assert words in headline and "dal routing" in headline
+
+
+def test_one_seed_claims_no_significance():
+    verdict = hxalloc.compare(**SMALL, seeds=1).verdict
+    assert "One seed cannot tell" in verdict and "significant" not in verdict
+
+
+def test_unsuited_strategies_are_left_out_with_a_note():
+    comparison = hxalloc.compare(topology=[3, 2, 2], concentration=3, ranks=9, packets=9, seeds=1)
+    assert set(ORDERS) - set(by_name(comparison)) == {"rectangular", "l-shape"}
+    assert [note.split()[0] for note in comparison.notes] == ["rectangular", "l-shape"]
+
+
+def test_routing_and_partitioning_reach_the_simulator(small):
+    before = by_name(small)["full-spread"].under_noise
+    for options, words in (
+        ({"routing": "dor"}, "dor routing"),
+        ({"fabric_partitioning": True}, "omni-war routing with fabric partitioning"),
+    ):
+        comparison = hxalloc.compare(**SMALL, strategies=["full-spread"], **options)
+        assert comparison.rows[0].under_noise != before and words in comparison.verdict
+        assert ("PB dor" in str(comparison)) == ("routing" in options)
+
+
+def test_own_strategies_stand_beside_ours(small, tmp_path):
+    (tmp_path / "mine.py").write_text("def first(machine, free, size, rng): return free[:size]")
+    strategies = ["Row", "row", f"{tmp_path}/mine.py:first", lambda m, free, size, rng: free[:size]]
+    rows = by_name(hxalloc.compare(**SMALL, strategies=strategies))
+    assert set(rows) == {"row", "first", "<lambda>"}
+    assert {row.under_noise for row in rows.values()} == {by_name(small)["row"].under_noise}
+
+
+def test_a_machine_file_uses_only_its_nodes_and_respects_failed_cables(tmp_path):
+    machine = {
+        "routing": "min",
+        "topology": {"sides": [3, 3], "concentration": 2},
+        "nodes": {f"{y},{x}": f"n{y}{x}" for y in range(3) for x in range(3)},
+        "failed_cables": [["0,0", "0,1"]],
+    }
+    (tmp_path / "machine.json").write_text(json.dumps(machine))
+    comparison = hxalloc.compare(tmp_path / "machine.json", ranks=3, packets=6, seeds=1)
+    rows = by_name(comparison)
+    assert set(rows) == {*ORDERS, "balanced"} and comparison.routing == "min"
+    assert all(endpoint % 2 == 0 for row in rows.values() for endpoint in row.endpoints)
+    assert rows["row"].metrics.max_distance == 2
+    assert "the simulator models the intact fabric" in comparison.notes[0]
+
+
+@pytest.mark.parametrize("ranks", [1, 4, 63, 64])
+def test_jobs_at_the_extremes(ranks):
+    comparison = hxalloc.compare("4x4", ranks=ranks, packets=4, strategies=["row"], seeds=2)
+    [row] = json.loads(json.dumps(comparison.to_dict(), allow_nan=False))["strategies"]
+    assert (row["bandwidth"] is None) == (ranks <= 4)
+    assert (row["makespan_noise"] is None) == (ranks >= 63) == ("no room" in str(comparison))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"ranks": 513}, "513 ranks do not fit"),
+        ({"ranks": 0}, "ranks: should be greater"),
+        ({"seeds": 0}, "seeds: should be greater"),
+        ({"topology": "8by8"}, "write them like 8x8"),
+        ({"topology": "900x900"}, "past the limit"),
+        ({"workload": "all-to-al"}, "did you mean 'all-to-all'"),
+        ({"workload": {"kind": "uniform", "load": 0.5}}, "needs a job that ends"),
+        ({"routing": "omniwar"}, "did you mean 'omni-war'"),
+        ({"strategies": ["diagnal"]}, "did you mean 'diagonal'"),
+        ({"strategies": ["l-shape"], "topology": "12x8"}, "needs a square"),
+        ({"router": {"virtual_channels": 1}}, "virtual_channels"),
+        ({"machine": "m.toml", "topology": "4x4"}, "either a machine file or a topology"),
+        ({"machine": "missing.toml"}, "missing.toml: cannot read it"),
+        ({"report": "."}, "name a file"),
+    ],
+)
+def test_bad_input_is_refused(options, message):
+    with pytest.raises(hxalloc.InputError, match=message):
+        hxalloc.compare(**options)
