@@ -115,7 +115,7 @@ def test_compression_is_as_short_as_slurms():
 
 def test_names_sort_by_the_value_of_their_numbers():
     hosts = ["7", "n", "n2", "n10", "r2n11", "r10n1"]
-    assert sorted(hosts[::-1], key=name_order) == hosts
+    assert sorted(set(hosts), key=name_order) == hosts != sorted(hosts)
 
 
 def test_lines_are_separate_hostlists():
