@@ -1,11 +1,11 @@
-"""Time the `discover` and `place` commands, start-up included, on generated machines."""
+"""CPU seconds of the `discover` and `place` commands, start-up included, on generated machines."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
-from time import perf_counter
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from machines.dumps import dump_text, hyperx_cables, numbered_hosts
@@ -15,13 +15,18 @@ MISSING_CABLES = 0.03
 BUSY_SWITCHES = 0.5
 
 
+def cpu_of_children() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def best_of_three(*arguments: object) -> tuple[float, str]:
     command = [sys.executable, "-m", "hxalloc", *map(str, arguments)]
     seconds = []
     for _ in range(3):
-        started = perf_counter()
+        started = cpu_of_children()
         output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-        seconds.append(perf_counter() - started)
+        seconds.append(cpu_of_children() - started)
     return min(seconds), output
 
 

@@ -5,6 +5,7 @@ import tomllib
 from io import BytesIO
 from itertools import combinations, product
 from math import prod
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -57,6 +58,13 @@ def test_names_that_give_no_hint_still_get_the_true_cabling(sides, seed):
     true_id = {at: switch_of[int(name[1:])] for name, at in machine.nodes.items()}
     working = set(hyperx_cables(machine.topology.sides)) - machine.topology.failed_cables
     assert {tuple(sorted((true_id[a], true_id[b]))) for a, b in working} == set(cables)
+
+
+def test_output_of_the_real_ibnetdiscover():
+    found = hxalloc.discover(Path(__file__).parent / "data" / "ibsim-2x3.topo")
+    assert found.machine.topology == HyperX([2, 3], 2, [(0, 2)])
+    assert found.machine.nodes == {f"n{n:02}": n for n in range(12) if n != 7}
+    assert found.switches["1,2"] == "S-0000000000200005 (sw5)"
 
 
 @pytest.mark.parametrize("empty", range(12))

@@ -44,7 +44,8 @@ def place(
         typer.Option(
             "--format",
             case_sensitive=False,
-            help="A Slurm hostlist, an Open MPI hostfile or rankfile, or one name on each line.",
+            metavar="FORMAT",
+            help="hostlist (Slurm), hostfile or rankfile (Open MPI), or names (one on each line).",
         ),
     ] = Format.HOSTLIST,
     as_json: JsonFlag = False,
