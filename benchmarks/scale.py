@@ -1,0 +1,54 @@
+"""CPU time per packet-hop and peak memory on the paper's largest machines.
+
+python benchmarks/scale.py
+"""
+
+import resource
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from time import process_time
+
+from speed import delivered
+
+import hxalloc
+
+MACHINES = {"8x8": 8, "22x22": 22, "16x16x16": 16}
+TRAFFIC = [("uniform", 0.5), ("switch-permutation", 1.0)]
+
+
+def measure(sides: str, kind: str, load: float) -> tuple[float, float, float]:
+    """CPU seconds, nanoseconds per packet-hop, and peak megabytes of the process."""
+    scenario = {
+        "topology": {"sides": sides, "concentration": MACHINES[sides]},
+        "window": {"warmup": 1500, "measure": 1500},
+        "jobs": [{"strategy": "rest", "workload": {"kind": kind, "load": load}}],
+    }
+    hxalloc.simulate({**scenario, "window": {"measure": 1}})
+    times: list[float] = []
+    while len(times) < 3 and sum(times) < 5:
+        start = process_time()
+        result = hxalloc.simulate(scenario)
+        times.append(process_time() - start)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    megabytes = peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+    return min(times), min(times) * 1e9 / (delivered(result) * result.mean_hops), megabytes
+
+
+def main() -> None:
+    print(f"{'traffic':<26}{'machine':<10}{'CPU s':>8}{'ns/hop':>8}{'vs 8x8':>8}{'peak MB':>9}")
+    for kind, load in TRAFFIC:
+        costs = []
+        for sides in MACHINES:
+            # A process for each, so that its peak memory is its own.
+            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+                seconds, cost, megabytes = pool.submit(measure, sides, kind, load).result()
+            costs.append(cost)
+            print(
+                f"{f'{kind} at {load}':<26}{sides:<10}{seconds:>8.2f}{cost:>8.0f}"
+                f"{cost / costs[0]:>7.1f}×{megabytes:>9.0f}"
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,283 @@
+"""The definition of the model: every flit is moved on every tick, in plain Python.
+
+It is a thousand times slower than the engine, which the tests hold to it packet for packet.
+"""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from math import log, log1p
+from types import SimpleNamespace
+
+import numpy as np
+
+from hxalloc._simulation.fabric import NO_PEER
+from hxalloc._simulation.plan import Plan
+from hxalloc._workloads.pattern import Op
+from hxalloc.routing import _ALL, _MAX_OFFERS
+
+CROSSBAR_TICKS = 2
+
+
+def draw(key: int, subject: int) -> int:
+    """63 random bits that depend on what they decide, not on earlier draws (SplitMix64)."""
+    bits = (key + subject * 0x9E3779B97F4A7C15) % 2**64
+    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+    bits = (bits ^ bits >> 27) * 0x94D049BB133111EB % 2**64
+    return (bits ^ bits >> 31) >> 1
+
+
+@dataclass(eq=False)
+class Packet:
+    job: int
+    source: int
+    target: int
+    mailbox: int
+    born: int
+    delivered: int = 0
+    hops: int = 0
+    state: int = 0
+    candidates: list[tuple["Channel", int]] = field(default_factory=list)
+
+
+Flit = tuple[Packet, bool]  # and whether it is the tail
+
+
+@dataclass(eq=False)
+class Channel:
+    """One VC of a link: the sender's output buffer, and the receiver's input buffer."""
+
+    link: "Link"
+    vc: int
+    credits: int
+    output: deque[Flit] = field(default_factory=deque)
+    input: deque[Flit] = field(default_factory=deque)
+    reserved: int = 0  # flits granted to the output buffer that have not left it
+    locked: bool = False
+    granted: "Channel | None" = None  # where the packet at the head of the input goes
+
+
+@dataclass(eq=False)
+class Link:
+    number: int
+    peer: int
+    dimension: int  # -1 unless it joins two switches
+    channels: list[Channel] = field(default_factory=list)
+    last_vc: int = -1
+    busy: bool = False
+
+
+class Reference:
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.fabric, self.router = plan, plan.fabric, plan.scenario.router
+        self.flits = self.router.packet_flits
+        self.all_credits = self.router.input_buffer_packets * self.flits
+        self.link_ticks = self.router.link_delay * self.router.speedup
+        table = zip(self.fabric.peers.tolist(), self.fabric.dimensions.tolist(), strict=True)
+        self.links = [Link(number, *entry) for number, entry in enumerate(table)]
+        for link in self.links:
+            link.channels = [Channel(link, vc, self.all_credits) for vc in range(plan.vcs)]
+        self.channels = [channel for link in self.links for channel in link.channels]
+        self.tick = 0
+        self.arrivals: dict[int, list[Callable[[], None]]] = defaultdict(list)
+        self.mailboxes: Counter[int] = Counter()
+        self.unfinished: Counter[int] = Counter()  # a job's running ranks and packets in flight
+        self.end_cycles: dict[int, int] = {}
+        self.delivered: list[Packet] = []
+
+    @property
+    def cycle(self) -> int:
+        return self.tick // self.router.speedup
+
+    def run(self) -> "Reference":
+        jobs = range(len(self.plan.jobs))
+        finite = [job for job in jobs if self.plan.loads[job] is None]
+        ranks = []
+        for job in jobs:
+            self.unfinished[job] = len(self.plan.jobs[job].endpoints)
+            ranks += [self.rank(job, rank) for rank in range(self.unfinished[job])]
+        while True:
+            for arrive in self.arrivals.pop(self.tick, ()):
+                arrive()
+            self.allocate()
+            self.cross()
+            if self.tick % self.router.speedup == 0:
+                for rank in ranks:
+                    next(rank, None)
+                for link in self.links:
+                    self.transmit(link)
+                ended = [job for job in finite if not self.unfinished[job]]
+                self.end_cycles = dict.fromkeys(ended, self.cycle) | self.end_cycles
+                if (finite and ended == finite) or self.cycle == self.plan.last_cycle:
+                    return self
+            self.tick += 1
+
+    def later(self, ticks: int, action: Callable[[], None]) -> None:
+        self.arrivals[self.tick + ticks].append(action)
+
+    # Switches
+
+    def occupancy(self, *channels: Channel) -> int:
+        return sum(len(each.output) + self.all_credits - each.credits for each in channels)
+
+    def allocate(self) -> None:
+        """Each head asks for one of its lightest candidates; each output VC grants one asker."""
+        key = draw(self.plan.scenario.seed, self.tick)
+        room = (self.router.output_buffer_packets - 1) * self.flits
+        askers = defaultdict(list)
+        for number, entry in enumerate(self.channels):
+            if not entry.input or entry.granted:
+                continue
+            packet, ticket = entry.input[0][0], draw(key, number)
+            packet.candidates = packet.candidates or list(self.route(packet, entry.link, ticket))
+            weights = [
+                (penalty + self.occupancy(*output.link.channels, output), output)
+                for output, penalty in packet.candidates
+            ]
+            least = min(weight for weight, _ in weights)
+            lightest = [output for weight, output in weights if weight == least]
+            free = [output for output in lightest if not output.locked and output.reserved <= room]
+            if free:
+                askers[max(free, key=partial(self.lot, ticket))].append((ticket, entry))
+        for output, tickets in askers.items():
+            _, entry = max(tickets)
+            entry.granted, output.locked = output, True
+            entry.input[0][0].candidates = []
+            output.reserved += self.flits
+
+    def lot(self, ticket: int, output: Channel) -> int:
+        return draw(ticket, output.link.number % self.fabric.ports * self.plan.vcs + output.vc)
+
+    def route(self, packet: Packet, entry: Link, ticket: int) -> Iterator[tuple[Channel, int]]:
+        """A head's candidates, each with its penalty."""
+        fabric, machine = self.fabric, self.plan.machine
+        ports = self.links[entry.peer * fabric.ports :][: fabric.ports]
+        target, offset = divmod(packet.target, machine.concentration)
+        if target == entry.peer:
+            yield from ((each, 0) for each in ports[fabric.first_ejection_port + offset].channels)
+            return
+        hop = SimpleNamespace(
+            state=packet.state,
+            hops=packet.hops,
+            entry_dimension=entry.dimension,
+            here=fabric.coordinates[entry.peer].tolist(),
+            source=fabric.coordinates[packet.source // machine.concentration].tolist(),
+            target=fabric.coordinates[target].tolist(),
+            dimensions=machine.dimensions,
+            sides=machine.sides,
+            switches=machine.switches,
+            deroute_penalty=self.router.deroute_penalty,
+            max_deroutes=self.plan.max_deroutes,
+            _strides=machine.strides,
+            _first_port=fabric.first_ports,
+            _occupancy=[self.occupancy(*port.channels) for port in ports],
+            _random=ticket % 2**32,
+            _offered=0,
+            _offers=np.empty((_MAX_OFFERS, 4), np.int64),
+        )
+        self.plan.routing.candidates(hop)
+        packet.state = hop.state
+        classes = self.plan.classes[packet.job if self.plan.scenario.fabric_partitioning else 0]
+        for dimension, to, vc_class, penalty in hop._offers[: hop._offered].tolist():
+            for coordinate in range(machine.sides[dimension]) if to == _ALL else [to]:
+                port = ports[fabric.first_ports[dimension] + coordinate]
+                if port.peer != NO_PEER:
+                    yield from ((port.channels[vc], penalty) for vc in classes[vc_class])
+
+    def cross(self) -> None:
+        """Each granted input moves a flit, if one has arrived, and returns its credit."""
+        for entry in self.channels:
+            if entry.granted and entry.input:
+                flit = _, is_tail = entry.input.popleft()
+                self.later(CROSSBAR_TICKS, partial(entry.granted.output.append, flit))
+                self.later(self.link_ticks, partial(self.return_credit, entry))
+                if is_tail:
+                    entry.granted.locked, entry.granted = False, None
+
+    # Links
+
+    def return_credit(self, channel: Channel) -> None:
+        channel.credits += 1
+
+    def transmit(self, link: Link) -> None:
+        """Send a flit. Whole packets take turns, among the VCs that have the credit for one."""
+        if not link.busy:
+            in_turn = link.channels[link.last_vc + 1 :] + link.channels[: link.last_vc + 1]
+            ready = [each for each in in_turn if each.output and each.credits >= self.flits]
+            if not ready:
+                return
+            link.last_vc = ready[0].vc
+            ready[0].output[0][0].hops += link.dimension >= 0
+        channel = link.channels[link.last_vc]
+        flit = packet, is_tail = channel.output.popleft()
+        channel.reserved -= 1
+        link.busy = not is_tail
+        if link.peer != NO_PEER:
+            channel.credits -= 1
+            self.later(self.link_ticks, partial(channel.input.append, flit))
+        elif is_tail:
+            self.later(self.link_ticks, partial(self.deliver, packet))
+
+    # Endpoints
+
+    def deliver(self, packet: Packet) -> None:
+        packet.delivered = self.cycle
+        self.delivered.append(packet)
+        self.mailboxes[packet.mailbox] += 1
+        self.unfinished[packet.job] -= 1
+
+    def rank(self, job: int, rank: int) -> Iterator[None]:
+        """A rank's life. Each `yield` lets a cycle pass."""
+        plan, load, endpoints = self.plan, self.plan.loads[job], self.plan.endpoints.tolist()
+        number = plan.first_ranks[job] + rank
+        source = endpoints[number]
+        link = self.links[self.fabric.first_injection_link + source]
+        key, serial, created = draw(plan.scenario.seed, -1 - source), 0, -1
+        for op, count, peer, stride, span, member, mailbox in self.steps(number):
+            if op == Op.COMPUTE:
+                yield from [None] * count
+            elif op == Op.RECEIVE:
+                while self.mailboxes[mailbox] < count:
+                    yield
+                self.mailboxes[mailbox] -= count
+            else:
+                for sent in range(count):
+                    created += self.gap(load, draw(key, 2 * serial)) if load else 0
+                    while created > self.cycle or all(
+                        c.credits < self.flits for c in link.channels
+                    ):
+                        yield
+                    scatter = (draw(key, 2 * serial + 1) >> 32) * (span - 1) >> 31
+                    skip = sent % (span - 1) if op == Op.SWEEP else scatter
+                    to = 0 if op == Op.SEND else (member + 1 + skip) % span
+                    target, born = (
+                        endpoints[peer + to * stride],
+                        self.cycle + self.router.link_delay,
+                    )
+                    self.inject(link, Packet(job, source, target, mailbox and mailbox + to, born))
+                    serial += 1
+                    yield from [None] * self.flits
+        self.unfinished[job] -= 1
+
+    def inject(self, link: Link, packet: Packet) -> None:
+        channel = next(each for each in link.channels if each.credits >= self.flits)
+        channel.output.extend((packet, index == self.flits - 1) for index in range(self.flits))
+        self.unfinished[packet.job] += 1
+
+    def gap(self, load: float, bits: int) -> int:
+        """Cycles until a source that tosses a coin in each of them has its next packet."""
+        scale = 1 / log1p(-load / self.flits) if load < self.flits else 0
+        return 1 + int(log((bits + 1.0) * 2.0**-63) * scale)
+
+    def steps(self, rank: int) -> Iterator[tuple[int, ...]]:
+        """A rank's steps, with its loops unrolled."""
+        program, position = self.plan.program, int(self.plan.program.starts[rank])
+        laps: Counter[int] = Counter()
+        while (step := program.instructions[position])["op"] != Op.END:
+            if step["op"] == Op.REPEAT:
+                laps[position] = (laps[position] + 1) % int(step["count"])
+                position += -int(step["span"]) if laps[position] else 1
+            else:
+                yield step[["op", "count", "peer", "stride", "span", "member", "mailbox"]].item()
+                position += 1
