@@ -212,7 +212,7 @@ def test_speed_up_is_the_simulators_ratio_for_the_jobs_together(tmp_path, routin
 
 
 def test_speed_up_has_an_interval_and_applications_need_a_stated_share(tmp_path):
-    log = write_swf(tmp_path / "log", [(0, 16, 10), (10, 8, 20)])
+    log = write_swf(tmp_path / "log", [(0, 16, 10), (10, 16, 20)])
     result = hxalloc.replay(MACHINE, log, moments=8, communication_share=0.25)
     row, balanced = result.strategies["row"], result.strategies["balanced"]
     assert row.speedup.mean == 1
