@@ -97,6 +97,12 @@ def draw_bars(
     axes.grid(axis="y", visible=False)
 
 
+def share_bar_scale(grid: Sequence[Axes]) -> None:
+    longest = max(axes.get_xlim()[1] for axes in grid)
+    for axes in grid:
+        axes.set_xlim(0, longest)
+
+
 def add_legend(figure: Figure, series: Sequence[str] | Mapping[str, Style]) -> None:
     """One legend under the whole figure: of strategies, or of names with their styles."""
     styles = series if isinstance(series, Mapping) else {name: style_of(name) for name in series}

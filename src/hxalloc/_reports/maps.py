@@ -22,7 +22,7 @@ PLACEMENT_KEY = (
 )
 HEAT_KEY = (
     "Each square is a switch, with one band for each dimension (the last side at the bottom) "
-    "and, in it, one stripe for the outgoing link to each coordinate."
+    "and, in it, one stripe for the outgoing link to each coordinate; the switch's own stays pale."
 )
 
 Job = tuple[str | None, ArrayLike]
@@ -65,7 +65,7 @@ def _draw(axes: Axes, machine: HyperX, pixels: Floats, gap: float, **options: An
         **options,
     )
     if max(high, wide) <= _MOST_RULED_CELLS:
-        rule: dict[str, Any] = {"color": "white", "linewidth": min(2.0, 14 / max(high, wide))}
+        rule: dict[str, Any] = {"color": "white", "linewidth": min(1.2, 9 / max(high, wide))}
         axes.hlines(np.arange(high + 1) - 0.5, -0.5, wide - 0.5, **rule)
         axes.vlines(np.arange(wide + 1) - 0.5, -0.5, high - 0.5, **rule)
     axes.grid(visible=False)
@@ -101,13 +101,18 @@ def draw_links(axes: Axes, machine: HyperX, links: LinkUse) -> AxesImage:
     return _draw(axes, machine, use, gap=np.nan, cmap="magma_r", vmin=0, vmax=1)
 
 
-def _map_size(count: int) -> tuple[float, float]:
-    return (5.0, 4.6) if count == 1 else (2.5, 2.6)
+def _map_size(maps: Sequence[tuple[str, HyperX, object]]) -> tuple[float, float]:
+    """Inches for the tallest of the maps with its title."""
+    width = 5.0 if len(maps) == 1 else 2.5
+    shapes = [_cells(machine) for _, machine, _ in maps]
+    aspect = max((rows.max() + 1) / (columns.max() + 1) for rows, columns in shapes)
+    lines = max(len(title.splitlines()) for title, _, _ in maps)
+    return width, width * float(np.clip(aspect, 0.4, 1.4)) + 0.1 + 0.18 * lines
 
 
 def placement_maps(maps: Sequence[tuple[str, HyperX, Sequence[Job]]]) -> Figure:
     """One map for each (title, machine, jobs)."""
-    with panels(len(maps), columns=4, size=_map_size(len(maps))) as (figure, grid):
+    with panels(len(maps), columns=4, size=_map_size(maps)) as (figure, grid):
         for axes, (title, machine, jobs) in zip(grid, maps, strict=True):
             draw_placement(axes, machine, jobs)
             axes.set_title(title)
@@ -116,12 +121,16 @@ def placement_maps(maps: Sequence[tuple[str, HyperX, Sequence[Job]]]) -> Figure:
 
 def link_heat_maps(maps: Sequence[tuple[str, HyperX, LinkUse]]) -> Figure:
     """One map for each (title, machine, links), all on one scale."""
-    with panels(len(maps), columns=4, size=_map_size(len(maps))) as (figure, grid):
+    with panels(len(maps), columns=4, size=_map_size(maps)) as (figure, grid):
         for axes, (title, machine, links) in zip(grid, maps, strict=True):
             image = draw_links(axes, machine, links)
             axes.set_title(title)
         figure.set_figwidth(figure.get_figwidth() + 0.8)
         figure.colorbar(
-            image, ax=grid, label="link utilisation", format=PercentFormatter(1), shrink=0.8
+            image,
+            ax=grid,
+            label="link utilisation",
+            format=PercentFormatter(1),
+            shrink=0.8 / ceil(len(maps) / 4),
         )
     return figure

@@ -69,7 +69,7 @@ def _timeline(timeline: Timeline) -> Figure:
     edges = np.arange(len(timeline.accepted_load) + 1) * timeline.interval
     with panels(size=(8, 2.6)) as (figure, [axes]):
         axes.stairs(timeline.accepted_load, edges, baseline=None, color="#332288", linewidth=1.4)
-        axes.set(xlabel="cycle", ylabel="accepted load (flits/cycle/endpoint)")
+        axes.set(xlabel="cycle", ylabel="accepted load\n(flits/cycle/endpoint)")
         axes.set_ylim(0, max(timeline.accepted_load, default=0) * 1.1 or 1)
         axes.set_xlim(left=0)
     return figure

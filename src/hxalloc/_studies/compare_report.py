@@ -5,7 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from hxalloc._reports.figures import draw_bars, panels
+from hxalloc._reports.figures import draw_bars, panels, share_bar_scale
 from hxalloc._reports.maps import HEAT_KEY, link_heat_maps, placement_maps
 from hxalloc._reports.page import Page
 from hxalloc._studies.comparison import Comparison
@@ -51,4 +51,5 @@ def _makespans(comparison: Comparison) -> Figure:
         for axes, (title, bars) in zip(grid, conditions.items(), strict=True):
             draw_bars(axes, bars)
             axes.set(title=title, xlabel="makespan (cycles)")
+        share_bar_scale(grid)
     return figure

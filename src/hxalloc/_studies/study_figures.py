@@ -8,14 +8,16 @@ from typing import Self
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
-from hxalloc._reports.figures import add_legend, draw_bars, draw_line, panels
+from hxalloc._reports.figures import add_legend, draw_bars, draw_line, panels, share_bar_scale
 from hxalloc._reports.style import Style, nth_style, style_of
 from hxalloc._studies.labels import Label
 from hxalloc._studies.summary import Cell, Measure
 from hxalloc._studies.sweep import Axis
 
 _WIDEST_LINEAR_RANGE = 8
+_TALLEST_LINEAR_RANGE = 30
 _MOST_TICKS = 8
 
 
@@ -75,16 +77,24 @@ def plot(layout: Layout, groups: Sequence[Sequence[Cell]], measure: Measure) -> 
                 axes.set_xlabel(f"{measure.name} ({measure.unit})")
             else:
                 _draw_lines(axes, layout, layout.x, cells, measure)
-        _one_scale(grid, "y" if layout.x else "x")
-        if layout.x is not None:
+        if layout.x is None:
+            share_bar_scale(grid)
+        else:
+            _scale(grid, [cell.estimates[measure].mean for cells in groups for cell in cells])
             add_legend(figure, styles)
     return figure
 
 
-def _one_scale(grid: Sequence[Axes], direction: str) -> None:
-    top = max(getattr(axes, f"get_{direction}lim")()[1] for axes in grid)
+def _scale(grid: Sequence[Axes], means: Sequence[float]) -> None:
+    """One y axis for all panels; logarithmic if saturation would flatten the other points."""
+    positive = [mean for mean in means if mean > 0] or [1.0]
+    top = max(axes.get_ylim()[1] for axes in grid)
     for axes in grid:
-        axes.set(**{f"{direction}lim": (0, top)})
+        if max(positive) > _TALLEST_LINEAR_RANGE * min(positive):
+            axes.set(yscale="log", ylim=(min(positive) / 1.5, max(positive) * 1.5))
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        else:
+            axes.set_ylim(0, top)
 
 
 def _draw_lines(
@@ -98,7 +108,7 @@ def _draw_lines(
         for position, cell in zip(at, line, strict=True):
             if cell.saturated:
                 value = cell.estimates[measure].mean
-                axes.plot(position, value, marker=style.marker, mec=style.color, mfc="white")
+                axes.plot(position, value, style.marker, mec=style.color, mfc="white", zorder=3)
     ticks, is_load = sorted(map(float, x.labels)), x.path[-1] == "load"
     doubling = all(low * 2 <= high for low, high in pairwise(ticks))
     if not is_load and doubling and 0 < ticks[0] * _WIDEST_LINEAR_RANGE <= ticks[-1]:
@@ -106,4 +116,4 @@ def _draw_lines(
     if not is_load and len(ticks) <= _MOST_TICKS:
         axes.set_xticks(ticks)
     axes.set_xlabel(f"offered {x.name} (flits/cycle/endpoint)" if x.name == "load" else x.name)
-    axes.set_ylabel(f"{measure.name} ({measure.unit})")
+    axes.set_ylabel(f"{measure.name}\n({measure.unit})")

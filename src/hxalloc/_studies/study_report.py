@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hxalloc._plugins import label
-from hxalloc._reports.maps import HEAT_KEY, PLACEMENT_KEY, link_heat_maps, placement_maps
+from hxalloc._reports.maps import HEAT_KEY, PLACEMENT_KEY, Job, link_heat_maps, placement_maps
 from hxalloc._reports.page import Page, Tone
 from hxalloc._studies.identity import as_document
 from hxalloc._studies.keys import join_key
@@ -55,11 +55,11 @@ def _add_figures(page: Page, summary: Summary, layout: Layout, job: int) -> None
     page.section("Results")
     several = max(cell.seeds for cell in summary.cells) > 1
     page.text(
-        f"Figures are those of jobs[{job}] with its replicas. "
+        f"The figures describe jobs[{job}], with all its replicas. "
         + (
             "They are means over seeds, with 95% confidence intervals."
             if several
-            else "One seed gives no confidence intervals; add `seeds = 3` under [vary]."
+            else "One seed gives no confidence intervals; add seeds = 3 under [vary]."
         )
     )
     groups = layout.split(summary.cells)
@@ -86,17 +86,14 @@ def _add_maps(page: Page, summary: Summary, layout: Layout) -> None:
         for cell in sorted(cells, key=lambda cell: cell.labels[layout.x.name] if layout.x else 0):
             lines[panel, layout.series_of(cell)] = cell
     cells = list(lines.values())
-    which = "The first seed" + (f", at the highest {layout.x.name}" if layout.x else "")
+    which = "The first seed" + (f", at the highest value of {layout.x.name}" if layout.x else "")
 
     distinct: dict[object, Cell] = {}
     for cell in cells:
-        result = cell.first.unwrap().result
-        jobs = tuple((job.strategy, tuple(job.endpoints)) for job in result.jobs)
-        distinct.setdefault((result.machine, jobs), cell)
+        distinct.setdefault((cell.first.unwrap().result.machine, _jobs(cell, summary.axes)), cell)
     placements = [
-        (title, run.result.machine, [(job.strategy, job.endpoints) for job in run.result.jobs])
+        (title, cell.first.unwrap().result.machine, _jobs(cell, summary.axes))
         for title, cell in _titled(list(distinct.values()), summary.axes)
-        for run in [cell.first.unwrap()]
     ]
     page.section("Placements")
     caption = f"{which}{_cut(len(distinct))}. {PLACEMENT_KEY}"
@@ -110,6 +107,16 @@ def _add_maps(page: Page, summary: Summary, layout: Layout) -> None:
     if heat:
         page.section("Link use")
         page.figure(link_heat_maps(heat), "link use", f"{which}{_cut(len(cells))}. {HEAT_KEY}")
+
+
+def _jobs(cell: Cell, axes: Sequence[Axis]) -> tuple[Job, ...]:
+    """A varied strategy goes by its label, and so keeps its colour from the other figures."""
+    varied = {a.path[1]: str(cell.labels[a.name]) for a in axes if a.path[2:] == ("strategy",)}
+    tables = [at for at, job in enumerate(cell.first.scenario.jobs) for _ in range(job.replicas)]
+    return tuple(
+        (varied.get(table, job.strategy), tuple(job.endpoints))
+        for table, job in zip(tables, cell.first.unwrap().result.jobs, strict=True)
+    )
 
 
 def _titled(cells: Sequence[Cell], axes: Sequence[Axis]) -> list[tuple[str, Cell]]:

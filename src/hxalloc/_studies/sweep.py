@@ -21,6 +21,7 @@ from hxalloc._workloads.schema import KINDS, Traffic
 
 MAX_RUNS = 100_000
 
+_ALSO_RESULTS = ("packets", "cycles")
 _WORKLOAD_DEPTH = len(("jobs", 0, "workload"))
 
 
@@ -118,8 +119,7 @@ def _axes(
             if path in axes:
                 raise InputError(f"{axes[path].name!r} already varies this; remove one")
             values = _values(given)
-            # The results have a column `packets` of their own.
-            name = "workload.packets" if key == ("packets",) else join_key(key)
+            name = join_key(("workload", *key) if key[0] in _ALSO_RESULTS else key)
             axes[path] = Axis(name, path, values, label_values(path[-1], values))
     return axes
 
@@ -170,7 +170,7 @@ def _apply(base: Mapping[str, Any], settings: list[tuple[KeyPath, Any]]) -> dict
 def _named_workloads(
     document: Mapping[str, Any], base: Mapping[str, Any]
 ) -> Iterator[tuple[KeyPath, Any]]:
-    """A bare name is sized by `packets_per_rank`; without that, it takes over the amount written."""
+    """A bare name is sized by `packets_per_rank`, or else takes over the amount written."""
     packets = _Size.parse({SIZE: get(document, (SIZE,))}).packets_per_rank
     jobs = get(document, ("jobs",))
     sized = False
