@@ -1,17 +1,138 @@
 import json
+from math import inf
 from pathlib import Path
 
+import numpy as np
 import pytest
+from allocation import naive
+from hypothesis import assume, given, settings
 
-from hxalloc._allocation.metrics import measure
+from hxalloc._allocation import bandwidth, best_split
+from hxalloc._allocation.bandwidth import (
+    Footprint,
+    bandwidth_dor,
+    bandwidth_even,
+    partition_bandwidth,
+)
+from hxalloc._allocation.best_split import Budget, lowest_peak
+from hxalloc._allocation.metrics import measure, measure_all
+from hxalloc._allocation.orders import ORDERS
+from hxalloc._allocation.program import Program
+from hxalloc._errors import InputError
 from hxalloc._topology import HyperX
 
 DATA = Path(__file__).parent / "data"
 RECORDS = [json.loads(line) for line in (DATA / "partition-metrics.jsonl").read_text().splitlines()]
 
 
+def job(machine, strategy, ranks, seed=1):
+    return ORDERS[strategy](machine, np.random.default_rng(seed))[:ranks]
+
+
 @pytest.mark.parametrize("record", RECORDS)
 def test_reference_records_match(record):
     found = measure(HyperX(record["sides"], record["concentration"]), record["endpoints"]).to_dict()
     assert found.pop("bandwidth_skipped") is False
+    assert len(found) == 9
     assert found == pytest.approx({key: record[key] for key in found}, abs=1e-6)
+
+
+@settings(max_examples=120)
+@given(naive.machines() | naive.machines(damaged=True), naive.seeds)
+def test_metrics_match_their_definitions(machine, seed):
+    endpoints = naive.some_endpoints(machine, seed, most=14)
+    expected = naive.metrics(machine, endpoints)
+    assume(expected)
+    assert measure(machine, endpoints).to_dict() == pytest.approx(expected)
+    assert partition_bandwidth(machine, endpoints) == pytest.approx(expected["bandwidth"])
+    assert bandwidth_even(machine, endpoints) == pytest.approx(expected["bandwidth_even"])
+    assert bandwidth_dor(machine, endpoints) == pytest.approx(expected["bandwidth_dor"])
+
+
+@pytest.mark.parametrize("failed", [[], [(0, 1), (5, 9)]])
+def test_batches_do_not_change_the_result(monkeypatch, failed):
+    machine = HyperX([3, 3, 4], 2, failed)
+    endpoints = job(machine, "row", 31)
+    monkeypatch.setattr("hxalloc._allocation.routes.BATCH_CELLS", 50)
+    assert measure(machine, endpoints).to_dict() == pytest.approx(naive.metrics(machine, endpoints))
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("sides", [[9, 9], [4, 4, 5], [3, 3, 2, 3]])
+@pytest.mark.parametrize("rounds", [2, 80])
+def test_column_generation_reaches_the_whole_programs_optimum(monkeypatch, sides, seed, rounds):
+    machine = HyperX(sides, 3)
+    routes = Footprint.of(machine, job(machine, "random-endpoint", 24, seed)).routes()
+    program = Program.of(routes, inf)
+    everything = np.ones(len(program.demands), bool)
+    optimum, _, _ = program.resplit(everything, program.balance(0), floor=0.01)
+    monkeypatch.setattr(best_split, "_WHOLE_PATHS", 0)
+    monkeypatch.setattr(best_split, "_FIRST_PATHS", 5)
+    monkeypatch.setattr(best_split, "_ROUNDS", rounds)
+    assert lowest_peak(routes, Budget()) == pytest.approx(optimum)
+
+
+def test_two_corners_of_a_hypercube_share_all_their_ports():
+    machine = HyperX([2] * 12, 1)
+    found = measure(machine, [0, machine.switches - 1])
+    assert (found.max_distance, found.hull_links) == (12, machine.wires)
+    assert (found.bandwidth, found.bandwidth_dor) == (24, 2)
+
+
+@pytest.mark.parametrize("endpoints", [[], [3], range(8, 16)])
+def test_a_job_that_needs_no_link_has_unlimited_bandwidth(endpoints):
+    machine = HyperX([8, 8])
+    assert partition_bandwidth(machine, endpoints) == bandwidth_dor(machine, endpoints) == inf
+    assert measure(machine, endpoints).to_dict() == {
+        "mean_distance": 0,
+        "max_distance": 0,
+        "convexity": "convex",
+        "switch_locality": len(endpoints) != 1,
+        "hull_links": 0,
+        **dict.fromkeys(["bandwidth_bound", "bandwidth", "bandwidth_even", "bandwidth_dor"]),
+        "bandwidth_skipped": False,
+    }
+
+
+def test_traffic_goes_round_a_failed_cable():
+    found = measure(HyperX([4], 1, [(0, 1)]), [0, 1])
+    assert (found.max_distance, found.hull_links, found.convexity) == (2, 4, "non-convex")
+    assert (found.bandwidth, found.bandwidth_dor) == (4, 2)
+
+
+def test_a_job_cut_in_two_has_no_bandwidth():
+    machine = HyperX([3], 1, [(0, 1), (0, 2)])
+    found = measure(machine, [0, 1, 2])
+    assert (found.bandwidth, found.bandwidth_even, found.bandwidth_dor) == (0, 0, 0)
+    assert (found.max_distance, found.convexity) == (1, "non-convex")
+    assert partition_bandwidth(machine, [0, 1]) == bandwidth_even(machine, [0, 1]) == 0
+
+
+@pytest.mark.parametrize(("strategy", "expected"), [("full-spread", 16), ("row", 1)])
+def test_symmetric_jobs_need_no_program_at_any_size(monkeypatch, strategy, expected):
+    monkeypatch.delattr(Program, "of")
+    machine = HyperX([16, 16, 16])
+    assert measure(machine, job(machine, strategy, 4096)).bandwidth == expected
+
+
+def test_a_program_too_large_is_left_out():
+    machine = HyperX([16, 16, 16])
+    found = measure(machine, job(machine, "random-endpoint", 4096)).to_dict()
+    assert found["bandwidth_skipped"] is True
+    assert "bandwidth" not in found
+    assert 0 < found["bandwidth_even"] < found["bandwidth_bound"]
+
+
+def test_jobs_share_one_budget_and_equal_shapes_are_solved_once(monkeypatch):
+    monkeypatch.setattr("hxalloc._allocation.metrics.Budget", lambda: Budget(0.02))
+    machine = HyperX([8, 8])
+    jobs = [job(machine, "random-endpoint", 12, seed) for seed in range(8)]
+    found = measure_all(machine, [*jobs, jobs[0]])
+    assert found[0].bandwidth == found[-1].bandwidth == partition_bandwidth(machine, jobs[0])
+    assert any(each.bandwidth_skipped for each in found)
+
+
+def test_a_job_past_the_size_limit_is_refused():
+    machine = HyperX([512, 512], 1)
+    with pytest.raises(InputError, match=f"limited to {bandwidth.MAX_LINKS:,}"):
+        measure(machine, job(machine, "diagonal", 512))

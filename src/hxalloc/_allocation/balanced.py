@@ -15,12 +15,10 @@ from hxalloc._allocation.search import Search
 from hxalloc._allocation.searched_routes import islands
 from hxalloc._topology import HyperX, Ints
 
-_MAX_SWAPS = 40
+_MAX_SWAPS = 60
 _PATIENCE = 15
 _SEARCHES = 2
 _CACHED_SWITCHES = 256
-_WORK = 4e8
-"""Arithmetic for one stage of a decision. Large machines get fewer steps, never more time."""
 
 
 def balanced(
@@ -57,29 +55,43 @@ def _place(machine: HyperX, room: bytes, size: int, static_routing: bool) -> Int
     """How many endpoints to take from each switch."""
     options = Options.of(np.frombuffer(room, np.int64), size)
     search = Search(machine, options, _congestion(machine, static_routing))
-    steps = max(int(_WORK / (machine.switches * (machine.degree + 100 * machine.dimensions))), 4)
+    if options.main.count == len(options.main.switches) and not options.remainder.count:
+        return search.start(options.main.switches)
+    steps = _steps(machine)
     found = {}
     for placement in _starts(search, steps, static_routing):
         if _is_unbeatable(machine, placement, static_routing):
             return placement
         found[placement.tobytes()] = placement
     best = sorted(found.values(), key=search.score)[:_SEARCHES]
-    best += [search.improve(each, min(steps // 4, _MAX_SWAPS), _PATIENCE) for each in best]
+    best += [search.improve(each, min(steps // 3, _MAX_SWAPS), _PATIENCE) for each in best]
     return min(best, key=search.score)
 
 
 _remembered = lru_cache(maxsize=4096)(_place)
 
 
+def _steps(machine: HyperX) -> int:
+    """How often one stage of a decision may weigh all switches.
+
+    A stage gets about 7 ms at 512 endpoints and 80 ms at 65,536. The time is reckoned from
+    sizes, so that the answer does not depend on the computer.
+    """
+    allowed_microseconds = 320 * max(machine.endpoints, 512) ** 0.5
+    per_switch = machine.degree / 10_000 + machine.dimensions / 125
+    return max(int(allowed_microseconds / (30 * machine.dimensions + machine.switches * per_switch)), 4)
+
+
 def _starts(search: Search, steps: int, static_routing: bool) -> Iterator[Ints]:
     machine, count = search.machine, search.options.main.count
+    steps_per_flat = max(steps // machine.dimensions, 1)
     if machine.dimensions == 2 and not static_routing:
         yield search.complete(starts.matched(search), steps)
     for dimensions, flat in starts.fullest_flats(search):
         if len(flat) >= count:
-            yield search.complete(search.start(flat[:0]), steps // 4, flat)
+            yield search.complete(search.start(flat[:0]), steps_per_flat, flat)
         elif dimensions == 1 and count < sum(machine.sides) and not static_routing:
-            yield search.complete(search.start(flat), steps // 4)
+            yield search.complete(search.start(flat), steps_per_flat)
     if machine.dimensions == 2 and static_routing:
         yield search.complete(starts.matched(search), steps)
     yield search.complete(starts.layered(search, steps), steps)

@@ -29,15 +29,10 @@ class Options:
     @classmethod
     def of(cls, room: Ints, size: int) -> Self:
         """`room` counts the free endpoints on each switch, and must be less than `size` on all."""
-        roomiest = np.sort(room)[::-1]
+        roomiest = np.sort(room[room > 0])[::-1]
         emptied = roomiest[: np.searchsorted(roomiest.cumsum(), size, side="right")]
         least, left = int(emptied[-1]), size - int(emptied.sum())
         main = Choice(np.flatnonzero(room == least), int((emptied == least).sum()), least)
         fit = room[room >= left].min()
         remainder = Choice(np.flatnonzero(room == fit), int(left > 0), left)
         return cls(room * (room > least), main, remainder)
-
-    @property
-    def switches(self) -> int:
-        """How many switches the job has."""
-        return int(np.count_nonzero(self.fixed)) + self.main.count + self.remainder.count
