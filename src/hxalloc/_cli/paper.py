@@ -1,0 +1,113 @@
+"""`hxalloc paper`."""
+
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from hxalloc._cli.terminal import JsonFlag, plain, print_json, print_table, progress_bar, remark
+from hxalloc._errors import InputError
+
+if TYPE_CHECKING:
+    from hxalloc._studies.paper.reproduction import Reproduction
+
+_MOST_FAILURES = 10
+
+
+def paper(
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="Where results go. Runs found there are reused.")
+    ],
+    quick: Annotated[
+        bool, typer.Option("--quick", help="128 packets per rank and one seed, not 512 and three.")
+    ] = False,
+    full: Annotated[
+        bool, typer.Option("--full", help="2,048 packets per rank, as the paper's axes suggest.")
+    ] = False,
+    part: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="Only this part; repeatable: table-1, table-3, table-4, figure-4, figure-6 to "
+            "figure-12, lessons, or an extra.",
+        ),
+    ] = None,
+    extra: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="Also what the paper mentions without showing; repeatable: interference-256, "
+            "32-vcs, polarized, 3d, or all.",
+        ),
+    ] = None,
+    packets: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Packets per rank, for another size.")
+    ] = None,
+    seeds: Annotated[int | None, typer.Option(metavar="N", min=1, help="Use seeds 1 to N.")] = None,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Runs at a time; by default, all cores.")
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Reproduce the tables and figures of "Resource Allocation in HyperX Networks". Resumable."""
+    if quick and full:
+        raise InputError("give either --quick or --full")
+    from hxalloc._studies.paper import paper as reproduce
+
+    with progress_bar("paper") as progress, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "left out")  # said below, in full
+        result = reproduce(
+            out,
+            size="quick" if quick else "full" if full else "default",
+            parts=part or None,
+            extras=extra or (),
+            packets=packets,
+            seeds=seeds,
+            scheduler=scheduler,
+            workers=workers,
+            progress=progress,
+        )
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        _print(result)
+        print(plain(f"Wrote {out / 'tables.csv'} and {out / 'report.html'}."))
+    for failure in result.failures[:_MOST_FAILURES]:
+        remark(f"failed: {failure}")
+    if result.failures:
+        remark("the parts that need these runs are left out; the same command tries them again")
+        raise typer.Exit(1)
+
+
+def _print(result: "Reproduction") -> None:
+    from hxalloc._studies.paper import wording
+
+    def show(title: str, table: wording.Table, left: int = 1) -> None:
+        print(title)
+        print_table([header.replace(", ", "\n") for header in table[0]], table[1], left)
+        print()
+
+    speed = "speed relative to diagonal"
+    if "table-1" in result.parts:
+        show("Table 1 (the paper's limits in brackets)", wording.properties(result), left=4)
+    for table, gap in result.gaps.items():
+        title = f"Table {table}: {speed} under omni-war (the paper's); mean gap {gap:.3f}"
+        show(title, wording.speeds(result, table))
+    for part in result.extras.extra.unique():
+        show(f"{part}: {speed}", wording.extra(result, part))
+    if result.lessons:
+        show("Diagonal's peak speed-ups (the paper's)", wording.peaks(result), left=3)
+        print("Under omni-war:")
+        for lesson in result.lessons:
+            print(f"  Lesson {lesson.number}. {lesson.statement}: {lesson.verdict}")
+        print()
+    if runs := result.cost["runs"]:
+        print(f"{runs:,} runs ({result.cost['reused']:,} reused); {wording.size(result)}.")
+
+
+def register(app: typer.Typer) -> None:
+    app.command(rich_help_panel="Research")(paper)

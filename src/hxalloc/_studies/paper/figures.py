@@ -1,0 +1,97 @@
+"""The paper's figures, drawn from our measurements."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import StrMethodFormatter
+
+from hxalloc._reports.figures import add_legend, draw_bars, draw_line, panels
+from hxalloc._reports.maps import placement_maps
+from hxalloc._reports.style import nth_style, style_of
+from hxalloc._studies.paper.experiments import Experiment
+from hxalloc._studies.paper.measurements import Measurements
+from hxalloc._studies.paper.properties import ENDPOINTS_BY_RADIX, MACHINE, partitions
+from hxalloc._studies.paper.published import STRATEGIES
+from hxalloc._studies.paper.tables import papers_rows
+from hxalloc._studies.statistics import mean_interval
+
+_THOUSANDS = "{x:,.0f}"
+
+
+def scalability() -> Figure:
+    radixes = range(4, 257, 4)
+    with panels(size=(5.6, 3.6)) as (figure, [axes]):
+        for index, (name, endpoints) in enumerate(ENDPOINTS_BY_RADIX.items()):
+            color, marker = nth_style(index)
+            sizes = [endpoints(radix) for radix in radixes]
+            axes.semilogy(
+                radixes, sizes, label=name, color=color, marker=marker, markevery=(index + 2, 8)
+            )
+        axes.set(xlabel="ports per switch (radix)", ylabel="endpoints", xlim=(0, 256))
+        axes.minorticks_off()
+        axes.legend(loc="lower right")
+    return figure
+
+
+def partition_maps() -> Figure:
+    return placement_maps(
+        [(name, MACHINE, [(name, job) for job in partitions(name)]) for name in STRATEGIES]
+    )
+
+
+def scaling(measured: Measurements, experiments: Sequence[Experiment]) -> Figure:
+    """Makespan against replicas, with a panel for each workload."""
+    replicas, first = [each.replicas for each in experiments], experiments[0]
+    cycles = [measured.makespans(each) for each in experiments]
+    with panels(len(first.workloads), size=(3.4 if len(first.workloads) > 2 else 4.2, 2.9)) as (
+        figure,
+        grid,
+    ):
+        for axes, workload in zip(grid, first.workloads, strict=True):
+            for name in reversed(first.strategies):
+                points = [mean_interval(each[name][workload]) for each in cycles]
+                draw_line(axes, replicas, points, style_of(name))
+            axes.set(title=workload, xlabel="replicas", ylabel="makespan (cycles)", xticks=replicas)
+            axes.yaxis.set_major_formatter(StrMethodFormatter(_THOUSANDS))
+        add_legend(figure, first.strategies)
+    return figure
+
+
+def interference(measured: Measurements, noisy: Experiment) -> Figure:
+    """A bar for each strategy: pale as far as it runs alone, solid for what the noise adds."""
+    cycles, alone = measured.makespans(noisy), measured.makespans(noisy.alone())
+    with panels(len(noisy.workloads), size=(3.4, 2.2), sharex=True) as (figure, grid):
+        for axes, workload in zip(grid, noisy.workloads, strict=True):
+            draw_bars(axes, {name: mean_interval(cycles[name][workload]) for name in cycles})
+            isolated = [alone[name][workload].mean() for name in cycles]
+            axes.barh(range(len(isolated)), isolated, color="white", alpha=0.6)
+            axes.set(title=workload, xlabel="makespan (cycles)")
+            axes.xaxis.set_major_formatter(StrMethodFormatter(_THOUSANDS))
+            axes.locator_params(axis="x", nbins=4)
+            axes.tick_params(labelbottom=True)
+    return figure
+
+
+def agreement(ours: pd.DataFrame) -> Figure:
+    """Every cell of Tables 3 and 4 against the paper's."""
+    theirs, tables = papers_rows(ours), list(ours.table.unique())
+    others = STRATEGIES[1:]
+    with panels(len(tables), size=(4.0, 3.7)) as (figure, grid):
+        for axes, table in zip(grid, tables, strict=True):
+            rows = ours.table == table
+            for name in others:
+                color, marker = style_of(name)
+                axes.plot(theirs[name][rows], ours[name][rows], marker, color=color)
+            _draw_equality(axes)
+            axes.set(title=f"Table {table}", xlabel="the paper", ylabel="hxalloc")
+        add_legend(figure, others)
+    return figure
+
+
+def _draw_equality(axes: Axes) -> None:
+    ends = [*axes.get_xlim(), *axes.get_ylim()]
+    span = min(ends), max(ends)
+    axes.plot(span, span, color="#999999", linewidth=1, zorder=1)
+    axes.set(xlim=span, ylim=span)
