@@ -138,6 +138,13 @@ def test_other_columns_and_separators_give_the_same_job(read, export):
     assert (essence(log), log.jobs[0].submit, log.skipped) == ([("1", 4, 60, 60)], 1740816000, {})
 
 
+@pytest.mark.parametrize("separator", [",", ".", " ", "\N{NO-BREAK SPACE}"])
+def test_whole_numbers_may_group_their_thousands(read, separator):
+    row = "1|2025/03/01 08:00:00|93_784|2_880|1_024".replace("_", separator)
+    log = read(f"JobID|Submit|ElapsedRaw|TimelimitRaw|NNodes\n{row}")
+    assert essence(log) == [("1", 1024, 93784, 172800)]
+
+
 SAVED = {
     "gzip": gzip.compress,
     "bom": lambda data: b"\xef\xbb\xbf" + data,
@@ -166,6 +173,7 @@ def test_the_way_a_log_is_saved_changes_nothing(read, content, save):
         ("JobID|Submit|Elapsed|NNodes\n1|01/02/2025 08:00|01:00|4\n", "line 2: cannot read '01/02"),
         ("JobID|Submit|Elapsed|NNodes\n1|2025-03-01|01:00|4\n", "as Submit"),
         (f"JobID|Submit|Elapsed|NNodes\n1|{T0}|0.25|4\n", "'0.25' as Elapsed"),
+        (f"JobID|Submit|Elapsed|NNodes\n1.0|{T0}|01:00|4\n", "a JobID with a dot"),
     ],
 )
 def test_an_export_that_will_not_do_gets_the_command_that_would(read, export, cause):

@@ -106,19 +106,23 @@ def _why_empty(skipped: Counter[str], first_problem: str, machine_nodes: int) ->
     if not skipped:
         return "the log holds no records; give an SWF file or a `sacct -P` export"
     counts = ", ".join(f"{reason}: {count:,}" for reason, count in skipped.most_common())
-    message = f"no record can be replayed ({counts})"
-    if Reason.TOO_LARGE in skipped:
-        return (
-            f"{message}; fit the jobs to {machine_nodes:,} nodes with --cores-per-node or --scale"
-        )
-    return f"{message}; {first_problem}" if first_problem else f"{message}; give a longer log"
+    remedies = {
+        Reason.UNREADABLE.value: first_problem,
+        Reason.TOO_LARGE.value: (
+            f"fit the jobs to {machine_nodes:,} nodes with --cores-per-node or --scale"
+        ),
+        Reason.STEP.value: f"a JobID with a dot, like 7.0, is a step of a job. {ADVICE}",
+    }
+    commonest = skipped.most_common(1)[0][0]
+    remedy = remedies.get(commonest, "give finished jobs, with their times and sizes")
+    return f"no record can be replayed ({counts}); {remedy}"
 
 
 def _records(lines: Iterator[str]) -> Iterator[Record | Skip]:
     """Tell the format by the content, as a log may have any name."""
     opening = list(islice(lines, _LINES_TO_FIND_A_HEADER))
     content = [line for line in opening if line.strip() and line.lstrip()[0] not in ";#"]
-    if any("\0" in line for line in opening):
+    if "".join(opening).count("\0") > len(opening):
         raise InputError("this is not UTF-8 text, plain or gzipped; save it again as UTF-8")
     if any(map(parse_header, content)):
         return read_sacct(chain(opening, lines))

@@ -46,6 +46,7 @@ _NO_LIMIT = {*_ABSENT, "unlimited", "partition_limit", "invalid"}
 _RUNNING = {"running", "suspended", "r", "s"}
 _PENDING = {"pending", "pd"}
 _DURATION = re.compile(r"(?:(?:(\d{1,6})-)?(\d{1,6}):)?(\d{1,6}):(\d\d(?:\.\d+)?)")
+_GROUPED = re.compile(r"\d{1,3}([,.'\s]\d{3})+")
 _MULTIPLES = {"k": 1 << 10, "m": 1 << 20}
 
 Row = dict[str, str]
@@ -109,7 +110,7 @@ def read_sacct(lines: Iterable[str]) -> Iterator[Record | Skip]:
     header, positions = None, {}
     seen: set[tuple[str, float, float | None]] = set()
     for line_number, line in enumerate(lines, 1):
-        if not line.strip('|;,"- \t\n') or line.startswith("#"):
+        if not line.strip('|;,"`- \t\n') or line.startswith("#"):
             continue
         if header is None:
             if header := parse_header(line):
@@ -172,12 +173,12 @@ def _parse(row: Row) -> Record | Skip:
     never_ran = not run_time and hostlist is None and (state[:6] == "cancel" or "nodelist" in row)
     if re.search(r"\.(?!0+$)|\.0$", row["jobid"]):
         return Skip(Reason.STEP)
+    if submit is None:
+        return Skip(Reason.NO_SUBMIT_TIME)
     if never_ran or state in _PENDING or ("start" in row and start is None):
         return Skip(Reason.NEVER_STARTED)
     if state in _RUNNING or ("end" in row and end is None):
         return Skip(Reason.STILL_RUNNING)
-    if submit is None:
-        return Skip(Reason.NO_SUBMIT_TIME)
     if run_time is None or run_time < 0:
         return Skip(Reason.NO_RUN_TIME)
     if size <= 0:
@@ -198,7 +199,7 @@ def _timestamp(column: str, row: Row) -> float | None:
     # A date alone would parse, but a spreadsheet that drops the time has lost the schedule.
     if ":" in text:
         with suppress(ValueError):
-            moment = datetime.fromisoformat(text.upper())
+            moment = datetime.fromisoformat(text.upper().replace("/", "-"))
             return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     raise InputError(
         f"cannot read {text[:40]!r} as {column}; write it like 2025-01-31T23:59:00. {ADVICE}"
@@ -218,7 +219,7 @@ def _duration(column: str, text: str) -> float:
 def _run_time(row: Row, start: float | None, end: float | None) -> float | None:
     # Unlike End - Start, Elapsed is right across a change to summer time.
     if row.get("elapsedraw", "").lower() not in _NO_LIMIT:
-        return number("ElapsedRaw", row["elapsedraw"])
+        return _count("ElapsedRaw", row["elapsedraw"])
     if row.get("elapsed", "").lower() not in _NO_LIMIT:
         return _duration("Elapsed", row["elapsed"])
     return None if start is None or end is None else end - start
@@ -228,7 +229,7 @@ def _requested_time(row: Row) -> float | None:
     if row.get("timelimit", "").lower() not in _NO_LIMIT:
         return _duration("Timelimit", row["timelimit"]) or None
     if row.get("timelimitraw", "").lower() not in _NO_LIMIT:
-        return 60 * number("TimelimitRaw", row["timelimitraw"]) or None
+        return 60 * _count("TimelimitRaw", row["timelimitraw"]) or None
     return None
 
 
@@ -242,9 +243,11 @@ def _size(row: Row, hostlist: str | None) -> tuple[float, bool]:
 
 
 def _count(column: str, text: str) -> float:
+    """A whole number, in which a separator can only group thousands; but 4.000 may be 4."""
     if multiple := _MULTIPLES.get(text[-1].lower()):
         return round(number(column, text[:-1]) * multiple)
-    count = number(column, text)
-    if not count.is_integer() or re.search(r"\.\d{3}$", text):
+    is_ambiguous = re.fullmatch(r"\d{1,3}\.000", text)
+    count = number(column, re.sub(r"\D", "", text) if _GROUPED.fullmatch(text) else text)
+    if is_ambiguous or not count.is_integer():
         raise InputError(f"cannot read {text!r} as {column}; write a whole number, like 1024 or 1K")
     return count
