@@ -1,0 +1,145 @@
+"""How many jobs are well placed on a real slurmctld, with and without hxalloc, and at what wait.
+
+    python benchmarks/slurm.py [--part turnover|queue] [--jobs N] [--seed N]
+
+The machine is 8x8x8, and jobs take half, one, one and a half or two diagonals. A job is well placed
+if no row or column holds more of its switches than its size in diagonals, rounded up.
+
+turnover  Random jobs end until the next fits within 90% of the machine. If Slurm then holds it
+          back, more end. This shows the placement alone.
+queue     Jobs arrive at random and run for their time, on the clock, so they queue.
+          The ways run side by side, for about two seconds per job.
+"""
+
+import argparse
+import random
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import fmean, geometric_mean, quantiles
+from tempfile import TemporaryDirectory
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+from slurm.controller import Controller, install_site, numbers, obstacle, until, well_placed
+
+from hxalloc import HyperX
+from hxalloc._allocation.bandwidth import partition_bandwidth
+from hxalloc._cli.terminal import print_table
+
+SIZES = (32, 64, 96, 128)
+FULLEST = 0.9 * 512
+LOAD = 0.75
+MEAN_RUN = 10  # seconds
+PLAIN, WRAPPER = "Slurm alone", "hxalloc slurm sbatch"
+
+
+@contextmanager
+def started(way):
+    """A controller for PLAIN, for WRAPPER, or with site rules whose --max-wait is `way`."""
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        site = install_site(folder / "site", max_wait=way) if isinstance(way, int) else None
+        with Controller(folder / "slurm", site=site) as slurm:
+            yield slurm
+
+
+def submit(slurm, way, name, size):
+    command = slurm.hxalloc("sbatch") if way == WRAPPER else ["sbatch"]
+    command += ["--quiet", f"--job-name={name}", f"--nodes={size}", "--time=60", "--wrap=true"]
+    return subprocess.Popen(command, env=slurm.environment, cwd=slurm.folder)
+
+
+def snapshot(slurm):
+    """Each job's id, reason for waiting and hostlist, by its number in the workload."""
+    text = slurm.run("squeue", "--noheader", "--states=PD,R", "--format=%j|%i|%r|%N")
+    return {int(row[0]): row[1:] for row in (line.split("|") for line in text.splitlines())}
+
+
+def turnover(way, count, seed):
+    sizes, ends = random.Random(seed), random.Random(-seed)
+    running, placements, held = {}, [], 0
+
+    def end_one():
+        job, hostlist = running.pop(ends.choice(sorted(running)))
+        slurm.end([job], hostlist)
+
+    def outcome(name, seconds):
+        deadline = time.monotonic() + seconds
+        until(lambda: snapshot(slurm)[name][2] or time.monotonic() > deadline)
+        return snapshot(slurm)[name]
+
+    with started(way) as slurm:
+        for name in range(count):
+            size = sizes.choice(SIZES)
+            while sum(len(numbers(nodes)) for _, nodes in running.values()) + size > FULLEST:
+                end_one()
+            assert submit(slurm, way, name, size).wait() == 0
+            job, _, hostlist = outcome(name, 3)
+            held += not hostlist
+            while not hostlist:
+                end_one()
+                job, _, hostlist = outcome(name, 3)
+            running[name] = job, hostlist
+            placements.append(numbers(hostlist))
+    return *quality(placements), f"{held / count:.0%}"
+
+
+def queue(way, count, seed):
+    rng = random.Random(seed)
+    gap = fmean(SIZES) * MEAN_RUN / (512 * LOAD)
+    arrivals = sorted(rng.uniform(0, count * gap) for _ in range(count))
+    jobs = [(rng.choice(SIZES), rng.uniform(0.2, 1.8) * MEAN_RUN) for _ in arrivals]
+    submitters, starts, placements, ended = [], {}, [], set()
+    with started(way) as slurm:
+        origin = time.monotonic()
+        while len(ended) < count:
+            now = time.monotonic() - origin
+            while len(submitters) < count and arrivals[name := len(submitters)] <= now:
+                submitters.append(submit(slurm, way, name, jobs[name][0]))
+            assert not any(submitter.poll() for submitter in submitters)
+            for name, (job, _, hostlist) in snapshot(slurm).items():
+                if hostlist and name not in starts:
+                    starts[name] = now
+                    placements.append(numbers(hostlist))
+                elif hostlist and now >= starts[name] + jobs[name][1]:
+                    slurm.end([job], hostlist)
+                    ended.add(name)
+            time.sleep(0.2)
+    waits = [starts[name] - arrival for name, arrival in enumerate(arrivals)]
+    return *quality(placements), f"{fmean(waits):.1f}", f"{quantiles(waits, n=20)[-1]:.1f}"
+
+
+def quality(placements):
+    good = sum(map(well_placed, placements))
+    bandwidth = geometric_mean(partition_bandwidth(HyperX([8, 8]), p) for p in placements)
+    return f"{good} ({good / len(placements):.1%})", f"{bandwidth:.2f}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--part", choices=("turnover", "queue"))
+    parser.add_argument("--jobs", type=int, default=360)
+    parser.add_argument("--seed", type=int, default=1)
+    given = parser.parse_args()
+    if reason := obstacle():
+        sys.exit(reason)
+    parts = (
+        (turnover, (PLAIN, WRAPPER, 0, 300), ("held back",)),
+        (queue, (PLAIN, WRAPPER, 0, MEAN_RUN, 300), ("mean wait (s)", "95th percentile (s)")),
+    )
+    for part, ways, columns in parts:
+        if given.part not in (None, part.__name__):
+            continue
+        with ThreadPoolExecutor(len(ways)) as pool:
+            runs = [pool.submit(part, way, given.jobs, given.seed) for way in ways]
+        names = [f"site rules, --max-wait {way}" if isinstance(way, int) else way for way in ways]
+        rows = [(name, *run.result()) for name, run in zip(names, runs, strict=True)]
+        print_table((f"{part.__name__}, {given.jobs} jobs", "well placed", "PB", *columns), rows)
+
+
+if __name__ == "__main__":
+    main()
