@@ -61,6 +61,7 @@ def test_json_and_csv_hold_the_same_figures(cli, small):
     [
         ([(100, 101, 102), (150, 151, 152), (200, 201, 202)], [], "lead over b is significant"),
         ([(100, 110, 90), (105, 95, 110), (200, 201, 202)], ["b"], "leaders (a and b) are within"),
+        ([(100, 101, 102), (150, 151, 152), (10, 200, 400)], [], "lead over b is significant"),
         ([(100, 100, 100)] * 3, ["b", "c"], "All strategies are within noise"),
     ],
 )

@@ -87,6 +87,16 @@ def test_sizes_for_512_packets_per_rank(kernel, ranks, sizes):
     assert sizes.items() <= sized_workload(kernel, ranks, 512).items()
 
 
+@pytest.mark.parametrize("count", [2, 2.0, "2", np.int64(2)])
+def test_numbers_may_be_spelt_as_any_program_writes_them(scenario, count):
+    assert labels(scenario, "seeds", count) == [1, 2]
+    assert labels(scenario, "ranks", [count]) == [2]
+
+
+def test_a_varied_key_never_hides_a_result(scenario):
+    assert expand(scenario, Path(), {"packets": [1]}).axes[0].name == "workload.packets"
+
+
 def test_labels_are_short_and_tell_values_apart(scenario):
     strategies = ["Full Spread", lambda *_: 0, lambda *_: 1]
     assert labels(scenario, "strategy", strategies) == ["full-spread", "<lambda>", "<lambda> #2"]

@@ -1,5 +1,6 @@
 """Short names for the values that a study or a comparison varies."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -45,6 +46,8 @@ def _label(key: str | int, value: Any) -> Label:
         return f"{sides} c{concentration}" if concentration else sides
     if key in ("topology", "sides", "grid") and isinstance(value, str | list | tuple):
         return "x".join(map(str, parse_sides(value)))
+    if key != "name" and isinstance(value, str) and re.fullmatch(r"[0-9]{1,19}(\.[0-9]+)?", value):
+        return float(value) if "." in value else int(value)
     if key in _SPELT_BY_US and isinstance(value, str) and not _plugins.is_reference(value):
         return as_name(value)
     text = _describe(value)

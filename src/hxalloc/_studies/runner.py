@@ -22,6 +22,7 @@ Progress = Callable[[float, float], None]
 """Called with the work done and the work in all."""
 
 _SECONDS_BETWEEN_UPDATES = 0.1
+_CANCELLED = "the executor dropped the run, as when a cluster shuts down; start again to resume"
 
 
 @dataclass(frozen=True)
@@ -183,7 +184,7 @@ class _Batch:
 
     def _record(self, future: Future[Run]) -> None:
         key = self._futures[future]
-        error = SimulationError("cancelled") if future.cancelled() else future.exception()
+        error = SimulationError(_CANCELLED) if future.cancelled() else future.exception()
         run = future.result() if error is None else None
         if run is not None and self._store is not None:
             self._save(self._store, key, run)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice, product
 from math import prod
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -57,6 +58,10 @@ class _Size(Table):
     packets_per_rank: Count | None = None
 
 
+class _Seeds(Table):
+    seeds: Count
+
+
 def describe(labels: Mapping[str, object]) -> str:
     return ", ".join(f"{name} = {label}" for name, label in labels.items()) or "the scenario"
 
@@ -103,8 +108,9 @@ def _flatten(table: Any, prefix: KeyPath = ()) -> list[tuple[KeyPath, Any]]:
     pairs = []
     for written, values in table.items():
         key = (*prefix, *split_key(str(written)))
-        if as_key(written) == "seeds" and type(values) is int:
-            values = range(1, values + 1)
+        if as_key(written) == "seeds" and isinstance(values, Real | str):
+            with blame("vary"):
+                values = range(1, _Seeds.parse({"seeds": _as_table(values)}).seeds + 1)
         pairs += _flatten(values, key) if isinstance(values, Mapping) else [(key, values)]
     return pairs
 
