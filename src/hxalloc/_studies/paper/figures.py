@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
 from hxalloc._reports.figures import add_legend, draw_bars, draw_line, panels
-from hxalloc._reports.maps import placement_maps
+from hxalloc._reports.maps import draw_placement
 from hxalloc._reports.style import nth_style, style_of
 from hxalloc._studies.paper.experiments import Experiment
 from hxalloc._studies.paper.measurements import Measurements
@@ -25,20 +26,28 @@ def scalability() -> Figure:
     with panels(size=(5.6, 3.6)) as (figure, [axes]):
         for index, (name, endpoints) in enumerate(ENDPOINTS_BY_RADIX.items()):
             color, marker = nth_style(index)
-            sizes = [endpoints(radix) for radix in radixes]
-            axes.semilogy(
-                radixes, sizes, label=name, color=color, marker=marker, markevery=(index + 2, 8)
-            )
-        axes.set(xlabel="ports per switch (radix)", ylabel="endpoints", xlim=(0, 256))
+            # Two of the lines coincide, so their markers take turns.
+            look = {"color": color, "marker": marker, "markevery": (3 + 4 * (index % 2), 8)}
+            axes.semilogy(radixes, [*map(endpoints, radixes)], label=name, **look)
+        axes.set(xlabel="ports per switch (radix)", ylabel="endpoints", xlim=(0, 260))
         axes.minorticks_off()
         axes.legend(loc="lower right")
     return figure
 
 
 def partition_maps() -> Figure:
-    return placement_maps(
-        [(name, MACHINE, [(name, job) for job in partitions(name)]) for name in STRATEGIES]
-    )
+    """Every partition of every strategy. A switch that only one of them uses bears its number."""
+    with panels(len(STRATEGIES), columns=4, size=(2.5, 2.6)) as (figure, grid):
+        for axes, name in zip(grid, STRATEGIES, strict=True):
+            jobs = partitions(name)
+            draw_placement(axes, MACHINE, [(name, job) for job in jobs])
+            axes.set_title(name)
+            for number, job in enumerate(jobs):
+                switches, ranks = np.unique(job // MACHINE.concentration, return_counts=True)
+                for y, x in MACHINE.coordinates(switches[ranks == MACHINE.concentration]):
+                    color = "white" if number == 0 else "#333333"
+                    axes.text(x, y, str(number), color=color, size=7, ha="center", va="center")
+    return figure
 
 
 def scaling(measured: Measurements, experiments: Sequence[Experiment]) -> Figure:
@@ -62,15 +71,17 @@ def scaling(measured: Measurements, experiments: Sequence[Experiment]) -> Figure
 def interference(measured: Measurements, noisy: Experiment) -> Figure:
     """A bar for each strategy: pale as far as it runs alone, solid for what the noise adds."""
     cycles, alone = measured.makespans(noisy), measured.makespans(noisy.alone())
+    names = noisy.strategies
     with panels(len(noisy.workloads), size=(3.4, 2.2), sharex=True) as (figure, grid):
         for axes, workload in zip(grid, noisy.workloads, strict=True):
-            draw_bars(axes, {name: mean_interval(cycles[name][workload]) for name in cycles})
-            isolated = [alone[name][workload].mean() for name in cycles]
+            draw_bars(axes, {name: mean_interval(cycles[name][workload]) for name in names})
+            isolated = [alone[name][workload].mean() for name in names]
             axes.barh(range(len(isolated)), isolated, color="white", alpha=0.6)
             axes.set(title=workload, xlabel="makespan (cycles)")
             axes.xaxis.set_major_formatter(StrMethodFormatter(_THOUSANDS))
             axes.locator_params(axis="x", nbins=4)
             axes.tick_params(labelbottom=True)
+        grid[0].set_xlim(0, 1.03 * max(axes.dataLim.xmax for axes in grid))
     return figure
 
 

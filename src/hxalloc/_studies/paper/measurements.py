@@ -27,7 +27,7 @@ class Measurements:
         """Cycles until the last replica ends: a row per (workload, seed), a column per strategy."""
         runs = self.studies[experiment].table
         cycles = runs.pivot(index=["workload", "seed"], columns="strategy", values="job_makespan")
-        return cycles[experiment.strategies].astype(float)
+        return cycles.reindex(columns=runs.strategy.unique()).astype(float)
 
     def speeds(self, experiment: Experiment) -> pd.DataFrame:
         """A row of Table 3 or 4 for each seed."""

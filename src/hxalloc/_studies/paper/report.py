@@ -137,7 +137,7 @@ def _add_partitions(page: Page, result: Reproduction) -> None:
     if "figure-6" in result.parts:
         page.subsection("Figure 6")
         caption = (
-            "The eight partitions of each strategy: the first is solid, and later ones are ever "
+            "The eight partitions of each strategy: number 0 is solid, and later ones are ever "
             "paler. Each square is a switch and each stripe an endpoint."
         )
         page.figure(figures.partition_maps(), "figure-6", caption)
