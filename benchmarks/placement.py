@@ -90,7 +90,9 @@ def quality(machines=24):
 
 def summarise(name, ratios):
     of_best, gain = zip(*ratios, strict=True)
-    print(f"{name:36}{geometric_mean(of_best):9.1%}{min(of_best):7.0%}{geometric_mean(gain):15.2f}x")
+    print(
+        f"{name:36}{geometric_mean(of_best):9.1%}{min(of_best):7.0%}{geometric_mean(gain):15.2f}x"
+    )
 
 
 def speed():

@@ -39,8 +39,9 @@ def test_orders_follow_the_papers_formulas(name, n):
 @pytest.mark.parametrize("record", [record for record in RECORDS if "strategy" in record])
 def test_orders_give_the_reference_partitions(record):
     order = ORDERS[record["strategy"]](HyperX(record["sides"]), default_rng())
-    assert order.reshape(-1, len(record["endpoints"]))[record["index"]].tolist() == (
-        record["endpoints"]
+    assert (
+        order.reshape(-1, len(record["endpoints"]))[record["index"]].tolist()
+        == (record["endpoints"])
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from math import prod
+from math import inf, prod
 
 import numpy as np
 from numpy.random import Generator
@@ -10,14 +10,17 @@ from numpy.random import Generator
 from hxalloc._allocation import starts
 from hxalloc._allocation.congestion import AdaptiveCongestion, Congestion, StaticCongestion
 from hxalloc._allocation.locality import Options
+from hxalloc._allocation.program import Program
 from hxalloc._allocation.routes import lines_of
 from hxalloc._allocation.search import Search
-from hxalloc._allocation.searched_routes import islands
+from hxalloc._allocation.searched_routes import SearchedRoutes, islands
 from hxalloc._topology import HyperX, Ints
 
-_MAX_SWAPS = 60
-_PATIENCE = 15
+_MAX_SWAPS = 100
+_PATIENCE = 30
 _SEARCHES = 2
+_ROUTED_CELLS = 2048
+_ROUTED_PATHS = 5000
 _CACHED_SWITCHES = 256
 
 
@@ -29,7 +32,8 @@ def balanced(
     switches = free // machine.concentration
     room = np.bincount(switches, minlength=machine.switches)
     if size <= room.max():
-        return free[switches == np.where(room >= size, room, np.inf).argmin()][:size]
+        best_fit = np.where(room >= size, room, np.inf).argmin()
+        return free[np.flatnonzero(switches == best_fit)[:size]]
     place = _place if machine.switches > _CACHED_SWITCHES else _remembered
     placement = place(machine, room.tobytes(), size, static_routing)
     position = np.arange(len(free)) - (room.cumsum() - room)[switches]
@@ -64,8 +68,25 @@ def _place(machine: HyperX, room: bytes, size: int, static_routing: bool) -> Int
             return placement
         found[placement.tobytes()] = placement
     best = sorted(found.values(), key=search.score)[:_SEARCHES]
-    best += [search.improve(each, min(steps // 3, _MAX_SWAPS), _PATIENCE) for each in best]
-    return min(best, key=search.score)
+    routed = machine.failed_cables and machine.switches * np.count_nonzero(best[0]) <= _ROUTED_CELLS
+    swaps = min(steps // (4 if routed else 2), _MAX_SWAPS) // len(best)
+    best += [search.improve(each, swaps, _PATIENCE // len(best)) for each in best]
+    best.sort(key=search.score)
+    if routed:
+        distinct = {each.tobytes(): each for each in best}.values()
+        return min(distinct, key=lambda each: _routed_peak(machine, each, static_routing))
+    return best[0]
+
+
+def _routed_peak(machine: HyperX, placement: Ints, static_routing: bool) -> float:
+    """The peak load over the real paths. The search's estimates only guess at detours."""
+    routes = SearchedRoutes(machine, placement.reshape(machine.sides).astype(float))
+    if not routes.connected:
+        return inf
+    if static_routing:
+        return routes.dor_peak()
+    program = Program.of(routes, _ROUTED_PATHS)
+    return routes.even_peak if program is None else program.loads(program.balance(25)).max()
 
 
 _remembered = lru_cache(maxsize=4096)(_place)
@@ -79,21 +100,28 @@ def _steps(machine: HyperX) -> int:
     """
     allowed_microseconds = 320 * max(machine.endpoints, 512) ** 0.5
     per_switch = machine.degree / 10_000 + machine.dimensions / 125
-    return max(int(allowed_microseconds / (30 * machine.dimensions + machine.switches * per_switch)), 4)
+    return max(
+        int(allowed_microseconds / (30 * machine.dimensions + machine.switches * per_switch)), 4
+    )
 
 
 def _starts(search: Search, steps: int, static_routing: bool) -> Iterator[Ints]:
     machine, count = search.machine, search.options.main.count
-    steps_per_flat = max(steps // machine.dimensions, 1)
-    if machine.dimensions == 2 and not static_routing:
+    planar = machine.dimensions == 2
+    if planar and not static_routing:
         yield search.complete(starts.matched(search), steps)
-    for dimensions, flat in starts.fullest_flats(search):
-        if len(flat) >= count:
-            yield search.complete(search.start(flat[:0]), steps_per_flat, flat)
-        elif dimensions == 1 and count < sum(machine.sides) and not static_routing:
-            yield search.complete(search.start(flat), steps_per_flat)
-    if machine.dimensions == 2 and static_routing:
+    for line in starts.fullest_lines(search):
+        # A full line and a few switches more can beat any spread, if the routing adapts.
+        crossed = planar and not static_routing and count < sum(machine.sides)
+        if len(line) >= count:
+            yield search.complete(search.start(line[:0]), steps, among=line)
+        elif crossed:
+            yield search.complete(search.start(line), steps)
+    if planar and static_routing:
         yield search.complete(starts.matched(search), steps)
+    for part in starts.fullest_slices(search):
+        if len(part) >= count:
+            yield search.complete(search.start(part[:0]), steps, among=part)
     yield search.complete(starts.layered(search, steps), steps)
 
 

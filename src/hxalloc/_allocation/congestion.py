@@ -1,4 +1,4 @@
-"""What the placer minimises: smooth stand-ins for the peak link load, with exact increments.
+"""What the placer minimises: smooth stand-ins for the peak link load.
 
 A job is a grid that holds its share of each switch, from 0 to 1. A cost is a sum of loads raised
 to a high power, so the peak dominates, yet easing any other busy link still counts.
@@ -14,13 +14,17 @@ from hxalloc._topology import Floats, HyperX
 
 POWER = 16
 
+_GROWS, _ADDS_LINK = np.array([[0.0, 1, 1], [0, 0, 1]])[:, :, None, None]
 _DETOUR = 2
 """Traffic that meets a failed cable lands on a link that is about as busy already."""
 
 
 class Congestion(Protocol):
     def changes(self, job: Floats, share: float) -> Floats:
-        """For each switch, how the cost changes if `share` (perhaps negative) is added there."""
+        """For each switch, how the cost changes if `share` (perhaps negative) is added there.
+
+        Exact among whole switches. Next to a partial one, it may be too high.
+        """
 
     def score(self, job: Floats) -> tuple[float, float]:
         """The peak load and the cost."""
@@ -38,6 +42,7 @@ class AdaptiveCongestion:
     def __init__(self, machine: HyperX) -> None:
         self.axes = [axis for axis, side in enumerate(machine.sides) if side > 1]
         self.apart = [1 - np.eye(side) for side in machine.sides]
+        self.others = {axis: tuple(set(self.axes) - {axis}) for axis in self.axes}
         self.dead = [
             np.nonzero(apart > links) if machine.failed_cables else None
             for apart, links in zip(self.apart, live_links(machine), strict=True)
@@ -54,57 +59,53 @@ class AdaptiveCongestion:
         return totals, links
 
     def changes(self, job: Floats, share: float) -> Floats:
-        total, cost, unspanned = np.zeros(job.shape), 0.0, []
+        total, cost = np.zeros(job.shape), 0.0
         for axis in self.axes:
             lines = lines_of(job, axis)
             totals, links = self._cuts(lines, axis)
-            facing = totals * self.apart[axis]
-            now = (_loads(totals[:, None] * facing, links) ** POWER).sum(axis=1)
-            traffic = (totals[:, None] + share) * facing
-            # A switch brings a link of its own, unless the job already holds the far end.
-            own = _loads(traffic, links + share) ** POWER
-            shared = _loads(traffic, links) ** POWER - own
-            change = own.sum(axis=1) - now + lines @ shared.T
+            # As it is; with a new switch whose link the job has already; with one that adds a link.
+            traffic = (totals[:, None] + share * _GROWS) * (totals * self.apart[axis])
+            costs = _loads(traffic, links + share * _ADDS_LINK) ** POWER
+            now, _, own = costs.sum(axis=2)
+            shared = costs[1] - costs[2]
+            change = own - now + lines @ shared.T
             if (dead := self.dead[axis]) is not None:
                 line, here, there = dead
                 np.add.at(change, (line, here), (1 - lines[line, there]) * shared[here, there])
             view = total.swapaxes(axis, -1)
             view += change.reshape(view.shape)
-            if len(self.axes) > 2:
-                cost += now.sum() / 2
-                if not now.any():
-                    unspanned.append(
-                        job.any(axis=tuple({*range(job.ndim)} - {axis}), keepdims=True)
-                    )
-        spanned = len(self.axes) - len(unspanned)
-        if not unspanned:
-            return total * _end_hops(spanned) ** POWER
-        widened = spanned + sum(~used for used in unspanned)
-        after: Floats = (cost + total) * (2 / np.maximum(widened, 2)) ** POWER
-        return after - cost * _end_hops(spanned) ** POWER
+            cost += now.sum() / 2
+        if len(self.axes) <= 2:
+            return total
+        after = (cost + total) * self._end_hops(job, share) ** POWER
+        return np.asarray(after - cost * self._end_hops(job) ** POWER)
+
+    def _end_hops(self, job: Floats, share: float = 0) -> Floats:
+        """The part of all hops that are first or last, once `share` is added on each switch."""
+        within = np.vdot(job, job) + share * abs(share)
+        pairs = max((job.sum() + share) ** 2 - within, 1e-9)
+        distance = np.float64(len(self.axes))
+        for axis in self.axes:
+            totals = job.sum(self.others[axis], keepdims=True)
+            aligned = np.vdot(totals, totals) - within
+            distance = distance - (aligned + (share and share * (2 * totals + share))) / pairs
+        return np.asarray(2 / np.maximum(distance, 2))
 
     def score(self, job: Floats) -> tuple[float, float]:
-        peak, cost, spanned, neighbours = 0.0, 0.0, 0, 0.0
+        peak, cost, neighbours = 0.0, 0.0, 0.0
         for axis in self.axes:
             lines = lines_of(job, axis)
             totals, links = self._cuts(lines, axis)
             loads = _loads(totals[:, None] * totals * self.apart[axis], links)
-            highest = float(loads.max())
-            peak, cost = max(peak, highest), cost + float((loads**POWER).sum()) / 2
-            spanned += highest > 0
+            peak, cost = max(peak, float(loads.max())), cost + float((loads**POWER).sum()) / 2
             neighbours = max(neighbours, float(np.sort(lines)[:, -2:].prod(axis=1).max()))
-        share = _end_hops(spanned)
-        return round(max(peak * share, neighbours), 9), cost * share**POWER
+        part = float(self._end_hops(job)) if len(self.axes) > 2 else 1.0
+        return round(max(peak * part, neighbours), 9), cost * part**POWER
 
 
 def _loads(traffic: Floats, links: Floats) -> Floats:
     """With no link left, traffic takes a detour. That counts as half a link."""
     return traffic / np.maximum(links, 0.5)
-
-
-def _end_hops(dimensions: int) -> float:
-    """The share of a longest path's hops that are its first or its last."""
-    return 2 / max(dimensions, 2)
 
 
 class StaticCongestion:

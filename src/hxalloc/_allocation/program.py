@@ -103,7 +103,7 @@ class Program:
         is_peak = np.append(np.zeros(paths), 1)
         # The solver's tolerances are absolute, so it works in units of the floor.
         result = interruptibly(
-            lambda: linprog(
+            lambda: linprog(  # type: ignore[call-overload]  # the stubs lack sparse matrices
                 is_peak,
                 A_ub=carried,
                 b_ub=-fixed[can_bind] / floor,

@@ -54,10 +54,9 @@ class Search:
 
     def improve(self, placement: Ints, steps: int, patience: int) -> Ints:
         """Swap one switch at a time, uphill too, and return the best placement met."""
-        choices = [c for c in (self.options.main, self.options.remainder) if 0 < c.count]
-        choices = [c for c in choices if c.count < len(c.switches)]
-        if len(choices) == 2:
-            choices += [choices[0]] * 2
+        main, remainder = self.options.main, self.options.remainder
+        turns = (main, remainder, main, main)
+        choices = [choice for choice in turns if 0 < choice.count < len(choice.switches)]
         best, placement = placement, placement.copy()
         lowest = self.score(placement)
         frozen_until, last_gain = np.zeros(len(placement)), 0

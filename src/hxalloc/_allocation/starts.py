@@ -55,22 +55,29 @@ def layered(search: Search, steps: int) -> Ints:
     while layers and len(chosen) + len(layers[0]) <= main.count:
         trials = max(steps * len(layers[0]) // main.count, 1) if len(chosen) else 1
         grown = [np.append(chosen, each) for each in layers[:trials] if len(each) == len(layers[0])]
-        scores = [search.score(search.start(each)) for each in grown] if len(grown) > 1 else [()]
-        best = scores.index(min(scores))
+        best = min(range(len(grown)), key=lambda index: search.score(search.start(grown[index])))
         chosen = grown[best]
         del layers[best]
     return search.start(chosen)
 
 
-def fullest_flats(search: Search) -> Iterator[tuple[int, Ints]]:
-    """For each direction, the line with most of the main choice; likewise hyperplanes.
-
-    Yields the flat's dimensions and its switches.
-    """
+def fullest_lines(search: Search) -> Iterator[Ints]:
+    """For each direction, the line that holds most of the main choice."""
     machine, switches = search.machine, search.options.main.switches
     coordinates = machine.coordinates(switches)
-    axes = np.flatnonzero(np.array(machine.sides) > 1)[::-1]
-    lines = [(1, switches - coordinates[:, axis] * machine.strides[axis]) for axis in axes]
-    planes = [(len(axes) - 1, coordinates[:, axis]) for axis in axes[::-1] if len(axes) > 2]
-    for dimensions, flat in lines + planes:
-        yield dimensions, switches[flat == np.bincount(flat).argmax()]
+    for axis in reversed(range(machine.dimensions)):
+        yield _commonest(switches, switches - coordinates[:, axis] * machine.strides[axis])
+
+
+def fullest_slices(search: Search) -> Iterator[Ints]:
+    """Parts of the main choice that never cross the shortest sides, which have fewest links."""
+    machine, switches = search.machine, search.options.main.switches
+    for axis in np.argsort(machine.sides, kind="stable")[:-2]:
+        if 1 < machine.sides[axis] < max(machine.sides):
+            switches = _commonest(switches, machine.coordinates(switches)[:, axis])
+            yield switches
+
+
+def _commonest(switches: Ints, labels: Ints) -> Ints:
+    chosen: Ints = switches[labels == np.bincount(labels).argmax()]
+    return chosen
