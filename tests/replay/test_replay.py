@@ -221,12 +221,18 @@ def test_speed_up_has_an_interval_and_applications_need_a_stated_share(tmp_path)
     assert balanced.application_speedup.mean == pytest.approx(whole)
 
 
-@pytest.mark.parametrize("workload", ["all-reduce", "stencil", "involution", "switch-permutation"])
+@pytest.mark.parametrize(
+    "workload",
+    ["stencil", "switch-permutation", {"kind": "uniform", "packets": 3}, lambda pattern, rng: None],
+    ids=["stencil", "groups", "table", "idle pattern"],
+)
 def test_other_workloads_run_on_jobs_of_any_size(busy_log, workload):
     result = hxalloc.replay(
         MACHINE, busy_log, strategies="diagonal", moments=3, packets=8, workload=workload
     )
     assert result.strategies["diagonal"].speedup.moments == 3
+    assert json.dumps(result.to_dict(), allow_nan=False)
+    assert "from 3 simulated moments" in repr(result)
 
 
 @pytest.mark.parametrize(
@@ -240,6 +246,8 @@ def test_other_workloads_run_on_jobs_of_any_size(busy_log, workload):
         ({"scale": float("nan")}, "scale"),
         ({"cores_per_node": 0}, "cores_per_node"),
         ({"communication_share": 30}, "communication_share"),
+        ({"workload": {"kind": "uniform", "load": 0.5}}, "jobs that end"),
+        ({"workload": {"kind": "uniform", "pakets": 5}}, "did you mean 'packets'"),
         ({"workload": "alltoall"}, "did you mean 'all-to-all'"),
     ],
 )
@@ -271,7 +279,7 @@ def test_command_prints_a_table_and_what_the_site_rules_cost(cli, machine_file, 
     assert "80 of 81 records replayed" in text
     assert "larger than the machine: 1" in text
     assert "Under omni-war routing" in text
-    assert "take the mean wait from" in text
+    assert "lengthen the mean wait of" in text
     assert "Run times stay as logged" in text
     assert "application" not in text
 

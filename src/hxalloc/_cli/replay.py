@@ -27,45 +27,56 @@ def replay(
             show_default="row, diagonal, balanced",
         ),
     ] = None,
-    cores_per_node: Annotated[int, Option(help="Converts the log's processors to nodes.")] = 1,
-    scale: Annotated[float, Option(help="Multiplies job sizes, to fit another machine.")] = 1,
+    cores_per_node: Annotated[
+        int, Option(metavar="N", help="Converts the log's processors to nodes.")
+    ] = 1,
+    scale: Annotated[
+        float, Option(metavar="FACTOR", help="Multiplies job sizes, to fit another machine.")
+    ] = 1,
     max_wait: Annotated[
         float, Option(metavar="SECONDS", help="How long `site` may hold a job back.")
     ] = 300,
-    moments: Annotated[int, Option(help="How many moments to simulate; 0 for none.")] = 24,
-    workload: Annotated[str, Option(metavar="NAME", help="What simulated jobs do.")] = "all-to-all",
-    packets: Annotated[int, Option(help="About how many packets each rank sends.")] = 128,
+    moments: Annotated[
+        int, Option(metavar="N", help="How many moments to simulate; 0 for none.")
+    ] = 24,
+    workload: Annotated[
+        str, Option(metavar="NAME", help="What the simulated jobs do; as in compare.")
+    ] = "all-to-all",
+    packets: Annotated[
+        int, Option(metavar="N", help="About how many packets each rank sends.")
+    ] = 128,
     communication_share: Annotated[
         float | None,
-        Option(help="The part of your applications' time that is communication, from 0 to 1."),
+        Option(
+            metavar="SHARE",
+            help="The part of your applications' time that is communication, from 0 to 1.",
+        ),
     ] = None,
-    seed: Annotated[int, Option(help="Drives the sampling, the traffic and the routers.")] = 1,
+    seed: Annotated[
+        int, Option(metavar="N", help="Drives the sampling, the traffic and the routers.")
+    ] = 1,
     workers: Annotated[
-        int | None, Option(help="Simulations at a time.", show_default="all cores")
+        int | None, Option(metavar="N", help="Threads to use.", show_default="all cores")
     ] = None,
-    report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML report.")] = None,
+    report: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write an HTML report.")
+    ] = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Write jobs.csv and report.html here.")
     ] = None,
-    csv: Annotated[
+    as_csv: Annotated[
         bool, Option("--csv", help="Print a row for each job, and nothing else.")
     ] = False,
-    json: JsonFlag = False,
+    as_json: JsonFlag = False,
 ) -> None:
     """Replay a job log under each strategy, and see what the jobs would have got."""
+    if as_json and as_csv:
+        raise InputError("give either --json or --csv")
     import hxalloc
     from hxalloc._operations.replay.wording import accounting
-    from hxalloc._reports.files import check_report_path, csv_text, write_csv
+    from hxalloc._reports.files import csv_text
 
-    if json and csv:
-        raise InputError("give --json or --csv, not both; --out DIR writes the CSV to a file")
-    pages = [path for path in (report, out and out / "report.html") if path]
-    table = out and out / "jobs.csv"
-    for path in filter(None, [*pages, table]):
-        if path.resolve() in (machine.resolve(), log.resolve()):
-            raise InputError(f"{path}: the output would replace this input; name another place")
-        check_report_path(path)
-    with progress_bar("Replaying") as progress:
+    with progress_bar("replay") as progress:
         result = hxalloc.replay(
             machine,
             log,
@@ -78,24 +89,24 @@ def replay(
             packets=packets,
             communication_share=communication_share,
             seed=seed,
+            report=report,
+            out=out,
             workers=workers,
             progress=progress,
         )
-    for line in result.remarks:
-        remark(line)
-    if json:
+    if as_json:
         print_json(result.to_dict())
-    elif csv:
-        remark(accounting(result))
+    elif as_csv:
         print(csv_text(result.to_frame()), end="")
+        remark(accounting(result))
     else:
         _print_summary(result)
-    if table:
-        write_csv(result.to_frame(), table)
-        remark(f"wrote {table}")
-    for page in pages:
-        result.write_report(page)
-        remark(f"wrote {page}")
+    for line in result.remarks:
+        remark(f"note: {line}")
+    if report is not None:
+        remark(f"Wrote {report}.")
+    if out is not None:
+        remark(f"Wrote jobs.csv and report.html in {out}.")
 
 
 def _print_summary(result: "Replay") -> None:
@@ -111,7 +122,7 @@ def _print_summary(result: "Replay") -> None:
 
 def _print_paragraphs(paragraphs: list[str]) -> None:
     for text in paragraphs:
-        print(fill(plain(text), _LINE_WIDTH, break_on_hyphens=False))
+        print(fill(plain(text), _LINE_WIDTH, subsequent_indent="  ", break_on_hyphens=False))
 
 
 def register(app: typer.Typer) -> None:

@@ -2,15 +2,22 @@
 
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    TypeAdapter,
+    ValidationInfo,
+)
 
 from hxalloc._allocation.strategies import NAMES, Strategy, check_strategy
 from hxalloc._errors import InputError
 from hxalloc._plugins import is_reference, label
 from hxalloc._scenario import Seed
 from hxalloc._schema import Count, Real, Table, Whole, choose
-from hxalloc._studies.sizes import kernel_name
-from hxalloc._workloads.schema import Size
+from hxalloc._studies.sizes import kernel_name, sized_workload
+from hxalloc._workloads.schema import Size, Workload, WorkloadField
 
 FIRST_FIT = "row"
 SITE = "site"
@@ -40,6 +47,15 @@ def _distinct(strategies: tuple[str | Strategy, ...]) -> tuple[str | Strategy, .
     return tuple(named.values())
 
 
+def _check_workload(value: Any) -> str | Workload:
+    if isinstance(value, str) and not is_reference(value):
+        return kernel_name(value)
+    workload: Workload = TypeAdapter(WorkloadField).validate_python(value)
+    if workload.endless:
+        raise InputError("a speed-up needs jobs that end; give `packets`, not `load`")
+    return workload
+
+
 class Options(Table):
     strategies: Annotated[
         tuple[Annotated[str | Strategy, PlainValidator(_check_strategy)], ...],
@@ -51,8 +67,20 @@ class Options(Table):
     scale: Annotated[Real, Field(gt=0)]
     max_wait: Annotated[Real, Field(ge=0, le=10**9)]
     moments: Annotated[Whole, Field(le=MAX_MOMENTS)]
-    workload: Annotated[str, AfterValidator(kernel_name)]
+    workload: Annotated[str | Workload, PlainValidator(_check_workload)]
+    """The name of a kernel, to be sized for each job, or a table that all jobs share."""
     packets: Size
     communication_share: Annotated[Real, Field(ge=0, le=1)] | None
     seed: Seed
     workers: Count | None
+
+    @property
+    def workload_name(self) -> str:
+        if isinstance(self.workload, str):
+            return self.workload
+        return label(getattr(self.workload, "pattern", self.workload.kind))
+
+    def workload_for(self, ranks: int) -> Workload | dict[str, Any]:
+        if isinstance(self.workload, str):
+            return sized_workload(self.workload, ranks, self.packets)
+        return self.workload

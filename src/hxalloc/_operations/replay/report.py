@@ -63,8 +63,8 @@ def _add_speedups(page: Page, result: "Replay") -> None:
     page.figure(
         drawing,
         "speed-up",
-        f"The jobs of each sampled moment ran together in the packet simulator, each rank sending "
-        f"about {result.options.packets:,} packets of {result.options.workload} traffic: once as "
+        f"The jobs of each sampled moment ran {result.options.workload_name} traffic together "
+        "in the packet simulator: once as "
         "the strategy placed them, and once as first fit would have at the same start times. "
         "Every node-hour of a job that communicates weighs the same. Whiskers: 95% intervals.",
     )

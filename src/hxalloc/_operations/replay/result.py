@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass, field
 from functools import cache
+from html import escape
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,9 @@ from hxalloc._operations.machine import Machine
 from hxalloc._operations.replay.options import Options
 from hxalloc._operations.replay.scores import Placements, SizeClass
 from hxalloc._operations.replay.traces import Trace
-from hxalloc._operations.replay.wording import summary_table
+from hxalloc._operations.replay.wording import accounting, findings, notes, summary_table
 from hxalloc._plugins import label
+from hxalloc._reports.files import check_report_path
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class StrategyResult(Placements):
     by_size: list[SizeClass] = field(repr=False)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Replay:
     log: Path
     records: int
@@ -70,9 +72,9 @@ class Replay:
     """How many records were not replayed, by reason."""
     strategies: dict[str, StrategyResult]
     remarks: list[str]
-    machine: Machine = field(repr=False)
-    options: Options = field(repr=False)
-    _runs: dict[str, tuple[Trace, pd.DataFrame]] = field(repr=False)
+    machine: Machine
+    options: Options
+    _runs: dict[str, tuple[Trace, pd.DataFrame]]
 
     @property
     def routing(self) -> str:
@@ -81,13 +83,16 @@ class Replay:
     def to_dict(self) -> dict[str, Any]:
         """What ``hxalloc replay --json`` prints."""
         topology = self.machine.topology
+        options = {
+            key: value for key, value in self.options if key not in ("strategies", "workers")
+        }
         return {
             "records": self.records,
             "skipped": dict(self.skipped),
             "strategies": {name: asdict(each) for name, each in self.strategies.items()},
             "routing": self.routing,
             "topology": {"sides": list(topology.sides), "concentration": topology.concentration},
-            "options": self.options.model_dump(exclude={"strategies", "workers"}),
+            "options": {**options, "workload": self.options.workload_name},
             "remarks": list(self.remarks),
             "version": __version__,
         }
@@ -109,11 +114,18 @@ class Replay:
     def write_report(self, path: str | PathLike[str]) -> None:
         """Write one self-contained HTML page."""
         from hxalloc._operations.replay.report import build_page
-        from hxalloc._reports.files import check_report_path
 
         check_report_path(Path(path))
         build_page(self).write(Path(path))
 
-    def _repr_html_(self) -> str:
+    def _summary(self) -> pd.DataFrame:
         headers, rows = summary_table(self)
-        return pd.DataFrame(rows, columns=headers).to_html(index=False)
+        return pd.DataFrame(rows, columns=headers)
+
+    def __repr__(self) -> str:
+        table = self._summary().to_string(index=False)
+        return "\n".join([accounting(self), "", table, "", *findings(self), *notes(self)])
+
+    def _repr_html_(self) -> str:
+        lines = [accounting(self), *findings(self), *notes(self), *self.remarks]
+        return f"{self._summary().to_html(index=False)}<p>{'<br>'.join(map(escape, lines))}</p>"

@@ -1,10 +1,12 @@
 """The replay from end to end: read, schedule, place, score, simulate."""
 
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from math import isnan
 from os import PathLike
 from pathlib import Path
 from reprlib import repr as abridged
+from typing import Any
 
 import pandas as pd
 
@@ -20,9 +22,12 @@ from hxalloc._operations.replay.records import Reason
 from hxalloc._operations.replay.result import Replay, Speedup, StrategyResult
 from hxalloc._operations.replay.sacct import ADVICE
 from hxalloc._operations.replay.scheduler import FirstFit
+from hxalloc._operations.replay.speedup import sample_moments, simulate_moments, smallest_job
 from hxalloc._operations.replay.traces import Trace
 from hxalloc._operations.slurm.rules import DEFAULT_MAX_WAIT, site_rules
 from hxalloc._plugins import label
+from hxalloc._reports.files import check_report_path, write_csv
+from hxalloc._studies.runner import local_cores
 
 _SIMULATIONS_SHARE = 0.2  # of the progress bar
 
@@ -40,10 +45,12 @@ def replay(
     scale: float = 1,
     max_wait: float = DEFAULT_MAX_WAIT,
     moments: int = 24,
-    workload: str = "all-to-all",
+    workload: Any = "all-to-all",
     packets: int = 128,
     communication_share: float | None = None,
     seed: int = 1,
+    report: str | PathLike[str] | None = None,
+    out: str | PathLike[str] | None = None,
     workers: int | None = None,
     progress: Callable[[float, float], None] | None = None,
 ) -> Replay:
@@ -54,9 +61,12 @@ def replay(
     `scale`. The strategy ``site`` is the site-wide Slurm rules, which hold a job back for at most
     `max_wait` seconds; ``as-run`` is added when the log names the nodes of its jobs.
 
-    The jobs of `moments` sampled moments are simulated, each rank sending about `packets` packets
-    of `workload`. Nothing is said of whole applications without a `communication_share`: the part
-    of their time, from 0 to 1, that they spend communicating under first fit.
+    The jobs of `moments` sampled moments are simulated, with `workload` as in `compare`: a kernel
+    sized to about `packets` per rank, a workload table, or your own pattern. Nothing is said of
+    whole applications without a `communication_share`: the part of their time, from 0 to 1, that
+    they spend communicating under first fit.
+
+    `report` names an HTML file to write; `out` a folder for ``report.html`` and ``jobs.csv``.
     """
     options = Options.parse(
         {
@@ -76,15 +86,40 @@ def replay(
     read = read_log(
         Path(log), len(loaded.nodes), cores_per_node=options.cores_per_node, scale=options.scale
     )
+    pages, table = _destinations(report, out, inputs=(machine, log))
     if AS_RUN in options.strategies and not any(job.hostlist for job in read.jobs):
         raise InputError(f"{log}: as-run needs a sacct export with the column NodeList. {ADVICE}")
     work = _Work(loaded, read.jobs, options, progress or (lambda done, total: None))
-    runs = work.run_strategies()
+    pool = ThreadPoolExecutor(options.workers or local_cores(), "hxalloc")
+    try:
+        runs = work.run_strategies(scores.Scorer(loaded.topology, pool))
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)  # so that Ctrl-C waits for no solver
     speedups = work.simulate({name: trace for name, (trace, _) in runs.items()})
     results = {name: work.summarise(*run, speedups.get(name)) for name, run in runs.items()}
     records = len(read.jobs) + sum(read.skipped.values())
     remarks = read.remarks + work.remarks
-    return Replay(Path(log), records, read.skipped, results, remarks, loaded, options, runs)
+    result = Replay(Path(log), records, read.skipped, results, remarks, loaded, options, runs)
+    if table is not None:
+        write_csv(result.to_frame(), table)
+    for page in pages:
+        result.write_report(page)
+    return result
+
+
+def _destinations(
+    report: str | PathLike[str] | None, out: str | PathLike[str] | None, inputs: Iterable[object]
+) -> tuple[list[Path], Path | None]:
+    """Where the pages and the CSV go, checked before the work is done."""
+    pages = [] if report is None else [Path(report)]
+    table = None if out is None else Path(out, "jobs.csv")
+    pages += [] if out is None else [Path(out, "report.html")]
+    precious = {Path(each).resolve() for each in inputs if isinstance(each, str | PathLike)}
+    for path in filter(None, [*pages, table]):
+        if path.resolve() in precious:
+            raise InputError(f"{path}: the output would replace this input; name another place")
+        check_report_path(path)
+    return pages, table
 
 
 class _Work:
@@ -111,8 +146,8 @@ class _Work:
         if self._ticks % 64 == 0:
             self._progress(self._placing_share * self._ticks / self._all_ticks, 1.0)
 
-    def run_strategies(self) -> dict[str, tuple[Trace, pd.DataFrame]]:
-        scorer, origin = scores.Scorer(self._machine.topology), self._jobs[0].submit
+    def run_strategies(self, scorer: scores.Scorer) -> dict[str, tuple[Trace, pd.DataFrame]]:
+        origin = self._jobs[0].submit
         runs, left_out = {}, []
         for strategy in self._strategies:
             try:
@@ -154,16 +189,11 @@ class _Work:
         machine, options = self._machine, self._options
         if not options.moments or list(by_name) == [FIRST_FIT]:
             return {}
-        from hxalloc._operations.replay.speedup import (
-            sample_moments,
-            simulate_moments,
-            smallest_job,
-        )
 
         def advance(done: float, total: float) -> None:
             self._progress(self._placing_share + _SIMULATIONS_SHARE * done / total, 1.0)
 
-        moments, smallest = {}, smallest_job(options.workload, machine)
+        moments, smallest = {}, smallest_job(options.workload_name, machine)
         for name, trace in by_name.items():
             if not any(isnan(run.start) for run in trace):
                 first_fit = self._first_fit

@@ -1,5 +1,6 @@
 """What the jobs of a trace got: one row for each job, and the statistics over them."""
 
+from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from math import ceil, inf, isfinite, nan
 from statistics import geometric_mean
@@ -27,42 +28,39 @@ class Score(NamedTuple):
 
 
 class Scorer:
-    """Scores placements. Each shape is measured once, wherever on the machine it lies."""
+    """Scores placements on threads. Each shape is measured once, wherever on the machine it is."""
 
-    def __init__(self, topology: HyperX) -> None:
-        self._topology = topology
-        self._by_switches: dict[bytes, Score] = {}  # far quicker to look up than a footprint
-        self._by_footprint: dict[Footprint, Score] = {}
+    def __init__(self, topology: HyperX, pool: Executor) -> None:
+        self._topology, self._pool = topology, pool
+        self._by_switches: dict[bytes, Future[Score]] = {}  # far quicker to find than a footprint
+        self._by_footprint: dict[Footprint, Future[Score]] = {}
 
-    def score(self, endpoints: Ints) -> Score:
+    def submit(self, endpoints: Ints) -> Future[Score]:
         switches = np.sort(endpoints // self._topology.concentration).astype(np.int32).tobytes()
         if switches not in self._by_switches:
-            self._by_switches[switches] = self._score_shape(endpoints)
+            footprint = Footprint.of(self._topology, endpoints)
+            if footprint not in self._by_footprint:
+                self._by_footprint[footprint] = self._pool.submit(self._measure, endpoints)
+            self._by_switches[switches] = self._by_footprint[footprint]
         return self._by_switches[switches]
 
-    def _score_shape(self, endpoints: Ints) -> Score:
-        footprint = Footprint.of(self._topology, endpoints)
-        if footprint not in self._by_footprint:
-            metrics = measure(self._topology, endpoints)
-            self._by_footprint[footprint] = Score(
-                len(footprint.switches),
-                metrics.switch_locality,
-                metrics.mean_distance,
-                nan if metrics.bandwidth is None else metrics.bandwidth,
-                metrics.bandwidth_dor,
-            )
-        return self._by_footprint[footprint]
+    def _measure(self, endpoints: Ints) -> Score:
+        metrics = measure(self._topology, endpoints)
+        return Score(
+            switches=len(np.unique(endpoints // self._topology.concentration)),
+            switch_locality=metrics.switch_locality,
+            mean_distance=metrics.mean_distance,
+            bandwidth=nan if metrics.bandwidth is None else metrics.bandwidth,
+            bandwidth_dor=metrics.bandwidth_dor,
+        )
 
 
 def job_table(trace: Trace, scorer: Scorer, origin: float, tick: Tick) -> pd.DataFrame:
     """One row for each run. Times are seconds since `origin`."""
     rows = []
-    for run in trace:
-        job = run.job
-        timing = (job.submit - origin, run.start - origin, run.wait)
-        rows.append(
-            (job.id, len(run.endpoints), *timing, job.run_time, *scorer.score(run.endpoints))
-        )
+    for run, score in [(run, scorer.submit(run.endpoints)) for run in trace]:
+        timing = (run.job.submit - origin, run.start - origin, run.wait, run.job.run_time)
+        rows.append((run.job.id, len(run.endpoints), *timing, *score.result()))
         tick()
     columns = ["job", "nodes", "submit", "start", "wait", "run_time", *Score._fields]
     return pd.DataFrame(rows, columns=columns)

@@ -16,7 +16,6 @@ from hxalloc._operations.replay.result import Speedup
 from hxalloc._operations.replay.scores import known
 from hxalloc._operations.replay.traces import Run, Trace, times
 from hxalloc._studies.runner import Outcome, Progress, run_all
-from hxalloc._studies.sizes import sized_workload
 from hxalloc._studies.statistics import geometric_interval
 
 Moment = list[tuple[Run, Run]]
@@ -90,7 +89,7 @@ def _scenario(runs: list[Run], machine: Machine, options: Options, number: int) 
         "jobs": [
             {
                 "endpoints": run.endpoints.tolist(),
-                "workload": sized_workload(options.workload, len(run.endpoints), options.packets),
+                "workload": options.workload_for(len(run.endpoints)),
             }
             for run in runs
         ],
@@ -99,5 +98,7 @@ def _scenario(runs: list[Run], machine: Machine, options: Options, number: int) 
 
 def _ratio(strategy: Outcome, first_fit: Outcome) -> float:
     jobs, baseline = strategy.unwrap().result.jobs, first_fit.unwrap().result.jobs
-    ratios = [base.cycles / job.cycles for job, base in zip(jobs, baseline, strict=True)]
+    # A user's pattern may give a job nothing to do.
+    pairs = zip(jobs, baseline, strict=True)
+    ratios = [max(base.cycles, 1) / max(job.cycles, 1) for job, base in pairs]
     return float(np.exp(np.average(np.log(ratios), weights=[job.ranks for job in jobs])))

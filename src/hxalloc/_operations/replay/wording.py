@@ -72,7 +72,7 @@ def _fastest(result: "Replay") -> str:
     }
     if not speedups:
         return ""
-    setting = f"Under {result.routing} routing and {result.options.workload} traffic"
+    setting = f"Under {result.routing} routing and {result.options.workload_name} traffic"
     gains = {name: each for name, each in speedups.items() if each.low and each.low > 1}
     if not gains:
         return f"{setting}, no strategy communicates faster than {FIRST_FIT} by more than noise."
@@ -91,10 +91,11 @@ def _cost_of_site(result: "Replay") -> str:
     site = result.strategies.get(SITE)
     if site is None or site.mean_wait is None or site.added_wait is None:
         return ""
+    effect = "shorten" if site.added_wait < 0 else "lengthen"  # backfill has such accidents
     return (
-        f"The site-wide rules, holding a job for at most {duration(result.options.max_wait)}, "
-        f"take the mean wait from {duration(site.mean_wait - site.added_wait)} "
-        f"to {duration(site.mean_wait)}."
+        f"The site-wide rules, holding a job for at most {result.options.max_wait:,.0f} s, "
+        f"{effect} the mean wait of {duration(site.mean_wait - site.added_wait)} "
+        f"by {duration(abs(site.added_wait))}."
     )
 
 
@@ -113,7 +114,9 @@ def notes(result: "Replay") -> list[str]:
     if moments := max((each.speedup.moments for each in strategies if each.speedup), default=0):
         lines.append(
             f"Speed-up is of communication alone, over {FIRST_FIT} (first fit), with its 95% "
-            f"interval from {moments} simulated moments of {options.workload} traffic."
+            f"interval from {moments} simulated moments of {options.workload_name} traffic. "
+            "It depends on the order of ranks too: each strategy has its own, whereas Slurm, "
+            "without a hostfile, goes by node name."
         )
         if options.communication_share is not None:
             lines.append(
