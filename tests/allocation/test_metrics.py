@@ -65,7 +65,7 @@ def test_column_generation_reaches_the_whole_programs_optimum(monkeypatch, sides
     routes = Footprint.of(machine, job(machine, "random-endpoint", 24, seed)).routes()
     program = Program.of(routes, inf)
     everything = np.ones(len(program.demands), bool)
-    optimum, _, _ = program.resplit(everything, program.balance(0), floor=0.01)
+    optimum, _, _ = program.resplit(everything, next(program.balancing())[1], floor=0.01)
     monkeypatch.setattr(best_split, "_WHOLE_PATHS", 0)
     monkeypatch.setattr(best_split, "_FIRST_PATHS", 5)
     monkeypatch.setattr(best_split, "_ROUNDS", rounds)

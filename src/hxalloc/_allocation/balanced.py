@@ -1,26 +1,31 @@
 """The placer: switch locality first, then bandwidth under the machine's routing."""
 
-from collections.abc import Iterator
 from functools import lru_cache
+from itertools import islice
 from math import inf, prod
 
 import numpy as np
 from numpy.random import Generator
 
-from hxalloc._allocation import starts
 from hxalloc._allocation.congestion import AdaptiveCongestion, Congestion, StaticCongestion
 from hxalloc._allocation.locality import Options
 from hxalloc._allocation.program import Program
 from hxalloc._allocation.routes import lines_of
 from hxalloc._allocation.search import Search
 from hxalloc._allocation.searched_routes import SearchedRoutes, islands
+from hxalloc._allocation.starts import starts
 from hxalloc._topology import HyperX, Ints
 
+_SEARCHES = 2
 _MAX_SWAPS = 100
 _PATIENCE = 30
-_SEARCHES = 2
+"""Swaps without a gain. Like `_MAX_SWAPS`, it is shared among the searches."""
+
 _ROUTED_CELLS = 2048
+"""Up to this product of the job's switches and the machine's, real detours are worked out."""
 _ROUTED_PATHS = 5000
+_ROUTED_ROUNDS = 25
+
 _CACHED_SWITCHES = 256
 
 
@@ -30,7 +35,7 @@ def balanced(
     """`size` of the `free` endpoints, switch after switch, with the remainder last."""
     free = _on_one_island(machine, np.asarray(free, np.int64), size)
     switches = free // machine.concentration
-    room = np.bincount(switches, minlength=machine.switches)
+    room = np.bincount(switches, minlength=machine.switches).astype(np.int64)
     if size <= room.max():
         best_fit = np.where(room >= size, room, np.inf).argmin()
         return free[np.flatnonzero(switches == best_fit)[:size]]
@@ -46,13 +51,8 @@ def _on_one_island(machine: HyperX, free: Ints, size: int) -> Ints:
     if not machine.failed_cables:
         return free
     island = islands(machine)[free // machine.concentration]
-    together: Ints = free[island == np.bincount(island).argmax()]
+    together: Ints = free[island == np.bincount(island, minlength=1).argmax()]
     return together if len(together) >= size else free
-
-
-@lru_cache(maxsize=8)
-def _congestion(machine: HyperX, static_routing: bool) -> Congestion:
-    return StaticCongestion(machine) if static_routing else AdaptiveCongestion(machine)
 
 
 def _place(machine: HyperX, room: bytes, size: int, static_routing: bool) -> Ints:
@@ -61,21 +61,49 @@ def _place(machine: HyperX, room: bytes, size: int, static_routing: bool) -> Int
     search = Search(machine, options, _congestion(machine, static_routing))
     if options.main.count == len(options.main.switches) and not options.remainder.count:
         return search.start(options.main.switches)
-    steps = _steps(machine)
-    found = {}
-    for placement in _starts(search, steps, static_routing):
+    steps, found = _steps(machine), {}
+    for placement in starts(search, steps, static_routing):
         if _is_unbeatable(machine, placement, static_routing):
             return placement
         found[placement.tobytes()] = placement
     best = sorted(found.values(), key=search.score)[:_SEARCHES]
     routed = machine.failed_cables and machine.switches * np.count_nonzero(best[0]) <= _ROUTED_CELLS
-    swaps = min(steps // (4 if routed else 2), _MAX_SWAPS) // len(best)
-    best += [search.improve(each, swaps, _PATIENCE // len(best)) for each in best]
+    swaps = min(steps // (4 if routed else 2), _MAX_SWAPS)
+    best += [search.improve(each, swaps // len(best), _PATIENCE // len(best)) for each in best]
     best.sort(key=search.score)
     if routed:
         distinct = {each.tobytes(): each for each in best}.values()
         return min(distinct, key=lambda each: _routed_peak(machine, each, static_routing))
     return best[0]
+
+
+_remembered = lru_cache(maxsize=4096)(_place)
+
+
+@lru_cache(maxsize=8)
+def _congestion(machine: HyperX, static_routing: bool) -> Congestion:
+    return StaticCongestion(machine) if static_routing else AdaptiveCongestion(machine)
+
+
+def _steps(machine: HyperX) -> int:
+    """How often one stage of a decision may weigh all switches.
+
+    A stage gets about 7 ms at 512 endpoints and 80 ms at 65,536. The time is reckoned from
+    sizes, so that the answer does not depend on the clock.
+    """
+    microseconds_allowed = 320 * max(machine.endpoints, 512) ** 0.5
+    per_switch = machine.degree / 10_000 + machine.dimensions / 125
+    per_step = 30 * machine.dimensions + machine.switches * per_switch
+    return max(int(microseconds_allowed / per_step), 4)
+
+
+def _is_unbeatable(machine: HyperX, placement: Ints, static_routing: bool) -> bool:
+    """Whether the switches differ in every coordinate or, under static routing, in just one."""
+    if machine.failed_cables:
+        return False
+    held = placement.reshape(machine.sides) > 0
+    spans = [int(lines_of(held, axis).any(axis=0).sum()) for axis in range(held.ndim)]
+    return prod(spans) == max(spans) if static_routing else min(spans) == int(held.sum())
 
 
 def _routed_peak(machine: HyperX, placement: Ints, static_routing: bool) -> float:
@@ -86,50 +114,6 @@ def _routed_peak(machine: HyperX, placement: Ints, static_routing: bool) -> floa
     if static_routing:
         return routes.dor_peak()
     program = Program.of(routes, _ROUTED_PATHS)
-    return routes.even_peak if program is None else program.loads(program.balance(25)).max()
-
-
-_remembered = lru_cache(maxsize=4096)(_place)
-
-
-def _steps(machine: HyperX) -> int:
-    """How often one stage of a decision may weigh all switches.
-
-    A stage gets about 7 ms at 512 endpoints and 80 ms at 65,536. The time is reckoned from
-    sizes, so that the answer does not depend on the computer.
-    """
-    allowed_microseconds = 320 * max(machine.endpoints, 512) ** 0.5
-    per_switch = machine.degree / 10_000 + machine.dimensions / 125
-    return max(
-        int(allowed_microseconds / (30 * machine.dimensions + machine.switches * per_switch)), 4
-    )
-
-
-def _starts(search: Search, steps: int, static_routing: bool) -> Iterator[Ints]:
-    machine, count = search.machine, search.options.main.count
-    planar = machine.dimensions == 2
-    if planar and not static_routing:
-        yield search.complete(starts.matched(search), steps)
-    for line in starts.fullest_lines(search):
-        # A full line and a few switches more can beat any spread, if the routing adapts.
-        crossed = planar and not static_routing and count < sum(machine.sides)
-        if len(line) >= count:
-            yield search.complete(search.start(line[:0]), steps, among=line)
-        elif crossed:
-            yield search.complete(search.start(line), steps)
-    if planar and static_routing:
-        yield search.complete(starts.matched(search), steps)
-    for part in starts.fullest_slices(search):
-        if len(part) >= count:
-            yield search.complete(search.start(part[:0]), steps, among=part)
-    yield search.complete(starts.layered(search, steps), steps)
-
-
-def _is_unbeatable(machine: HyperX, placement: Ints, static_routing: bool) -> bool:
-    """Whether the switches differ in every coordinate or, under static routing, in just one."""
-    if machine.failed_cables:
-        return False
-    held = placement.reshape(machine.sides) > 0
-    spans = [int(lines_of(held, axis).any(axis=0).sum()) for axis in range(held.ndim)]
-    switches = int(held.sum())
-    return prod(spans) == max(spans) if static_routing else min(spans) == switches
+    if program is None:
+        return routes.even_peak
+    return min(peak for peak, _ in islice(program.balancing(), _ROUTED_ROUNDS))

@@ -23,8 +23,9 @@ _ROUNDS = 80
 _FIRST_PATHS = 400
 _GROWTH = 4
 
-_COST_PER_LISTED_PATH = 2e-7
-_COST_PER_BALANCED_PATH = 3e-6
+_COST_PER_LISTED_PATH = 4e-7
+_COST_PER_BALANCED_HOP = 2e-8
+"""In one round."""
 _COST_PER_SOLVE = 0.005
 _UNIT_SIZE = 300_000
 
@@ -49,21 +50,23 @@ def lowest_peak(routes: Routes, budget: Budget) -> float | None:
     floor = routes.peak_floor()
     if routes.even_peak <= floor * (1 + _TOLERANCE):
         return floor
-    max_paths = min(MAX_PATHS, (budget.left - _COST_PER_SOLVE) / _COST_PER_BALANCED_PATH)
+    cost_per_path = _ROUNDS * _COST_PER_BALANCED_HOP * routes.fabric.diameter
+    max_paths = min(MAX_PATHS, (budget.left - _COST_PER_SOLVE) / cost_per_path)
     if len(routes.switches) * (len(routes.switches) - 1) / 2 > max_paths:
         return None
     program = Program.of(routes, max_paths)
-    if program is None:
-        budget.spend(max_paths * _COST_PER_LISTED_PATH)
-        return None
-    budget.spend(len(program.pair) * _COST_PER_BALANCED_PATH)
-    return _solve(program, floor, budget)
+    budget.spend((max_paths if program is None else len(program.pair)) * _COST_PER_LISTED_PATH)
+    return None if program is None else _solve(program, floor, budget)
 
 
 def _solve(program: Program, floor: float, budget: Budget) -> float | None:
     whole = len(program.pair) <= _WHOLE_PATHS
-    flows = program.balance(0 if whole else _ROUNDS)
-    peak = float(program.loads(flows).max())
+    balancing = program.balancing()
+    for _ in range(1 if whole else _ROUNDS):
+        peak, flows = next(balancing)
+        budget.spend(len(program.link) * _COST_PER_BALANCED_HOP)
+        if peak <= floor * (1 + _TOLERANCE):
+            break
     movable = np.full(len(program.demands), whole)
     wanted = _FIRST_PATHS
     while peak > floor * (1 + _TOLERANCE):

@@ -1,37 +1,35 @@
 """Switches of a 2D machine that crowd no row or column: bipartite matching, with quotas."""
 
-from collections.abc import Iterable
+import numpy as np
 
-Cell = tuple[int, int]
+from hxalloc._topology import Ints
 
 
-def spread_out(
-    shape: tuple[int, ...], offered: Iterable[Cell], count: int, fixed: Iterable[Cell] = ()
-) -> list[Cell]:
-    """`count` of the `offered` cells, with the fewest possible in the fullest row or column.
+def spread_out(sides: tuple[int, ...], offered: Ints, count: int, fixed: Ints) -> Ints:
+    """`count` of the `offered` switches, with the fewest possible in the fullest row or column.
 
-    The `fixed` cells count towards their rows and columns too.
+    The `fixed` switches count towards their rows and columns too.
     """
-    rows, columns = shape
-    # Rows and columns are the vertices. An open cell leads from its row, a chosen one back to it.
+    rows, columns = sides
+    # Rows and columns are the vertices. A switch leads from its row or, once chosen, back to it.
     arcs: list[list[int]] = [[] for _ in range(rows + columns)]
     filled = [0] * (rows + columns)
-    for row, column in offered:
-        arcs[row].append(rows + column)
-    for row, column in fixed:
-        filled[row] += 1
-        filled[rows + column] += 1
+    for switch in offered.tolist():
+        arcs[switch // columns].append(rows + switch % columns)
+    for switch in fixed.tolist():
+        filled[switch // columns] += 1
+        filled[rows + switch % columns] += 1
     quota = 0
     while count:
         quota += 1
         for row in range(rows):
             while count and filled[row] < quota and _augment(arcs, filled, row, rows, quota):
                 count -= 1
-    return [(row, column) for column in range(columns) for row in arcs[rows + column]]
+    return np.array([y * columns + x for x in range(columns) for y in arcs[rows + x]])
 
 
 def _augment(arcs: list[list[int]], filled: list[int], start: int, rows: int, quota: int) -> bool:
-    """Give a row one more cell, by exchanges that end in a column with room."""
+    """Give a row one more switch, by exchanges that end in a column with room."""
     came_from, queue = {start: start}, [start]
     for vertex in queue:
         for reached in arcs[vertex]:

@@ -4,6 +4,7 @@ Demands are symmetric, so some best split is too. One path therefore stands for 
 reverse, and one link for both directions of a cable.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -65,17 +66,20 @@ class Program:
         """From a price on each link to the length of each path."""
         return np.asarray(np.bincount(self.path, prices[self.link]), float)
 
-    def balance(self, rounds: int) -> Floats:
-        """Nearly the best flows, by moving each pair away from its busier paths again and again."""
+    def balancing(self) -> Iterator[tuple[float, Floats]]:
+        """Peaks and flows that approach the best, starting from the even split.
+
+        In each round, every pair moves some traffic away from its busier paths.
+        """
         flows, drift = np.ones(len(self.pair)), np.zeros(len(self.pair))
-        for _ in range(rounds):
-            flows *= (self.demands / np.bincount(self.pair, flows))[self.pair]
+        while True:
+            flows = flows * (self.demands / np.bincount(self.pair, flows))[self.pair]
             loads = self.loads(flows)
+            yield float(loads.max()), flows
             strain = self.lengths((loads / loads.max()) ** _SHARPNESS) + np.finfo(float).tiny
             drift = _MOMENTUM * drift - np.log(strain) / _SHARPNESS
             drift -= (np.bincount(self.pair, drift * flows) / self.demands)[self.pair]
-            flows *= np.exp(drift)
-        return flows * (self.demands / np.bincount(self.pair, flows))[self.pair]
+            flows = flows * np.exp(drift)
 
     def resplit(
         self, movable: NDArray[np.bool_], flows: Floats, floor: float

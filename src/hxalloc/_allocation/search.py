@@ -10,6 +10,7 @@ from hxalloc._allocation.locality import Choice, Options
 from hxalloc._topology import Floats, HyperX, Ints
 
 _GAIN = 0.9999
+"""A cost must fall below this part of the best, so that rounding decides nothing."""
 _TENURES = (2, 5, 3, 7, 4)
 """For how many steps a switch that moved stays put. Varying it keeps the search out of cycles."""
 
@@ -42,7 +43,7 @@ class Search:
             missing = choice.count - len(self._chosen(placement, choice))
             batch = -(-missing // steps)
             if batch > 1:
-                # Neighbours cost the same, and must not enter together.
+                # Switches of one line tend to tie. A fixed scramble keeps them out of one batch.
                 pool = pool[np.argsort(np.sin(pool**2.0))]
             while missing:
                 pool = pool[placement[pool] == 0]

@@ -1,48 +1,68 @@
 """Placements with structure that a search by single swaps would rarely find."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
-from hxalloc._allocation.matching import Cell, spread_out
+from hxalloc._allocation.matching import spread_out
 from hxalloc._allocation.search import Search
 from hxalloc._topology import Ints
 
 
-def matched(search: Search) -> Ints:
+def starts(search: Search, steps: int, static_routing: bool) -> Iterator[Ints]:
+    """Complete placements, with the kind that usually suits the routing first."""
+    spread, compact = _spread(search, steps), _compact(search, steps, static_routing)
+    return chain(compact, spread) if static_routing else chain(spread, compact)
+
+
+def _spread(search: Search, steps: int) -> Iterator[Ints]:
+    if search.machine.dimensions == 2:
+        yield search.complete(_matched(search, steps), steps)
+    yield search.complete(_layered(search, steps), steps)
+
+
+def _compact(search: Search, steps: int, static_routing: bool) -> Iterator[Ints]:
+    machine, count = search.machine, search.options.main.count
+    # A full line and a few switches more can beat any spread, if the routing adapts.
+    crossed = machine.dimensions == 2 and not static_routing and count < sum(machine.sides)
+    for part in chain(_fullest_lines(search), _fullest_slices(search)):
+        if len(part) >= count:
+            yield search.complete(search.start(part[:0]), steps, among=part)
+        elif crossed:
+            yield search.complete(search.start(part), steps)
+
+
+def _matched(search: Search, steps: int) -> Ints:
     """2D only: the fewest switches in any row or column. It may leave the remainder open."""
-    machine, options = search.machine, search.options
+    sides, options = search.machine.sides, search.options
     main, remainder = options.main, options.remainder
-
-    def cells(switches: Ints) -> list[Cell]:
-        return [divmod(switch, machine.sides[1]) for switch in switches.tolist()]
-
-    def pick(count: int, *also_fixed: Cell) -> Ints:
-        chosen = spread_out(machine.sides, offered, count, [*fixed, *also_fixed])
-        return machine.switch_at(chosen)
-
-    offered, fixed = cells(main.switches), cells(np.flatnonzero(options.fixed))
+    fixed = np.flatnonzero(options.fixed)
     if remainder.count and remainder.switches[0] in main.switches:
-        switches = pick(main.count + 1)
+        switches = spread_out(sides, main.switches, main.count + 1, fixed)
         placement = search.start(switches)
         placement[switches.max()] = remainder.take
         return placement
-    placement = search.start(pick(main.count))
-    if remainder.count and shares_no_line(search, placement):
-        for switch, cell in zip(remainder.switches, cells(remainder.switches), strict=True):
-            whole = search.start(pick(main.count, cell))
-            whole[switch] = remainder.take
-            if shares_no_line(search, whole):
-                return whole
-    return placement
+
+    def share_no_line(*groups: Ints) -> bool:
+        coordinates = search.machine.coordinates(np.concatenate(groups))
+        return all(np.bincount(column).max() == 1 for column in coordinates.T)
+
+    switches = spread_out(sides, main.switches, main.count, fixed)
+    if remainder.count and share_no_line(fixed, switches):
+        either = np.append(main.switches, remainder.switches)
+        possible = share_no_line(fixed, spread_out(sides, either, main.count + 1, fixed))
+        for last in remainder.switches[: steps * possible]:
+            held = np.append(fixed, last)
+            around = spread_out(sides, main.switches, main.count, held)
+            if share_no_line(held, around):
+                placement = search.start(around)
+                placement[last] = remainder.take
+                return placement
+    return search.start(switches)
 
 
-def shares_no_line(search: Search, placement: Ints) -> bool:
-    held = placement.reshape(search.machine.sides) > 0
-    return all(held.sum(axis).max() == 1 for axis in range(held.ndim))
-
-
-def layered(search: Search, steps: int) -> Ints:
+def _layered(search: Search, steps: int) -> Ints:
     """Whole layers of switches whose coordinates have one sum, modulo the longest side.
 
     A layer meets no line twice. In 2D it is a diagonal, and the layers that score best together
@@ -61,7 +81,7 @@ def layered(search: Search, steps: int) -> Ints:
     return search.start(chosen)
 
 
-def fullest_lines(search: Search) -> Iterator[Ints]:
+def _fullest_lines(search: Search) -> Iterator[Ints]:
     """For each direction, the line that holds most of the main choice."""
     machine, switches = search.machine, search.options.main.switches
     coordinates = machine.coordinates(switches)
@@ -69,7 +89,7 @@ def fullest_lines(search: Search) -> Iterator[Ints]:
         yield _commonest(switches, switches - coordinates[:, axis] * machine.strides[axis])
 
 
-def fullest_slices(search: Search) -> Iterator[Ints]:
+def _fullest_slices(search: Search) -> Iterator[Ints]:
     """Parts of the main choice that never cross the shortest sides, which have fewest links."""
     machine, switches = search.machine, search.options.main.switches
     for axis in np.argsort(machine.sides, kind="stable")[:-2]:
