@@ -22,9 +22,9 @@ from pathlib import Path
 from statistics import fmean, geometric_mean, quantiles
 from tempfile import TemporaryDirectory
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "slurm"))
 
-from slurm.controller import Controller, install_site, numbers, obstacle, until, well_placed
+from controller import Controller, install_site, numbers, obstacle, until, well_placed
 
 from hxalloc import HyperX
 from hxalloc._allocation.bandwidth import partition_bandwidth

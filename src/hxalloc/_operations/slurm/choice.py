@@ -54,7 +54,7 @@ def choose_nodes(machine: Machine, options: Options) -> list[str]:
 
 def _pools(machine: Machine, options: Options) -> Iterator[list[_Node]]:
     """Sets of free nodes that the job may use, partition by partition. None is empty."""
-    excluded = _excluded(options.get("exclude") or "")
+    excluded = _excluded(options.get("exclude") or "") | _claimed_nodes()
     usable = [n for n in _idle_nodes() if n.name in machine.nodes and n.name not in excluded]
     for partition in (options.get("partition") or "").split(","):
         nodes = [node for node in usable if _belongs(node, partition)]
@@ -74,6 +74,12 @@ def _idle_nodes() -> list[_Node]:
         for state, name, partition, cpus, features in listing("sinfo", fields, "--Node", "--all")
         if state == "idle"
     ]
+
+
+def _claimed_nodes() -> set[str]:
+    """Nodes that are idle only until the scheduler's next pass: a new job has asked for them."""
+    pending = listing("squeue", ("Reason", "ReqNodes"), "--all", "--states=PENDING")
+    return {name for reason, hostlist in pending if reason == "None" for name in expand(hostlist)}
 
 
 def _belongs(node: _Node, partition: str) -> bool:

@@ -53,13 +53,13 @@ def _my_jobs() -> list[_Job]:
 
 
 class Guard:
-    """The wrapper's end. The submitting command must inherit `lifeline`, which shows its end."""
+    """The wrapper's end. The submitting command inherits a pipe, whose closing shows its end."""
 
-    def __init__(self, nodes: Sequence[str], *, blocks: bool) -> None:
-        """`blocks` says that the command lasts as long as its job."""
-        orders = {"nodes": nodes, "older": [job.id for job in _my_jobs()], "blocks": blocks}
-        theirs, self.lifeline = os.pipe()
-        os.set_inheritable(self.lifeline, True)
+    def __init__(self) -> None:
+        """Start it early: time between the choice of nodes and their request invites races."""
+        self._older = [job.id for job in _my_jobs()]
+        theirs, self._lifeline = os.pipe()
+        os.set_inheritable(self._lifeline, True)
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, str(theirs)],
             stdin=subprocess.PIPE,
@@ -70,9 +70,18 @@ class Guard:
             text=True,
         )
         os.close(theirs)
+
+    def dismiss(self) -> None:
+        os.close(self._lifeline)
+        self._process.kill()
+        self._process.communicate()
+
+    def arm(self, nodes: Sequence[str], *, blocks: bool) -> None:
+        """Look out for a job on these nodes. `blocks`: the command lasts as long as its job."""
         assert self._process.stdin
-        with self._process.stdin as pipe:
-            json.dump(orders, pipe)
+        with suppress(BrokenPipeError):
+            orders = {"nodes": nodes, "older": self._older, "blocks": blocks}
+            print(json.dumps(orders), file=self._process.stdin, flush=True)
         if not self._next_line():
             raise SlurmError("the process that would guard the job did not start")
 
@@ -82,7 +91,7 @@ class Guard:
 
     def verdict(self) -> str:
         """Call once the submitting command has ended. Waits until the job runs or is unpinned."""
-        os.close(self.lifeline)
+        os.close(self._lifeline)
         return self._next_line() or UNREACHABLE
 
     def _next_line(self) -> str:
@@ -169,7 +178,7 @@ def _tell(line: str) -> None:
 
 
 def _main() -> None:
-    watch = _Watch(**json.load(sys.stdin), lifeline=int(sys.argv[1]))
+    watch = _Watch(**json.loads(input()), lifeline=int(sys.argv[1]))
     signal.signal(_HURRY_SIGNAL, lambda *_: setattr(watch, "patience", 0))
     _tell("ready")
     watch.run()

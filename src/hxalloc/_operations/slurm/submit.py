@@ -44,16 +44,12 @@ def submit(
     if line.options.keys() & {"help", "usage", "version"}:
         _become([program, *line.arguments])
     try:
-        options = _options(program, line)
-        nodes = choose_nodes(machine, options)
-        pin = f"--nodelist={compress(nodes)}"
-        _dry_run(program, line, pin)
-        watcher = guard.Guard(nodes, blocks=program == "salloc" or "wait" in options)
+        hostlist, watcher = _prepare(program, machine, line)
     except (Unplaceable, SlurmError) as reason:
         remark(f"Slurm will choose the nodes: {reason}.")
         _become([program, *line.arguments])
-    remark(f"Asking for {compress(nodes)}, chosen for {label(machine.routing)} routing.")
-    command = [program, pin, *line.arguments]
+    remark(f"Asking for {hostlist}, chosen for {label(machine.routing)} routing.")
+    command = [program, f"--nodelist={hostlist}", *line.arguments]
     if program == "salloc":  # it needs the terminal and its signals to itself
         _become(command)
     status = _run(command, watcher)
@@ -66,6 +62,21 @@ def submit(
             "free it with: scontrol update JobId=ID ReqNodeList="
         )
     return status
+
+
+def _prepare(program: Program, machine: Machine, line: CommandLine) -> tuple[str, guard.Guard]:
+    """The hostlist to ask for, and a guard that is looking out for the job."""
+    options = _options(program, line)
+    watcher = guard.Guard()
+    try:
+        nodes = choose_nodes(machine, options)
+        hostlist = compress(nodes)
+        _dry_run(program, line, f"--nodelist={hostlist}")
+        watcher.arm(nodes, blocks=program == "salloc" or "wait" in options)
+    except BaseException:
+        watcher.dismiss()
+        raise
+    return hostlist, watcher
 
 
 def _options(program: Program, line: CommandLine) -> Options:
