@@ -43,6 +43,8 @@ def choose_nodes(machine: Machine, options: Options) -> list[str]:
         raise Unplaceable("it states no size with --nodes or --ntasks")
     for pool in _pools(machine, options):
         size = _size(options, min(node.cpus for node in pool))
+        if size == 1:  # it may share a node, and Slurm knows best which
+            raise Unplaceable("a job of one node sends nothing through the network")
         if size <= len(pool):
             free = np.sort(machine.endpoints_of(node.name for node in pool))
             rng = np.random.default_rng(0)
@@ -98,6 +100,8 @@ def _excluded(hostlist: str) -> set[str]:
 def _size(options: Options, cpus_per_node: int) -> int:
     if "nodes" in options:
         return _count(options, "nodes")
+    if "overcommit" in options:
+        raise Unplaceable("with --overcommit, its tasks do not tell its size")
     if "ntasks-per-node" in options:
         tasks_per_node = _count(options, "ntasks-per-node")
     else:

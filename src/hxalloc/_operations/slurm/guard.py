@@ -26,11 +26,12 @@ PATIENCE = 10
 LATE_ARRIVAL = 15
 """Seconds in which the job of an interrupted or overtaken submission may still turn up."""
 REQUEUE_INTERVAL = 60
-"""The longest pause between looks. A requeued job cannot start for two minutes anyway."""
+"""The longest pause between looks at a running job, in seconds."""
 OUTAGE = 3600
 """Seconds of silence from Slurm after which the guard gives up."""
 
 SETTLED, QUEUED, UNREACHABLE = "settled", "queued", "unreachable"
+_WAITING = ("PENDING", "REQUEUED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT")
 _HURRY_SIGNAL = signal.SIGUSR1
 
 
@@ -38,17 +39,17 @@ _HURRY_SIGNAL = signal.SIGUSR1
 class _Job:
     id: str
     required: str
-    started: bool
+    waits: bool
     turned_down: bool
     requeues: bool
 
 
 def _my_jobs() -> list[_Job]:
-    fields = ("JobID", "ReqNodes", "NodeList", "Reason", "Requeue", "BatchFlag")
+    fields = ("JobID", "ReqNodes", "State", "Reason", "Requeue", "BatchFlag")
     rows = listing("squeue", fields, "--all", f"--user={os.getuid()}")
     return [
-        _Job(job, required, bool(nodes), reason != "None", requeue == batch == "1")
-        for job, required, nodes, reason, requeue, batch in rows
+        _Job(job, required, state in _WAITING, reason != "None", requeue == batch == "1")
+        for job, required, state, reason, requeue, batch in rows
     ]
 
 
@@ -124,7 +125,7 @@ class _Watch:
                 pause = min(pause * 2, REQUEUE_INTERVAL)
                 continue
             answered = monotonic()
-            if not all(job.started for job in pinned):
+            if any(job.waits for job in pinned):
                 pause = 0.25
                 continue
             if self._command_ended:
@@ -161,7 +162,7 @@ class _Watch:
     def _unpin(self, jobs: list[_Job]) -> None:
         for job in jobs:
             overdue = monotonic() - self._ours[job.id] >= self.patience
-            if not job.started and (job.turned_down or overdue):
+            if job.waits and (job.turned_down or overdue):
                 ask("scontrol", "update", f"JobId={job.id}", "ReqNodeList=")
                 self._verdict = QUEUED
 

@@ -38,7 +38,7 @@ local function has_own_wishes(job)
     return spreads or (job.het_job_offset or slurm.NO_VAL) ~= slurm.NO_VAL
 end
 
--- The job's one partition. Slurm may run a job of several in any, so the smallest counts.
+-- Of several partitions the smallest counts, for it has the shortest diagonals.
 local function partition_of(job, partitions)
     local wanted = "," .. (job.partition or "") .. ","
     local smallest
@@ -55,7 +55,8 @@ end
 -- A job that gives only its tasks has a known size if the partition's nodes are alike.
 local function nodes_of(job, partition)
     local nodes = given(job.max_nodes) or given(job.min_nodes)
-    if nodes or not given(job.num_tasks) then
+    -- Fewer CPUs than tasks means --overcommit.
+    if nodes or not given(job.num_tasks) or job.min_cpus < job.num_tasks then
         return nodes
     end
     local cpus = partition.total_cpus / partition.total_nodes

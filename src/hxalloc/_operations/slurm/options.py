@@ -45,6 +45,7 @@ _VARIABLES = {
     "{}_ARRAY_INX": "array",
     "{}_CLUSTERS": "clusters",
     "{}_CONSTRAINT": "constraint",
+    "{}_OVERCOMMIT": "overcommit",
     "{}_PARTITION": "partition",
     "{}_REQ_SWITCH": "switches",
     "{}_RESERVATION": "reservation",

@@ -1,0 +1,69 @@
+import pytest
+
+from hxalloc._operations.slurm.constraints import pools
+from hxalloc._operations.slurm.options import Unplaceable, read_command_line, script_options
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "-N 64 job.sh",
+        "-N64 job.sh",
+        "-QvN64 job.sh",
+        "-QN 64 job.sh",
+        "--nodes 64 job.sh",
+        "--nodes=2 --nodes=64 job.sh",
+        "-J -N2 -N64 job.sh",
+        "--exclusive --nice -k -N64 job.sh",
+        "--part all -N64 -- job.sh",
+        "--plugin-flag --plugin-option=1 -N64 job.sh",
+    ],
+)
+def test_options_end_at_the_script(line):
+    words = [*line.split(), "-N", "3", "--machine", "theirs"]
+    read = read_command_line(words)
+    assert read.options["nodes"] == "64"
+    assert read.operands == ["job.sh", "-N", "3", "--machine", "theirs"]
+    assert (read.arguments, read.machine, read.unknown) == (words, None, None)
+
+
+@pytest.mark.parametrize("ours", [["--machine", "m.toml"], ["--machine=m.toml"]])
+def test_only_our_own_option_is_taken_out(ours):
+    read = read_command_line(["-J", "--machine", *ours, "--wrap", "a  'b'"])
+    assert read.machine == "m.toml"
+    assert read.arguments == ["-J", "--machine", "--wrap", "a  'b'"]
+
+
+def test_an_unknown_option_before_a_word_is_not_guessed_at():
+    assert read_command_line(["--image", "alpine", "job.sh"]).unknown == "--image"
+
+
+def test_directives_end_at_the_first_command():
+    script = b"""#!/bin/sh
+# caf\xe9
+#SBATCH -N 8 -J "two words" # -N 9
+
+##SBATCH -N 10
+  #SBATCH -N 11
+#SBATCH --constraint='a|b'
+srun true
+#SBATCH -N 12
+"""
+    assert script_options(script) == {"nodes": "8", "job-name": "two words", "constraint": "a|b"}
+
+
+@pytest.mark.parametrize("line", ["#SBATCH hetjob", "#SBATCH -J 'open"])
+def test_odd_directives_are_left_to_slurm(line):
+    with pytest.raises(Unplaceable):
+        script_options(f"#!/bin/sh\n#SBATCH -N2\n{line}\n".encode())
+
+
+@pytest.mark.parametrize("constraint", ["a*2", "[a*1&b*1]", "((a))", "a&", "[a|b]&[c|d]"])
+def test_constraints_that_count_or_nest_are_left_to_slurm(constraint):
+    with pytest.raises(Unplaceable):
+        pools(constraint, {"n0": {"a"}})
+
+
+def test_a_matching_or_gives_one_pool_for_each_choice():
+    features = {"n0": {"a", "x"}, "n1": {"b", "x"}, "n2": {"b"}}
+    assert pools("x&[a|b]", features) == [{"n0"}, {"n1"}]

@@ -1,0 +1,156 @@
+"""The site-wide rules, installed in a real controller."""
+
+import random
+import tomllib
+from datetime import datetime
+
+import numpy as np
+import pytest
+from slurm.controller import MACHINE, Controller, install_site, numbers, until, well_placed
+
+from hxalloc._operations.hostlist import compress
+from hxalloc._operations.machine import load_machine
+from hxalloc._operations.slurm.rules import site_rules
+
+RULES = site_rules(load_machine(tomllib.loads(MACHINE)))
+ONE_OF_EACH_DIAGONAL = "n[000,008,016,024,032,040,048,056]"
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    return install_site(tmp_path_factory.mktemp("site") / 'a "b" \\ %s é', max_wait=600)
+
+
+@pytest.fixture(scope="module")
+def ruled_controller(needs_slurm, site, tmp_path_factory):
+    with Controller(tmp_path_factory.mktemp("ruled"), site=site) as controller:
+        yield controller
+
+
+@pytest.fixture
+def ruled(ruled_controller, site):
+    (site / "hxalloc.mode").write_text("on\n")
+    ruled_controller.clear()
+    return ruled_controller
+
+
+def rule_of(slurm, *options):
+    job = slurm.sbatch("--hold", *options)
+    return slurm.jobs()[job].get("Switches")
+
+
+def allocate(slurm, size):
+    """salloc starts a job at once, without the scheduler's delay."""
+    before = set(slurm.jobs())
+    slurm.run("salloc", "--no-shell", f"-N{size}")
+    ((job, record),) = ((job, r) for job, r in slurm.jobs().items() if job not in before)
+    return job, numbers(record["NodeList"])
+
+
+def test_an_ordinary_sbatch_gets_a_diagonal(ruled):
+    for options in (["-N32"], ["-N64"], ["-n64"], ["-n96", "--ntasks-per-node=1"]):
+        assert well_placed(ruled.nodes_of(ruled.sbatch(*options)))
+
+
+def test_slurm_does_what_the_model_says_and_places_well(ruled, slurm):
+    """Jobs come and go; the model tells when one has to wait, and which nodes it gets."""
+    rng = random.Random(1)
+    is_free = np.ones(512, bool)
+    running, good, good_alone = [], [], []
+    for _ in range(40):
+        size = rng.choice((3, 20, 32, 64, 96, 128, 200))
+        while (expected := RULES.pick(is_free, size)) is None:
+            job, nodes, plain_job, plain_nodes = running.pop(rng.randrange(len(running)))
+            ruled.end([job], compress(f"n{node:03}" for node in nodes))
+            slurm.end([plain_job], compress(f"n{node:03}" for node in plain_nodes))
+            is_free[nodes] = True
+        job, nodes = allocate(ruled, size)
+        assert nodes == expected.tolist()
+        is_free[nodes] = False
+        running.append((job, nodes, *allocate(slurm, size)))
+        if size >= 32:
+            good.append(well_placed(nodes))
+            good_alone.append(well_placed(running[-1][-1]))
+    assert np.mean(good) >= 0.95 and np.mean(good_alone) <= 0.05
+
+
+def test_a_job_waits_for_a_diagonal_while_others_backfill(ruled):
+    blocker = ruled.sbatch("-w", ONE_OF_EACH_DIAGONAL, "--time=60")
+    ruled.nodes_of(blocker)
+    waiting = ruled.sbatch("-N64", "--time=60")
+    assert well_placed(ruled.nodes_of(ruled.sbatch("-N32", "--time=5")))
+    assert ruled.jobs()[waiting]["JobState"] == "PENDING"
+    ruled.end([blocker], ONE_OF_EACH_DIAGONAL)
+    assert well_placed(ruled.nodes_of(waiting))
+
+
+@pytest.mark.parametrize("drained_first", [True, False])
+def test_drained_nodes_only_delay_a_job(needs_slurm, tmp_path, drained_first):
+    site = install_site(tmp_path / "site", max_wait=3)
+    with Controller(tmp_path / "slurm", site=site) as slurm:
+        blocker = slurm.sbatch("-w", ONE_OF_EACH_DIAGONAL)
+        slurm.nodes_of(blocker)
+        job = None if drained_first else slurm.sbatch("-N64")
+        slurm.set_state(ONE_OF_EACH_DIAGONAL, "drain")
+        slurm.run("scancel", blocker)
+        slurm.set_state(ONE_OF_EACH_DIAGONAL, "down")
+        job = job or slurm.sbatch("-N64")
+        assert len(slurm.nodes_of(job)) == 64
+        record = slurm.jobs()[job]
+        start, submit = (datetime.fromisoformat(record[key]) for key in ("StartTime", "SubmitTime"))
+        assert (start - submit).total_seconds() >= 3
+
+
+def test_a_job_that_no_diagonal_can_ever_hold_still_runs(needs_slurm, tmp_path):
+    site = install_site(tmp_path / "site", max_wait=2)
+    with Controller(tmp_path / "slurm", site=site) as slurm:
+        assert slurm.nodes_of(slurm.sbatch("-N64", "--mem=1001")) == list(range(448, 512))
+
+
+def test_the_module_and_the_model_agree_on_every_size(ruled):
+    sizes = (1, 8, 9, 63, 64, 65, 128, 129, 448, 449, 512)
+    counts = map(RULES.most_diagonals, sizes)
+    expected = [count and f"{count}@00:10:00" for count in counts]
+    assert [rule_of(ruled, f"-N{size}") for size in sizes] == expected
+
+
+def test_a_smaller_partition_has_shorter_diagonals(ruled):
+    assert rule_of(ruled, "-N64", "-p", "all,upper") == "2@00:10:00"
+    assert well_placed(ruled.nodes_of(ruled.sbatch("-N32", "-p", "upper")))
+
+
+@pytest.mark.parametrize(
+    "options", ["-C odd", "--prefer=odd", "-w n000", "-x n000", "--contiguous", "--spread-job"]
+)
+def test_a_job_with_wishes_of_its_own_is_left_alone(ruled, options):
+    assert rule_of(ruled, "-N64", *options.split()) is None
+
+
+def test_overcommitted_tasks_do_not_grow_a_job(ruled):
+    assert len(ruled.nodes_of(ruled.sbatch("-n64", "--overcommit"))) == 1
+
+
+def test_own_constraints_still_hold(ruled):
+    assert rule_of(ruled, "-N64", "--switches=5@1") == "5@00:01:00"
+    nodes = ruled.nodes_of(ruled.sbatch("-N32", "-C", "odd"))
+    assert all(node // 8 % 2 for node in nodes) and well_placed(nodes)
+
+
+def test_the_mode_changes_without_a_restart(ruled, site):
+    mode = site / "hxalloc.mode"
+    mode.write_bytes(b"\xef\xbb\xbfLog\r\n")
+    assert rule_of(ruled, "-N77") is None
+    until(lambda: "77 nodes" in ruled.log.read_text())
+    assert "would get --switches=2 for up to 600 s" in ruled.log.read_text()
+    mode.write_text("off\n")
+    assert rule_of(ruled, "-N78") is None
+    mode.unlink()
+    assert rule_of(ruled, "-N78") is None
+    assert "78 nodes" not in ruled.log.read_text()
+
+
+def test_a_broken_module_stops_no_job(needs_slurm, tmp_path):
+    site = install_site(tmp_path / "site")
+    (site / "hxalloc.lua").write_text("not Lua")
+    with Controller(tmp_path / "slurm", site=site) as slurm:
+        assert len(slurm.nodes_of(slurm.sbatch("-N64"))) == 64
