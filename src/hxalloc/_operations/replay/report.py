@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from hxalloc._operations.replay import wording
-from hxalloc._operations.replay.options import SITE
 from hxalloc._operations.replay.scores import SizeClass
 from hxalloc._operations.replay.wording import duration, figure
 from hxalloc._reports.figures import add_legend, draw_bars, panels
@@ -135,7 +134,7 @@ def _by_size(
         axes.set_xticks([edge - 0.5 for edge in range(len(classes) + 1)], minor=True)
         axes.grid(axis="x", visible=False)
         axes.grid(axis="x", which="minor")
-        axes.tick_params(axis="x", which="both", length=0)
+        axes.tick_params(axis="x", which="both", length=0, pad=7)
         axes.set(xlabel="job size (nodes)", ylabel=quantity, xlim=(-0.5, len(classes) - 0.5))
         axes.set_ylim(bottom=0)
         add_legend(drawing, names)
@@ -156,7 +155,7 @@ def _add_waiting(page: Page, result: "Replay") -> None:
     page.text(
         "Jobs are scheduled first come, first served, with EASY backfill. A strategy never refuses "
         "a job that fits, so all strategies wait alike. The site-wide Slurm rules can hold a job "
-        "back" + ("." if SITE in result.strategies else ": replay them with --strategy site.")
+        "back, and are replayed as site."
     )
     page.table(
         ["strategy", "utilisation", "mean wait", "median", "90%", "99%", "longest"],

@@ -213,10 +213,8 @@ class _Work:
     def summarise(
         self, trace: Trace, jobs: pd.DataFrame, speedup: Speedup | None
     ) -> StrategyResult:
-        concentration, share = (
-            self._machine.topology.concentration,
-            self._options.communication_share,
-        )
+        concentration = self._machine.topology.concentration
+        share = self._options.communication_share
         used, sharing = scores.occupancy(trace, self._machine)
         if sharing:
             self.remarks.append(

@@ -143,7 +143,7 @@ def _read_line(line: str, header: Header, positions: dict[str, int]) -> Record |
     if len(readings) == 1:
         return readings.pop()
     raise InputError(
-        f"it has {len(cells)} fields where the header has {len(header.names)}. {ADVICE}"
+        f"the header has {len(header.names)} fields, and this line has {len(cells)}. {ADVICE}"
     )
 
 

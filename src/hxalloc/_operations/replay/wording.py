@@ -125,4 +125,8 @@ def notes(result: "Replay") -> list[str]:
             )
     if AS_RUN in result.strategies:
         lines.append("as-run has the log's own nodes and waits, from the site's real scheduler.")
+    if SITE not in result.strategies:
+        lines.append(
+            f"The strategy {SITE} would show what the site-wide Slurm rules cost in waiting."
+        )
     return lines
