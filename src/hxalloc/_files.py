@@ -1,6 +1,7 @@
 """Reading users' TOML and JSON files."""
 
 import json
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -36,7 +37,10 @@ def read_document(path: Path) -> dict[str, Any]:
     try:
         document = json.loads(text, object_pairs_hook=_unique) if is_json else tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"not valid {'JSON' if is_json else 'TOML'}: {error}") from None
+        line = re.search(r"line (\d+)", str(error))
+        quoted = text.split("\n")[int(line[1]) - 1][:100] if line else ""
+        remedy = f"; mend the line {quoted!r}" if quoted.strip() else ""
+        raise InputError(f"not valid {'JSON' if is_json else 'TOML'}: {error}{remedy}") from None
     if not isinstance(document, dict):
         raise InputError("the file must hold one object, in braces")
     return document

@@ -30,7 +30,7 @@ def parse_sides(sides: Any) -> Any:
 
 
 def _check_version(version: Any) -> Any:
-    if version != FORMAT_VERSION:
+    if str(version) != str(FORMAT_VERSION):
         raise InputError(
             f"this release reads format {FORMAT_VERSION}, not {version!r}; upgrade hxalloc"
         )

@@ -84,6 +84,8 @@ def _explain(error: ErrorDetails) -> str:
             problem = str(error["ctx"]["error"])
         case "model_type" | "dict_type":
             problem = f"give a table of keys and values, not {given}"
+        case "tuple_type" | "list_type" if isinstance(error["input"], Mapping):
+            problem = f"give a list of tables; in TOML, head each with [[{key.lstrip('.')}]]"
         case "tuple_type" | "list_type":
             problem = f"give a list in square brackets, not {given}"
         case _:

@@ -49,9 +49,14 @@ class HyperX:
         object.__setattr__(self, "concentration", concentration)
         object.__setattr__(self, "failed_cables", cables)
         self._check_size()
-        for low, high in cables:
-            if low < 0 or high >= self.switches or self.distance(low, high) != 1:
-                raise InputError(f"{self} has no cable between switches {low} and {high}")
+        if cables:
+            self._check_cables(np.array(sorted(cables)))
+
+    def _check_cables(self, cables: Ints) -> None:
+        inside = cables.clip(0, self.switches - 1)
+        exists = (inside == cables).all(axis=1) & (self.distance(*inside.T) == 1)
+        for low, high in cables[~exists]:
+            raise InputError(f"{self} has no cable between switches {low} and {high}")
 
     def _check_size(self) -> None:
         for what, size, limit in (

@@ -29,8 +29,11 @@ def simulate(
     json: JsonFlag = False,
 ) -> None:
     """Run a scenario in the packet simulator, and report the run and each job."""
+    from hxalloc._reports.files import check_report_path
     from hxalloc._simulation import run
 
+    if report:
+        check_report_path(report)
     with progress_bar("Simulating") as progress:
         result = run.simulate(file, seed=seed, links=links or bool(report), progress=progress)
     if json:

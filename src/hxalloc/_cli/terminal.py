@@ -64,8 +64,10 @@ def _progress_log(description: str) -> Callable[[float, float], None]:
     started = last = monotonic()
 
     def log(done: float, total: float) -> None:
-        nonlocal last
-        if done > 0 and monotonic() - last >= _SECONDS_BETWEEN_LOG_LINES:
+        nonlocal started, last
+        if done == 0:  # time spent compiling says nothing about the time left
+            started = last = monotonic()
+        elif monotonic() - last >= _SECONDS_BETWEEN_LOG_LINES:
             last = monotonic()
             left = (last - started) * (total - done) / done
             remark(f"{description}: {done / total:.0%}, about {left:.0f} s left")

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from hashlib import sha256
 from pathlib import Path
 from threading import Lock
@@ -15,10 +15,11 @@ from numba.core.errors import NumbaError
 from numba.extending import register_jitable
 
 from hxalloc import _routings, routing
-from hxalloc._errors import InputError
+from hxalloc._errors import InputError, unknown
+from hxalloc._fingerprint import fingerprint
 from hxalloc._simulation.engine.jit import OPTIONS
 from hxalloc._simulation.engine.loop import advance
-from hxalloc._simulation.engine.state import HOP, Sim
+from hxalloc._simulation.engine.state import HOP, RAISED, Sim
 from hxalloc._threads import interruptibly
 from hxalloc.routing import Routing
 
@@ -31,21 +32,22 @@ _SOURCES = (
     "_topology.py",
     "_workloads/pattern.py",
     "_simulation/fabric.py",
+    "_simulation/plan.py",
     "_simulation/engine/*.py",
 )
 _ROUTING_SIGNATURE = numba.void(numba.from_dtype(HOP))
+_HOP_FIELDS = [name for name in HOP.names or () if not name.startswith("_")]
 
 _lock = Lock()
 _engines: dict[Any, Engine] = {}
-_jitable: set[FunctionType] = set()
 
 
 @cache
 def source_stamp() -> str:
     """Numba's cache misses edits to other files, but it does key on a function's closure."""
     files = sorted(path for pattern in _SOURCES for path in _PACKAGE.glob(pattern))
-    digest = sha256(b"".join(path.read_bytes() for path in files))
-    return f"{digest.hexdigest()}, bounds checked: {numba.config.BOUNDSCHECK}"
+    bounds = f"bounds checked: {numba.config.BOUNDSCHECK}".encode()
+    return sha256(b"".join([bounds, *(path.read_bytes() for path in files)])).hexdigest()
 
 
 def _cached(decorator: Callable[..., Any], function: Callable[..., Any]) -> Any:
@@ -82,7 +84,7 @@ def _compile_engine(sim: Sim) -> Engine:
         stamp  # noqa: B018
         advance(sim, work)
 
-    dispatcher = _cached(lambda cache: numba.njit(nogil=True, cache=cache, **OPTIONS), run_engine)
+    dispatcher = _cached(partial(numba.njit, nogil=True, **OPTIONS), run_engine)
     with event.install_listener("numba:compile", _Announcement()):
         engine: Engine = dispatcher.compile((numba.typeof(sim), numba.int64))
     return engine
@@ -90,43 +92,68 @@ def _compile_engine(sim: Sim) -> Engine:
 
 def compile_routing(chosen: Routing) -> Any:
     """A routing as a C function. Its `address` is good for as long as the result is kept."""
+    function = getattr(chosen.candidates, "py_func", chosen.candidates)
+    if not isinstance(function, FunctionType):
+        raise InputError("`candidates` must be a plain function of one hop")
     with _lock:
-        return _compile_routing(chosen.candidates)
+        _register_toolkit()
+        if is_built_in(chosen):
+            return _compile_built_in(function)
+        # Numba freezes the globals that a function reads, so an edit must compile it again.
+        return _compile_users(function, fingerprint(function))
+
+
+def is_built_in(chosen: Routing) -> bool:
+    return chosen.candidates.__module__ == _routings.__name__
+
+
+@cache
+def _register_toolkit() -> None:
+    for module in (routing, _routings):
+        for function in _functions_of(vars(module), module.__name__).values():
+            register_jitable(forceinline=True)(function)
+
+
+def _functions_of(namespace: dict[str, Any], module: str) -> dict[str, FunctionType]:
+    return {
+        name: value
+        for name, value in namespace.items()
+        if isinstance(value, FunctionType) and value.__module__ == module
+    }
+
+
+@cache
+def _compile_built_in(function: FunctionType) -> Any:
+    # The stamp goes in the name, under which Numba files its cache.
+    named = _copy(function, function.__globals__)
+    named.__qualname__ += f"_{source_stamp()[:12]}"
+    compile_ = partial(numba.cfunc, _ROUTING_SIGNATURE, error_model="numpy", _nrt=False)
+    return interruptibly(lambda: _cached(compile_, named))
 
 
 @lru_cache(maxsize=256)
-def _compile_routing(function: FunctionType) -> Any:
-    _allow_calls_from(function)
-    if function.__module__ == _routings.__name__:
-        return interruptibly(lambda: _compile_built_in(function))
+def _compile_users(function: FunctionType, fingerprint: str) -> Any:
+    """Compile it with checked indices, along with the plain helpers of its own file."""
+    checked, namespace = numba.njit(boundscheck=True), dict(function.__globals__)
+    for name, helper in _functions_of(namespace, function.__module__).items():
+        namespace[name] = checked(_copy(helper, namespace))
+    candidates = checked(_copy(function, namespace))
+
+    def guarded(hop: Any) -> None:
+        try:
+            candidates(hop)
+        except Exception:
+            hop._offered = RAISED
+
     try:
-        compile_ = numba.cfunc(_ROUTING_SIGNATURE, boundscheck=True)
-        return interruptibly(lambda: compile_(getattr(function, "py_func", function)))
+        interruptibly(lambda: candidates.compile(_ROUTING_SIGNATURE.args))
+    except KeyError as error:
+        raise unknown("field of a hop", error.args[0], _HOP_FIELDS) from None
     except (NumbaError, TypeError) as error:
-        raise InputError(
-            f"routing: Numba cannot compile it; mend what it names.\n{error}"
-        ) from None
+        raise InputError(f"Numba cannot compile it; mend what it names.\n{error}") from None
+    return interruptibly(lambda: numba.cfunc(_ROUTING_SIGNATURE)(guarded))
 
 
-def _compile_built_in(function: FunctionType) -> Any:
-    # The stamp goes in the name, under which Numba files its cache.
-    named = FunctionType(function.__code__, function.__globals__)
-    named.__qualname__ = f"{function.__name__}_{sha256(source_stamp().encode()).hexdigest()[:8]}"
-    options = {"error_model": "numpy", "_nrt": False}
-    return _cached(lambda cache: numba.cfunc(_ROUTING_SIGNATURE, cache=cache, **options), named)
-
-
-def _allow_calls_from(function: FunctionType) -> None:
-    """Let a routing call plain Python helpers: the toolkit's, and those of its own file."""
-    function = getattr(function, "py_func", function)
-    if not isinstance(function, FunctionType):
-        raise InputError("routing: `candidates` must be a plain function of one hop")
-    named = [function.__globals__.get(name) for name in function.__code__.co_names]
-    enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
-    for helper in (*named, *enclosed, *vars(routing).values()):
-        if not isinstance(helper, FunctionType) or helper in _jitable:
-            continue
-        if helper.__module__ in (routing.__name__, function.__module__):
-            _jitable.add(helper)
-            register_jitable(forceinline=True)(helper)
-            _allow_calls_from(helper)
+def _copy(function: FunctionType, namespace: dict[str, Any]) -> FunctionType:
+    code, closure = function.__code__, function.__closure__
+    return FunctionType(code, namespace, function.__name__, function.__defaults__, closure)

@@ -1,15 +1,18 @@
 """Drive the engine in short slices, so that progress, Ctrl-C and the watchdog get their turn."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from hxalloc._simulation.compiler import compile_routing, engine_for
+from hxalloc._errors import blame
+from hxalloc._simulation.compiler import compile_routing, engine_for, is_built_in
 from hxalloc._simulation.engine.state import Sim, Status
 from hxalloc._simulation.layout import build_sim, max_penalty, with_more_packets
 from hxalloc._simulation.plan import Plan
 from hxalloc._simulation.watchdog import Watchdog
+from hxalloc._threads import interruptibly
 
 _EVENTS_PER_SLICE = 2_000_000
 
@@ -29,11 +32,18 @@ def _run(
     links: bool,
     progress: Callable[[float, float], None] | None,
 ) -> Sim:
-    routing = compile_routing(plan.routing)
+    with blame("routing"):
+        routing = compile_routing(plan.routing)
     sim = build_sim(plan, routing.address, lane, links)
     engine, watchdog, status = engine_for(sim), Watchdog(plan), sim.clock["status"]
+    if progress:
+        progress(0.0, 1.0)
     while status[0] != Status.FINISHED:
-        engine(sim, _EVENTS_PER_SLICE)
+        one_slice = partial(engine, sim, _EVENTS_PER_SLICE)
+        if is_built_in(plan.routing):
+            one_slice()
+        else:
+            interruptibly(one_slice)  # a user's routing might loop for ever
         if status[0] == Status.NEEDS_WIDE_LANES and lane is np.uint16:
             return _run(plan, np.uint32, links, progress)
         if status[0] == Status.NEEDS_PACKETS:

@@ -15,6 +15,7 @@ from hxalloc._simulation.fabric import BLOCK, NO_PEER
 from hxalloc._simulation.plan import NEVER, Plan
 
 _CACHE_LINE = 64
+_CHANNELS_IN_CACHE = 20_000
 MAX_LINK_COUNTERS = 1 << 27
 
 
@@ -74,6 +75,7 @@ def build_sim(
         weights=_zeros(model.blocks * (model.all_classes + 2 + model.vcs) * BLOCK, lane),
         requests=_zeros(model.heads_per_switch + 1, state.REQUEST),
         best_tickets=np.full(fabric.ports * model.vcs, -1),
+        grants=np.empty(heads, state.GRANT),
         bucket_tops=_zeros(model.horizon * KINDS, np.int64),
         chunks=np.empty(chunks * CHUNK, np.int64),
         due=np.empty(3 * channels, np.int64),
@@ -120,6 +122,7 @@ def _model(plan: Plan, routing_address: int, max_penalty: int, count_links: bool
         routing=routing_address,
         reads_occupancy=bool(plan.routing.reads_occupancy),
         counts_links=bool(count_links),
+        looks_ahead=fabric.links * plan.vcs > _CHANNELS_IN_CACHE,
     )
 
 

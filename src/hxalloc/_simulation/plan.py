@@ -20,7 +20,7 @@ MAX_VCS = 1024
 MAX_CHANNELS = 1 << 24
 MAX_PORT_FLITS = 1 << 28
 MAX_PAUSE_IN_ALL = 10**15
-NEVER = 1 << 62
+NEVER = 1 << 52
 
 
 @dataclass(frozen=True)

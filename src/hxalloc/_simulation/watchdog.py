@@ -4,7 +4,7 @@ import numpy as np
 
 from hxalloc._errors import InputError, SimulationError
 from hxalloc._plugins import label
-from hxalloc._simulation.engine.state import MAX_HOPS, Sim, Status, Waiting
+from hxalloc._simulation.engine.state import MAX_HOPS, RAISED, Sim, Status, Waiting
 from hxalloc._simulation.plan import NEVER, Plan
 from hxalloc.routing import _MAX_OFFERS
 
@@ -34,6 +34,8 @@ class Watchdog:
         ]
         if status == Status.TOO_MANY_HOPS:
             problem = f"has led a packet over {MAX_HOPS} hops; bound its deroutes"
+        elif hop["_offered"] == RAISED:
+            problem = "raised an exception; check its indices and divisions"
         elif status == Status.NO_CANDIDATE:
             problem = "offers no hop to another switch; every packet needs one"
         else:

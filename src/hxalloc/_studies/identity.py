@@ -13,7 +13,7 @@ from hxalloc import _plugins
 from hxalloc._errors import blame
 from hxalloc._files import read_text
 from hxalloc._scenario import Scenario
-from hxalloc._studies.fingerprint import fingerprint
+from hxalloc._fingerprint import fingerprint
 
 _CODE_KEYS = ("strategy", "routing", "pattern")
 

@@ -13,7 +13,7 @@ from pydantic import (
 )
 
 from hxalloc import _plugins
-from hxalloc._errors import InputError
+from hxalloc._errors import InputError, unknown
 from hxalloc._schema import Count, Real, Table, Whole, as_key, as_name, choose, one_of
 
 MAX_COUNT = 10**9
@@ -101,6 +101,10 @@ def _check_workload(value: Any, info: ValidationInfo) -> Workload:
         [v for k, v in value.items() if as_key(k) == "kind"] if isinstance(value, Mapping) else []
     )
     if not kinds:
+        for key in value if isinstance(value, Mapping) else ():
+            known = dict.fromkeys(name for kind in KINDS.values() for name in kind.model_fields)
+            if as_key(key) not in known:
+                raise unknown("key", key, known)
         raise InputError(f"give a table with a `kind`, one of: {', '.join(KINDS)}")
     return KINDS[choose("kind", kinds[0], KINDS)].model_validate(value, context=info.context)
 

@@ -45,7 +45,7 @@ def _bucket(sim: Sim, kind: Event, time: int) -> int:
 def schedule(sim: Sim, kind: Event, time: int, event: int) -> None:
     bucket = _bucket(sim, kind, time)
     top = at(sim.bucket_tops, bucket)
-    if top % CHUNK == 0:
+    if top & CHUNK - 1 == 0:
         clock = sim.clock[0]
         chunk = clock.free_chunk
         if chunk:
@@ -66,10 +66,10 @@ def take_due(sim: Sim, kind: Event, time: int) -> int:
     top, count = at(sim.bucket_tops, bucket), 0
     put(sim.bucket_tops, bucket, 0)
     while top:
-        chunk = (top - 1) // CHUNK * CHUNK
-        for slot in range(chunk + 1, top):
-            put(sim.due, count, at(sim.chunks, slot))
-            count += 1
+        chunk = top - 1 & -CHUNK
+        for slot in range(top - chunk - 1):
+            put(sim.due, count + slot, at(sim.chunks, chunk + 1 + slot))
+        count += top - chunk - 1
         top = at(sim.chunks, chunk)
         put(sim.chunks, chunk, clock.free_chunk)
         clock.free_chunk = chunk

@@ -11,6 +11,7 @@ from hxalloc._simulation.engine.state import (
     Sim,
     Status,
     at,
+    lane_of,
     put,
     quotient,
 )
@@ -36,8 +37,8 @@ def add_head(sim: Sim, now: Now, link: int, vc: int) -> None:
 
     offset = packet.target - switch * model.concentration
     if 0 <= offset < model.concentration:
-        block = model.network_blocks + offset // BLOCK
-        _add_offer(sim, switch, slot, block, model.all_classes, 1 << offset % BLOCK, 0)
+        block = model.network_blocks + quotient(offset, BLOCK)
+        _add_offer(sim, switch, slot, block, model.all_classes, 1 << lane_of(offset), 0)
     else:
         _ask_routing(sim, now, packet, link, draw(now.key, channel))
         _keep_candidates(sim, switch, slot, at(sim.jobs, packet.job).first_class)
@@ -82,9 +83,10 @@ def _keep_candidates(sim: Sim, switch: int, slot: int, first_class: int) -> None
         port = at(hop._first_port, dimension) + max(to, 0)
         stop = port + (at(hop.sides, dimension) if to == _ALL else 1)
         while port < stop:
-            block = port // BLOCK
+            block = quotient(port, BLOCK)
             span = min(stop, (block + 1) * BLOCK) - port
-            ports = (1 << span) - 1 << port % BLOCK & at(sim.cabled, switch * model.blocks + block)
+            wanted = ((1 << span) - 1) << lane_of(port)
+            ports = wanted & at(sim.cabled, switch * model.blocks + block)
             if ports:
                 _add_offer(sim, switch, slot, block, first_class + vc_class, ports, penalty)
             port += span

@@ -21,7 +21,9 @@ from hxalloc._simulation.engine.state import (
     full_cycle,
     put,
 )
-from hxalloc._simulation.plan import NEVER
+from hxalloc._simulation.plan import MAX_VCS, NEVER
+
+VC_BITS = (MAX_VCS - 1).bit_length()
 
 
 @inlined
@@ -41,12 +43,33 @@ def credit_cycle(channel: Record) -> int:
 
 
 @inlined
-def wake_link(sim: Sim, link: int, cycle: int) -> None:
+def next_vc(sim: Sim, state: Record) -> int:
+    vc: int = state.last_vc + 1 + state.turn
+    return vc - sim.model.vcs if vc >= sim.model.vcs else vc
+
+
+@inlined
+def _claim(sim: Sim, state: Record, vc: int, cycle: int) -> int:
+    """Of the VCs that wait for a link, the lowest claim goes next: by cycle, then by turn."""
+    turn: int = vc - state.last_vc - 1
+    turn += sim.model.vcs if turn < 0 else 0
+    return max(cycle, int(state.free_cycle)) * MAX_VCS + turn
+
+
+@inlined
+def _book_link(sim: Sim, link: int, claim: int) -> None:
     state = at(sim.links, link)
-    cycle = max(cycle, state.free_cycle)
-    if cycle < state.wake_cycle:
-        state.wake_cycle = cycle
-        schedule(sim, Event.LINK, cycle, link)
+    booked = state.wake_cycle
+    claim = min(claim, booked * MAX_VCS + state.turn)
+    state.wake_cycle, state.turn = claim >> VC_BITS, claim & MAX_VCS - 1
+    if state.wake_cycle < booked:
+        schedule(sim, Event.LINK, state.wake_cycle, link)
+
+
+@inlined
+def _can_send_at(sim: Sim, link: int, vc: int, cycle: int) -> None:
+    put(sim.send_cycles, link * sim.model.vcs + vc, cycle)
+    _book_link(sim, link, _claim(sim, at(sim.links, link), vc, cycle))
 
 
 @inlined
@@ -79,9 +102,7 @@ def enqueue(
         put(sim.gauges, gauge(sim, link, vc, OPEN_TICK), FULL)
 
     if channel.queued == 1:
-        cycle = max(now.ready_cycle, credit_cycle(channel))
-        put(sim.send_cycles, link * model.vcs + vc, cycle)
-        wake_link(sim, link, cycle)
+        _can_send_at(sim, link, vc, max(now.ready_cycle, credit_cycle(channel)))
 
 
 @inlined
@@ -90,11 +111,7 @@ def serve_link(sim: Sim, now: Now, link: int) -> None:
     model, state = sim.model, at(sim.links, link)
     if state.wake_cycle != now.cycle:
         return
-    first, vc = link * model.vcs, state.last_vc + 0
-    while True:
-        vc = vc + 1 if vc + 1 < model.vcs else 0
-        if at(sim.send_cycles, first + vc) <= now.cycle:
-            break
+    first, vc = link * model.vcs, next_vc(sim, state)
     state.last_vc, state.free_cycle, state.wake_cycle = vc, now.cycle + model.flits, NEVER
 
     channel = at(sim.channels, first + vc)
@@ -111,10 +128,10 @@ def serve_link(sim: Sim, now: Now, link: int) -> None:
         transmit(sim, now, link, vc)
     put(sim.send_cycles, first + vc, _send_cycle(sim, now, channel))
 
-    soonest = NEVER
-    for other in range(first, first + model.vcs):
-        soonest = min(soonest, at(sim.send_cycles, other))
-    wake_link(sim, link, soonest)
+    claim = NEVER * MAX_VCS
+    for other in range(model.vcs):
+        claim = min(claim, _claim(sim, state, other, at(sim.send_cycles, first + other)))
+    _book_link(sim, link, claim)
 
 
 @inlined
@@ -168,8 +185,7 @@ def return_credits(sim: Sim, now: Now, link: int, vc: int, waited: int) -> None:
     if endpoint < 0:
         start_fall(sim, now, link, vc, end_tick, end_cycle)
         if channel.credits == 1 and channel.unsent:
-            put(sim.send_cycles, index, _send_cycle(sim, now, channel))
-            wake_link(sim, link, at(sim.send_cycles, index))
+            _can_send_at(sim, link, vc, _send_cycle(sim, now, channel))
     elif channel.credits == 1:
         put(sim.send_cycles, index, channel.credit_cycle)
         if at(sim.ranks, endpoint).waiting == Waiting.CREDIT:

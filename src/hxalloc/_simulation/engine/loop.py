@@ -1,5 +1,6 @@
 """The main loop: the order of things within a tick."""
 
+from hxalloc._simulation.engine import lookahead
 from hxalloc._simulation.engine.calendar import Event, take_due, unpack
 from hxalloc._simulation.engine.candidates import add_head
 from hxalloc._simulation.engine.chance import draw
@@ -9,7 +10,7 @@ from hxalloc._simulation.engine.links import credit_lag, return_credits, serve_l
 from hxalloc._simulation.engine.measures import stretch_timeline
 from hxalloc._simulation.engine.occupancy import EPOCH_TICKS, move_epoch
 from hxalloc._simulation.engine.state import CROSSBAR_TICKS, Now, Sim, Status, at, put
-from hxalloc._simulation.engine.switches import run_switch
+from hxalloc._simulation.engine.switches import allocate, cross
 
 
 @inlined
@@ -30,11 +31,13 @@ def advance(sim: Sim, work: int) -> None:
         _admit_heads(sim, now)
         if clock.status != Status.RUNNING:
             return
-        _run_switches(sim, now)
+        _allocate_outputs(sim, now)
+        _cross_switches(sim, now)
         _return_credits(sim, now)
         if now.tick == now.cycle * model.speedup:
-            _run_endpoints(sim, now)
-            _run_links(sim, now)
+            _deliver_packets(sim, now)
+            _run_ranks(sim, now)
+            _serve_links(sim, now)
             if clock.open_jobs == 0 or now.cycle == model.last_cycle:
                 clock.status = Status.FINISHED.value
                 return
@@ -63,39 +66,69 @@ def _read_clock(sim: Sim) -> Now:
 
 @inlined
 def _admit_heads(sim: Sim, now: Now) -> None:
-    for index in range(take_due(sim, Event.HEAD, now.tick)):
+    count = take_due(sim, Event.HEAD, now.tick)
+    for index in range(count):
+        if sim.model.looks_ahead:
+            lookahead.heads(sim, index, count)
         link, vc, _ = unpack(at(sim.due, index))
         add_head(sim, now, link, vc)
 
 
 @inlined
-def _run_switches(sim: Sim, now: Now) -> None:
-    clock, still_busy = sim.clock[0], 0
-    for index in range(clock.busy_switches):
+def _allocate_outputs(sim: Sim, now: Now) -> None:
+    clock = sim.clock[0]
+    count, clock.busy_switches, clock.grants = clock.busy_switches, 0, 0
+    for index in range(count):
+        if sim.model.looks_ahead:
+            lookahead.switches(sim, index, count)
         switch = at(sim.busy, index)
-        run_switch(sim, now, switch)
-        put(sim.busy, still_busy, switch)
-        still_busy += at(sim.head_counts, switch) > 0
-    clock.busy_switches = still_busy
+        allocate(sim, now, switch)
+        put(sim.busy, clock.busy_switches, switch)
+        clock.busy_switches += at(sim.head_counts, switch) > 0
+
+
+@inlined
+def _cross_switches(sim: Sim, now: Now) -> None:
+    count = sim.clock[0].grants
+    for index in range(count):
+        if sim.model.looks_ahead:
+            lookahead.grants(sim, index, count)
+        cross(sim, now, at(sim.grants, index))
 
 
 @inlined
 def _return_credits(sim: Sim, now: Now) -> None:
-    for index in range(take_due(sim, Event.CREDIT, now.tick)):
+    count = take_due(sim, Event.CREDIT, now.tick)
+    for index in range(count):
+        if sim.model.looks_ahead:
+            lookahead.credits(sim, index, count)
         link, vc, waited = unpack(at(sim.due, index))
         return_credits(sim, now, link, vc, waited)
 
 
 @inlined
-def _run_endpoints(sim: Sim, now: Now) -> None:
+def _deliver_packets(sim: Sim, now: Now) -> None:
     stretch_timeline(sim, now.cycle)
-    for index in range(take_due(sim, Event.DELIVERY, now.cycle)):
+    count = take_due(sim, Event.DELIVERY, now.cycle)
+    for index in range(count):
+        if sim.model.looks_ahead:
+            lookahead.deliveries(sim, index, count)
         deliver(sim, now, at(sim.due, index))
-    for index in range(take_due(sim, Event.RANK, now.cycle)):
+
+
+@inlined
+def _run_ranks(sim: Sim, now: Now) -> None:
+    count = take_due(sim, Event.RANK, now.cycle)
+    for index in range(count):
+        if sim.model.looks_ahead:
+            lookahead.ranks(sim, index, count)
         run_rank(sim, now, at(sim.due, index))
 
 
 @inlined
-def _run_links(sim: Sim, now: Now) -> None:
-    for index in range(take_due(sim, Event.LINK, now.cycle)):
+def _serve_links(sim: Sim, now: Now) -> None:
+    count = take_due(sim, Event.LINK, now.cycle)
+    for index in range(count):
+        if sim.model.looks_ahead:
+            lookahead.links(sim, index, count)
         serve_link(sim, now, at(sim.due, index))

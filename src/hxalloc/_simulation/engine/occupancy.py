@@ -21,7 +21,7 @@ from hxalloc._simulation.engine.lanes import (
     store,
     where,
 )
-from hxalloc._simulation.engine.state import CROSSBAR_TICKS, Now, Sim, at, put
+from hxalloc._simulation.engine.state import CROSSBAR_TICKS, Now, Sim, at, lane_of, put, quotient
 from hxalloc._simulation.fabric import BLOCK
 
 # The rows of gauges that each VC of a block has:
@@ -38,7 +38,7 @@ EPOCH_TICKS = 1 << 14
 @inlined
 def gauge(sim: Sim, link: int, vc: int, row: int) -> int:
     """Where one gauge of one channel is."""
-    return ((link // BLOCK * sim.model.vcs + vc) * GAUGES + row) * BLOCK + link % BLOCK
+    return ((quotient(link, BLOCK) * sim.model.vcs + vc) * GAUGES + row) * BLOCK + lane_of(link)
 
 
 @inlined

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hxalloc._simulation.engine.jit import inlined
+from hxalloc._simulation.fabric import BLOCK
 from hxalloc._topology import MAX_DIMENSIONS, MAX_RADIX
 from hxalloc.routing import _MAX_OFFERS
 
@@ -20,6 +21,7 @@ Record = Any
 NO_PACKET = 0
 CROSSBAR_TICKS = 2
 MAX_HOPS = 1000
+RAISED = 1 << 40  # as a hop's count of offers: the routing raised an exception
 
 
 def _record(*fields: tuple[Any, ...]) -> np.dtype[np.void]:
@@ -55,7 +57,8 @@ LINK = _record(
     ("peer", "i4"),
     ("dimension", "i2"),
     ("last_vc", "i2"),
-    ("ejects", "u4"),
+    ("turn", "i2"),  # how many VCs after `last_vc` are passed over at the next wake-up
+    ("ejects", "u2"),
     ("last_job", "u4"),
 )
 
@@ -64,6 +67,7 @@ LINK = _record(
 HEAD = _record(("link", "u4"), ("vc", "u2"), ("offers", "u2"))
 OFFER = _record(("block", "u2"), ("vc_class", "u2"), ("row", "u4"))
 VC_CLASS = _record(("first", "i4"), ("stop", "i4"))
+GRANT = _record(("entry", "i8"), ("link", "u4"), ("vc", "u4"))  # `entry` is a packed channel
 REQUEST = _record(("ticket", "i8"), ("weight", "i8"), ("head", "i4"), ("port", "u2"), ("vc", "u2"))
 
 
@@ -130,6 +134,7 @@ CLOCK = _record(
     ("booked_until", "i8"),  # ranks that wake before this cycle are in the calendar
     ("in_flight", "i8"),
     ("busy_switches", "i8"),
+    ("grants", "i8"),
     ("timeline_shift", "i8"),
     *((name, "i8") for name in ("free_packet", "fresh_packet", "free_chunk", "fresh_chunk")),
 )
@@ -159,6 +164,7 @@ class Model(NamedTuple):
     routing: int  # the address of its compiled function
     reads_occupancy: bool
     counts_links: bool
+    looks_ahead: bool
 
 
 class Sim(NamedTuple):
@@ -185,6 +191,7 @@ class Sim(NamedTuple):
     weights: Array
     requests: Array
     best_tickets: Array
+    grants: Array  # of all switches, in this tick
     # The calendar
     bucket_tops: Array
     chunks: Array
@@ -229,8 +236,13 @@ def put(table: Array, index: int, value: int) -> None:
 
 @inlined
 def quotient(dividend: int, divisor: int) -> int:
-    """Division of small unsigned numbers, which is the quickest kind."""
+    """Unsigned 32-bit division: the quickest kind, and a mere shift if the divisor is BLOCK."""
     return int(np.int64(np.uint32(dividend) // np.uint32(divisor)))
+
+
+@inlined
+def lane_of(port: int) -> int:
+    return port & BLOCK - 1
 
 
 @inlined

@@ -4,7 +4,7 @@ Blocked heads never sleep. Weighing one is a vector addition and a minimum, whic
 working out when to wake it, and it leaves nothing approximate.
 """
 
-from hxalloc._simulation.engine.calendar import Event, pack, schedule
+from hxalloc._simulation.engine.calendar import Event, pack, schedule, unpack
 from hxalloc._simulation.engine.candidates import remove_head
 from hxalloc._simulation.engine.chance import draw
 from hxalloc._simulation.engine.jit import inlined
@@ -24,8 +24,9 @@ from hxalloc._simulation.fabric import BLOCK
 
 
 @inlined
-def run_switch(sim: Sim, now: Now, switch: int) -> None:
-    model = sim.model
+def allocate(sim: Sim, now: Now, switch: int) -> None:
+    """Add this tick's winners to `sim.grants`."""
+    model, clock = sim.model, sim.clock[0]
     for block in range(model.blocks):
         if at(sim.block_offers, switch * model.blocks + block):
             weigh_block(sim, now, switch, block)
@@ -39,8 +40,10 @@ def run_switch(sim: Sim, now: Now, switch: int) -> None:
         output = request.port * model.vcs + request.vc
         if request.ticket == at(sim.best_tickets, output):
             put(sim.best_tickets, output, -1)
-            output_link = switch * model.blocks * BLOCK + request.port
-            _grant(sim, now, at(sim.heads, request.head), output_link, request.vc)
+            head, grant = at(sim.heads, request.head), at(sim.grants, clock.grants)
+            grant.entry = pack(head.link, head.vc, 0)
+            grant.link, grant.vc = switch * model.blocks * BLOCK + request.port, request.vc
+            clock.grants += 1
             remove_head(sim, switch, request.head)
 
 
@@ -94,10 +97,11 @@ def _choose_output(sim: Sim, now: Now, request: Record) -> None:
 
 
 @inlined
-def _grant(sim: Sim, now: Now, head: Record, link: int, vc: int) -> None:
+def cross(sim: Sim, now: Now, grant: Record) -> None:
     """Move a head's packet to an output VC. When each flit crosses is settled by this."""
     model = sim.model
-    entry = at(sim.channels, head.link * model.vcs + head.vc)
+    entry_link, entry_vc, _ = unpack(grant.entry)
+    entry = at(sim.channels, entry_link * model.vcs + entry_vc)
     packet_id = entry.front
     packet = at(sim.packets, packet_id)
     arrival = full_cycle(packet.arrival, now)
@@ -107,7 +111,7 @@ def _grant(sim: Sim, now: Now, head: Record, link: int, vc: int) -> None:
     entry.front, entry.free_tick = packet.next, crossed
     if entry.front != entry.unsent:
         next_arrival = full_cycle(at(sim.packets, entry.front).arrival, now) * model.speedup
-        schedule(sim, Event.HEAD, max(crossed, next_arrival), pack(head.link, head.vc, 0))
+        schedule(sim, Event.HEAD, max(crossed, next_arrival), grant.entry)
     waited = min(now.cycle - arrival, model.flits)
-    schedule(sim, Event.CREDIT, now.tick + credit_lag(sim), pack(head.link, head.vc, waited))
-    enqueue(sim, now, packet_id, link, vc, arrival, crossed)
+    schedule(sim, Event.CREDIT, now.tick + credit_lag(sim), pack(entry_link, entry_vc, waited))
+    enqueue(sim, now, packet_id, grant.link, grant.vc, arrival, crossed)

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from hxalloc._studies.fingerprint import fingerprint
+from hxalloc._fingerprint import fingerprint
 
 # Each defines `f`, whose behaviour depends on the N in it.
 PROGRAMS = {

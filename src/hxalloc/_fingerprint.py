@@ -22,7 +22,7 @@ _LIBRARY_FOLDERS = (
     sysconfig.get_path("stdlib"),
     site.getusersitepackages(),
     *site.getsitepackages(),
-    str(Path(__file__).parents[1]),
+    str(Path(__file__).parent),
 )
 _BOOKKEEPING = {
     *("__builtins__", "__cached__", "__file__", "__loader__", "__path__", "__spec__"),

@@ -1,0 +1,147 @@
+from collections import defaultdict
+from itertools import combinations
+from statistics import fmean
+
+import numpy as np
+import pytest
+from simulation.scenarios import scenario
+
+import hxalloc
+from hxalloc._scenario import Scenario
+from hxalloc._simulation.plan import make_plan
+from hxalloc._simulation.reference import Reference
+from hxalloc._workloads.dilation import dilation
+from hxalloc._workloads.pattern import Op
+
+
+def plan_of(workload, ranks, **keys):
+    return make_plan(Scenario.parse(scenario(workload, ranks=ranks, **keys)))
+
+
+def messages(workload, ranks):
+    """For each rank, its (destination, packets) in order."""
+    reference = Reference(plan_of(workload, ranks))
+    return [
+        [(peer, count) for op, count, peer, *_ in reference.steps(rank) if op == Op.SEND]
+        for rank in range(ranks)
+    ]
+
+
+def packets_by_sender(workload, ranks):
+    sent = defaultdict(list)
+    for packet in Reference(plan_of(workload, ranks, router={"packet_flits": 2})).run().delivered:
+        sent[packet.source].append(packet)
+    return {rank: sorted(packets, key=lambda p: p.born) for rank, packets in sent.items()}
+
+
+def test_all_to_all_goes_round_the_ranks():
+    sent = packets_by_sender({"kind": "all-to-all", "rounds": 2}, 4)
+    assert [packet.target for packet in sent[2]] == [3, 0, 1, 3, 0, 1]
+
+
+def test_uniform_reaches_every_other_rank():
+    sent = packets_by_sender({"kind": "uniform", "packets": 60}, 5)
+    assert {packet.target for packet in sent[3]} == {0, 1, 2, 4}
+
+
+def test_a_large_all_to_all_is_one_step_a_rank():
+    plan = plan_of({"kind": "all-to-all", "rounds": 1000}, 4096, sides=(16, 16), concentration=16)
+    assert len(plan.program.instructions) == 2 * 4096
+    assert plan.program.packets.sum() == 4096 * 4095 * 1000
+
+
+@pytest.mark.parametrize("ranks", [2, 3, 11, 64])
+def test_permutations_have_no_fixed_point(ranks):
+    partners = [sends[0][0] for sends in messages({"kind": "permutation", "packets": 1}, ranks)]
+    assert sorted(partners) == list(range(ranks))
+
+
+def test_switch_permutation_keeps_offsets_and_leaves_an_incomplete_group_silent():
+    sends = messages({"kind": "switch-permutation", "packets": 3}, 10)
+    assert sends == [[((rank + 4) % 8, 3)] for rank in range(8)] + [[], []]
+
+
+def test_involution_leaves_the_odd_one_out():
+    sends = messages({"kind": "involution", "packets": 1}, 7)
+    partners = {rank: sent[0][0] for rank, sent in enumerate(sends) if sent}
+    assert len(partners) == 6
+    assert all(partners[partner] == rank for rank, partner in partners.items())
+
+
+@pytest.mark.parametrize(
+    ("keys", "rank", "neighbours"),
+    [
+        ({}, 5, [4, 1, 9, 6]),
+        ({}, 0, [4, 1]),
+        ({"periodic": True}, 0, [3, 8, 4, 1]),
+        ({"neighborhood": "moore"}, 5, [0, 4, 8, 1, 9, 2, 6, 10]),
+        ({"grid": [12, 1], "periodic": True, "rounds": 2}, 0, [11, 1, 11, 1]),
+    ],
+)
+def test_stencil_neighbours_ascend_in_dx_then_dy(keys, rank, neighbours):
+    sends = messages({"kind": "stencil", "packets": 2, **keys}, 12)
+    assert sends[rank] == [(neighbour, 2) for neighbour in neighbours]
+
+
+@pytest.mark.parametrize(("order", "gather"), [("ascending", [1, 2, 4]), ("mirrored", [4, 2, 1])])
+def test_all_reduce_halves_then_doubles(order, gather):
+    sends = messages({"kind": "all-reduce", "packets": 10, "order": order}, 9)
+    assert sends[0] == [(1, 5), (2, 3), (4, 2), *zip(gather, [2, 3, 5], strict=True), (8, 10)]
+    assert sends[8] == [(0, 10)]
+
+
+@pytest.mark.parametrize("kind", ["all-reduce", "ring-all-reduce"])
+def test_a_step_of_an_all_reduce_waits_for_the_last(kind):
+    # Two ranks of one switch: two steps of one packet, each 18 cycles on its way.
+    assert hxalloc.simulate(scenario({"kind": kind, "packets": 2}, ranks=2)).cycles == 36
+
+
+def test_rings_within_strided_groups():
+    workload = {"kind": "ring-all-reduce", "packets": 7, "group_size": 3, "group_stride": 2}
+    sends = messages(workload, 8)
+    assert sends == [[((rank + 2) % 6, 3)] * 4 for rank in range(6)] + [[], []]
+
+
+def test_a_phase_starts_when_a_rank_has_all_its_packets():
+    exchange = {"kind": "all-to-all", "group_size": 3, "group_stride": 2}
+    phases = [exchange, {"kind": "compute", "cycles": 50}, {"kind": "permutation", "packets": 1}]
+    sent = packets_by_sender({"kind": "phases", "phases": phases}, 12)
+    for rank, packets in sent.items():
+        assert all(p.target % 2 == rank % 2 and p.target // 6 == rank // 6 for p in packets[:2])
+        last = max(p.delivered for each in sent.values() for p in each[:2] if p.target == rank)
+        assert packets[2].born == last + 50 + 1
+
+
+def test_loops_nest():
+    def nested(pattern, rng):
+        with pattern.repeat(3):
+            pattern.compute(0, 100)
+            with pattern.repeat(4):
+                pattern.compute(0, 1)
+            with pattern.repeat(0):
+                pattern.compute(0, 10_000)
+
+    assert hxalloc.simulate(scenario(nested, ranks=2)).cycles == 3 * 104
+
+
+def test_dilation_counts_each_edge_once():
+    phases = [
+        {"kind": "all-to-all", "group_size": 6},
+        {"kind": "uniform", "packets": 1, "group_size": 4, "group_stride": 2},
+        {"kind": "ring-all-reduce", "packets": 1},
+    ]
+    plan = plan_of({"kind": "phases", "phases": phases}, 24, strategy="random-endpoint")
+    edges = {tuple(sorted((rank, (rank + 1) % 24))) for rank in range(24)}
+    for a, b in combinations(range(24), 2):
+        if a // 6 == b // 6 or (a // 8 == b // 8 and a % 2 == b % 2):
+            edges.add((a, b))
+    switches = plan.jobs[0].endpoints // 4
+    hops = [int(plan.machine.distance(switches[a], switches[b])) for a, b in edges]
+    assert dilation(plan.machine, plan.jobs[0], 1, 0) == pytest.approx((fmean(hops), max(hops)))
+
+
+def test_random_mapping_shuffles_the_same_endpoints():
+    document = scenario({"kind": "all-to-all"}, ranks=16)
+    document["jobs"][0]["mapping"] = "random"
+    endpoints = make_plan(Scenario.parse(document)).endpoints
+    assert endpoints.tolist() != np.sort(endpoints).tolist() == list(range(16))
