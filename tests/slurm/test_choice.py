@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+
+from hxalloc._allocation.bandwidth import partition_bandwidth
+from hxalloc._allocation.metrics import measure
+from hxalloc._operations.machine import load_machine
+from hxalloc._operations.slurm import choice
+from hxalloc._operations.slurm.choice import place_on_roomiest
+
+MACHINE = {"topology": {"sides": [8, 8]}, "nodes": "n[000-511]"}
+
+
+def test_a_job_keeps_off_a_crowded_row():
+    free = np.arange(32, 512)
+    assert place_on_roomiest(load_machine(MACHINE), free, 32).min() >= 64
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_placer_sees_the_same_machine_under_other_numbers(seed, monkeypatch):
+    seen = []
+
+    def any_nodes(topology, free, size, rng, *, static_routing):
+        chosen = rng.choice(free, size, replace=False)
+        seen.append(measure(topology, chosen))
+        return chosen
+
+    monkeypatch.setattr(choice, "balanced", any_nodes)
+    cables = [[[0, 0], [0, 1]], [[1, 2], [3, 2]], [[2, 0], [2, 4]]]
+    document = {"topology": {"sides": [4, 5]}, "nodes": "n[00-79]", "failed_cables": cables}
+    machine = load_machine(document)
+    free = np.random.default_rng(seed).choice(80, 50, replace=False)
+    chosen = place_on_roomiest(machine, free, 20)
+    assert np.isin(chosen, free).all()
+    real = measure(machine.topology, chosen)
+    for metric in ("mean_distance", "hull_links", "bandwidth_even"):
+        assert getattr(real, metric) == pytest.approx(getattr(seen[0], metric))
+
+
+def test_an_empty_machine_gives_the_placers_best():
+    machine = load_machine(MACHINE)
+    chosen = place_on_roomiest(machine, np.arange(512), 96)
+    assert partition_bandwidth(machine.topology, chosen) >= 1.5
