@@ -54,6 +54,8 @@ REFUSALS = [
     (listed([0, 64]), "endpoint 64 is out of range"),
     (listed([0, -1]), "jobs[0].endpoints[1]: should be greater than or equal to 0"),
     (listed([0, 1], [1, 2]), "jobs[1].endpoints: endpoint 1 overlaps"),
+    (listed([4, 4]), "endpoint 4 is listed twice"),
+    (document(jobs=[*document()["jobs"], *listed([15, 16])["jobs"]]), "15 overlaps jobs[0]"),
     (document(router={"virtual_channels": 3}), "set virtual_channels = 4"),
     (document(topology={"sides": [1000, 1000, 1000]}), "past the limit of 1,048,576"),
     (document(topology={"sides": [64, 64, 64], "concentration": 4}), "simulator's limit"),

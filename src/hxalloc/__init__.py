@@ -4,34 +4,75 @@ The names in ``__all__`` and the module :mod:`hxalloc.routing` are the public AP
 """
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
 
-# Imported on first use, so that the command line starts at once.
-_HOMES = {
-    "HyperX": "_topology",
-    "InputError": "_errors",
-    "SimulationError": "_errors",
-    "Pattern": "_workloads.pattern",
-    "SimulationResult": "_simulation.result",
-    "simulate": "_simulation.run",
-    "analyze": "_analysis",
-    "compare": "_studies.compare",
-    "study": "_studies.study",
-    "paper": "_studies.paper",
-    "place": "_operations.place",
-    "discover": "_operations.discover",
-    "replay": "_operations.replay",
-}
-__all__ = list(_HOMES)
+__all__ = [
+    "Analysis",
+    "Comparison",
+    "Discovery",
+    "HyperX",
+    "InputError",
+    "Pattern",
+    "Placement",
+    "Replay",
+    "Reproduction",
+    "SimulationError",
+    "SimulationResult",
+    "analyze",
+    "compare",
+    "discover",
+    "paper",
+    "place",
+    "replay",
+    "simulate",
+    "study",
+]
 
+if TYPE_CHECKING:
+    from hxalloc._analysis import Analysis, analyze
+    from hxalloc._errors import InputError, SimulationError
+    from hxalloc._operations.discover.discovery import Discovery, discover
+    from hxalloc._operations.place import Placement, place
+    from hxalloc._operations.replay.result import Replay
+    from hxalloc._operations.replay.run import replay
+    from hxalloc._simulation.result import SimulationResult
+    from hxalloc._simulation.run import simulate
+    from hxalloc._studies.compare import compare
+    from hxalloc._studies.comparison import Comparison
+    from hxalloc._studies.paper.reproduction import Reproduction
+    from hxalloc._studies.paper.run import paper
+    from hxalloc._studies.study import study
+    from hxalloc._topology import HyperX
+    from hxalloc._workloads.pattern import Pattern
+else:
+    # The same names, imported on first use, so that the command line starts at once.
+    _HOMES = {
+        "_analysis": ["Analysis", "analyze"],
+        "_errors": ["InputError", "SimulationError"],
+        "_operations.discover.discovery": ["Discovery", "discover"],
+        "_operations.place": ["Placement", "place"],
+        "_operations.replay.result": ["Replay"],
+        "_operations.replay.run": ["replay"],
+        "_simulation.result": ["SimulationResult"],
+        "_simulation.run": ["simulate"],
+        "_studies.compare": ["compare"],
+        "_studies.comparison": ["Comparison"],
+        "_studies.paper.reproduction": ["Reproduction"],
+        "_studies.paper.run": ["paper"],
+        "_studies.study": ["study"],
+        "_topology": ["HyperX"],
+        "_workloads.pattern": ["Pattern"],
+    }
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    def __getattr__(name: str) -> object:
+        if name == "routing":
+            return import_module("hxalloc.routing")
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"hxalloc.{module}"), name)
         raise AttributeError(f"module 'hxalloc' has no attribute {name!r}")
-    return getattr(import_module(f"hxalloc.{_HOMES[name]}"), name)
 
-
-def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__", "routing"]

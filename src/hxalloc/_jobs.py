@@ -16,6 +16,8 @@ from hxalloc._workloads.kernels import Context, build_pattern
 from hxalloc._workloads.pattern import STEP, Steps
 from hxalloc._workloads.schema import Workload
 
+_FREE = -1
+
 
 class Stream(IntEnum):
     """Independent uses of the seed: a change of strategy leaves the traffic as it was."""
@@ -43,19 +45,21 @@ class PlacedJob:
 
 
 def place_jobs(scenario: Scenario) -> list[PlacedJob]:
-    """Place the jobs in the order written. Endpoints that a job lists are set aside first."""
+    """Place the jobs in the order written."""
     machine = scenario.topology.build()
     static_routing = find_routing(scenario.routing).static
-    is_free = _unlisted_endpoints(scenario, machine)
+    owners = np.full(machine.endpoints, _FREE)
     placed: list[PlacedJob] = []
     for table, job in enumerate(scenario.jobs):
         with blame(f"jobs[{table}].ranks"):
-            _check_room(job, int(is_free.sum()), machine)
+            _check_room(job, int((owners == _FREE).sum()), machine)
+        with blame(f"jobs[{table}].endpoints"):
+            _check_listed(job.endpoints or (), owners, machine)
         for replica in range(job.replicas):
             with blame(f"jobs[{table}].strategy"):
-                free = np.flatnonzero(is_free)
+                free = np.flatnonzero(owners == _FREE)
                 endpoints = _pick(job, machine, free, scenario.seed, static_routing)
-            is_free[endpoints] = False
+            owners[endpoints] = table
             if job.mapping == "random":
                 generator(scenario.seed, Stream.MAPPING, len(placed)).shuffle(endpoints)
             strategy = None if job.strategy is None else label(job.strategy)
@@ -93,22 +97,17 @@ def _check_room(job: Job, free: int, machine: HyperX) -> None:
         )
 
 
-def _unlisted_endpoints(scenario: Scenario, machine: HyperX) -> np.typing.NDArray[np.bool_]:
-    owners: dict[int, int] = {}
-    total = machine.endpoints
-    for table, job in enumerate(scenario.jobs):
-        for endpoint in job.endpoints or ():
-            if endpoint >= total:
-                raise InputError(
-                    f"jobs[{table}].endpoints: endpoint {endpoint} is out of range; "
-                    f"{machine} has endpoints 0 to {total - 1}"
-                )
-            if endpoint in owners:
-                raise InputError(
-                    f"jobs[{table}].endpoints: endpoint {endpoint} overlaps, as "
-                    f"jobs[{owners[endpoint]}] already lists it; give each endpoint to one rank"
-                )
-            owners[endpoint] = table
-    is_free = np.ones(total, bool)
-    is_free[list(owners)] = False
-    return is_free
+def _check_listed(endpoints: tuple[int, ...], owners: Ints, machine: HyperX) -> None:
+    if max(endpoints, default=0) >= machine.endpoints:
+        raise InputError(
+            f"endpoint {max(endpoints)} is out of range; "
+            f"{machine} has endpoints 0 to {machine.endpoints - 1}"
+        )
+    distinct, counts = np.unique(np.array(endpoints, np.int64), return_counts=True)
+    for endpoint in distinct[counts > 1]:
+        raise InputError(f"endpoint {endpoint} is listed twice; each rank needs its own")
+    for endpoint in distinct[owners[distinct] != _FREE]:
+        raise InputError(
+            f"endpoint {endpoint} overlaps jobs[{owners[endpoint]}], which was placed before; "
+            "list a free one, or put this job first"
+        )

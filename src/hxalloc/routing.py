@@ -74,7 +74,7 @@ class Routing:
 
 
 def offer(hop: Hop, dimension: int, to: int, vc_class: int, penalty: int) -> None:
-    """Offer the hop that sets one coordinate to ``to``. Of two offers of a hop the cheaper holds."""
+    """Offer the hop that sets one coordinate to ``to``. If offered twice, the cheaper holds."""
     if hop._offered < _MAX_OFFERS:
         entry = hop._offers[hop._offered]
         entry[0], entry[1], entry[2], entry[3] = dimension, to, vc_class, penalty

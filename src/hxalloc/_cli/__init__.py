@@ -2,13 +2,23 @@
 
 import os
 import sys
-from importlib import import_module
-from pkgutil import iter_modules
 from typing import Annotated
 
 import typer
 
 from hxalloc import __version__
+from hxalloc._cli import (
+    analyze,
+    compare,
+    discover,
+    paper,
+    place,
+    replay,
+    simulate,
+    slurm,
+    study,
+    topology,
+)
 from hxalloc._cli.terminal import remark
 from hxalloc._errors import InputError, SimulationError
 
@@ -35,8 +45,19 @@ def _hxalloc(
     """Decide where jobs should run on a HyperX network, and see what each choice costs."""
 
 
-for _module in iter_modules(__path__):
-    getattr(import_module(f"{__name__}.{_module.name}"), "register", lambda app: None)(app)
+for _command in (
+    compare,
+    topology,
+    analyze,
+    simulate,
+    study,
+    paper,
+    discover,
+    place,
+    slurm,
+    replay,
+):
+    _command.register(app)
 
 _INTERRUPTED = 130
 

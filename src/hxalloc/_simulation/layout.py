@@ -24,7 +24,8 @@ def _zeros(size: int, dtype: Any) -> Array:
     length = size * np.dtype(dtype).itemsize
     raw = np.zeros(length + _CACHE_LINE, np.uint8)
     skip = -raw.ctypes.data % _CACHE_LINE
-    return raw[skip : skip + length].view(dtype)
+    aligned: Array = raw[skip : skip + length].view(dtype)
+    return aligned
 
 
 def max_penalty(plan: Plan, lane: type[np.unsignedinteger[Any]]) -> int:

@@ -61,7 +61,8 @@ class Links:
 
     @property
     def utilization(self) -> Floats:
-        return self.by_job.sum(axis=1)
+        total: Floats = self.by_job.sum(axis=1)
+        return total
 
     def hottest(self, count: int | None = 10) -> list[dict[str, Any]]:
         """The busiest links that carried anything, named by coordinates. None gives all."""
@@ -80,6 +81,8 @@ class Links:
 
 @dataclass(frozen=True)
 class SimulationResult(Traffic):
+    """A run's figures, and in `jobs` the same for each replica."""
+
     seed: int
     routing: str
     version: str

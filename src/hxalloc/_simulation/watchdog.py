@@ -40,9 +40,9 @@ class Watchdog:
             problem = "offers no hop to another switch; every packet needs one"
         else:
             problem = (
-                f"offers (dimension, to, class, penalty) = {str(offers):.200}. Keep to this "
-                f"machine's coordinates, classes 0 to {sim.model.classes - 1} (`classes_per_hop` of "
-                f"them at once), penalties from 0 to 10^9, and {_MAX_OFFERS} offers"
+                f"offers (dimension, to, class, penalty) = {offers!s:.200}. Keep to this "
+                f"machine's coordinates, classes 0 to {sim.model.classes - 1} (`classes_per_hop` "
+                f"of them at once), penalties from 0 to 10^9, and {_MAX_OFFERS} offers"
             )
         name = label(self._plan.scenario.routing)
         raise InputError(f"routing: at switch {here}, bound for {target}, {name} {problem}")

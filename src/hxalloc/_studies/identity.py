@@ -12,8 +12,8 @@ import hxalloc
 from hxalloc import _plugins
 from hxalloc._errors import blame
 from hxalloc._files import read_text
-from hxalloc._scenario import Scenario
 from hxalloc._fingerprint import fingerprint
+from hxalloc._scenario import Scenario
 
 _CODE_KEYS = ("strategy", "routing", "pattern")
 

@@ -31,7 +31,7 @@ class Op(IntEnum):
     """Go back `span` steps, until they have run `count` times."""
 
 
-# A group is the `span` ranks `peer`, `peer + stride`, ...; it lets an all-to-all be one step a rank.
+# A group is the `span` ranks `peer`, `peer + stride`, ...; so an all-to-all is one step a rank.
 STEP = np.dtype(
     [
         ("rank", "i4"),
