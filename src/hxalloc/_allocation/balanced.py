@@ -93,7 +93,7 @@ def _steps(machine: HyperX) -> int:
     """
     microseconds_allowed = 320 * max(machine.endpoints, 512) ** 0.5
     per_switch = machine.degree / 10_000 + machine.dimensions / 125
-    per_step = 30 * machine.dimensions + machine.switches * per_switch
+    per_step = 12 * (machine.dimensions**2 + 1) + machine.switches * per_switch
     return max(int(microseconds_allowed / per_step), 4)
 
 

@@ -42,7 +42,7 @@ class AdaptiveCongestion:
     def __init__(self, machine: HyperX) -> None:
         self.axes = [axis for axis, side in enumerate(machine.sides) if side > 1]
         self.apart = [1 - np.eye(side) for side in machine.sides]
-        self.others = {axis: tuple(set(self.axes) - {axis}) for axis in self.axes}
+        self.shapes = [(-1,) + (1,) * later for later in reversed(range(machine.dimensions))]
         self.dead = [
             np.nonzero(apart > links) if machine.failed_cables else None
             for apart, links in zip(self.apart, live_links(machine), strict=True)
@@ -59,7 +59,7 @@ class AdaptiveCongestion:
         return totals, links
 
     def changes(self, job: Floats, share: float) -> Floats:
-        total, cost = np.zeros(job.shape), 0.0
+        total, beside, cost, aligned = np.zeros(job.shape), np.zeros(1), 0.0, 0.0
         for axis in self.axes:
             lines = lines_of(job, axis)
             totals, links = self._cuts(lines, axis)
@@ -75,37 +75,43 @@ class AdaptiveCongestion:
             view = total.swapaxes(axis, -1)
             view += change.reshape(view.shape)
             cost += now.sum() / 2
-        if len(self.axes) <= 2:
+            aligned += totals @ totals
+            beside = beside + totals.reshape(self.shapes[axis])
+        dimensions = len(self.axes)
+        if dimensions <= 2:
             return total
-        after = (cost + total) * self._end_hops(job, share) ** POWER
-        return np.asarray(after - cost * self._end_hops(job) ** POWER)
-
-    def _end_hops(self, job: Floats, share: float = 0) -> Floats:
-        """The part of all hops that are first or last, once `share` is added on each switch."""
-        within = np.vdot(job, job) + share * abs(share)
-        pairs = max((job.sum() + share) ** 2 - within, 1e-9)
-        distance = np.float64(len(self.axes))
-        for axis in self.axes:
-            totals = job.sum(self.others[axis], keepdims=True)
-            aligned = np.vdot(totals, totals) - within
-            distance = distance - (aligned + (share and share * (2 * totals + share))) / pairs
-        return np.asarray(2 / np.maximum(distance, 2))
+        size, squares = float(job.sum()), float(np.vdot(job, job))
+        grown = aligned + dimensions * share**2 + 2 * share * beside
+        after = _end_hops(dimensions, size + share, squares + share * abs(share), grown)
+        before = _end_hops(dimensions, size, squares, aligned)
+        return (cost + total) * after**POWER - cost * before**POWER
 
     def score(self, job: Floats) -> tuple[float, float]:
-        peak, cost, neighbours = 0.0, 0.0, 0.0
+        peak, cost, neighbours, aligned = 0.0, 0.0, 0.0, 0.0
         for axis in self.axes:
             lines = lines_of(job, axis)
             totals, links = self._cuts(lines, axis)
             loads = _loads(totals[:, None] * totals * self.apart[axis], links)
             peak, cost = max(peak, float(loads.max())), cost + float((loads**POWER).sum()) / 2
             neighbours = max(neighbours, float(np.sort(lines)[:, -2:].prod(axis=1).max()))
-        part = float(self._end_hops(job)) if len(self.axes) > 2 else 1.0
+            aligned += totals @ totals
+        part = float(_end_hops(len(self.axes), job.sum(), float(np.vdot(job, job)), aligned))
         return round(max(peak * part, neighbours), 9), cost * part**POWER
 
 
 def _loads(traffic: Floats, links: Floats) -> Floats:
     """With no link left, traffic takes a detour. That counts as half a link."""
     return traffic / np.maximum(links, 0.5)
+
+
+def _end_hops(dimensions: int, size: float, squares: float, aligned: float | Floats) -> Floats:
+    """The part of all hops that are a path's first or last: 2 over the mean distance.
+
+    Of the job's `size` squared pairs, `squares` lie within a switch. `aligned` counts the pairs
+    that agree in a coordinate, once for each such dimension.
+    """
+    distance = (dimensions * size**2 - aligned) / max(size**2 - squares, 1e-9)
+    return np.asarray(2 / np.maximum(distance, 2))
 
 
 class StaticCongestion:
