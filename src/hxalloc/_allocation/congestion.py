@@ -75,7 +75,7 @@ class AdaptiveCongestion:
             view = total.swapaxes(axis, -1)
             view += change.reshape(view.shape)
             cost += now.sum() / 2
-            aligned += totals @ totals
+            aligned += float(totals @ totals)
             beside = beside + totals.reshape(self.shapes[axis])
         dimensions = len(self.axes)
         if dimensions <= 2:
@@ -94,7 +94,7 @@ class AdaptiveCongestion:
             loads = _loads(totals[:, None] * totals * self.apart[axis], links)
             peak, cost = max(peak, float(loads.max())), cost + float((loads**POWER).sum()) / 2
             neighbours = max(neighbours, float(np.sort(lines)[:, -2:].prod(axis=1).max()))
-            aligned += totals @ totals
+            aligned += float(totals @ totals)
         part = float(_end_hops(len(self.axes), job.sum(), float(np.vdot(job, job)), aligned))
         return round(max(peak * part, neighbours), 9), cost * part**POWER
 
