@@ -140,6 +140,12 @@ def test_dilation_counts_each_edge_once():
     assert dilation(plan.machine, plan.jobs[0], 1, 0) == pytest.approx((fmean(hops), max(hops)))
 
 
+def test_dilation_of_an_all_to_all_is_over_all_pairs():
+    plan = plan_of({"kind": "all-to-all"}, 30, sides=(3, 2, 4), strategy="random-endpoint")
+    hops = [int(plan.machine.distance(*pair)) for pair in combinations(plan.endpoints // 4, 2)]
+    assert dilation(plan.machine, plan.jobs[0], 1, 0) == pytest.approx((fmean(hops), 3))
+
+
 def test_random_mapping_shuffles_the_same_endpoints():
     document = scenario({"kind": "all-to-all"}, ranks=16)
     document["jobs"][0]["mapping"] = "random"

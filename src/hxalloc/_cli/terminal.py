@@ -37,7 +37,7 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], left: 
     from rich.console import Console
     from rich.table import Table
 
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
     for column, header in enumerate(headers):
         table.add_column(plain(header), justify="left" if column < left else "right")
     for row in rows:

@@ -16,12 +16,19 @@ def dilation(machine: HyperX, job: PlacedJob, seed: int, index: int) -> tuple[fl
     hops = np.zeros(machine.dimensions + 1, np.int64)
     partitions = _partitions(steps, len(switches))
     for position, groups in enumerate(partitions):
-        hops += _hops_within(machine, switches, groups, partitions[:position])
+        if groups.any():
+            hops += _hops_within(machine, switches, groups, partitions[:position])
+        else:  # the whole job is one group, so there are no other edges
+            return _mean_and_longest(_hops_among_all(machine, switches))
     direct = steps[steps["op"] == Op.SEND]
     ends = np.sort(np.stack([direct["rank"], direct["peer"]]).astype(np.int64), axis=0)
     one, other = np.divmod(np.unique(ends[0] * len(switches) + ends[1]), len(switches))
     new = _apart_in_all(partitions, one, other)
     hops += np.bincount(machine.distance(switches[one], switches[other])[new], minlength=len(hops))
+    return _mean_and_longest(hops)
+
+
+def _mean_and_longest(hops: Ints) -> tuple[float, int] | None:
     if not hops.any():
         return None
     return float(hops @ np.arange(len(hops)) / hops.sum()), int(np.flatnonzero(hops)[-1])
@@ -44,6 +51,19 @@ def _apart_in_all(partitions: list[Ints], one: Ints, other: Ints) -> np.typing.N
     for groups in partitions:
         apart &= groups[one] != groups[other]
     return apart
+
+
+def _hops_among_all(machine: HyperX, switches: Ints) -> Ints:
+    """Pairs of ranks by distance, in time that does not grow with the pairs."""
+    ranks = np.bincount(switches, minlength=machine.switches).reshape(machine.sides)
+    # reach[d] counts, for each switch, the ranks that differ from it in d of the axes so far.
+    reach = np.zeros((machine.dimensions + 1, *machine.sides), np.int64)
+    reach[0] = ranks
+    for axis in range(1, machine.dimensions + 1):
+        reach[1:] += reach[:-1].sum(axis, keepdims=True) - reach[:-1]
+    hops: Ints = reach.reshape(len(reach), -1) @ ranks.ravel()
+    hops[0] -= len(switches)  # each rank paired with itself
+    return hops // 2
 
 
 def _hops_within(machine: HyperX, switches: Ints, groups: Ints, counted: list[Ints]) -> Ints:
