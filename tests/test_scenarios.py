@@ -134,3 +134,10 @@ def test_users_code_is_found_beside_the_scenario_and_its_faults_are_placed(tmp_p
     code.write_text(strategy + "def ping(pattern, rng):\n    1 / 0\n")
     with pytest.raises(hxalloc.InputError, match=r"mine\.py, line 4: ZeroDivisionError"):
         hxalloc.simulate(path)
+
+
+def test_failed_cables_are_not_silently_dropped():
+    machine = hxalloc.HyperX([4, 4], failed_cables=[(0, 1)])
+    with pytest.raises(hxalloc.InputError, match="intact fabric"):
+        hxalloc.analyze(document(topology=machine))
+    assert hxalloc.analyze(document(topology=machine.intact)).jobs[0].bandwidth == 1

@@ -49,6 +49,8 @@ class Topology(Table):
     @classmethod
     def _from_machine(cls, given: Any, validate: Any) -> Any:
         if isinstance(given, HyperX):
+            if given.failed_cables:
+                raise InputError("a scenario models the intact fabric; pass `machine.intact`")
             given = {"sides": given.sides, "concentration": given.concentration}
         topology = validate(given)
         topology.build()

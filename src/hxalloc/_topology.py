@@ -107,6 +107,11 @@ class HyperX:
         """Mean hops between two switches drawn at random, possibly the same."""
         return sum(1 - 1 / side for side in self.sides)
 
+    @property
+    def intact(self) -> "HyperX":
+        """The same machine without failed cables."""
+        return HyperX(self.sides, self.concentration)
+
     @cached_property
     def strides(self) -> tuple[int, ...]:
         """What a step along each dimension adds to a switch id."""

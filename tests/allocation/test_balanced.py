@@ -162,3 +162,12 @@ def test_it_loads_neither_the_solver_nor_the_compiler():
         "sys.exit(bool({'scipy', 'numba'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_ranks_follow_diagonals_unless_the_routing_is_static():
+    machine = HyperX((4, 4), 1)
+    everything = np.arange(16)
+    assert placer.balanced(machine, everything, 16, None).tolist()[:5] == [0, 5, 10, 15, 1]
+    assert placer.balanced(machine, everything, 16, None, static_routing=True).tolist() == [
+        *range(16)
+    ]

@@ -9,6 +9,7 @@ from numpy.random import Generator
 
 from hxalloc._allocation.congestion import AdaptiveCongestion, Congestion, StaticCongestion
 from hxalloc._allocation.locality import Options
+from hxalloc._allocation.orders import diagonal_lines
 from hxalloc._allocation.program import Program
 from hxalloc._allocation.routes import lines_of
 from hxalloc._allocation.search import Search
@@ -43,7 +44,19 @@ def balanced(
     placement = place(machine, room.tobytes(), size, static_routing)
     position = np.arange(len(free)) - (room.cumsum() - room)[switches]
     taken = np.flatnonzero(position < placement[switches])
-    return free[taken[np.argsort(-placement[switches[taken]], kind="stable")]]
+    chosen = switches[taken]
+    turns = chosen if static_routing else _diagonal_turns(machine)[chosen]
+    return free[taken[np.lexsort((turns, -placement[chosen]))]]
+
+
+@lru_cache(maxsize=8)
+def _diagonal_turns(machine: HyperX) -> Ints:
+    """Each switch's place in diagonal order.
+
+    Ranks that are close talk at the same time. In this order their switches share no line, so
+    that traffic has several minimal paths; in ascending order a full machine would run as rows.
+    """
+    return diagonal_lines(machine).ravel().argsort()
 
 
 def _on_one_island(machine: HyperX, free: Ints, size: int) -> Ints:

@@ -190,7 +190,7 @@ def _template(
     job = {"strategy": "row", "ranks": options.ranks, "workload": workload}
     template = Scenario.parse(
         {
-            "topology": site.topology,
+            "topology": site.topology.intact,
             "routing": site.routing if routing is None else routing,
             "router": router or site.router or {},
             "fabric_partitioning": partitioning,

@@ -84,7 +84,7 @@ def _scenario(runs: list[Run], machine: Machine, options: Options, number: int) 
     return {
         "seed": (options.seed + number) % (1 << 63),
         "routing": machine.routing,
-        "topology": machine.topology,
+        "topology": machine.topology.intact,
         "router": machine.router,
         "jobs": [
             {
