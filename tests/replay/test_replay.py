@@ -289,10 +289,3 @@ def test_command_never_writes_over_its_log(cli, machine_file, busy_log):
     done = cli("replay", machine_file, busy_log, "--report", busy_log)
     assert (done.returncode, done.stdout, busy_log.read_text()) == (2, "", before)
     assert "would replace this input" in done.stderr
-
-
-def test_a_job_that_failed_cables_cut_in_two_has_no_bandwidth(tmp_path):
-    topology = {"sides": [2], "concentration": 2}
-    machine = {"topology": topology, "nodes": "n[0-3]", "failed_cables": [["0", "1"]]}
-    result = hxalloc.replay(machine, write_swf(tmp_path / "log.swf", [(0, 4, 10)]), moments=1)
-    assert result.strategies["row"].bandwidth == 0

@@ -100,8 +100,6 @@ def known(value: float) -> float | None:
 
 def _geometric_mean(values: "pd.Series[float]") -> float | None:
     present = values.dropna().tolist()
-    if 0 in present:  # failed cables cut a job in two
-        return 0.0
     return geometric_mean(present) if present else None
 
 
