@@ -12,11 +12,12 @@ queue     Jobs arrive at random and run for their time, on the clock, so they qu
 """
 
 import argparse
+import multiprocessing
+import os
 import random
-import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean, geometric_mean, quantiles
@@ -28,6 +29,7 @@ from controller import Controller, install_site, numbers, obstacle, until, well_
 
 from hxalloc import HyperX
 from hxalloc._allocation.bandwidth import partition_bandwidth
+from hxalloc._cli import app
 from hxalloc._cli.terminal import print_table
 
 SIZES = (32, 64, 96, 128)
@@ -35,6 +37,12 @@ FULLEST = 0.9 * 512
 LOAD = 0.75
 MEAN_RUN = 10  # seconds
 PLAIN, WRAPPER = "Slurm alone", "hxalloc slurm sbatch"
+
+# Jobs here last seconds, so Python's start-up would weigh far more than it does in real life.
+WARM = multiprocessing.get_context("forkserver")
+WARM.set_forkserver_preload(
+    ["hxalloc._cli", "hxalloc._operations.slurm.submit", "hxalloc._allocation.bandwidth"]
+)
 
 
 @contextmanager
@@ -48,9 +56,19 @@ def started(way):
 
 
 def submit(slurm, way, name, size):
-    command = slurm.hxalloc("sbatch") if way == WRAPPER else ["sbatch"]
-    command += ["--quiet", f"--job-name={name}", f"--nodes={size}", "--time=60", "--wrap=true"]
-    return subprocess.Popen(command, env=slurm.environment, cwd=slurm.folder)
+    options = ["--quiet", f"--job-name={name}", f"--nodes={size}", "--time=60", "--wrap=true"]
+    process = WARM.Process(target=sbatch, args=(way, options, slurm.environment, slurm.folder))
+    process.start()
+    return process
+
+
+def sbatch(way, options, environment, folder):
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    if way != WRAPPER:
+        os.execvp("sbatch", ["sbatch", *options])
+    app(["slurm", "sbatch", *options])
 
 
 def snapshot(slurm):
@@ -77,7 +95,9 @@ def turnover(way, count, seed):
             size = sizes.choice(SIZES)
             while sum(len(numbers(nodes)) for _, nodes in running.values()) + size > FULLEST:
                 end_one()
-            assert submit(slurm, way, name, size).wait() == 0
+            submitter = submit(slurm, way, name, size)
+            submitter.join()
+            assert submitter.exitcode == 0
             job, _, hostlist = outcome(name, 3)
             held += not hostlist
             while not hostlist:
@@ -100,7 +120,7 @@ def queue(way, count, seed):
             now = time.monotonic() - origin
             while len(submitters) < count and arrivals[name := len(submitters)] <= now:
                 submitters.append(submit(slurm, way, name, jobs[name][0]))
-            assert not any(submitter.poll() for submitter in submitters)
+            assert not any(submitter.exitcode for submitter in submitters)
             for name, (job, _, hostlist) in snapshot(slurm).items():
                 if hostlist and name not in starts:
                     starts[name] = now
@@ -134,7 +154,7 @@ def main():
     for part, ways, columns in parts:
         if given.part not in (None, part.__name__):
             continue
-        with ThreadPoolExecutor(len(ways)) as pool:
+        with ProcessPoolExecutor(len(ways), multiprocessing.get_context("spawn")) as pool:
             runs = [pool.submit(part, way, given.jobs, given.seed) for way in ways]
         names = [f"site rules, --max-wait {way}" if isinstance(way, int) else way for way in ways]
         rows = [(name, *run.result()) for name, run in zip(names, runs, strict=True)]
