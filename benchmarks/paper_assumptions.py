@@ -1,6 +1,6 @@
 """Does a choice that the paper leaves open explain where Table 3 differs from ours?
 
-    python benchmarks/paper_assumptions.py DIR [--all-cells] [CHOICE ...]
+    python benchmarks/paper_assumptions.py DIR [--all-cells] [--seeds N] [CHOICE ...]
 
 Each choice replaces one assumption of `hxalloc paper`, whose runs in DIR are reused. By default,
 only Full Spread and Random Endpoint on a full machine are measured.
@@ -18,7 +18,7 @@ from hxalloc._studies.paper.measurements import Measurements, run_studies
 from hxalloc._studies.paper.tables import gaps, speed_table
 from hxalloc._studies.sizes import sized_workload
 
-PACKETS, SEEDS = 512, 3
+PACKETS = 512
 MISSED = ["full-spread", "random-endpoint"]
 
 
@@ -76,8 +76,10 @@ CHOICES = {
 }
 
 
-def document(experiment, strategies, packets=PACKETS, change=lambda w, _: w, mapping="linear"):
-    study = experiment.document(packets, SEEDS)
+def document(
+    experiment, strategies, seeds, packets=PACKETS, change=lambda w, _: w, mapping="linear"
+):
+    study = experiment.document(packets, seeds)
     del study["packets_per_rank"]
     ranks = experiment.ranks
     workloads = [change(sized_workload(kernel, ranks, packets), ranks) for kernel in KERNELS]
@@ -86,23 +88,25 @@ def document(experiment, strategies, packets=PACKETS, change=lambda w, _: w, map
     return study
 
 
-def measure(name, experiments, strategies, folder):
+def measure(name, experiments, strategies, options):
     with progress_bar(name) as progress:
-        documents = [document(each, strategies, **CHOICES[name]) for each in experiments]
-        studies = run_studies(documents, store=folder / "runs", progress=progress)
+        documents = [
+            document(each, strategies, options.seeds, **CHOICES[name]) for each in experiments
+        ]
+        studies = run_studies(documents, store=options.folder / "runs", progress=progress)
     return Measurements(dict(zip(experiments, studies, strict=True)))
 
 
-def missed_cells(name, folder):
+def missed_cells(name, options):
     full = [each for each in TABLE_3 if each.occupancy == 100]
-    ours = speed_table(measure(name, full, ["diagonal", *MISSED], folder), full)
+    ours = speed_table(measure(name, full, ["diagonal", *MISSED], options), full)
     cells = pd.concat(ours[strategy] for strategy in MISSED)
     return [name, *(f"{cell:.2f}" for cell in cells), f"{gaps(ours)[3]:.3f}"]
 
 
-def all_cells(name, folder):
+def all_cells(name, options):
     rows = [*TABLE_3, *TABLE_4]
-    ours = speed_table(measure(name, rows, None, folder), rows)
+    ours = speed_table(measure(name, rows, None, options), rows)
     return [name, *(f"{gap:.3f}" for gap in gaps(ours).values())]
 
 
@@ -111,11 +115,12 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("choices", nargs="*", help=", ".join(CHOICES))
     parser.add_argument("--all-cells", action="store_true")
+    parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_intermixed_args()
     if arguments.all_cells:
         row, headers = all_cells, ["Table 3 gap", "Table 4 gap"]
     else:
         cells = [f"{strategy}\n{ranks}" for strategy in MISSED for ranks in (64, 128, 256)]
         row, headers = missed_cells, [*cells, "gap"]
-    rows = [row(name, arguments.folder) for name in arguments.choices or CHOICES]
+    rows = [row(name, arguments) for name in arguments.choices or CHOICES]
     print_table(["choice", *headers], rows)

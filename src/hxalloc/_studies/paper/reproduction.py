@@ -103,4 +103,6 @@ def _extras(measured: Measurements, parts: list[str]) -> pd.DataFrame:
         [(part, each.topology, each.routing, each.fabric_partitioning) for part, each in rows],
         columns=["extra", "topology", "routing", "fabric_partitioning"],
     )
-    return settings.join(speed_table(measured, [each for _, each in rows]))
+    cycles = [measured.makespans(each)["diagonal"].mean() for _, each in rows]
+    speeds = speed_table(measured, [each for _, each in rows])
+    return settings.join(speeds).assign(diagonal_makespan=cycles)

@@ -64,7 +64,8 @@ def extra(result: Reproduction, part: str) -> Table:
     ]
     spread = rows[list(STRATEGIES)].max(axis="columns") - rows[list(STRATEGIES)].min(axis="columns")
     body = [[name, *map(_cell, rows[name])] for name in STRATEGIES if rows[name].notna().any()]
-    return headers, [*body, ["best less worst", *map(_cell, spread)]]
+    cycles = ["diagonal's mean cycles", *(f"{each:,.0f}" for each in rows.diagonal_makespan)]
+    return headers, [*body, ["best less worst", *map(_cell, spread)], cycles]
 
 
 def peaks(result: Reproduction) -> Table:
