@@ -63,6 +63,7 @@ def scaling(measured: Measurements, experiments: Sequence[Experiment]) -> Figure
                 points = [mean_interval(each[name][workload]) for each in cycles]
                 draw_line(axes, replicas, points, style_of(name))
             axes.set(title=workload, xlabel="replicas", ylabel="makespan (cycles)", xticks=replicas)
+            axes.set_ylim(bottom=max(0, axes.get_ylim()[0]))  # a wide interval may reach below zero
             axes.yaxis.set_major_formatter(StrMethodFormatter(_THOUSANDS))
         add_legend(figure, first.strategies)
     return figure

@@ -177,6 +177,22 @@ def _add_tables(page: Page, result: Reproduction, measured: Measurements) -> Non
     caption = "Every cell against the paper's. On the grey line they are equal."
     page.figure(figures.agreement(result.tables), "tables", caption)
     _add_widest_gaps(page, result, measured)
+    if 3 in result.gaps:
+        _add_known_miss(page, result)
+
+
+def _add_known_miss(page: Page, result: Reproduction) -> None:
+    ours, theirs = (
+        table.query("occupancy == 100")[["full-spread", "random-endpoint"]].to_numpy()
+        for table in (result.tables, result.published)
+    )
+    page.text(
+        f"On a full machine, full-spread and random-endpoint come out at {ours.min():.2f} to "
+        f"{ours.max():.2f}, where the paper has {theirs.min():.2f} to {theirs.max():.2f}. Message "
+        "sizes and stencil rounds do not explain this. Ranks mapped at random, or an all-reduce "
+        "that starts with its farthest partner, would close most of the gap, but the paper's text "
+        "supports neither. hxalloc's docs/paper.md has the experiments."
+    )
 
 
 def _add_widest_gaps(page: Page, result: Reproduction, measured: Measurements) -> None:
