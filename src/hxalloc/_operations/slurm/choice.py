@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from hxalloc._allocation.balanced import balanced
 from hxalloc._errors import InputError
 from hxalloc._files import read_text
 from hxalloc._operations.hostlist import expand
@@ -14,7 +13,7 @@ from hxalloc._operations.machine import Machine
 from hxalloc._operations.slurm.commands import listing
 from hxalloc._operations.slurm.constraints import pools
 from hxalloc._operations.slurm.options import Options, Unplaceable
-from hxalloc._topology import HyperX, Ints
+from hxalloc._operations.slurm.turnover import place_for_turnover
 
 _LEFT_TO_SLURM = {
     "has a say in its own nodes": (
@@ -48,29 +47,8 @@ def choose_nodes(machine: Machine, options: Options) -> list[str]:
             raise Unplaceable("a job of one node sends nothing through the network")
         if size <= len(pool):
             free = machine.endpoints_of(node.name for node in pool)
-            return machine.names_of(np.sort(place_on_roomiest(machine, free, size)))
+            return machine.names_of(np.sort(place_for_turnover(machine, free, size)))
     raise Unplaceable("too few of the machine's nodes that it may use are free now")
-
-
-def place_on_roomiest(machine: Machine, free: Ints, size: int) -> Ints:
-    """The placer's choice, on the roomiest rows and columns if several are as good.
-
-    The placer breaks ties towards low coordinates, which fills those rows and spoils later jobs.
-    A HyperX stays the same if its rows are renumbered, so the roomiest get the low numbers.
-    """
-    topology = machine.topology
-    is_free = np.zeros(topology.endpoints, bool)
-    is_free[free] = True
-    original = np.arange(topology.endpoints).reshape(*topology.sides, -1)
-    for axis, side in enumerate(topology.sides):
-        room = np.moveaxis(is_free[original], axis, 0).reshape(side, -1).sum(axis=1)
-        original = original.take(np.argsort(-room, kind="stable"), axis)
-    original = original.ravel()
-    new_switch = np.argsort(original[:: topology.concentration])
-    cables = [(new_switch[one], new_switch[other]) for one, other in topology.failed_cables]
-    renumbered = HyperX(topology.sides, topology.concentration, cables)
-    free, rng = np.flatnonzero(is_free[original]), np.random.default_rng(0)
-    return original[balanced(renumbered, free, size, rng, static_routing=machine.static_routing)]
 
 
 def _pools(machine: Machine, options: Options) -> Iterator[list[_Node]]:

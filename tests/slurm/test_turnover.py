@@ -1,11 +1,14 @@
+from random import Random
+
 import numpy as np
 import pytest
+from slurm.controller import well_placed
 
 from hxalloc._allocation.bandwidth import partition_bandwidth
 from hxalloc._allocation.metrics import measure
 from hxalloc._operations.machine import load_machine
-from hxalloc._operations.slurm import choice
-from hxalloc._operations.slurm.choice import place_on_roomiest
+from hxalloc._operations.slurm import turnover
+from hxalloc._operations.slurm.turnover import place_for_turnover, place_on_roomiest
 
 MACHINE = {"topology": {"sides": [8, 8]}, "nodes": "n[000-511]"}
 
@@ -24,7 +27,7 @@ def test_the_placer_sees_the_same_machine_under_other_numbers(seed, monkeypatch)
         seen.append(measure(topology, chosen))
         return chosen
 
-    monkeypatch.setattr(choice, "balanced", any_nodes)
+    monkeypatch.setattr(turnover, "balanced", any_nodes)
     cables = [[[0, 0], [0, 1]], [[1, 2], [3, 2]], [[2, 0], [2, 4]]]
     document = {"topology": {"sides": [4, 5]}, "nodes": "n[00-79]", "failed_cables": cables}
     machine = load_machine(document)
@@ -38,5 +41,18 @@ def test_the_placer_sees_the_same_machine_under_other_numbers(seed, monkeypatch)
 
 def test_an_empty_machine_gives_the_placers_best():
     machine = load_machine(MACHINE)
-    chosen = place_on_roomiest(machine, np.arange(512), 96)
+    chosen = place_for_turnover(machine, np.arange(512), 96)
     assert partition_bandwidth(machine.topology, chosen) >= 1.5
+
+
+def test_jobs_that_come_and_go_stay_well_placed():
+    machine, random = load_machine(MACHINE), Random(1)
+    is_free, running, good = np.ones(512, bool), [], 0
+    for size in random.choices((32, 64, 96, 128), k=120):
+        while (~is_free).sum() + size > 0.9 * 512:
+            is_free[running.pop(random.randrange(len(running)))] = True
+        running.append(place_for_turnover(machine, np.flatnonzero(is_free), size))
+        assert is_free[running[-1]].sum() == size
+        is_free[running[-1]] = False
+        good += well_placed(running[-1].tolist())
+    assert good >= 0.95 * 120
