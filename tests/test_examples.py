@@ -1,0 +1,53 @@
+"""Every shipped example runs, from another folder."""
+
+import json
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+EXAMPLES = ROOT / "examples"
+
+
+def name(path):
+    return path.name
+
+
+@pytest.mark.parametrize("script", sorted(EXAMPLES.glob("*.py")), ids=name)
+def test_script(script, tmp_path):
+    done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert re.search(r"\d", done.stdout)
+
+
+@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.toml")), ids=name)
+def test_file(path, cli, tmp_path):
+    document = tomllib.loads(path.read_text())
+    if "vary" in document:
+        assert cli("study", path, "--out", "out", cwd=tmp_path).returncode == 0
+        assert (tmp_path / "out" / "results.csv").read_text().count("\n") > 2
+    elif "jobs" in document:
+        for command in ("analyze", "simulate"):
+            assert json.loads(cli(command, path, "--json", cwd=tmp_path).stdout)["jobs"]
+    else:
+        assert len(json.loads(cli("place", path, "--nodes", 4, "--json").stdout)["hosts"]) == 4
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/api.md"])
+def test_the_python_in_the_docs(page, tmp_path):
+    code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert done.stdout
+
+
+def test_links_between_the_docs_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"

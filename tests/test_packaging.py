@@ -1,0 +1,53 @@
+"""Installed outside the checkout, the command compiles its engine once and runs."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import hxalloc
+
+ROOT = Path(__file__).parents[1]
+
+
+def pip(command, *arguments):
+    offline = ["--quiet", "--no-deps", "--no-build-isolation", "--no-index"]
+    subprocess.run([sys.executable, "-m", "pip", command, *offline, *arguments], check=True)
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_compare_runs_when_installed(source, tmp_path):
+    if source == "wheel":
+        pip("wheel", "--wheel-dir", tmp_path, ROOT)
+        (requirement,) = tmp_path.glob("*.whl")
+    elif (ROOT / ".git").exists():
+        requirement = f"git+{ROOT.as_uri()}"
+    else:
+        pytest.skip("this copy is not a git checkout")
+    site = tmp_path / "site"
+    pip("install", "--target", site, requirement)
+
+    def compare():
+        flags = ["--topology", "4x4", "--ranks", "16", "--json", "--report", "page.html"]
+        environment = {**os.environ, "PYTHONPATH": str(site)}
+        environment.pop("NUMBA_CACHE_DIR", None)
+        command = [sys.executable, "-m", "hxalloc", "compare", *flags]
+        return subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+
+    first, second = compare(), compare()
+    assert "Compiling" in first.stderr
+    assert "Compiling" not in second.stderr
+    assert json.loads(first.stdout) == json.loads(second.stdout)
+    assert list(site.rglob("*.nbi"))
+    assert "diagonal" in (tmp_path / "page.html").read_text()
+
+
+@pytest.mark.parametrize("name", hxalloc.__all__)
+def test_every_public_name_is_documented(name):
+    assert getattr(hxalloc, name).__doc__
+    assert f"`{name}" in (ROOT / "docs" / "api.md").read_text()
