@@ -127,6 +127,15 @@ def test_it_avoids_failed_cables(metric, intact):
     assert metric(machine, place(machine, 64, static=metric is bandwidth_dor)) >= intact
 
 
+@pytest.mark.parametrize("intact", range(8))
+@pytest.mark.parametrize("transposed", [False, True])
+def test_static_routing_finds_the_one_intact_line(intact, transposed):
+    ids = np.arange(64).reshape(8, 8).T if transposed else np.arange(64).reshape(8, 8)
+    cables = [*ids[:, :2].tolist(), *np.delete(ids[:2].T, intact, axis=0).tolist()]
+    machine = HyperX([8, 8], 8, cables)
+    assert bandwidth_dor(machine, place(machine, 64, static=True)) == 1
+
+
 def test_it_avoids_a_switch_that_is_cut_off_unless_it_must():
     machine = HyperX([2, 2], 1, [(0, 1), (0, 2)])
     assert sorted(place(machine, 3)) == [1, 2, 3]

@@ -115,6 +115,12 @@ def test_symmetric_jobs_need_no_program_at_any_size(monkeypatch, strategy, expec
     assert measure(machine, job(machine, strategy, 4096)).bandwidth == expected
 
 
+def test_a_bottleneck_that_no_split_avoids_needs_no_solver(monkeypatch):
+    monkeypatch.delattr(Program, "resplit")
+    machine = HyperX([8, 8], 8, [(0, 1)])
+    assert partition_bandwidth(machine, machine.endpoints_of(np.arange(0, 64, 9))) == 1
+
+
 def test_a_program_too_large_is_left_out():
     machine = HyperX([16, 16, 16])
     found = measure(machine, job(machine, "random-endpoint", 4096)).to_dict()

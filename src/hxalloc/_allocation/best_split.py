@@ -67,6 +67,9 @@ def _solve(program: Program, floor: float, budget: Budget) -> float | None:
         budget.spend(len(program.link) * _COST_PER_BALANCED_HOP)
         if peak <= floor * (1 + _TOLERANCE):
             break
+    # Equal prices on the busiest links often prove the split best, and save loading the solver.
+    busiest = program.loads(flows) >= peak * (1 - _TOLERANCE)
+    floor = max(floor, float(program.shortest(busiest / busiest.sum()) @ program.demands))
     movable = np.full(len(program.demands), whole)
     wanted = _FIRST_PATHS
     while peak > floor * (1 + _TOLERANCE):
@@ -77,9 +80,7 @@ def _solve(program: Program, floor: float, budget: Budget) -> float | None:
         peak, flows, prices = program.resplit(movable, flows, floor)
         if movable.all():
             break
-        lengths = program.lengths(prices)
-        shortest = np.full(len(movable), np.inf)
-        np.minimum.at(shortest, program.pair, lengths)
+        lengths, shortest = program.lengths(prices), program.shortest(prices)
         # Prices sum to at most 1, so what the traffic must pay bounds every split's peak.
         floor = max(floor, float(shortest @ program.demands))
         movable[program.pair[lengths > shortest[program.pair] + _TOLERANCE]] = True

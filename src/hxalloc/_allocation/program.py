@@ -66,6 +66,12 @@ class Program:
         """From a price on each link to the length of each path."""
         return np.asarray(np.bincount(self.path, prices[self.link]), float)
 
+    def shortest(self, prices: Floats) -> Floats:
+        """From a price on each link to the length of each pair's shortest path."""
+        shortest = np.full(len(self.demands), np.inf)
+        np.minimum.at(shortest, self.pair, self.lengths(prices))
+        return shortest
+
     def balancing(self) -> Iterator[tuple[float, Floats]]:
         """Peaks and flows that approach the best, starting from the even split.
 

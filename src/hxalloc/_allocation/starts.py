@@ -6,6 +6,7 @@ from itertools import chain
 import numpy as np
 
 from hxalloc._allocation.matching import spread_out
+from hxalloc._allocation.routes import cable_ends
 from hxalloc._allocation.search import Search
 from hxalloc._topology import Ints
 
@@ -86,7 +87,7 @@ def _fullest_lines(search: Search) -> Iterator[Ints]:
     machine, switches = search.machine, search.options.main.switches
     coordinates = machine.coordinates(switches)
     for axis in reversed(range(machine.dimensions)):
-        yield _commonest(switches, switches - coordinates[:, axis] * machine.strides[axis])
+        yield _best_part(search, switches, switches - coordinates[:, axis] * machine.strides[axis])
 
 
 def _fullest_slices(search: Search) -> Iterator[Ints]:
@@ -94,10 +95,17 @@ def _fullest_slices(search: Search) -> Iterator[Ints]:
     machine, switches = search.machine, search.options.main.switches
     for axis in np.argsort(machine.sides, kind="stable")[:-2]:
         if 1 < machine.sides[axis] < max(machine.sides):
-            switches = _commonest(switches, machine.coordinates(switches)[:, axis])
+            switches = _best_part(search, switches, machine.coordinates(switches)[:, axis])
             yield switches
 
 
-def _commonest(switches: Ints, labels: Ints) -> Ints:
-    chosen: Ints = switches[labels == np.bincount(labels).argmax()]
+def _best_part(search: Search, switches: Ints, labels: Ints) -> Ints:
+    """The switches of one label: enough for the job if possible, then the most that are intact."""
+    label_of = np.full(search.machine.switches, -1)
+    label_of[switches] = labels
+    near, far = label_of[cable_ends(search.machine)].T
+    sizes = np.bincount(labels)
+    intact = sizes - np.bincount(near[(near == far) & (near >= 0)], minlength=len(sizes))
+    enough = np.minimum(sizes, search.options.main.count)
+    chosen: Ints = switches[labels == np.lexsort((-intact, -enough))[0]]
     return chosen
