@@ -114,6 +114,11 @@ def test_json_has_the_metrics_and_the_simulator_stays_unloaded(cli):
         assert f" {heavy}" not in done.stderr
 
 
+def test_the_machine_file_may_come_from_the_environment(cli):
+    done = cli("place", "--nodes", 8, env={**os.environ, "HXALLOC_MACHINE": str(PAPER)})
+    assert done.stdout == "n[000-007]\n"
+
+
 def test_a_refusal_leaves_standard_output_empty(cli):
     done = cli("place", PAPER, "--nodes", 600)
     assert (done.returncode, done.stdout) == (2, "")

@@ -284,6 +284,14 @@ def test_command_prints_a_table_and_what_the_site_rules_cost(cli, machine_file, 
     assert "application" not in text
 
 
+def test_command_replays_the_site_rules_when_given_their_wait(cli, machine_file, busy_log):
+    flags = ("--strategy", "row", "--max-wait", 0, "--moments", 0)
+    assert (
+        "at most 0 s, leave the mean wait at"
+        in cli("replay", machine_file, busy_log, *flags).stdout
+    )
+
+
 def test_command_never_writes_over_its_log(cli, machine_file, busy_log):
     before = busy_log.read_text()
     done = cli("replay", machine_file, busy_log, "--report", busy_log)

@@ -78,6 +78,13 @@ def test_it_overwrites_nothing(configure, tmp_path):
     assert [path.read_text() for path in (tmp_path / "site").iterdir()] == ["mine"]
 
 
+@pytest.mark.parametrize("out", ["machine.toml", "machine.toml/site"])
+def test_a_bad_folder_is_refused_before_the_simulation(configure, out):
+    done = configure(SMALL, "--out", out)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert f"{out}: a file is in the way" in done.stderr
+
+
 def test_a_file_that_appears_meanwhile_is_kept_and_nothing_else(tmp_path):
     (tmp_path / "second").write_text("mine")
     with pytest.raises(FileExistsError):

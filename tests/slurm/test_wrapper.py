@@ -56,6 +56,20 @@ def intercept(folder, program, before="", after=""):
     return {"PATH": f"{folder}:{os.environ['PATH']}"}
 
 
+def test_salloc_keeps_its_nodes_behind_a_job_that_cannot_run(slurm):
+    slurm.sbatch("-N9999", "--job-name=ahead")
+    run(slurm, "salloc", "-N64", "--no-shell", "--job-name=ours")
+    assert well_placed(numbers(only_job(slurm, "ours")["NodeList"]))
+
+
+def test_a_machine_file_with_other_names_is_not_taken_for_a_full_machine(slurm, tmp_path):
+    other = tmp_path / "other.toml"
+    other.write_text(slurm.machine.read_text().replace("n[", "x["))
+    _, remarks = run(slurm, "sbatch", "--machine", other, "-N64", WRAP)
+    assert "none of the machine file's nodes, such as 'x000'" in remarks
+    assert only_job(slurm)["ReqNodeList"] == UNPINNED
+
+
 def test_a_job_gets_a_diagonal_where_slurm_gives_a_row(slurm):
     assert not well_placed(slurm.nodes_of(slurm.sbatch("-N64")))
     slurm.clear()

@@ -10,6 +10,14 @@ import typer
 from hxalloc._cli.terminal import JsonFlag, print_json, remark
 from hxalloc._errors import InputError
 
+MACHINE_VARIABLE = "HXALLOC_MACHINE"
+MachineArgument = Annotated[
+    Path,
+    typer.Argument(
+        metavar="MACHINE", envvar=MACHINE_VARIABLE, help="A machine file, TOML or JSON."
+    ),
+]
+
 
 class Format(StrEnum):
     HOSTLIST = "hostlist"
@@ -23,9 +31,7 @@ def register(app: typer.Typer) -> None:
 
 
 def place(
-    machine: Annotated[
-        Path, typer.Argument(metavar="MACHINE", help="A machine file, TOML or JSON.")
-    ],
+    machine: MachineArgument,
     nodes: Annotated[int, typer.Option("--nodes", "-N", metavar="K", help="The job's size.")],
     free: Annotated[
         list[str] | None,

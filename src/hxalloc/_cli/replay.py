@@ -17,8 +17,10 @@ _LINE_WIDTH = 96
 
 
 def replay(
-    machine: Annotated[Path, Argument(help="The machine file.")],
-    log: Annotated[Path, Argument(help="An SWF log or a `sacct -P` export, plain or gzipped.")],
+    machine: Annotated[Path, Argument(metavar="MACHINE", help="A machine file, TOML or JSON.")],
+    log: Annotated[
+        Path, Argument(metavar="LOG", help="An SWF log or a `sacct -P` export, plain or gzipped.")
+    ],
     strategy: Annotated[
         list[str] | None,
         Option(
@@ -34,8 +36,13 @@ def replay(
         float, Option(metavar="FACTOR", help="Multiplies job sizes, to fit another machine.")
     ] = 1,
     max_wait: Annotated[
-        float, Option(metavar="SECONDS", help="How long `site` may hold a job back.")
-    ] = 300,
+        float | None,
+        Option(
+            metavar="SECONDS",
+            help="How long `site` may hold a job back. Adds that strategy.",
+            show_default="300",
+        ),
+    ] = None,
     moments: Annotated[
         int, Option(metavar="N", help="How many moments to simulate; 0 for none.")
     ] = 24,
@@ -73,17 +80,20 @@ def replay(
     if as_json and as_csv:
         raise InputError("give either --json or --csv")
     import hxalloc
+    from hxalloc._operations.replay.options import DEFAULT_STRATEGIES, SITE
     from hxalloc._operations.replay.wording import accounting
+    from hxalloc._operations.slurm.rules import DEFAULT_MAX_WAIT
     from hxalloc._reports.files import csv_text
 
+    strategies = [*(strategy or DEFAULT_STRATEGIES), *([] if max_wait is None else [SITE])]
     with progress_bar("replay") as progress:
         result = hxalloc.replay(
             machine,
             log,
-            **({"strategies": strategy} if strategy else {}),
+            strategies=strategies,
             cores_per_node=cores_per_node,
             scale=scale,
-            max_wait=max_wait,
+            max_wait=DEFAULT_MAX_WAIT if max_wait is None else max_wait,
             moments=moments,
             workload=workload,
             packets=packets,

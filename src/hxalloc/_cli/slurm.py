@@ -12,6 +12,7 @@ import typer
 from typer.core import TyperCommand
 
 from hxalloc._cli.grid import job_label, print_grid
+from hxalloc._cli.place import MACHINE_VARIABLE, MachineArgument
 from hxalloc._cli.terminal import (
     JsonFlag,
     number,
@@ -27,8 +28,6 @@ if TYPE_CHECKING:
     from hxalloc._operations.machine import Machine
     from hxalloc._operations.slurm.rules import SiteRules
     from hxalloc._operations.slurm.submit import Program
-
-MACHINE_VARIABLE = "HXALLOC_MACHINE"
 
 
 class Mode(StrEnum):
@@ -58,9 +57,7 @@ def register(app: typer.Typer) -> None:
 
 
 def config(
-    machine: Annotated[
-        Path, typer.Argument(metavar="MACHINE", help="A machine file, TOML or JSON.")
-    ],
+    machine: MachineArgument,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the files go.")],
     max_wait: Annotated[
         int, typer.Option(metavar="SECONDS", help="How long a job may wait for its diagonals.")
@@ -73,19 +70,23 @@ def config(
     from hxalloc._operations.machine import load_machine
     from hxalloc._operations.slurm.config import check_names, site_files, write_new
     from hxalloc._operations.slurm.rules import site_rules
+    from hxalloc._reports.files import make_folder
 
     loaded = load_machine(machine)
     with blame(machine):
         check_names(loaded)
     rules = site_rules(loaded, max_wait=max_wait)
     texts = site_files(loaded, rules, out, mode.value)
+    make_folder(out)
     _report_trial(loaded, rules)
     write_new(texts)
     print(
-        f"Wrote {', '.join(path.name for path in texts)} in {plain(out)}. To install them:\n"
+        f"Wrote {len(texts)} files in {plain(out)}. To install them:\n"
         "  1. Copy topology.conf beside slurm.conf, and add any nodes outside this machine.\n"
         "  2. Merge slurm.example.conf into slurm.conf.\n"
         "  3. Merge job_submit.example.lua into job_submit.lua, and restart Slurm's daemons.\n"
+        f"Those lines load {plain(out.absolute() / 'hxalloc.lua')}: leave it there, and make sure\n"
+        "that Slurm's user can read it on the controller.\n"
         f"A job then waits at most {max_wait:,} s for its diagonals (--max-wait).\n"
         f"hxalloc.mode says {mode}; write on, log or off there at any time."
     )

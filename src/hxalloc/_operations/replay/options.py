@@ -22,6 +22,7 @@ from hxalloc._workloads.schema import Size, Workload, WorkloadField
 FIRST_FIT = "row"
 SITE = "site"
 AS_RUN = "as-run"
+DEFAULT_STRATEGIES = (FIRST_FIT, "diagonal", "balanced")
 MAX_MOMENTS = 10_000
 
 _OURS = (*NAMES, SITE, AS_RUN)

@@ -17,7 +17,7 @@ from hxalloc._files import Source
 from hxalloc._operations.machine import Machine, load_machine
 from hxalloc._operations.replay import scores, traces
 from hxalloc._operations.replay.log import Job, read_log
-from hxalloc._operations.replay.options import AS_RUN, FIRST_FIT, SITE, Options
+from hxalloc._operations.replay.options import AS_RUN, DEFAULT_STRATEGIES, FIRST_FIT, SITE, Options
 from hxalloc._operations.replay.records import Reason
 from hxalloc._operations.replay.result import Replay, Speedup, StrategyResult
 from hxalloc._operations.replay.sacct import ADVICE
@@ -40,7 +40,7 @@ def replay(
     machine: Source | Machine,
     log: str | PathLike[str],
     *,
-    strategies: Iterable[str | Strategy] = ("row", "diagonal", "balanced"),
+    strategies: Iterable[str | Strategy] = DEFAULT_STRATEGIES,
     cores_per_node: int = 1,
     scale: float = 1,
     max_wait: float = DEFAULT_MAX_WAIT,

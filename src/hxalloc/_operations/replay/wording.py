@@ -91,10 +91,12 @@ def _cost_of_site(result: "Replay") -> str:
     site = result.strategies.get(SITE)
     if site is None or site.mean_wait is None or site.added_wait is None:
         return ""
+    rules = f"The site-wide rules, holding a job for at most {result.options.max_wait:,.0f} s,"
+    if round(site.added_wait, 1) == 0:
+        return f"{rules} leave the mean wait at {duration(site.mean_wait)}."
     effect = "shorten" if site.added_wait < 0 else "lengthen"  # backfill has such accidents
     return (
-        f"The site-wide rules, holding a job for at most {result.options.max_wait:,.0f} s, "
-        f"{effect} the mean wait of {duration(site.mean_wait - site.added_wait)} "
+        f"{rules} {effect} the mean wait of {duration(site.mean_wait - site.added_wait)} "
         f"by {duration(abs(site.added_wait))}."
     )
 
@@ -127,6 +129,6 @@ def notes(result: "Replay") -> list[str]:
         lines.append("as-run has the log's own nodes and waits, from the site's real scheduler.")
     if SITE not in result.strategies:
         lines.append(
-            f"The strategy {SITE} would show what the site-wide Slurm rules cost in waiting."
+            f"Add the strategy `{SITE}` to see what the site-wide Slurm rules cost in waiting."
         )
     return lines

@@ -54,7 +54,7 @@ def choose_nodes(machine: Machine, options: Options) -> list[str]:
 def _pools(machine: Machine, options: Options) -> Iterator[list[_Node]]:
     """Sets of free nodes that the job may use, partition by partition. None is empty."""
     excluded = _excluded(options.get("exclude") or "") | _claimed_nodes()
-    usable = [n for n in _idle_nodes() if n.name in machine.nodes and n.name not in excluded]
+    usable = [node for node in _idle_nodes(machine) if node.name not in excluded]
     for partition in (options.get("partition") or "").split(","):
         nodes = [node for node in usable if _belongs(node, partition)]
         features = {node.name: node.features for node in nodes}
@@ -65,12 +65,18 @@ def _pools(machine: Machine, options: Options) -> Iterator[list[_Node]]:
                     yield [node for node in nodes if node.name in names]
 
 
-def _idle_nodes() -> list[_Node]:
+def _idle_nodes(machine: Machine) -> list[_Node]:
     """One entry for each partition of a node. Any flag on `idle` means that it is not free."""
     fields = ("StateComplete", "NodeList", "Partition", "CPUs", "features_act")
+    rows = [row for row in listing("sinfo", fields, "--Node", "--all") if row[1] in machine.nodes]
+    if not rows:
+        raise Unplaceable(
+            f"it has none of the machine file's nodes, such as {next(iter(machine.nodes))!r}; "
+            "write `nodes` there as sinfo prints them"
+        )
     return [
         _Node(name, partition, int(cpus), frozenset(features.split(",")))
-        for state, name, partition, cpus, features in listing("sinfo", fields, "--Node", "--all")
+        for state, name, partition, cpus, features in rows
         if state == "idle"
     ]
 

@@ -40,8 +40,6 @@ def site_files(machine: Machine, rules: SiteRules, folder: Path, mode: Mode) -> 
         folder / "job_submit.example.lua": _caller(folder.absolute() / "hxalloc.lua"),
         folder / "slurm.example.conf": _settings(rules),
     }
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is not a folder; give another --out")
     for path in texts:
         if os.path.lexists(path):
             raise InputError(f"{path} exists, and nothing is overwritten; give another --out")

@@ -40,7 +40,7 @@ class _Job:
     id: str
     required: str
     waits: bool
-    turned_down: bool
+    reason: str
     requeues: bool
 
 
@@ -48,7 +48,7 @@ def _my_jobs() -> list[_Job]:
     fields = ("JobID", "ReqNodes", "State", "Reason", "Requeue", "BatchFlag")
     rows = listing("squeue", fields, "--all", f"--user={os.getuid()}")
     return [
-        _Job(job, required, state in _WAITING, reason != "None", requeue == batch == "1")
+        _Job(job, required, state in _WAITING, reason, requeue == batch == "1")
         for job, required, state, reason, requeue, batch in rows
     ]
 
@@ -160,9 +160,12 @@ class _Watch:
         self._adopting = now < self._adopt_until and not (self._command_ended and self._ours)
 
     def _unpin(self, jobs: list[_Job]) -> None:
+        # salloc's job is marked Priority on arrival if any other is ahead, even one that cannot
+        # run. Only the scheduler's next pass tells whether it has to queue.
+        undecided = ("None", "Priority") if self._blocks else ("None",)
         for job in jobs:
             overdue = monotonic() - self._ours[job.id] >= self.patience
-            if job.waits and (job.turned_down or overdue):
+            if job.waits and (job.reason not in undecided or overdue):
                 ask("scontrol", "update", f"JobId={job.id}", "ReqNodeList=")
                 self._verdict = QUEUED
 
