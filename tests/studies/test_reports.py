@@ -14,6 +14,7 @@ from playwright.sync_api import sync_playwright
 
 import hxalloc
 from hxalloc._allocation.strategies import NAMES
+from hxalloc._reports.figures import draw_bars, panels
 from hxalloc._reports.files import csv_text
 from hxalloc._reports.maps import link_heat_maps, placement_maps
 from hxalloc._reports.simulation import write_simulation_report
@@ -112,6 +113,19 @@ def test_maps_put_each_endpoint_and_link_where_the_key_says():
     image = link_heat_maps([("", machine, links)]).axes[0].images[0].get_array()
     assert image[2:, 8:12].tolist() == [[0.25, 0.25, 0, 0], [0, 0, 0, 0.5]]
     assert image.sum() == 1
+
+
+def test_bars_on_a_shared_axis_start_at_zero_and_are_never_cut():
+    with panels(2, sharex=True) as (_, grid):
+        draw_bars(grid[0], {"row": (1, -2, 4), "diagonal": (np.nan, np.nan, np.nan)})
+        draw_bars(grid[1], {"row": (50, 40, 60)})
+    left, right = grid[0].get_xlim()
+    assert left == 0 and 60 <= right < 70
+
+
+def test_maps_of_several_planes_are_framed_and_explained():
+    [axes] = placement_maps([("", hxalloc.HyperX([3, 4, 2]), [("row", [0])])]).axes
+    assert axes.spines["top"].get_visible() and "3 planes of 4x2" in axes.get_xlabel()
 
 
 def test_our_strategies_differ_in_both_colour_and_marker():

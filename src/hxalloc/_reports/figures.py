@@ -87,20 +87,15 @@ def draw_bars(
 ) -> None:
     """One horizontal bar for each name, with its interval. By default, names are strategies."""
     value, error = _error_bars(list(points.values()))
+    error[0] = np.fmin(error[0], value)  # the axis starts at 0 without a limit that would freeze it
     colors = [(styles[name] if styles else style_of(name)).color for name in points]
     whiskers = {"ecolor": "#555555", "capsize": 2, "elinewidth": 1}
     axes.barh(range(len(points)), value, xerr=error, color=colors, error_kw=whiskers)
     axes.set_yticks(range(len(points)), list(points))
     axes.set_ylim(len(points) - 0.4, -0.6)
-    axes.set_xlim(left=0)
+    axes.tick_params(labelbottom=True)
     axes.locator_params(axis="x", nbins=5)
     axes.grid(axis="y", visible=False)
-
-
-def share_bar_scale(grid: Sequence[Axes]) -> None:
-    longest = max(axes.get_xlim()[1] for axes in grid)
-    for axes in grid:
-        axes.set_xlim(0, longest)
 
 
 def add_legend(figure: Figure, series: Sequence[str] | Mapping[str, Style]) -> None:

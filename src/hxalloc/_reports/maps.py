@@ -69,11 +69,15 @@ def _draw(axes: Axes, machine: HyperX, pixels: Floats, gap: float, **options: An
         axes.hlines(np.arange(high + 1) - 0.5, -0.5, wide - 0.5, **rule)
         axes.vlines(np.arange(wide + 1) - 0.5, -0.5, high - 0.5, **rule)
     axes.grid(visible=False)
-    axes.spines[:].set_visible(False)
+    # Without a frame, the planes of one map would mingle with those of the next.
+    axes.spines[:].set(visible=machine.dimensions > 2, color="#999999", position=("outward", 3))
     axes.tick_params(length=0, labelsize=7, labelcolor="#666666")
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
-        axis.set_visible(machine.dimensions <= 2)
+    if machine.dimensions > 2:
+        planes = f"{prod(machine.sides[:-2]):,} planes of {machine.sides[-2]}x{machine.sides[-1]}"
+        axes.set(xticks=[], yticks=[])
+        axes.set_xlabel(f"{planes}, in reading order", fontsize=7, color="#666666")
     return image
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from hxalloc._reports.figures import draw_bars, panels, share_bar_scale
+from hxalloc._reports.figures import draw_bars, panels
 from hxalloc._reports.maps import HEAT_KEY, link_heat_maps, placement_maps
 from hxalloc._reports.page import Page
 from hxalloc._studies.comparison import Comparison
@@ -47,9 +47,8 @@ def _makespans(comparison: Comparison) -> Figure:
     conditions = {"alone": {row.strategy: mean_interval(row.alone.runs) for row in rows}}
     if noisy := {r.strategy: mean_interval(r.under_noise.runs) for r in rows if r.under_noise}:
         conditions["under noise"] = noisy
-    with panels(len(conditions), size=(5, 1 + 0.3 * len(rows))) as (figure, grid):
+    with panels(len(conditions), size=(5, 1 + 0.3 * len(rows)), sharex=True) as (figure, grid):
         for axes, (title, bars) in zip(grid, conditions.items(), strict=True):
             draw_bars(axes, bars)
             axes.set(title=title, xlabel="makespan (cycles)")
-        share_bar_scale(grid)
     return figure

@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from math import nan
 from typing import Self
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from hxalloc._reports.figures import add_legend, draw_bars, draw_line, panels, share_bar_scale
+from hxalloc._reports.figures import add_legend, draw_bars, draw_line, panels
 from hxalloc._reports.style import Style, nth_style, style_of
 from hxalloc._studies.labels import Label
 from hxalloc._studies.summary import Cell, Measure
@@ -19,6 +20,7 @@ from hxalloc._studies.sweep import Axis
 _WIDEST_LINEAR_RANGE = 8
 _TALLEST_LINEAR_RANGE = 30
 _MOST_TICKS = 8
+_NO_BAR = (nan, nan, nan)  # keeps its row, so that the panels line up
 
 
 @dataclass(frozen=True)
@@ -68,18 +70,16 @@ def plot(layout: Layout, groups: Sequence[Sequence[Cell]], measure: Measure) -> 
     height = 2.7 if layout.x else 0.9 + 0.27 * len(styles)
     size = (6.4, height * 1.3) if len(groups) == 1 else (3.6, height + 0.15 * len(layout.facets))
     columns = 2 if len(groups) == 4 else 3
-    with panels(len(groups), columns=columns, size=size) as (figure, grid):
+    with panels(len(groups), columns=columns, size=size, sharex=layout.x is None) as (figure, grid):
         for axes, cells in zip(grid, groups, strict=True):
             axes.set_title(title_of(cells[0], layout.facets))
             if layout.x is None:
                 bars = {layout.series_of(cell): cell.estimates[measure] for cell in cells}
-                draw_bars(axes, bars, styles)
+                draw_bars(axes, {name: bars.get(name, _NO_BAR) for name in styles}, styles)
                 axes.set_xlabel(f"{measure.name} ({measure.unit})")
             else:
                 _draw_lines(axes, layout, layout.x, cells, measure)
-        if layout.x is None:
-            share_bar_scale(grid)
-        else:
+        if layout.x is not None:
             _scale(grid, [cell.estimates[measure].mean for cells in groups for cell in cells])
             add_legend(figure, styles)
     return figure

@@ -132,7 +132,7 @@ def _cut(count: int) -> str:
 def _add_numbers(page: Page, summary: Summary) -> None:
     page.section("Numbers")
     keys = [axis.path[-1] for axis in summary.axes]
-    caption = "Times are cycles; ± is the 95% confidence interval. results.csv has every run."
+    caption = f"{summary.legend} results.csv has every run."
     if len(summary.cells) > _MOST_ROWS:
         caption = f"The first {_MOST_ROWS} of {len(summary.cells):,} rows. {caption}"
     page.table(

@@ -51,6 +51,11 @@ class Summary:
     measures: list[Measure]
     cells: list[Cell]
 
+    @property
+    def legend(self) -> str:
+        several = any(cell.seeds > 1 for cell in self.cells)
+        return f"Times are cycles{'; ± is the 95% confidence interval over seeds' * several}."
+
     def headers(self) -> list[str]:
         return [*(axis.name for axis in self.axes), *(each.name for each in self.measures), "seeds"]
 

@@ -81,8 +81,6 @@ def interference(measured: Measurements, noisy: Experiment) -> Figure:
             axes.set(title=workload, xlabel="makespan (cycles)")
             axes.xaxis.set_major_formatter(StrMethodFormatter(_THOUSANDS))
             axes.locator_params(axis="x", nbins=4)
-            axes.tick_params(labelbottom=True)
-        grid[0].set_xlim(0, 1.03 * max(axes.dataLim.xmax for axes in grid))
     return figure
 
 
