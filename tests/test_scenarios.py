@@ -62,6 +62,22 @@ REFUSALS = [
     (document(topology={"sides": [8, 0]}), "topology.sides[1]"),
     (document(format_version=2), "upgrade hxalloc"),
     (document(jobs={"strategy": "row"}), "[[jobs]]"),
+    (document(jobs=[]), "jobs: the list is empty"),
+    (document({"seed": 2}), "jobs[0]: the key 'seed' is out of place; put it at the top of the"),
+    (document(virtual_channels=8), "put it under [router]"),
+    (document({"rounds": 2}), "put it inside the job's `workload`"),
+    (workload(kind="all-to-all", packets=2), "unknown key 'packets'; choose from: kind"),
+    (document(router={"packets": 8}), "did you mean 'packet_flits'"),
+    (document(vary={"seeds": 2}), "run it with `hxalloc study`"),
+    (document(nodes="n[0-63]"), "'nodes' belongs in a machine file"),
+    (document(topology="4x4"), "topology: give a table, not '4x4'; its keys are: sides"),
+    (document(topology={"sides": {"x": 4}}), "topology.sides: give a list in square brackets"),
+    (document(routing=["min", "dor"]), "routing: give one routing, not ['min', 'dor']"),
+    (document(seed=1.5), "seed: give a whole number, not 1.5"),
+    (document(fabric_partitioning="maybe"), "give true or false"),
+    (document({"workload": "stencil"}), 'such as { kind = "stencil" }'),
+    (workload(kind="stencil", grid=[2, 2, 4]), "grid: give 2 entries"),
+    (workload(kind="stencil", grid=[16]), "the list [16] is too short"),
 ]
 
 
@@ -136,8 +152,24 @@ def test_users_code_is_found_beside_the_scenario_and_its_faults_are_placed(tmp_p
         hxalloc.simulate(path)
 
 
+def test_users_code_may_import_its_neighbours_but_not_end_the_program(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "beside_mine.py").write_text("FIRST = 5")
+    (tmp_path / "mine.py").write_text(
+        "from beside_mine import FIRST\n"
+        "def pick(machine, free, size, rng): return free[FIRST:][:size]\n"
+        "def leave(*arguments): raise SystemExit(0)\n"
+    )
+    (job,) = hxalloc.analyze(document({"strategy": f"{tmp_path}/mine.py:pick"})).jobs
+    assert job.endpoints[0] == 5
+    with pytest.raises(hxalloc.InputError, match="line 3: SystemExit"):
+        hxalloc.analyze(document({"strategy": f"{tmp_path}/mine.py:leave"}))
+
+
 def test_failed_cables_are_not_silently_dropped():
     machine = hxalloc.HyperX([4, 4], failed_cables=[(0, 1)])
     with pytest.raises(hxalloc.InputError, match="intact fabric"):
         hxalloc.analyze(document(topology=machine))
+    with pytest.raises(hxalloc.InputError, match="intact fabric"):
+        hxalloc.study(document(), vary={"topology": [machine]})
     assert hxalloc.analyze(document(topology=machine.intact)).jobs[0].bandwidth == 1

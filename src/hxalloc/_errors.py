@@ -17,8 +17,8 @@ def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a misspelt name, with the nearest known one."""
     choices = list(known)
     near = get_close_matches(str(name), choices, n=1)
-    hint = f"did you mean {near[0]!r}? " if near else ""
-    return InputError(f"unknown {what} {name!r}; {hint}Choose from: {', '.join(choices)}")
+    advice = f"did you mean {near[0]!r}? Choose" if near else "choose"
+    return InputError(f"unknown {what} {name!r}; {advice} from: {', '.join(choices)}")
 
 
 @contextmanager

@@ -50,6 +50,8 @@ def _run(path: Path, source: str) -> ModuleType:
     module = ModuleType(f"hxalloc_user_{sha256(f'{path}{source}'.encode()).hexdigest()[:16]}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module  # dataclasses and Numba look a function's module up
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))  # like a script, it may import the modules beside it
     with users_code("loading the file"):
         exec(compile(source, path, "exec"), vars(module))
     return module
@@ -62,7 +64,7 @@ def users_code(what: str) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         ours = str(Path(__file__).parent)
         frames = extract_tb(error.__traceback__)[1:]
         theirs = [frame for frame in frames if not frame.filename.startswith(ours)]

@@ -1,7 +1,7 @@
 """The scenario file: a machine, its router, and jobs."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any, Self
 
@@ -14,7 +14,7 @@ from hxalloc._plugins import is_reference
 from hxalloc._routings import RoutingField
 from hxalloc._schema import Count, Table, Whole, choose, one_of
 from hxalloc._topology import MAX_ENDPOINTS, HyperX
-from hxalloc._workloads.schema import MAX_PAUSE, WorkloadField
+from hxalloc._workloads.schema import KINDS, MAX_PAUSE, WorkloadField
 
 FORMAT_VERSION = 1
 MAX_PENALTY = 10**8
@@ -49,8 +49,6 @@ class Topology(Table):
     @classmethod
     def _from_machine(cls, given: Any, validate: Any) -> Any:
         if isinstance(given, HyperX):
-            if given.failed_cables:
-                raise InputError("a scenario models the intact fabric; pass `machine.intact`")
             given = {"sides": given.sides, "concentration": given.concentration}
         topology = validate(given)
         topology.build()
@@ -58,6 +56,12 @@ class Topology(Table):
 
     def build(self) -> HyperX:
         return HyperX(self.sides, self.concentration)
+
+
+def check_intact(topology: Any) -> Any:
+    if isinstance(topology, HyperX) and topology.failed_cables:
+        raise InputError("a scenario models the intact fabric; pass `machine.intact`")
+    return topology
 
 
 class Router(Table):
@@ -117,9 +121,30 @@ class Scenario(Table):
     routing: RoutingField = "omni-war"
     fabric_partitioning: bool = False
     window: Window | None = None
-    topology: Topology
+    topology: Annotated[Topology, BeforeValidator(check_intact)]
     router: Router = Field(default_factory=Router)
     jobs: Annotated[tuple[Job, ...], Field(min_length=1)]
+
+    @classmethod
+    def _misplaced(cls, key: str, found_in: tuple[int | str, ...]) -> str | None:
+        if not found_in and key in ("vary", "packets_per_rank"):
+            return f"{key!r} makes this a study; run it with `hxalloc study`"
+        if key in ("nodes", "failed_cables") and "jobs" not in found_in:
+            return f"{key!r} belongs in a machine file; a scenario has `jobs` in its place"
+        homes: dict[str, Iterable[type[Table]]] = {
+            "at the top of the file, before the first [table]": [cls],
+            "under [topology]": [Topology],
+            "under [router]": [Router],
+            "under [window]": [Window],
+        }
+        if not found_in or found_in[0] == "jobs":
+            homes["under [[jobs]]"] = [Job]
+            if "workload" not in found_in:
+                homes["inside the job's `workload`"] = KINDS.values()
+        for home, tables in homes.items():
+            if any(key in table.model_fields for table in tables):
+                return f"the key {key!r} is out of place; put it {home}"
+        return None
 
 
 @contextmanager

@@ -11,6 +11,8 @@ from pydantic_core import ErrorDetails
 
 from hxalloc._errors import InputError, unknown
 
+_TABLE_LISTS = ("jobs", "phases")
+
 
 def as_name(text: object) -> str:
     """A name as we spell it: `Full Spread` and `full_spread` are `full-spread`."""
@@ -25,6 +27,10 @@ def as_key(text: object) -> str:
 def choose(what: str, text: object, names: Iterable[str]) -> str:
     """The name that the user meant, or an error that suggests the nearest."""
     name, choices = as_name(text), list(names)
+    if isinstance(text, list | tuple | Mapping):
+        raise InputError(
+            f"give one {what}, not {abridged(text)}; choose from: {', '.join(choices)}"
+        )
     if name not in choices:
         raise unknown(what, name, choices)
     return name
@@ -45,6 +51,12 @@ Count = Annotated[int, Field(ge=1), BeforeValidator(_not_boolean)]
 Real = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_not_boolean)]
 
 
+class _UnknownKey(InputError):
+    def __init__(self, written: object, known: Iterable[str]) -> None:
+        super().__init__(*unknown("key", written, known).args)
+        self.key = as_key(written)
+
+
 class Table(BaseModel):
     """A table of a TOML or JSON file. Unknown keys are refused, with the nearest known one."""
 
@@ -53,13 +65,16 @@ class Table(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _spell_keys(cls, given: Any) -> Any:
-        if not isinstance(given, Mapping):
+        if isinstance(given, cls):
             return given
+        if not isinstance(given, Mapping):
+            keys = ", ".join(cls.model_fields)
+            raise InputError(f"give a table, not {abridged(given)}; its keys are: {keys}")
         table = {}
         for written, value in given.items():
             key = as_key(written)
             if key not in cls.model_fields:
-                raise unknown("key", written, cls.model_fields)
+                raise _UnknownKey(written, cls.model_fields)
             if key in table:
                 raise InputError(f"the key {key!r} appears twice; remove one")
             table[key] = value
@@ -71,20 +86,42 @@ class Table(BaseModel):
         try:
             return cls.model_validate(document, context={"folder": folder})
         except ValidationError as error:
-            raise InputError(_explain(error.errors()[0])) from None
+            details = error.errors()[0]
+            cause = details.get("ctx", {}).get("error")
+            advice = None
+            if isinstance(cause, _UnknownKey):
+                advice = cls._misplaced(cause.key, details["loc"])
+            raise InputError(_explain(details, advice)) from None
+
+    @classmethod
+    def _misplaced(cls, key: str, found_in: tuple[int | str, ...]) -> str | None:
+        """What to do about a key that means nothing where it was found, but does elsewhere."""
+        return None
 
 
-def _explain(error: ErrorDetails) -> str:
+def _explain(error: ErrorDetails, advice: str | None) -> str:
     key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"])
     given = abridged(error["input"])
     match error["type"]:
+        case "missing" if isinstance(error["loc"][-1], int):
+            problem = f"the list {given} is too short; add this entry"
         case "missing":
             problem = "this key is required; add it"
         case "value_error":
-            problem = str(error["ctx"]["error"])
-        case "model_type" | "dict_type":
-            problem = f"give a table of keys and values, not {given}"
-        case "tuple_type" | "list_type" if isinstance(error["input"], Mapping):
+            problem = advice or str(error["ctx"]["error"])
+        case "too_short":
+            problem = "the list is empty; add an entry"
+        case "too_long":
+            problem = f"give {error['ctx']['max_length']} entries, not {given}"
+        case "int_type" | "int_parsing" | "int_from_float":
+            problem = f"give a whole number, not {given}"
+        case "float_type" | "float_parsing":
+            problem = f"give a number such as 0.5, not {given}"
+        case "bool_type" | "bool_parsing":
+            problem = f"give true or false, not {given}"
+        case "string_type":
+            problem = f"give text in quotes, not {given}"
+        case "tuple_type" if isinstance(error["input"], Mapping) and key.endswith(_TABLE_LISTS):
             problem = f"give a list of tables; in TOML, head each with [[{key.lstrip('.')}]]"
         case "tuple_type" | "list_type":
             problem = f"give a list in square brackets, not {given}"

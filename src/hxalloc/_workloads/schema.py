@@ -105,7 +105,10 @@ def _check_workload(value: Any, info: ValidationInfo) -> Workload:
             known = dict.fromkeys(name for kind in KINDS.values() for name in kind.model_fields)
             if as_key(key) not in known:
                 raise unknown("key", key, known)
-        raise InputError(f"give a table with a `kind`, one of: {', '.join(KINDS)}")
+        kind = as_name(value) if as_name(value) in KINDS else "all-to-all"
+        raise InputError(
+            f'give a table such as {{ kind = "{kind}" }}; the kinds are: {", ".join(KINDS)}'
+        )
     return KINDS[choose("kind", kinds[0], KINDS)].model_validate(value, context=info.context)
 
 
