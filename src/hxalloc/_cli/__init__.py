@@ -2,6 +2,7 @@
 
 import os
 import sys
+from io import TextIOWrapper
 from typing import Annotated
 
 import typer
@@ -63,13 +64,19 @@ _INTERRUPTED = 130
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a locale may lack our rules and bars
     try:
         app(prog_name="hxalloc")
     except InputError as error:
         remark(f"error: {error}")
         sys.exit(2)
-    except (SimulationError, OSError) as error:
+    except SimulationError as error:
         remark(f"error: {error}")
+        sys.exit(1)
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        remark(f"error: {where}{error.strerror or error}")
         sys.exit(1)
     except SystemExit as stop:
         if stop.code != _INTERRUPTED:

@@ -1,13 +1,22 @@
 """`hxalloc analyze`: where a scenario's jobs land, and the metrics of each."""
 
 from math import inf
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
 from hxalloc._cli.grid import job_label, print_grid
-from hxalloc._cli.terminal import JsonFlag, number, plain, print_json, print_table, remark
+from hxalloc._cli.terminal import (
+    JsonFlag,
+    ScenarioFile,
+    SeedOption,
+    number,
+    plain,
+    print_json,
+    print_table,
+    printing_aside,
+    remark,
+)
 
 if TYPE_CHECKING:
     from hxalloc._analysis import Analysis
@@ -19,17 +28,12 @@ def register(app: typer.Typer) -> None:
     app.command(rich_help_panel="Research")(analyze)
 
 
-def analyze(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A scenario, TOML or JSON.")],
-    seed: Annotated[
-        int | None, typer.Option(metavar="N", help="Use this seed in place of the file's.")
-    ] = None,
-    as_json: JsonFlag = False,
-) -> None:
+def analyze(file: ScenarioFile, seed: SeedOption = None, as_json: JsonFlag = False) -> None:
     """Draw where a scenario's jobs land, and print their distances and bandwidths."""
     from hxalloc import _analysis
 
-    analysis = _analysis.analyze(file, seed=seed)
+    with printing_aside():
+        analysis = _analysis.analyze(file, seed=seed)
     if as_json:
         print_json(analysis.to_dict())
     else:

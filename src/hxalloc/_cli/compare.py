@@ -16,7 +16,8 @@ _WORKLOADS = (
 
 def compare(
     machine: Annotated[
-        str | None, typer.Argument(help="A machine file, in place of --topology.")
+        str | None,
+        typer.Argument(metavar="MACHINE", help="A machine file, in place of --topology."),
     ] = None,
     topology: Annotated[
         str | None, typer.Option(metavar="SIDES", help="Such as 12x8.", show_default="8x8")

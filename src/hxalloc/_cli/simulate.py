@@ -1,11 +1,21 @@
 """`hxalloc simulate`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hxalloc._cli.terminal import JsonFlag, number, print_json, print_table, progress_bar, remark
+from hxalloc._cli.terminal import (
+    JsonFlag,
+    ScenarioFile,
+    SeedOption,
+    number,
+    print_json,
+    print_table,
+    progress_bar,
+    remark,
+)
 
 if TYPE_CHECKING:
     from hxalloc._simulation.result import JobResult, Links, SimulationResult, Timeline, Traffic
@@ -20,13 +30,15 @@ def register(app: typer.Typer) -> None:
 
 
 def simulate(
-    file: Annotated[Path, typer.Argument(help="A scenario, in TOML or JSON.")],
-    seed: Annotated[int | None, typer.Option(help="Use this seed instead of the file's.")] = None,
+    file: ScenarioFile,
+    seed: SeedOption = None,
     links: Annotated[
         bool, typer.Option("--links", help="Name the hottest links; with --json, list all.")
     ] = False,
-    report: Annotated[Path | None, typer.Option(help="Also write this HTML page.")] = None,
-    json: JsonFlag = False,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write an HTML report.")
+    ] = None,
+    as_json: JsonFlag = False,
 ) -> None:
     """Run a scenario in the packet simulator, and report the run and each job."""
     from hxalloc._reports.files import check_report_path
@@ -34,20 +46,24 @@ def simulate(
 
     if report:
         check_report_path(report)
-    with progress_bar("Simulating") as progress:
+    with progress_bar("simulate") as progress:
         result = run.simulate(file, seed=seed, links=links or bool(report), progress=progress)
-    if json:
+    if report:  # first, as a closed pipe ends the command
+        from hxalloc._reports.simulation import write_simulation_report
+
+        write_simulation_report(result, report)
+    if not links:
+        result = replace(result, links=None)
+    if as_json:
         print_json(result.to_dict())
     else:
         _print_run(result)
-        if links and result.links:
+        if result.links:
             _print_links(result.links, result.jobs)
     for text in result.remarks:
         remark(text)
     if report:
-        from hxalloc._reports.simulation import write_simulation_report
-
-        write_simulation_report(result, report)
+        remark(f"Wrote {report}.")
 
 
 def _print_run(result: "SimulationResult") -> None:
@@ -95,4 +111,7 @@ def _print_links(links: "Links", jobs: "list[JobResult]") -> None:
         name = f"{tuple(link['source'])} -> {tuple(link['target'])}"
         rows.append([name, users, f"{link['utilization']:.0%}"])
     print()
-    print_table(["hottest links", "by job", "busy"], rows, left=2)
+    if rows:
+        print_table(["hottest links", "by job", "busy"], rows, left=2)
+    else:
+        print("No link between switches carried any traffic.")

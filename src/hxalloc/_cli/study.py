@@ -12,7 +12,9 @@ _MOST_PROBLEMS = 10
 
 
 def study(
-    file: Annotated[Path, typer.Argument(help="A scenario with a `vary` table, TOML or JSON.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A scenario with a `vary` table, TOML or JSON.")
+    ],
     out: Annotated[
         Path, typer.Option(metavar="DIR", help="Where results go. Runs found there are reused.")
     ],
@@ -49,12 +51,15 @@ def study(
         summary = summarize(done)
         if 0 < len(summary.cells) <= _MOST_ROWS:
             print_table(summary.headers(), summary.rows(), left=len(summary.axes))
-            print("\nTimes are cycles; ± is the 95% confidence interval over seeds.")
+            print(f"\n{summary.legend}")
         print(f"Runs: {', '.join(f'{n:,} {what}' for what, n in counts.items() if n)}.")
         print(plain(f"Wrote {out / 'results.csv'} and {out / 'report.html'}."))
     for kind in ("unsuited", "failed"):
-        for problem in done.problems(kind)[:_MOST_PROBLEMS]:
+        problems = done.problems(kind)
+        for problem in problems[:_MOST_PROBLEMS]:
             remark(f"{kind}: {problem}")
+        if len(problems) > _MOST_PROBLEMS:
+            remark(f"{kind}: {len(problems) - _MOST_PROBLEMS:,} more; results.csv lists them all")
     if counts["failed"]:
         raise typer.Exit(1)
 

@@ -3,13 +3,18 @@
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
+from pathlib import Path
 from time import monotonic
 from typing import Annotated, Any
 
 import typer
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")]
+ScenarioFile = Annotated[Path, typer.Argument(metavar="FILE", help="A scenario, TOML or JSON.")]
+SeedOption = Annotated[
+    int | None, typer.Option(metavar="N", min=0, help="Use this seed in place of the file's.")
+]
 
 _SECONDS_BETWEEN_LOG_LINES = 10
 
@@ -46,18 +51,28 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], left: 
     Console(markup=False, emoji=False, highlight=False, width=10_000).print(table)
 
 
+def printing_aside() -> AbstractContextManager[object]:
+    """Send what a user's own code prints to standard error, so that results stay readable."""
+    return redirect_stdout(sys.stderr)
+
+
 @contextmanager
 def progress_bar(description: str) -> Iterator[Callable[[float, float], None]]:
-    """Yield a function of (done, total): a bar on a terminal, else a line now and then."""
+    """Yield a function of (done, total): a bar on a terminal, else a line now and then.
+
+    Whatever is printed meanwhile goes to standard error.
+    """
     if not sys.stderr.isatty():
-        yield _progress_log(description)
+        with printing_aside():
+            yield _progress_log(description)
         return
     from rich.console import Console
     from rich.progress import Progress
 
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(description, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+        with printing_aside():
+            yield lambda done, total: bar.update(task, completed=done, total=total)
 
 
 def _progress_log(description: str) -> Callable[[float, float], None]:

@@ -1,5 +1,6 @@
 """Writing files whole or not at all, and CSV that a spreadsheet reads as text."""
 
+import errno
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _INPUT_SUFFIXES = (".toml", ".json", ".py")
+_FIGURE_SUFFIXES = (".pdf", ".png", ".svg")
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -34,15 +36,25 @@ def make_folder(path: Path) -> None:
         path.mkdir(parents=True, exist_ok=True)
     except (FileExistsError, NotADirectoryError):
         raise InputError(f"{path}: a file is in the way; name a folder") from None
-    except PermissionError:
-        raise InputError(f"{path}: no permission to make this folder; name another") from None
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise InputError(
+            f"{path}: cannot make this folder ({error.strerror}); name another"
+        ) from None
     if not os.access(path, os.W_OK):
         raise InputError(f"{path}: no permission to write in this folder; name another")
 
 
 def check_report_path(path: Path) -> None:
     """Refuse a bad destination before the work is done, and make its folder."""
-    if path.exists() and (not path.is_file() or path.suffix.lower() in _INPUT_SUFFIXES):
+    if path.suffix.lower() in _FIGURE_SUFFIXES:
+        raise InputError(f"{path}: the report is a web page; name a file such as report.html")
+    try:
+        exists = path.exists()
+    except OSError as error:
+        raise InputError(f"{path}: cannot write here ({error.strerror}); name another") from None
+    if exists and (not path.is_file() or path.suffix.lower() in _INPUT_SUFFIXES):
         raise InputError(f"{path}: the report would replace this; name a file such as report.html")
     make_folder(path.parent)
 
