@@ -128,6 +128,15 @@ def test_jobs_at_the_extremes(ranks):
     [row] = json.loads(json.dumps(comparison.to_dict(), allow_nan=False))["strategies"]
     assert (row["bandwidth"] is None) == (ranks <= 4)
     assert (row["makespan_noise"] is None) == (ranks >= 63) == ("no room" in str(comparison))
+    assert ("sends nothing" in str(comparison)) == (ranks == 1)
+
+
+def test_a_users_namesake_does_not_pass_for_our_strategy():
+    def row(machine, free, size, rng):
+        return free[-size:]
+
+    rows = by_name(hxalloc.compare("2x2", ranks=4, packets=4, strategies=[row, "row"], seeds=1))
+    assert (rows["row"].endpoints[0], rows["row #2"].endpoints[0]) == (0, 4)
 
 
 @pytest.mark.parametrize(
@@ -147,6 +156,9 @@ def test_jobs_at_the_extremes(ranks):
         ({"machine": "m.toml", "topology": "4x4"}, "either a machine file or a topology"),
         ({"machine": "missing.toml"}, "missing.toml: cannot read it"),
         ({"report": "."}, "name a file"),
+        ({"report": "report.pdf"}, "the report is a web page"),
+        ({"report": "x" * 300}, "name another"),
+        ({"workload": "switch-permutation", "ranks": 8}, "^workload: switch-permutation needs"),
     ],
 )
 def test_bad_input_is_refused(options, message):

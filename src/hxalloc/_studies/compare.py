@@ -135,17 +135,18 @@ def compare(
         )
         for name, by_seed in placements.items()
     ]
+    sent = next(iter(runs.values())).result.packets
     comparison = Comparison(
         machine=site.topology,
         ranks=options.ranks,
         workload=_workload_name(workload, template),
-        packets_per_rank=next(iter(runs.values())).result.packets / options.ranks,
+        packets_per_rank=sent / options.ranks,
         routing=_plugins.label(template.routing),
         static_routing=static,
         fabric_partitioning=template.fabric_partitioning,
         seeds=all_seeds,
         rows=sorted(rows, key=lambda row: (row.deciding.mean, row.alone.mean)),
-        notes=notes + _remarks(site, rows),
+        notes=notes + _remarks(site, rows, sent),
     )
     if report is not None:
         from hxalloc._studies.compare_report import write_compare_report
@@ -188,19 +189,24 @@ def _template(
     if _is_kernel(workload):
         workload = sized_workload(workload, options.ranks, options.packets)
     job = {"strategy": "row", "ranks": options.ranks, "workload": workload}
-    template = Scenario.parse(
-        {
-            "topology": site.topology.intact,
-            "routing": site.routing if routing is None else routing,
-            "router": router or site.router or {},
-            "fabric_partitioning": partitioning,
-            "jobs": [job],
-        }
-    )
-    parsed = template.jobs[0].workload
-    if parsed is None or parsed.endless:
-        raise InputError("workload: a makespan needs a job that ends; give `packets`, not `load`")
-    check(template)
+    document = {
+        "topology": site.topology.intact,
+        "routing": site.routing if routing is None else routing,
+        "router": router or site.router or {},
+        "fabric_partitioning": partitioning,
+        "jobs": [job],
+    }
+    try:
+        template = Scenario.parse(document)
+        parsed = template.jobs[0].workload
+        if parsed is not None and parsed.endless:
+            raise InputError(
+                "workload: a makespan needs a job that ends; give `packets`, not `load`"
+            )
+        check(template)
+    except InputError as error:
+        error.args = (str(error).removeprefix("jobs[0]."),)  # the caller wrote no `jobs`
+        raise
     return template
 
 
@@ -261,13 +267,15 @@ def _measure_over_seeds(topology: HyperX, placements: Sequence[Ints]) -> Metrics
     return Metrics(**pooled)
 
 
-def _remarks(site: _Site, rows: Sequence[Row]) -> list[str]:
+def _remarks(site: _Site, rows: Sequence[Row], sent: int) -> list[str]:
     remarks = []
     if failed := len(site.topology.failed_cables):
         remarks.append(
             f"metrics and the placer avoid the failed cables ({failed:,}), but the simulator "
             "models the intact fabric"
         )
+    if not sent:
+        remarks.append("the job sends nothing, so its placement makes no difference")
     if rows[0].under_noise is None:
         remarks.append("the job fills the machine, which leaves no room for noise")
     if skipped := [row.strategy for row in rows if row.metrics.bandwidth_skipped]:

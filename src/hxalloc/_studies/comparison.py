@@ -228,7 +228,7 @@ def _column(makespans: Sequence[Makespan | None]) -> list[str]:
 
 
 def _bandwidth(value: float | None) -> str:
-    return "-" if value is None else "inf" if value == inf else f"{value:.2f}"
+    return "skipped" if value is None else "no limit" if value == inf else f"{value:.2f}"
 
 
 def _ruled(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hxalloc import _plugins
@@ -25,16 +25,18 @@ def label_values(key: str | int, values: Sequence[Any]) -> list[Label]:
             as_name(kind) if kind and kinds.count(kind) == 1 else label
             for kind, label in zip(kinds, labels, strict=True)
         ]
-    return _numbered(labels)
-
-
-def _numbered(labels: Iterable[Label]) -> list[Label]:
+    # Our names go first: a user's function called `row` must not pass for ours.
     counts: Counter[Label] = Counter()
-    distinct: list[Label] = []
-    for label in labels:
+    for index in sorted(range(len(values)), key=lambda index: not _is_name(values[index])):
+        label = labels[index]
         counts[label] += 1
-        distinct.append(label if counts[label] == 1 else f"{label} #{counts[label]}")
-    return distinct
+        if counts[label] > 1:
+            labels[index] = f"{label} #{counts[label]}"
+    return labels
+
+
+def _is_name(value: object) -> bool:
+    return isinstance(value, str) and not _plugins.is_reference(value)
 
 
 def _label(key: str | int, value: Any) -> Label:
@@ -48,7 +50,7 @@ def _label(key: str | int, value: Any) -> Label:
         return "x".join(map(str, parse_sides(value)))
     if key != "name" and isinstance(value, str) and re.fullmatch(r"[0-9]{1,19}(\.[0-9]+)?", value):
         return float(value) if "." in value else int(value)
-    if key in _SPELT_BY_US and isinstance(value, str) and not _plugins.is_reference(value):
+    if key in _SPELT_BY_US and _is_name(value):
         return as_name(value)
     text = _describe(value)
     return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 1]}…"
