@@ -56,10 +56,12 @@ def intercept(folder, program, before="", after=""):
     return {"PATH": f"{folder}:{os.environ['PATH']}"}
 
 
-def test_salloc_keeps_its_nodes_behind_a_job_that_cannot_run(slurm):
-    slurm.sbatch("-N9999", "--job-name=ahead")
-    run(slurm, "salloc", "-N64", "--no-shell", "--job-name=ours")
-    assert well_placed(numbers(only_job(slurm, "ours")["NodeList"]))
+def test_salloc_keeps_its_nodes_behind_a_job_that_cannot_run(needs_slurm, tmp_path):
+    with Controller(tmp_path, scheduler="sched_min_interval=4000000") as slurm:
+        slurm.sbatch("-N9999")
+        slurm.nodes_of(slurm.sbatch("-N8"))  # after this pass, the next is 4 s away
+        run(slurm, "salloc", "-N64", "--no-shell", "--job-name=ours")
+        assert well_placed(numbers(only_job(slurm, "ours")["NodeList"]))
 
 
 def test_a_machine_file_with_other_names_is_not_taken_for_a_full_machine(slurm, tmp_path):

@@ -107,7 +107,7 @@ def _report_trial(machine: Machine, rules: SiteRules) -> None:
         return
     print(
         f"Under {plain(routing)} routing, an all-to-all on a diagonal runs {trial.alone:.2f}× as "
-        f"fast as on consecutive nodes, and {trial.together:.2f}× with {trial.jobs} such jobs.",
+        f"fast as on consecutive nodes,\nand {trial.together:.2f}× with {trial.jobs} such jobs.",
         flush=True,
     )
     if machine.topology.failed_cables:
