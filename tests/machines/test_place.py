@@ -119,6 +119,15 @@ def test_the_machine_file_may_come_from_the_environment(cli):
     assert done.stdout == "n[000-007]\n"
 
 
+def test_what_a_users_strategy_prints_stays_out_of_the_hostlist(cli, tmp_path):
+    code = tmp_path / "mine.py"
+    code.write_text(
+        "def loud(machine, free, size, rng):\n    print('hello')\n    return free[:size]"
+    )
+    done = cli("place", PAPER, "--nodes", 8, "--strategy", f"{code}:loud")
+    assert done.stdout == "n[000-007]\n" and "hello" in done.stderr
+
+
 def test_a_refusal_leaves_standard_output_empty(cli):
     done = cli("place", PAPER, "--nodes", 600)
     assert (done.returncode, done.stdout) == (2, "")

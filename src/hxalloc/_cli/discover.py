@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from hxalloc._cli.terminal import JsonFlag, print_json, remark
+from hxalloc._cli.terminal import JsonFlag, print_json, printing_aside, remark
 
 
 def register(app: typer.Typer) -> None:
@@ -34,7 +34,8 @@ def discover(
     from hxalloc._operations import discover as library
 
     source = sys.stdin.buffer if str(dump) == "-" else dump
-    found = library.discover(source, routing=routing, only=only)
+    with printing_aside():
+        found = library.discover(source, routing=routing, only=only)
     if as_json:
         print_json(found.to_dict())
     else:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from hxalloc._cli.terminal import JsonFlag, print_json, remark
+from hxalloc._cli.terminal import JsonFlag, print_json, printing_aside, remark
 from hxalloc._errors import InputError
 
 MACHINE_VARIABLE = "HXALLOC_MACHINE"
@@ -61,9 +61,11 @@ def place(
 
     if as_json and form != Format.HOSTLIST:
         raise InputError(f"--json and --format {form} both say what to print; drop one")
-    placement = library.place(
-        machine, nodes, free=_hostlists(free), busy=_hostlists(busy), strategy=strategy, seed=seed
-    )
+    free, busy = _hostlists(free), _hostlists(busy)
+    with printing_aside():
+        placement = library.place(
+            machine, nodes, free=free, busy=busy, strategy=strategy, seed=seed
+        )
     if as_json:
         print_json(placement.to_dict())
         return

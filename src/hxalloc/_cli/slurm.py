@@ -19,6 +19,7 @@ from hxalloc._cli.terminal import (
     plain,
     print_json,
     print_table,
+    printing_aside,
     progress_bar,
     remark,
 )
@@ -158,7 +159,8 @@ def _load(given: str | Path | None) -> Machine:
             "no machine file; put --machine FILE before the other arguments, "
             f"or set {MACHINE_VARIABLE}"
         )
-    return load_machine(path)
+    with printing_aside():
+        return load_machine(path)
 
 
 def status(
