@@ -8,6 +8,7 @@ import numpy as np
 from hxalloc._errors import InputError
 from hxalloc._simulation.engine import state
 from hxalloc._simulation.engine.calendar import CHUNK, KINDS
+from hxalloc._simulation.engine.candidates import TIER
 from hxalloc._simulation.engine.measures import LATENCY_BINS, TIMELINE_BINS
 from hxalloc._simulation.engine.occupancy import GAUGES
 from hxalloc._simulation.engine.state import CROSSBAR_TICKS, Array, Model, Sim
@@ -44,7 +45,8 @@ def build_sim(
             "counters; use fewer jobs, or do without the links' utilisation"
         )
     blocks, channels = switches * model.blocks, fabric.links * model.vcs
-    heads = switches * model.heads_per_switch
+    inputs = plan.machine.radix * model.vcs
+    heads = -(-inputs // TIER) * model.tier_slots
     # A channel has at most one HEAD event and two stale wake-ups pending, and a CREDIT or
     # DELIVERY event for each packet time that fits in a link's delay.
     in_transit = model.link_delay * model.speedup // model.flits + 2
@@ -66,7 +68,8 @@ def build_sim(
         packets=_zeros(64 * len(plan.program.starts), state.PACKET),
         gauges=_zeros(blocks * model.vcs * GAUGES * BLOCK, lane),
         vc_classes=np.array([(vcs.start, vcs.stop) for vcs in classes], state.VC_CLASS),
-        busy=_zeros(switches + 1, np.int32),
+        busy_bits=_zeros(switches // 32 + 1, np.int64),
+        busy=_zeros(switches, np.int32),
         head_counts=_zeros(switches, np.int32),
         block_offers=_zeros(blocks, np.int32),
         heads=_zeros(heads, state.HEAD),
@@ -74,7 +77,7 @@ def build_sim(
         penalties=_zeros(heads * model.offers_per_head * BLOCK, lane),
         hop=_hop(plan),
         weights=_zeros(model.blocks * (model.all_classes + 2 + model.vcs) * BLOCK, lane),
-        requests=_zeros(model.heads_per_switch + 1, state.REQUEST),
+        requests=_zeros(inputs + 1, state.REQUEST),
         best_tickets=np.full(fabric.ports * model.vcs, -1),
         grants=np.empty(heads, state.GRANT),
         bucket_tops=_zeros(model.horizon * KINDS, np.int64),
@@ -114,7 +117,7 @@ def _model(plan: Plan, routing_address: int, max_penalty: int, count_links: bool
         blocks=fabric.ports // BLOCK,
         network_blocks=network_blocks,
         first_injection_link=fabric.first_injection_link,
-        heads_per_switch=plan.machine.radix * plan.vcs,
+        tier_slots=(plan.machine.switches | 1) * TIER,  # odd, or tiers would share cache sets
         offers_per_head=network_blocks * min(plan.routing.classes_per_hop or classes, classes),
         max_penalty=max_penalty,
         horizon=max(128, 1 << longest_wait.bit_length()),

@@ -51,8 +51,8 @@ class Watchdog:
         clock, model = sim.clock[0], sim.model
         # Long enough for every output buffer to drain and every credit to come home.
         settled = model.horizon * (model.vcs * model.output_packets + 2)
-        if clock["busy_switches"] and clock["tick"] - clock["last_grant_tick"] > settled:
-            switch = tuple(self._plan.fabric.coordinates[sim.busy[0]].tolist())
+        if sim.head_counts.any() and clock["tick"] - clock["last_grant_tick"] > settled:
+            switch = tuple(self._plan.fabric.coordinates[sim.head_counts.argmax()].tolist())
             raise SimulationError(
                 f"deadlock: none of the {clock['in_flight']:,} packets in the network has crossed "
                 f"a switch since cycle {clock['last_grant_tick'] // model.speedup:,}; some wait at "

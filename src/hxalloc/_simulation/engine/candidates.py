@@ -2,7 +2,7 @@
 
 from hxalloc._simulation.engine.chance import draw
 from hxalloc._simulation.engine.jit import inlined
-from hxalloc._simulation.engine.lanes import call_routing, filled, load, minimum, store, where
+from hxalloc._simulation.engine.lanes import call_routing, filled, first_bit, load, minimum, store, where
 from hxalloc._simulation.engine.occupancy import port_row, weigh_block, weight_row
 from hxalloc._simulation.engine.state import (
     MAX_HOPS,
@@ -19,6 +19,18 @@ from hxalloc._simulation.fabric import BLOCK
 from hxalloc.routing import _ALL, _MAX_OFFERS
 
 
+TIER = 4
+
+
+@inlined
+def head_slot(sim: Sim, switch: int, index: int) -> int:
+    """Where a switch keeps a head. The first TIER of all switches lie together, then the next.
+
+    Most switches have few heads, and this keeps those on few pages of memory.
+    """
+    return quotient(index, TIER) * sim.model.tier_slots + switch * TIER + (index & TIER - 1)
+
+
 @inlined
 def add_head(sim: Sim, now: Now, link: int, vc: int) -> None:
     model, clock = sim.model, sim.clock[0]
@@ -29,9 +41,8 @@ def add_head(sim: Sim, now: Now, link: int, vc: int) -> None:
 
     count = at(sim.head_counts, switch)
     put(sim.head_counts, switch, count + 1)
-    put(sim.busy, clock.busy_switches, switch)
-    clock.busy_switches += count == 0
-    slot = switch * model.heads_per_switch + count
+    put(sim.busy_bits, switch >> 5, at(sim.busy_bits, switch >> 5) | 1 << (switch & 31))
+    slot = head_slot(sim, switch, count)
     head = at(sim.heads, slot)
     head.link, head.vc, head.offers = link, vc, 0
 
@@ -119,11 +130,26 @@ def _add_offer(
 
 
 @inlined
+def list_busy_switches(sim: Sim) -> int:
+    """Fill in `sim.busy`. In ascending order, the switches' state streams in from memory."""
+    count = 0
+    for word in range(len(sim.busy_bits)):
+        bits = at(sim.busy_bits, word)
+        while bits:
+            put(sim.busy, count, word * 32 + first_bit(bits))
+            bits &= bits - 1
+            count += 1
+    sim.clock[0].work += len(sim.busy_bits)
+    return count
+
+
+@inlined
 def remove_head(sim: Sim, switch: int, slot: int) -> None:
     """Drop a head, and move the switch's last one into its slot."""
     model, count = sim.model, at(sim.head_counts, switch) - 1
     put(sim.head_counts, switch, count)
-    last = switch * model.heads_per_switch + count
+    put(sim.busy_bits, switch >> 5, at(sim.busy_bits, switch >> 5) ^ (count == 0) << (switch & 31))
+    last = head_slot(sim, switch, count)
     into, out_of = slot * model.offers_per_head, last * model.offers_per_head
     for index in range(at(sim.heads, slot).offers):
         counter = switch * model.blocks + at(sim.offers, into + index).block

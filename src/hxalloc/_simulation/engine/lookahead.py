@@ -6,6 +6,7 @@ event names, nearer ones for records that those point to.
 """
 
 from hxalloc._simulation.engine.calendar import unpack
+from hxalloc._simulation.engine.candidates import head_slot
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.lanes import prefetch
 from hxalloc._simulation.engine.links import next_vc
@@ -23,7 +24,7 @@ def _channel(sim: Sim, event: int) -> int:
 
 
 @inlined
-def _head_slot(sim: Sim, slot: int) -> None:
+def _head(sim: Sim, slot: int) -> None:
     offer = slot * sim.model.offers_per_head
     prefetch(sim.heads, slot)
     prefetch(sim.offers, offer)
@@ -39,7 +40,7 @@ def heads(sim: Sim, index: int, count: int) -> None:
         prefetch(sim.channels, _channel(sim, far))
         prefetch(sim.packets, at(sim.channels, _channel(sim, near)).front)
         switch = at(sim.links, unpack(near)[0]).peer
-        _head_slot(sim, switch * sim.model.heads_per_switch + at(sim.head_counts, switch))
+        _head(sim, head_slot(sim, switch, at(sim.head_counts, switch)))
 
 
 @inlined
@@ -47,7 +48,7 @@ def switches(sim: Sim, index: int, count: int) -> None:
     model = sim.model
     if index + 2 < count:
         switch = at(sim.busy, index + 2)
-        _head_slot(sim, switch * model.heads_per_switch)
+        _head(sim, head_slot(sim, switch, 0))
         rows = model.vcs * GAUGES
         for block in range(switch * model.blocks, (switch + 1) * model.blocks):
             if at(sim.block_offers, block):

@@ -2,14 +2,14 @@
 
 from hxalloc._simulation.engine import lookahead
 from hxalloc._simulation.engine.calendar import Event, take_due, unpack
-from hxalloc._simulation.engine.candidates import add_head
+from hxalloc._simulation.engine.candidates import add_head, list_busy_switches
 from hxalloc._simulation.engine.chance import draw
 from hxalloc._simulation.engine.endpoints import book_sleepers, deliver, run_rank
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.links import credit_lag, return_credits, serve_link
 from hxalloc._simulation.engine.measures import stretch_timeline
 from hxalloc._simulation.engine.occupancy import EPOCH_TICKS, move_epoch
-from hxalloc._simulation.engine.state import CROSSBAR_TICKS, Now, Sim, Status, at, put
+from hxalloc._simulation.engine.state import CROSSBAR_TICKS, Now, Sim, Status, at
 from hxalloc._simulation.engine.switches import allocate, cross
 
 
@@ -76,15 +76,11 @@ def _admit_heads(sim: Sim, now: Now) -> None:
 
 @inlined
 def _allocate_outputs(sim: Sim, now: Now) -> None:
-    clock = sim.clock[0]
-    count, clock.busy_switches, clock.grants = clock.busy_switches, 0, 0
+    count, sim.clock[0].grants = list_busy_switches(sim), 0
     for index in range(count):
         if sim.model.looks_ahead:
             lookahead.switches(sim, index, count)
-        switch = at(sim.busy, index)
-        allocate(sim, now, switch)
-        put(sim.busy, clock.busy_switches, switch)
-        clock.busy_switches += at(sim.head_counts, switch) > 0
+        allocate(sim, now, at(sim.busy, index))
 
 
 @inlined

@@ -133,7 +133,6 @@ CLOCK = _record(
     ("epoch", "i8"),  # the cycle from which lanes count time
     ("booked_until", "i8"),  # ranks that wake before this cycle are in the calendar
     ("in_flight", "i8"),
-    ("busy_switches", "i8"),
     ("grants", "i8"),
     ("timeline_shift", "i8"),
     *((name, "i8") for name in ("free_packet", "fresh_packet", "free_chunk", "fresh_chunk")),
@@ -155,7 +154,7 @@ class Model(NamedTuple):
     blocks: int  # of a switch
     network_blocks: int
     first_injection_link: int
-    heads_per_switch: int
+    tier_slots: int  # see `candidates.head_slot`
     offers_per_head: int
     max_penalty: int
     horizon: int  # of the calendar; a power of two
@@ -180,7 +179,8 @@ class Sim(NamedTuple):
     # The switches
     gauges: Array  # see `occupancy`
     vc_classes: Array
-    busy: Array  # the switches that have heads
+    busy_bits: Array  # one for each switch that has heads
+    busy: Array  # those switches, in ascending order
     head_counts: Array
     block_offers: Array  # for each block, how many offers point at it
     heads: Array

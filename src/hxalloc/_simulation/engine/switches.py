@@ -5,7 +5,7 @@ working out when to wake it, and it leaves nothing approximate.
 """
 
 from hxalloc._simulation.engine.calendar import Event, pack, schedule, unpack
-from hxalloc._simulation.engine.candidates import remove_head
+from hxalloc._simulation.engine.candidates import head_slot, remove_head
 from hxalloc._simulation.engine.chance import draw
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.lanes import (
@@ -56,9 +56,10 @@ def _offer_weights(sim: Sim, offer: int) -> Lanes:
 def _find_askers(sim: Sim, switch: int) -> int:
     """Open a request for each head that has a free candidate among its lightest."""
     model, asking = sim.model, 0
-    first, count = switch * model.heads_per_switch, at(sim.head_counts, switch)
+    count = at(sim.head_counts, switch)
     sim.clock[0].work += count
-    for slot in range(first, first + count):
+    for index in range(count):
+        slot = head_slot(sim, switch, index)
         offer = slot * model.offers_per_head
         weights = _offer_weights(sim, offer)
         if model.offers_per_head > 1:
