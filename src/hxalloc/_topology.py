@@ -38,6 +38,8 @@ class HyperX:
         concentration: int | None = None,
         failed_cables: Iterable[tuple[int, int]] = (),
     ) -> None:
+        if isinstance(sides, str):
+            raise InputError(f"give the sides as numbers, such as [8, 8], not as {sides!r}")
         sides = tuple(map(index, sides))
         if not 1 <= len(sides) <= MAX_DIMENSIONS or min(sides) < 1:
             raise InputError(f"give 1 to {MAX_DIMENSIONS} sides, each 1 or more, such as [8, 8]")

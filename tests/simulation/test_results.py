@@ -134,3 +134,8 @@ def test_the_command_prints_jobs_and_links(cli, tmp_path):
     assert "[red]mine\\x1b[2J" in printed
     assert "1,606" in printed
     assert "(0, 0) -> (0, 1)" in printed
+
+
+def test_the_timeline_of_a_short_run_stays_within_the_links_capacity():
+    result = hxalloc.simulate(scenario({"kind": "all-to-all"}, (3, 3), 2))
+    assert 0.3 < max(result.timeline.accepted_load) <= 1

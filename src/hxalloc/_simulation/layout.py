@@ -67,6 +67,7 @@ def build_sim(
         send_cycles=_send_cycles(plan),
         packets=_zeros(64 * len(plan.program.starts), state.PACKET),
         gauges=_zeros(blocks * model.vcs * GAUGES * BLOCK, lane),
+        live_vcs=_zeros(blocks, np.int16),
         vc_classes=np.array([(vcs.start, vcs.stop) for vcs in classes], state.VC_CLASS),
         busy_bits=_zeros(switches // 32 + 1, np.int64),
         busy=_zeros(switches, np.int32),
@@ -133,6 +134,8 @@ def _model(plan: Plan, routing_address: int, max_penalty: int, count_links: bool
 def _clock(plan: Plan) -> Array:
     clock = np.zeros(1, state.CLOCK)
     clock["epoch"] = -CROSSBAR_TICKS
+    # A packet counts when its tail arrives, so a shorter interval would show loads above 1.
+    clock["timeline_shift"] = (plan.scenario.router.packet_flits - 1).bit_length()
     finite = [job for job, load in zip(plan.jobs, plan.loads, strict=True) if load is None]
     clock["open_jobs"] = sum(len(job.endpoints) > 0 for job in finite) if finite else -1
     return clock

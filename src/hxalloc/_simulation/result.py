@@ -43,7 +43,7 @@ class JobResult(Traffic):
 
 @dataclass(frozen=True)
 class Timeline:
-    """The whole machine's accepted load, warm-up included, in steps of `interval` cycles."""
+    """The whole machine's accepted load, warm-up included, in whole steps of `interval` cycles."""
 
     interval: int
     accepted_load: list[float]

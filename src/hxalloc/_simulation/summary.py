@@ -112,9 +112,8 @@ def _remarks(plan: Plan, jobs: list[JobResult], cycles: int) -> list[str]:
 
 def _timeline(plan: Plan, sim: Sim, cycles: int) -> Timeline:
     interval = 1 << int(sim.clock["timeline_shift"][0])
-    lengths = np.minimum(cycles - np.arange(0, cycles, interval), interval)
-    flits = sim.timeline[: len(lengths)] * sim.model.flits
-    return Timeline(interval, (flits / lengths / plan.machine.endpoints).tolist())
+    flits = sim.timeline[: max(cycles // interval, 1)] * sim.model.flits
+    return Timeline(interval, (flits / interval / plan.machine.endpoints).tolist())
 
 
 def _links(plan: Plan, sim: Sim, cycles: int) -> Links:

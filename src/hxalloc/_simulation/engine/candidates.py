@@ -2,7 +2,15 @@
 
 from hxalloc._simulation.engine.chance import draw
 from hxalloc._simulation.engine.jit import inlined
-from hxalloc._simulation.engine.lanes import call_routing, filled, first_bit, load, minimum, store, where
+from hxalloc._simulation.engine.lanes import (
+    call_routing,
+    filled,
+    first_bit,
+    load,
+    minimum,
+    store,
+    where,
+)
 from hxalloc._simulation.engine.occupancy import port_row, weigh_block, weight_row
 from hxalloc._simulation.engine.state import (
     MAX_HOPS,
@@ -17,7 +25,6 @@ from hxalloc._simulation.engine.state import (
 )
 from hxalloc._simulation.fabric import BLOCK
 from hxalloc.routing import _ALL, _MAX_OFFERS
-
 
 TIER = 4
 

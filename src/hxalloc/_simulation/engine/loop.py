@@ -78,9 +78,7 @@ def _admit_heads(sim: Sim, now: Now) -> None:
 def _allocate_outputs(sim: Sim, now: Now) -> None:
     count, sim.clock[0].grants = list_busy_switches(sim), 0
     for index in range(count):
-        if sim.model.looks_ahead:
-            lookahead.switches(sim, index, count)
-        allocate(sim, now, at(sim.busy, index))
+        allocate(sim, now, at(sim.busy, index), at(sim.busy, min(index + 2, count - 1)))
 
 
 @inlined

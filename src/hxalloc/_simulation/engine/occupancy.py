@@ -51,6 +51,8 @@ def start_rise(sim: Sim, now: Now, link: int, vc: int, arrival_cycle: int) -> No
     """A packet was granted this output VC in this tick."""
     flits, held = sim.model.flits, gauge(sim, link, vc, HELD)
     put(sim.gauges, held, at(sim.gauges, held) + flits)
+    block = quotient(link, BLOCK)
+    put(sim.live_vcs, block, max(at(sim.live_vcs, block), vc + 1))
     put(sim.gauges, held + RISE_TICK * BLOCK, now.lane_tick + flits - 1 + CROSSBAR_TICKS)
     put(sim.gauges, held + RISE_CYCLE * BLOCK, max(arrival_cycle + flits - 1 - now.epoch, 0))
 
@@ -87,24 +89,34 @@ def _flits_left(sim: Sim, row: int, tick: int, cycle: int) -> Lanes:
 
 
 @inlined
+def _weigh_vc(sim: Sim, now: Now, row: int, fall_cycle: int) -> tuple[Lanes, Lanes, bool]:
+    """Twice the occupancy, 1 where the VC is closed, and whether it is idle on every port."""
+    held = load(sim.gauges, row + HELD)
+    rising = _flits_left(sim, row + RISE_TICK, now.lane_tick, now.crossbar_cycle - now.epoch)
+    falling = _flits_left(sim, row + FALL_TICK, now.lane_tick, fall_cycle - now.epoch)
+    closed = minimum(excess(load(sim.gauges, row + OPEN_TICK), now.lane_tick), 1)
+    is_idle = equal_lanes(held + falling + closed, 0) == (1 << BLOCK) - 1
+    return (held - rising + falling) * 2, closed, is_idle
+
+
+@inlined
 def weigh_block(sim: Sim, now: Now, switch: int, block: int) -> None:
     """Fill in the block's rows of `sim.weights`. A class weighs what its lightest VC does."""
-    model, ports = sim.model, port_row(sim, block)
+    model, ports, number = sim.model, port_row(sim, block), switch * sim.model.blocks + block
     ejects = block >= model.network_blocks
-    rise_cycle = now.crossbar_cycle - now.epoch
-    fall_cycle = (now.buffer_cycle if ejects else now.cycle) - now.epoch
-    total, lightest = filled(sim.weights, 0), filled(sim.weights, -1)
+    fall_cycle = now.buffer_cycle if ejects else now.cycle
+    total, lightest, live_vcs = filled(sim.weights, 0), filled(sim.weights, -1), 0
     for vc in range(model.vcs):
-        row = ((switch * model.blocks + block) * model.vcs + vc) * GAUGES
-        flits = (
-            load(sim.gauges, row + HELD)
-            - _flits_left(sim, row + RISE_TICK, now.lane_tick, rise_cycle)
-            + _flits_left(sim, row + FALL_TICK, now.lane_tick, fall_cycle)
-        )
-        closed = minimum(excess(load(sim.gauges, row + OPEN_TICK), now.lane_tick), 1)
-        weight = flits * 2 + closed
+        weight = filled(sim.weights, 0)
+        # Not reading the upper VCs, which are mostly idle, saves a sixth of the time on 16x16x16.
+        if vc < at(sim.live_vcs, number):
+            row = (number * model.vcs + vc) * GAUGES
+            flits, closed, is_idle = _weigh_vc(sim, now, row, fall_cycle)
+            total, weight = total + flits, flits + closed
+            live_vcs = live_vcs if is_idle else vc + 1
+        lightest = minimum(lightest, weight)
         store(sim.weights, ports + 1 + vc, weight)
-        total, lightest = total + flits * 2, minimum(lightest, weight)
+    put(sim.live_vcs, number, live_vcs)
     store(sim.weights, ports, total)
 
     if ejects:

@@ -178,6 +178,7 @@ class Sim(NamedTuple):
     packets: Array
     # The switches
     gauges: Array  # see `occupancy`
+    live_vcs: Array  # for each block; all VCs from this one up are idle
     vc_classes: Array
     busy_bits: Array  # one for each switch that has heads
     busy: Array  # those switches, in ascending order

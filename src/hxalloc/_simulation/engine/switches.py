@@ -4,6 +4,7 @@ Blocked heads never sleep. Weighing one is a vector addition and a minimum, whic
 working out when to wake it, and it leaves nothing approximate.
 """
 
+from hxalloc._simulation.engine import lookahead
 from hxalloc._simulation.engine.calendar import Event, pack, schedule, unpack
 from hxalloc._simulation.engine.candidates import head_slot, remove_head
 from hxalloc._simulation.engine.chance import draw
@@ -24,10 +25,12 @@ from hxalloc._simulation.fabric import BLOCK
 
 
 @inlined
-def allocate(sim: Sim, now: Now, switch: int) -> None:
-    """Add this tick's winners to `sim.grants`."""
+def allocate(sim: Sim, now: Now, switch: int, upcoming: int) -> None:
+    """Add this tick's winners to `sim.grants`. The `upcoming` switch is only a hint."""
     model, clock = sim.model, sim.clock[0]
     for block in range(model.blocks):
+        if model.looks_ahead:
+            lookahead.block(sim, upcoming, block)
         if at(sim.block_offers, switch * model.blocks + block):
             weigh_block(sim, now, switch, block)
 
