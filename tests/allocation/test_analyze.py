@@ -3,9 +3,9 @@ import re
 import signal
 import threading
 
+import highspy
 import numpy as np
 import pytest
-import scipy.optimize
 
 import hxalloc
 from hxalloc import HyperX
@@ -94,7 +94,7 @@ def test_ctrl_c_does_not_wait_for_the_solver(monkeypatch):
         released.wait(30)
         finished.set()
 
-    monkeypatch.setattr(scipy.optimize, "linprog", stuck)
+    monkeypatch.setattr(highspy.Highs, "run", stuck)
     job = {"strategy": "l-shape", "ranks": 64}
     with pytest.raises(KeyboardInterrupt):
         hxalloc.analyze({"topology": {"sides": [8, 8]}, "jobs": [job]})

@@ -168,7 +168,7 @@ def test_it_loads_neither_the_solver_nor_the_compiler():
     script = (
         "import sys, numpy, hxalloc; from hxalloc._allocation.balanced import balanced;"
         "balanced(hxalloc.HyperX([8, 8], 8, [(0, 1)]), numpy.arange(512), 100, None);"
-        "sys.exit(bool({'scipy', 'numba'} & set(sys.modules)))"
+        "sys.exit(bool({'highspy', 'scipy', 'numba'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 

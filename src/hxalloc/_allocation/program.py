@@ -94,37 +94,51 @@ class Program:
 
         Returns the lowest peak that is no lower than `floor`, its flows, and the links' prices.
         """
-        from scipy.optimize import linprog
-        from scipy.sparse import coo_array
-
         free = movable[self.pair]
         fixed = self.loads(flows * ~free)
         can_bind = fixed + self.loads(self.demands[self.pair] * free) >= floor
         hops = free[self.path] & can_bind[self.link]
         paths, links = int(free.sum()), int(can_bind.sum())
-        # One variable for each free path, and a last one for the peak.
-        rows = np.append((can_bind.cumsum() - 1)[self.link[hops]], np.arange(links))
-        columns = np.append((free.cumsum() - 1)[self.path[hops]], np.full(links, paths))
-        carried = coo_array((np.where(columns < paths, 1.0, -1.0), (rows, columns)))
-        served = coo_array(
-            (np.ones(paths), ((movable.cumsum() - 1)[self.pair[free]], np.arange(paths))),
-            shape=(int(movable.sum()), paths + 1),
-        )
-        is_peak = np.append(np.zeros(paths), 1)
+        # A column for each free path and one for the peak; a row for each link and each pair.
+        link_rows, pair_rows = can_bind.cumsum() - 1, links + movable.cumsum() - 1
+        rows = [link_rows[self.link[hops]], pair_rows[self.pair[free]], np.arange(links)]
+        columns = [(free.cumsum() - 1)[self.path[hops]], np.arange(paths), np.full(links, paths)]
         # The solver's tolerances are absolute, so it works in units of the floor.
-        result = interruptibly(
-            lambda: linprog(  # type: ignore[call-overload]  # the stubs lack sparse matrices
-                is_peak,
-                A_ub=carried,
-                b_ub=-fixed[can_bind] / floor,
-                A_eq=served,
-                b_eq=self.demands[movable] / floor,
-                bounds=np.column_stack([is_peak, np.full(paths + 1, np.inf)]),
-                method="highs-ds" if paths <= _SIMPLEX_PATHS else "highs-ipm",
-            )
+        demands = self.demands[movable] / floor
+        values, duals = _lowest_last(
+            np.concatenate(rows),
+            np.concatenate(columns),
+            lower=np.append(np.full(links, -np.inf), demands),
+            upper=np.append(-fixed[can_bind] / floor, demands),
         )
-        if result.x is None or result.fun is None:
-            raise ArithmeticError(f"HiGHS failed on a feasible program: {result.message}")
         flows, prices = flows.copy(), np.zeros(len(fixed))
-        flows[free], prices[can_bind] = result.x[:-1] * floor, -result.ineqlin.marginals
-        return result.fun * floor, flows, prices
+        flows[free], prices[can_bind] = values[:-1] * floor, -duals[:links]
+        return float(values[-1]) * floor, flows, prices
+
+
+def _lowest_last(rows: Ints, columns: Ints, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+    """Minimise the last variable, down to 1, and return all variables and the rows' duals.
+
+    The matrix has -1 at the given places in its last column, and 1 at the others.
+    """
+    import highspy  # SciPy has HiGHS too, but takes 0.4 s longer to load
+
+    counts = np.bincount(columns)
+    is_last = np.append(np.zeros(len(counts) - 1), 1)
+    model = highspy.HighsLp()
+    model.num_col_, model.num_row_ = len(counts), len(lower)
+    model.col_cost_, model.col_lower_ = is_last, is_last
+    model.col_upper_ = np.full(len(counts), np.inf)
+    model.row_lower_, model.row_upper_ = lower, upper
+    model.a_matrix_.start_ = np.append(0, counts.cumsum())
+    model.a_matrix_.index_ = rows[columns.argsort(kind="stable")]
+    model.a_matrix_.value_ = np.repeat(1 - 2 * is_last, counts)
+    solver = highspy.Highs()  # type: ignore[no-untyped-call]
+    solver.setOptionValue("output_flag", False)
+    solver.setOptionValue("solver", "simplex" if len(counts) <= _SIMPLEX_PATHS else "ipm")
+    solver.passModel(model)
+    interruptibly(solver.run)
+    if (status := solver.getModelStatus()) != highspy.HighsModelStatus.kOptimal:
+        raise ArithmeticError(f"HiGHS failed on a feasible program: {status.name}")
+    solution = solver.getSolution()
+    return np.array(solution.col_value), np.array(solution.row_dual)
