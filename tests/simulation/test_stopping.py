@@ -54,7 +54,10 @@ def test_ctrl_c_ends_a_long_run(tmp_path):
     )
     command = [sys.executable, "-c", script, "simulate", path]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        next(line for line in process.stderr if line.startswith("Simulating"))
-        process.send_signal(signal.SIGINT)
-        assert process.communicate(timeout=60)[1].endswith("interrupted\n")
+        try:
+            next(line for line in process.stderr if not line.startswith("Compiling"))
+            process.send_signal(signal.SIGINT)
+            assert process.communicate(timeout=60)[1].endswith("interrupted\n")
+        finally:
+            process.kill()
     assert process.returncode == 130
