@@ -74,6 +74,9 @@ def main() -> None:
     except SimulationError as error:
         remark(f"error: {error}")
         sys.exit(1)
+    except MemoryError:
+        remark("error: out of memory; use a smaller machine, smaller buffers or fewer --workers")
+        sys.exit(1)
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         remark(f"error: {where}{error.strerror or error}")
