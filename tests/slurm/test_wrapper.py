@@ -208,9 +208,13 @@ def test_salloc_is_placed(slurm):
     assert len(nodes) == 32 and min(nodes) >= 256 and well_placed(nodes)
 
 
-def test_salloc_survives_a_lost_race(slurm, tmp_path):
-    run(slurm, "salloc", "-N64", "--no-shell", variables=intercept(tmp_path, "salloc", RIVAL))
-    job = only_job(slurm, "no-shell")
+def test_salloc_survives_a_lost_race(needs_slurm, tmp_path):
+    # A controller of its own: its word to a waiting salloc would queue behind its unanswered
+    # calls to slurmd about earlier jobs.
+    with Controller(tmp_path / "slurm") as slurm:
+        variables = intercept(tmp_path, "salloc", RIVAL)
+        run(slurm, "salloc", "-N64", "--no-shell", variables=variables)
+        job = only_job(slurm, "no-shell")
     assert (job["JobState"], job["ReqNodeList"]) == ("RUNNING", UNPINNED)
 
 
