@@ -27,6 +27,7 @@ from hxalloc._simulation.fabric import BLOCK
 from hxalloc.routing import _ALL, _MAX_OFFERS
 
 TIER = 4
+PADDED_OFFERS = 3
 
 
 @inlined
@@ -36,6 +37,16 @@ def head_slot(sim: Sim, switch: int, index: int) -> int:
     Most switches have few heads, and this keeps those on few pages of memory.
     """
     return quotient(index, TIER) * sim.model.tier_slots + switch * TIER + (index & TIER - 1)
+
+
+@inlined
+def offer_slots(sim: Sim, slot: int) -> int:
+    """A head's offers, padded with empty ones if there can be only a few.
+
+    The fixed count spares a mispredicted branch, and an eighth of the time on a saturated 22x22.
+    """
+    most = sim.model.offers_per_head
+    return most if most <= PADDED_OFFERS else int(at(sim.heads, slot).offers)
 
 
 @inlined
@@ -52,6 +63,8 @@ def add_head(sim: Sim, now: Now, link: int, vc: int) -> None:
     slot = head_slot(sim, switch, count)
     head = at(sim.heads, slot)
     head.link, head.vc, head.offers = link, vc, 0
+    for index in range(1, offer_slots(sim, slot)):
+        store(sim.penalties, slot * model.offers_per_head + index, filled(sim.penalties, -1))
 
     offset = packet.target - switch * model.concentration
     if 0 <= offset < model.concentration:
@@ -162,6 +175,6 @@ def remove_head(sim: Sim, switch: int, slot: int) -> None:
         counter = switch * model.blocks + at(sim.offers, into + index).block
         put(sim.block_offers, counter, at(sim.block_offers, counter) - 1)
     put(sim.heads, slot, at(sim.heads, last))
-    for index in range(at(sim.heads, last).offers):
+    for index in range(offer_slots(sim, last)):
         put(sim.offers, into + index, at(sim.offers, out_of + index))
         store(sim.penalties, into + index, load(sim.penalties, out_of + index))

@@ -6,7 +6,7 @@ working out when to wake it, and it leaves nothing approximate.
 
 from hxalloc._simulation.engine import lookahead
 from hxalloc._simulation.engine.calendar import Event, pack, schedule, unpack
-from hxalloc._simulation.engine.candidates import head_slot, remove_head
+from hxalloc._simulation.engine.candidates import head_slot, offer_slots, remove_head
 from hxalloc._simulation.engine.chance import draw
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.lanes import (
@@ -66,7 +66,7 @@ def _find_askers(sim: Sim, switch: int) -> int:
         offer = slot * model.offers_per_head
         weights = _offer_weights(sim, offer)
         if model.offers_per_head > 1:
-            for other in range(offer + 1, offer + at(sim.heads, slot).offers):
+            for other in range(offer + 1, offer + offer_slots(sim, slot)):
                 weights = minimum(weights, _offer_weights(sim, other))
         lightest = lowest(weights)
         # Written either way, because a branch here could not be predicted.
