@@ -8,7 +8,7 @@ import numpy as np
 from hxalloc._errors import InputError
 from hxalloc._simulation.engine import state
 from hxalloc._simulation.engine.calendar import CHUNK, KINDS
-from hxalloc._simulation.engine.candidates import TIER
+from hxalloc._simulation.engine.heads import TIER
 from hxalloc._simulation.engine.measures import LATENCY_BINS, TIMELINE_BINS
 from hxalloc._simulation.engine.occupancy import GAUGES
 from hxalloc._simulation.engine.state import CROSSBAR_TICKS, Array, Model, Sim
@@ -145,7 +145,6 @@ def _links(plan: Plan) -> Array:
     fabric = plan.fabric
     links = _zeros(fabric.links, state.LINK)
     links["peer"], links["dimension"] = fabric.peers, fabric.dimensions
-    links["ejects"] = fabric.peers == NO_PEER
     links["last_vc"] = plan.vcs - 1
     links["wake_cycle"] = NEVER
     links["wake_cycle"][fabric.first_injection_link + plan.endpoints] = 0

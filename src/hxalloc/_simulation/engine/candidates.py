@@ -1,17 +1,21 @@
 """A packet reaches the head of an input buffer: ask the routing, and keep its answer."""
 
+import numpy as np
+
 from hxalloc._simulation.engine.chance import draw
+from hxalloc._simulation.engine.heads import add_offer, new_head
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.lanes import (
+    Lanes,
     call_routing,
+    equal_lanes,
     filled,
-    first_bit,
     load,
     minimum,
     store,
     where,
 )
-from hxalloc._simulation.engine.occupancy import port_row, weigh_block, weight_row
+from hxalloc._simulation.engine.occupancy import port_row, weigh_block
 from hxalloc._simulation.engine.state import (
     MAX_HOPS,
     Now,
@@ -26,28 +30,6 @@ from hxalloc._simulation.engine.state import (
 from hxalloc._simulation.fabric import BLOCK
 from hxalloc.routing import _ALL, _MAX_OFFERS
 
-TIER = 4
-PADDED_OFFERS = 3
-
-
-@inlined
-def head_slot(sim: Sim, switch: int, index: int) -> int:
-    """Where a switch keeps a head. The first TIER of all switches lie together, then the next.
-
-    Most switches have few heads, and this keeps those on few pages of memory.
-    """
-    return quotient(index, TIER) * sim.model.tier_slots + switch * TIER + (index & TIER - 1)
-
-
-@inlined
-def offer_slots(sim: Sim, slot: int) -> int:
-    """A head's offers, padded with empty ones if there can be only a few.
-
-    The fixed count spares a mispredicted branch, and an eighth of the time on a saturated 22x22.
-    """
-    most = sim.model.offers_per_head
-    return most if most <= PADDED_OFFERS else int(at(sim.heads, slot).offers)
-
 
 @inlined
 def add_head(sim: Sim, now: Now, link: int, vc: int) -> None:
@@ -57,19 +39,12 @@ def add_head(sim: Sim, now: Now, link: int, vc: int) -> None:
     switch, channel = at(sim.links, link).peer, link * model.vcs + vc
     packet = at(sim.packets, at(sim.channels, channel).front)
 
-    count = at(sim.head_counts, switch)
-    put(sim.head_counts, switch, count + 1)
-    put(sim.busy_bits, switch >> 5, at(sim.busy_bits, switch >> 5) | 1 << (switch & 31))
-    slot = head_slot(sim, switch, count)
-    head = at(sim.heads, slot)
-    head.link, head.vc, head.offers = link, vc, 0
-    for index in range(1, offer_slots(sim, slot)):
-        store(sim.penalties, slot * model.offers_per_head + index, filled(sim.penalties, -1))
-
+    slot = new_head(sim, switch, link, vc)
     offset = packet.target - switch * model.concentration
     if 0 <= offset < model.concentration:
         block = model.network_blocks + quotient(offset, BLOCK)
-        _add_offer(sim, switch, slot, block, model.all_classes, 1 << lane_of(offset), 0)
+        penalties = where(1 << lane_of(offset), 0, filled(sim.penalties, -1))
+        add_offer(sim, switch, slot, block, model.all_classes, penalties)
     else:
         _ask_routing(sim, now, packet, link, draw(now.key, channel))
         _keep_candidates(sim, switch, slot, at(sim.jobs, packet.job).first_class)
@@ -96,85 +71,56 @@ def _ask_routing(sim: Sim, now: Now, packet: Record, link: int, ticket: int) -> 
 
 
 @inlined
+def _is_valid(sim: Sim, dimension: int, to: int, vc_class: int, penalty: int) -> bool:
+    """Unsigned comparisons, so that one test refuses both too little and too much."""
+    hop = sim.hop[0]
+    return bool(
+        np.uint64(dimension) < np.uint64(hop.dimensions)
+        and np.uint64(to - _ALL) <= np.uint64(at(hop.sides, dimension))
+        and np.uint64(vc_class) < np.uint64(sim.model.classes)
+        and np.uint64(penalty) <= np.uint64(sim.model.max_penalty)
+    )
+
+
+@inlined
 def _keep_candidates(sim: Sim, switch: int, slot: int, first_class: int) -> None:
+    """Gather penalties in a register for as long as the offers stay in one block and class."""
     model, clock, hop = sim.model, sim.clock[0], sim.hop[0]
     if hop._offered > _MAX_OFFERS:
         clock.status = Status.BAD_CANDIDATE.value
         return
+    none = penalties = filled(sim.penalties, -1)
+    block = open_class = -1
     for index in range(hop._offered):
         dimension, to = hop._offers[index, 0], hop._offers[index, 1]
         vc_class, penalty = hop._offers[index, 2], hop._offers[index, 3]
-        exists = 0 <= dimension < hop.dimensions and _ALL <= to < at(hop.sides, dimension)
-        if not (exists and 0 <= vc_class < model.classes and penalty >= 0):
-            clock.status = Status.BAD_CANDIDATE.value
-            return
-        if penalty > model.max_penalty:
-            clock.status = Status.NEEDS_WIDE_LANES.value
+        if not _is_valid(sim, dimension, to, vc_class, penalty):
+            fault = Status.NEEDS_WIDE_LANES if penalty > model.max_penalty else Status.BAD_CANDIDATE
+            clock.status = fault.value
             return
         port = at(hop._first_port, dimension) + max(to, 0)
         stop = port + (at(hop.sides, dimension) if to == _ALL else 1)
         while port < stop:
-            block = quotient(port, BLOCK)
-            span = min(stop, (block + 1) * BLOCK) - port
-            wanted = ((1 << span) - 1) << lane_of(port)
-            ports = wanted & at(sim.cabled, switch * model.blocks + block)
-            if ports:
-                _add_offer(sim, switch, slot, block, first_class + vc_class, ports, penalty)
+            if (quotient(port, BLOCK), first_class + vc_class) != (block, open_class):
+                if block >= 0:
+                    _add_cabled(sim, switch, slot, block, open_class, penalties)
+                block, open_class, penalties = quotient(port, BLOCK), first_class + vc_class, none
+            span = min(stop - port, BLOCK - lane_of(port))
+            ports = ((1 << span) - 1) << lane_of(port)
+            penalties = minimum(penalties, where(ports, 2 * penalty, none))
             port += span
+    if block >= 0:
+        _add_cabled(sim, switch, slot, block, open_class, penalties)
     if at(sim.heads, slot).offers == 0:
         clock.status = Status.NO_CANDIDATE.value
 
 
 @inlined
-def _add_offer(
-    sim: Sim, switch: int, slot: int, block: int, vc_class: int, ports: int, penalty: int
+def _add_cabled(
+    sim: Sim, switch: int, slot: int, block: int, vc_class: int, penalties: Lanes
 ) -> None:
-    """Make candidates of the `ports` of a block. All others keep an unbeatable penalty."""
-    model, head, row = sim.model, at(sim.heads, slot), weight_row(sim, block, vc_class)
-    penalties = where(ports, 2 * penalty, filled(sim.penalties, -1))
-    index = first = slot * model.offers_per_head
-    while index < first + head.offers:
-        if at(sim.offers, index).row == row:
-            store(sim.penalties, index, minimum(load(sim.penalties, index), penalties))
-            return
-        index += 1
-    if head.offers == model.offers_per_head:
-        sim.clock[0].status = Status.BAD_CANDIDATE.value
-        return
-    head.offers += 1
-    offer = at(sim.offers, index)
-    offer.block, offer.vc_class, offer.row = block, vc_class, row
-    store(sim.penalties, index, penalties)
-    counter = switch * model.blocks + block
-    put(sim.block_offers, counter, at(sim.block_offers, counter) + 1)
-
-
-@inlined
-def list_busy_switches(sim: Sim) -> int:
-    """Fill in `sim.busy`. In ascending order, the switches' state streams in from memory."""
-    count = 0
-    for word in range(len(sim.busy_bits)):
-        bits = at(sim.busy_bits, word)
-        while bits:
-            put(sim.busy, count, word * 32 + first_bit(bits))
-            bits &= bits - 1
-            count += 1
-    sim.clock[0].work += len(sim.busy_bits)
-    return count
-
-
-@inlined
-def remove_head(sim: Sim, switch: int, slot: int) -> None:
-    """Drop a head, and move the switch's last one into its slot."""
-    model, count = sim.model, at(sim.head_counts, switch) - 1
-    put(sim.head_counts, switch, count)
-    put(sim.busy_bits, switch >> 5, at(sim.busy_bits, switch >> 5) ^ (count == 0) << (switch & 31))
-    last = head_slot(sim, switch, count)
-    into, out_of = slot * model.offers_per_head, last * model.offers_per_head
-    for index in range(at(sim.heads, slot).offers):
-        counter = switch * model.blocks + at(sim.offers, into + index).block
-        put(sim.block_offers, counter, at(sim.block_offers, counter) - 1)
-    put(sim.heads, slot, at(sim.heads, last))
-    for index in range(offer_slots(sim, last)):
-        put(sim.offers, into + index, at(sim.offers, out_of + index))
-        store(sim.penalties, into + index, load(sim.penalties, out_of + index))
+    """Add an offer of those of its ports that exist, if any does."""
+    missing = ~at(sim.cabled, switch * sim.model.blocks + block)
+    penalties = where(missing, -1, penalties)
+    if equal_lanes(penalties, -1) != (1 << BLOCK) - 1:
+        add_offer(sim, switch, slot, block, vc_class, penalties)

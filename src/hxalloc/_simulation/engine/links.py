@@ -21,6 +21,7 @@ from hxalloc._simulation.engine.state import (
     full_cycle,
     put,
 )
+from hxalloc._simulation.fabric import NO_PEER
 from hxalloc._simulation.plan import MAX_VCS, NEVER
 
 VC_BITS = (MAX_VCS - 1).bit_length()
@@ -92,6 +93,7 @@ def enqueue(
     append(sim, channel, packet_id)
     at(sim.packets, packet_id).arrival = now.ready_cycle
     channel.queued += 1
+    state.queued += 1
     start_rise(sim, now, link, vc, arrival)
 
     if channel.queued + (state.last_vc == vc) == model.output_packets:
@@ -118,7 +120,8 @@ def serve_link(sim: Sim, now: Now, link: int) -> None:
     if channel.queued == model.output_packets:
         open_at(sim, now, link, vc, now.tick + (model.flits - 1) * model.speedup + 1)
     channel.queued -= 1
-    if state.ejects:
+    state.queued -= 1
+    if state.peer == NO_PEER:
         _eject(sim, now, link, vc)
     else:
         packet = at(sim.packets, channel.unsent)
@@ -126,6 +129,9 @@ def serve_link(sim: Sim, now: Now, link: int) -> None:
         if model.counts_links:
             count_link_use(sim, now, link, packet.job)
         transmit(sim, now, link, vc)
+    if state.queued == 0:
+        put(sim.send_cycles, first + vc, NEVER)
+        return
     put(sim.send_cycles, first + vc, _send_cycle(sim, now, channel))
 
     claim = NEVER * MAX_VCS

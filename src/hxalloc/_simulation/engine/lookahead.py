@@ -3,11 +3,11 @@
 A large machine's state is far larger than the processor's caches, and events visit it at random.
 Each function looks at a few places in a list of `count` events: the furthest for records that the
 event names, nearer ones for records that those point to. With the order of switches and heads in
-`candidates`, this makes 16x16x16 over twice as fast; on 8x8 it would cost 4%, so there it is off.
+`heads`, this makes 16x16x16 over twice as fast; on 8x8 it would cost 4%, so there it is off.
 """
 
 from hxalloc._simulation.engine.calendar import unpack
-from hxalloc._simulation.engine.candidates import head_slot
+from hxalloc._simulation.engine.heads import head_slot
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.lanes import prefetch
 from hxalloc._simulation.engine.links import next_vc

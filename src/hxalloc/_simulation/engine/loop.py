@@ -2,9 +2,10 @@
 
 from hxalloc._simulation.engine import lookahead
 from hxalloc._simulation.engine.calendar import Event, take_due, unpack
-from hxalloc._simulation.engine.candidates import add_head, list_busy_switches
+from hxalloc._simulation.engine.candidates import add_head
 from hxalloc._simulation.engine.chance import draw
 from hxalloc._simulation.engine.endpoints import book_sleepers, deliver, run_rank
+from hxalloc._simulation.engine.heads import list_busy_switches
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.links import credit_lag, return_credits, serve_link
 from hxalloc._simulation.engine.measures import stretch_timeline

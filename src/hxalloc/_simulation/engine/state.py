@@ -58,8 +58,8 @@ LINK = _record(
     ("dimension", "i2"),
     ("last_vc", "i2"),
     ("turn", "i2"),  # how many VCs after `last_vc` are passed over at the next wake-up
-    ("ejects", "u2"),
-    ("last_job", "u4"),
+    ("last_job", "u2"),
+    ("queued", "i4"),  # packets in the output buffers of all its VCs
 )
 
 # A packet at the head of an input buffer. Its candidates are kept as offers: one for each block
@@ -154,7 +154,7 @@ class Model(NamedTuple):
     blocks: int  # of a switch
     network_blocks: int
     first_injection_link: int
-    tier_slots: int  # see `candidates.head_slot`
+    tier_slots: int  # see `heads.head_slot`
     offers_per_head: int
     max_penalty: int
     horizon: int  # of the calendar; a power of two

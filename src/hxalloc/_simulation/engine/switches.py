@@ -6,8 +6,8 @@ working out when to wake it, and it leaves nothing approximate.
 
 from hxalloc._simulation.engine import lookahead
 from hxalloc._simulation.engine.calendar import Event, pack, schedule, unpack
-from hxalloc._simulation.engine.candidates import head_slot, offer_slots, remove_head
 from hxalloc._simulation.engine.chance import draw
+from hxalloc._simulation.engine.heads import head_slot, offer_slots, remove_head
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.lanes import (
     Lanes,
