@@ -63,7 +63,7 @@ class _Announcement(event.Listener):  # type: ignore[misc]
     def on_start(self, _: Any) -> None:
         if not self.made:
             self.made = True
-            print("Compiling the simulator, once; it takes about 20 s...", file=sys.stderr)
+            print("Compiling the simulator, once; it takes about 25 s...", file=sys.stderr)
 
     def on_end(self, _: Any) -> None:
         pass
