@@ -8,7 +8,7 @@ from hxalloc._files import Source
 from hxalloc._jobs import PlacedJob, place_jobs
 from hxalloc._plugins import label
 from hxalloc._scenario import Scenario, open_scenario
-from hxalloc._topology import HyperX
+from hxalloc._topology import HyperX, topology_table
 from hxalloc._workloads.dilation import dilation
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class Analysis:
         """What ``hxalloc analyze --json`` prints."""
         machine = self.machine
         return {
-            "topology": {"sides": list(machine.sides), "concentration": machine.concentration},
+            "topology": topology_table(machine),
             "routing": self.routing,
             "seed": self.seed,
             "jobs": [job.to_dict() for job in self.jobs],

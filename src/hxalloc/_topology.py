@@ -135,3 +135,8 @@ class HyperX:
     def distance(self, sources: ArrayLike, targets: ArrayLike) -> Ints:
         """Hops between switches on the intact fabric. The arguments broadcast."""
         return np.asarray((self.coordinates(sources) != self.coordinates(targets)).sum(axis=-1))
+
+
+def topology_table(machine: HyperX) -> dict[str, object]:
+    """The machine as files and JSON output write it."""
+    return {"sides": list(machine.sides), "concentration": machine.concentration}

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from hxalloc._cli.terminal import JsonFlag, plain, print_json, progress_bar, remark
+from hxalloc._cli.terminal import JsonFlag, WorkersOption, plain, print_json, progress_bar, remark
 from hxalloc._errors import InputError
 
 _WORKLOADS = (
@@ -51,9 +51,7 @@ def compare(
     ] = None,
     seeds: Annotated[int, typer.Option(metavar="N", help="How many seeds.")] = 3,
     seed: Annotated[int, typer.Option(metavar="N", help="The first seed.")] = 1,
-    workers: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Runs at a time; by default, all cores.")
-    ] = None,
+    workers: WorkersOption = None,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write an HTML report.")
     ] = None,

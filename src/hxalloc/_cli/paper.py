@@ -1,12 +1,21 @@
 """`hxalloc paper`."""
 
 import warnings
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hxalloc._cli.terminal import JsonFlag, plain, print_json, print_table, progress_bar, remark
+from hxalloc._cli.terminal import (
+    JsonFlag,
+    ResultsFolder,
+    SchedulerOption,
+    WorkersOption,
+    plain,
+    print_json,
+    print_table,
+    progress_bar,
+    remark,
+)
 from hxalloc._errors import InputError
 
 if TYPE_CHECKING:
@@ -16,9 +25,7 @@ _MOST_FAILURES = 10
 
 
 def paper(
-    out: Annotated[
-        Path, typer.Option(metavar="DIR", help="Where results go. Runs found there are reused.")
-    ],
+    out: ResultsFolder,
     quick: Annotated[
         bool, typer.Option("--quick", help="128 packets per rank and one seed, not 512 and three.")
     ] = False,
@@ -45,12 +52,8 @@ def paper(
         int | None, typer.Option(metavar="N", min=1, help="Packets per rank, for another size.")
     ] = None,
     seeds: Annotated[int | None, typer.Option(metavar="N", min=1, help="Use seeds 1 to N.")] = None,
-    workers: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Runs at a time; by default, all cores.")
-    ] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
-    ] = None,
+    workers: WorkersOption = None,
+    scheduler: SchedulerOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Reproduce the tables and figures of "Resource Allocation in HyperX Networks". Resumable."""

@@ -5,7 +5,17 @@ from typing import Annotated
 
 import typer
 
-from hxalloc._cli.terminal import JsonFlag, plain, print_json, print_table, progress_bar, remark
+from hxalloc._cli.terminal import (
+    JsonFlag,
+    ResultsFolder,
+    SchedulerOption,
+    WorkersOption,
+    plain,
+    print_json,
+    print_table,
+    progress_bar,
+    remark,
+)
 
 _MOST_ROWS = 60
 _MOST_PROBLEMS = 10
@@ -15,18 +25,12 @@ def study(
     file: Annotated[
         Path, typer.Argument(metavar="FILE", help="A scenario with a `vary` table, TOML or JSON.")
     ],
-    out: Annotated[
-        Path, typer.Option(metavar="DIR", help="Where results go. Runs found there are reused.")
-    ],
+    out: ResultsFolder,
     seeds: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Use seeds 1 to N, not the file's.")
     ] = None,
-    workers: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Runs at a time; by default, all cores.")
-    ] = None,
-    scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
-    ] = None,
+    workers: WorkersOption = None,
+    scheduler: SchedulerOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Run a scenario over lists of values, and write a table and a report. Resumable."""

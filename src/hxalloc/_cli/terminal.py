@@ -12,6 +12,15 @@ import typer
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")]
 ScenarioFile = Annotated[Path, typer.Argument(metavar="FILE", help="A scenario, TOML or JSON.")]
+WorkersOption = Annotated[
+    int | None, typer.Option(metavar="N", min=1, help="Runs at a time; by default, all cores.")
+]
+SchedulerOption = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+]
+ResultsFolder = Annotated[
+    Path, typer.Option(metavar="DIR", help="Where results go. Runs found there are reused.")
+]
 SeedOption = Annotated[
     int | None, typer.Option(metavar="N", min=0, help="Use this seed in place of the file's.")
 ]

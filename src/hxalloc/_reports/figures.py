@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from io import BytesIO
 from math import ceil
-from pathlib import Path
 from typing import Any
 
 import matplotlib.style
@@ -16,7 +15,6 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogFormatter, StrMethodFormatter
 
-from hxalloc._reports.files import make_folder, write_whole
 from hxalloc._reports.style import Style, style_of
 
 Point = tuple[float, float, float]
@@ -120,9 +118,3 @@ def render(figure: Figure, kind: str = "svg") -> bytes:
     if kind != "svg":
         return file.getvalue()
     return re.sub(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]", b"?", file.getvalue())  # XML bars these
-
-
-def save_figure(figure: Figure, path: Path) -> None:
-    """Save in the format that the name ends with."""
-    make_folder(path.parent)
-    write_whole(path, render(figure, path.suffix[1:]))

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from hxalloc._topology import Floats, HyperX, Ints
+from hxalloc._topology import Floats, HyperX, Ints, topology_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -98,10 +98,7 @@ class SimulationResult(Traffic):
         fields = {**vars(self), "timeline": asdict(self.timeline)}
         fields["jobs"] = [dict(vars(job)) for job in self.jobs]
         del fields["machine"], fields["links"]
-        fields["topology"] = {
-            "sides": list(self.machine.sides),
-            "concentration": self.machine.concentration,
-        }
+        fields["topology"] = topology_table(self.machine)
         if self.links is not None:
             fields["links"] = self.links.hottest(None)
         return fields

@@ -10,6 +10,7 @@ from hxalloc._simulation.plan import make_plan
 from hxalloc._simulation.result import SimulationResult
 
 Progress = Callable[[float, float], None]
+"""Called with the work done and the work in all."""
 
 
 def simulate(

@@ -24,10 +24,10 @@ from hxalloc._reports.files import check_report_path
 from hxalloc._routings import find_routing
 from hxalloc._scenario import Router, Scenario, Seed, Topology
 from hxalloc._schema import Count, Table
-from hxalloc._simulation.run import check
+from hxalloc._simulation.run import Progress, check
 from hxalloc._studies.comparison import Comparison, Makespan, Row
 from hxalloc._studies.labels import label_values
-from hxalloc._studies.runner import Progress, run_all
+from hxalloc._studies.runner import run_all
 from hxalloc._studies.sizes import kernel_name, sized_workload
 from hxalloc._studies.store import Run
 from hxalloc._topology import HyperX, Ints

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from hxalloc._allocation.metrics import Metrics
 from hxalloc._studies.statistics import difference_interval
-from hxalloc._topology import HyperX
+from hxalloc._topology import HyperX, topology_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -169,10 +169,9 @@ class Comparison:
 
     def to_dict(self) -> dict[str, Any]:
         """What ``hxalloc compare --json`` prints."""
-        machine = {"sides": list(self.machine.sides), "concentration": self.machine.concentration}
         plain = ("ranks", "workload", "packets_per_rank", "routing", "fabric_partitioning")
         return {
-            "topology": machine,
+            "topology": topology_table(self.machine),
             **{key: getattr(self, key) for key in plain},
             "seeds": list(self.seeds),
             "strategies": [

@@ -1,7 +1,7 @@
 """Run many scenarios on any executor: longest first, each stored as soon as it ends."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -14,12 +14,9 @@ from typing import Any
 import hxalloc
 from hxalloc._errors import InputError, SimulationError
 from hxalloc._scenario import Scenario
-from hxalloc._simulation.run import estimate_work, prepare_engine, simulate
+from hxalloc._simulation.run import Progress, estimate_work, prepare_engine, simulate
 from hxalloc._studies.identity import Identifier, Identity, file_digest
 from hxalloc._studies.store import LinkLoads, Run, Store
-
-Progress = Callable[[float, float], None]
-"""Called with the work done and the work in all."""
 
 _SECONDS_BETWEEN_UPDATES = 0.1
 _CANCELLED = "the executor dropped the run, as when a cluster shuts down; start again to resume"

@@ -19,7 +19,7 @@ from hxalloc._operations.machine import Machine, read_names, switch_label
 from hxalloc._routings import ROUTINGS
 from hxalloc._scenario import FORMAT_VERSION
 from hxalloc._schema import choose
-from hxalloc._topology import HyperX, Ints
+from hxalloc._topology import HyperX, Ints, topology_table
 
 MAX_MISSING_SHARE = 0.15
 """Any fabric is a large enough HyperX with cables missing; past this share, we call it none."""
@@ -47,7 +47,7 @@ class Discovery:
                 [switch_label(topology, end) for end in cable]
                 for cable in sorted(topology.failed_cables)
             ],
-            "topology": {"sides": list(topology.sides), "concentration": topology.concentration},
+            "topology": topology_table(topology),
             "nodes": self._hostlists(),
         }
 

@@ -19,6 +19,7 @@ from hxalloc._operations.replay.traces import Trace
 from hxalloc._operations.replay.wording import accounting, findings, notes, summary_table
 from hxalloc._plugins import label
 from hxalloc._reports.files import check_report_path
+from hxalloc._topology import topology_table
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ class Replay:
             "skipped": dict(self.skipped),
             "strategies": {name: asdict(each) for name, each in self.strategies.items()},
             "routing": self.routing,
-            "topology": {"sides": list(topology.sides), "concentration": topology.concentration},
+            "topology": topology_table(topology),
             "options": {**options, "workload": self.options.workload_name},
             "remarks": list(self.remarks),
             "version": __version__,

@@ -15,7 +15,8 @@ from hxalloc._operations.replay.options import Options
 from hxalloc._operations.replay.result import Speedup
 from hxalloc._operations.replay.scores import known
 from hxalloc._operations.replay.traces import Run, Trace, times
-from hxalloc._studies.runner import Outcome, Progress, run_all
+from hxalloc._simulation.run import Progress
+from hxalloc._studies.runner import Outcome, run_all
 from hxalloc._studies.statistics import geometric_interval
 
 Moment = list[tuple[Run, Run]]

@@ -9,7 +9,7 @@ import numpy as np
 from hxalloc._operations.machine import Machine
 from hxalloc._operations.slurm.rules import SiteRules
 from hxalloc._simulation.run import Progress, simulate
-from hxalloc._topology import HyperX, Ints
+from hxalloc._topology import Ints
 
 MIN_SPEEDUP = 1.05
 PACKETS = 128
@@ -59,6 +59,9 @@ def _makespan(machine: Machine, jobs: Sequence[Ints], seed: int) -> int:
         }
         for job in jobs
     ]
-    intact = HyperX(machine.topology.sides, machine.topology.concentration)
-    scenario = {"topology": intact, "routing": machine.routing, "router": machine.router}
+    scenario = {
+        "topology": machine.topology.intact,
+        "routing": machine.routing,
+        "router": machine.router,
+    }
     return simulate({**scenario, "jobs": tables}, seed=seed).cycles
