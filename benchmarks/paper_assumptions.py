@@ -16,7 +16,7 @@ from hxalloc._cli.terminal import print_table, progress_bar
 from hxalloc._studies.paper.experiments import KERNELS, TABLE_3, TABLE_4
 from hxalloc._studies.paper.measurements import Measurements, run_studies
 from hxalloc._studies.paper.tables import gaps, speed_table
-from hxalloc._studies.sizes import sized_workload
+from hxalloc._workloads.sizes import sized_workload
 
 PACKETS = 512
 MISSED = ["full-spread", "random-endpoint"]

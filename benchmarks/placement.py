@@ -15,9 +15,9 @@ import numpy as np
 
 import hxalloc
 from hxalloc import HyperX
-from hxalloc._allocation.balanced import balanced
-from hxalloc._allocation.bandwidth import bandwidth_dor, partition_bandwidth
-from hxalloc._allocation.strategies import NAMES
+from hxalloc._metrics.bandwidth import bandwidth_dor, partition_bandwidth
+from hxalloc._placement.balanced import balanced
+from hxalloc._placement.strategies import NAMES
 
 REFERENCE = Path(__file__).parents[1] / "tests/allocation/data/placements.jsonl"
 SHAPES = [([8, 8], 8), ([12, 8], 7), ([4, 4, 4], 4), ([6, 6], 6), ([12, 4], 4), ([3, 4, 5], 3)]

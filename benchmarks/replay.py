@@ -15,8 +15,8 @@ from time import process_time
 import numpy as np
 
 import hxalloc
-from hxalloc._operations.replay.log import Job, read_log
-from hxalloc._operations.replay.scheduler import FirstFit, schedule
+from hxalloc._replay.log import Job, read_log
+from hxalloc._replay.scheduler import FirstFit, schedule
 
 MACHINE = {"topology": {"sides": [8, 8]}, "nodes": "n[000-511]"}
 NODES = 512

@@ -28,9 +28,9 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "slurm"))
 from controller import Controller, install_site, numbers, obstacle, until, well_placed
 
 from hxalloc import HyperX
-from hxalloc._allocation.bandwidth import partition_bandwidth
 from hxalloc._cli import app
 from hxalloc._cli.terminal import print_table
+from hxalloc._metrics.bandwidth import partition_bandwidth
 
 SIZES = (32, 64, 96, 128)
 FULLEST = 0.9 * 512
@@ -40,9 +40,7 @@ PLAIN, WRAPPER = "Slurm alone", "hxalloc slurm sbatch"
 
 # Jobs here last seconds, so Python's start-up would weigh far more than it does in real life.
 WARM = multiprocessing.get_context("forkserver")
-WARM.set_forkserver_preload(
-    ["hxalloc._cli", "hxalloc._operations.slurm.submit", "hxalloc._allocation.bandwidth"]
-)
+WARM.set_forkserver_preload(["hxalloc._cli", "hxalloc._slurm.submit", "hxalloc._metrics.bandwidth"])
 
 
 @contextmanager

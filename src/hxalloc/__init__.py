@@ -31,38 +31,38 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from hxalloc._analysis import Analysis, analyze
+    from hxalloc._discover.discovery import Discovery, discover
     from hxalloc._errors import InputError, SimulationError
-    from hxalloc._operations.discover.discovery import Discovery, discover
-    from hxalloc._operations.place import Placement, place
-    from hxalloc._operations.replay.result import Replay
-    from hxalloc._operations.replay.run import replay
+    from hxalloc._network.hyperx import HyperX
+    from hxalloc._placement.place import Placement, place
+    from hxalloc._replay.result import Replay
+    from hxalloc._replay.run import replay
+    from hxalloc._scenarios.analysis import Analysis, analyze
+    from hxalloc._scenarios.simulate import simulate
     from hxalloc._simulation.result import SimulationResult
-    from hxalloc._simulation.run import simulate
     from hxalloc._studies.compare import compare
     from hxalloc._studies.comparison import Comparison
     from hxalloc._studies.paper.reproduction import Reproduction
     from hxalloc._studies.paper.run import paper
     from hxalloc._studies.study import study
-    from hxalloc._topology import HyperX
     from hxalloc._workloads.pattern import Pattern
 else:
     # The same names, imported on first use, so that the command line starts at once.
     _HOMES = {
-        "_analysis": ["Analysis", "analyze"],
+        "_scenarios.analysis": ["Analysis", "analyze"],
         "_errors": ["InputError", "SimulationError"],
-        "_operations.discover.discovery": ["Discovery", "discover"],
-        "_operations.place": ["Placement", "place"],
-        "_operations.replay.result": ["Replay"],
-        "_operations.replay.run": ["replay"],
+        "_discover.discovery": ["Discovery", "discover"],
+        "_placement.place": ["Placement", "place"],
+        "_replay.result": ["Replay"],
+        "_replay.run": ["replay"],
         "_simulation.result": ["SimulationResult"],
-        "_simulation.run": ["simulate"],
+        "_scenarios.simulate": ["simulate"],
         "_studies.compare": ["compare"],
         "_studies.comparison": ["Comparison"],
         "_studies.paper.reproduction": ["Reproduction"],
         "_studies.paper.run": ["paper"],
         "_studies.study": ["study"],
-        "_topology": ["HyperX"],
+        "_network.hyperx": ["HyperX"],
         "_workloads.pattern": ["Pattern"],
     }
 

@@ -7,7 +7,7 @@ import numpy as np
 from hypothesis import strategies as st
 from scipy.optimize import linprog
 
-from hxalloc._topology import HyperX
+from hxalloc._network.hyperx import HyperX
 
 
 def neighbours(machine):

@@ -14,10 +14,10 @@ from numpy.random import default_rng
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
 
-from hxalloc._allocation import balanced as placer
-from hxalloc._allocation.bandwidth import bandwidth_dor, partition_bandwidth
-from hxalloc._allocation.congestion import AdaptiveCongestion, StaticCongestion
-from hxalloc._topology import HyperX
+from hxalloc._metrics.bandwidth import bandwidth_dor, partition_bandwidth
+from hxalloc._network.hyperx import HyperX
+from hxalloc._placement import balanced as placer
+from hxalloc._placement.congestion import AdaptiveCongestion, StaticCongestion
 
 DATA = Path(__file__).parent / "data"
 PAPER = HyperX([8, 8])
@@ -166,7 +166,7 @@ def test_increments_equal_the_change_in_cost(kind, machine, seed):
 
 def test_it_loads_neither_the_solver_nor_the_compiler():
     script = (
-        "import sys, numpy, hxalloc; from hxalloc._allocation.balanced import balanced;"
+        "import sys, numpy, hxalloc; from hxalloc._placement.balanced import balanced;"
         "balanced(hxalloc.HyperX([8, 8], 8, [(0, 1)]), numpy.arange(512), 100, None);"
         "sys.exit(bool({'highspy', 'scipy', 'numba'} & set(sys.modules)))"
     )

@@ -7,19 +7,19 @@ import pytest
 from allocation import naive
 from hypothesis import assume, given, settings
 
-from hxalloc._allocation import bandwidth, best_split
-from hxalloc._allocation.bandwidth import (
+from hxalloc._errors import InputError
+from hxalloc._metrics import bandwidth, best_split
+from hxalloc._metrics.bandwidth import (
     Footprint,
     bandwidth_dor,
     bandwidth_even,
     partition_bandwidth,
 )
-from hxalloc._allocation.best_split import Budget, lowest_peak
-from hxalloc._allocation.metrics import measure, measure_all
-from hxalloc._allocation.orders import ORDERS
-from hxalloc._allocation.program import Program
-from hxalloc._errors import InputError
-from hxalloc._topology import HyperX
+from hxalloc._metrics.best_split import Budget, lowest_peak
+from hxalloc._metrics.metrics import measure, measure_all
+from hxalloc._metrics.program import SplitProgram
+from hxalloc._network.hyperx import HyperX
+from hxalloc._placement.orders import ORDERS
 
 DATA = Path(__file__).parent / "data"
 RECORDS = [json.loads(line) for line in (DATA / "partition-metrics.jsonl").read_text().splitlines()]
@@ -53,7 +53,7 @@ def test_metrics_match_their_definitions(machine, seed):
 def test_batches_do_not_change_the_result(monkeypatch, failed):
     machine = HyperX([3, 3, 4], 2, failed)
     endpoints = job(machine, "row", 31)
-    monkeypatch.setattr("hxalloc._allocation.routes.BATCH_CELLS", 50)
+    monkeypatch.setattr("hxalloc._metrics.routes.BATCH_CELLS", 50)
     assert measure(machine, endpoints).to_dict() == pytest.approx(naive.metrics(machine, endpoints))
 
 
@@ -63,7 +63,7 @@ def test_batches_do_not_change_the_result(monkeypatch, failed):
 def test_column_generation_reaches_the_whole_programs_optimum(monkeypatch, sides, seed, rounds):
     machine = HyperX(sides, 3)
     routes = Footprint.of(machine, job(machine, "random-endpoint", 24, seed)).routes()
-    program = Program.of(routes, inf)
+    program = SplitProgram.of(routes, inf)
     everything = np.ones(len(program.demands), bool)
     optimum, _, _ = program.resplit(everything, next(program.balancing())[1], floor=0.01)
     monkeypatch.setattr(best_split, "_WHOLE_PATHS", 0)
@@ -110,13 +110,13 @@ def test_a_job_cut_in_two_has_no_bandwidth():
 
 @pytest.mark.parametrize(("strategy", "expected"), [("full-spread", 16), ("row", 1)])
 def test_symmetric_jobs_need_no_program_at_any_size(monkeypatch, strategy, expected):
-    monkeypatch.delattr(Program, "of")
+    monkeypatch.delattr(SplitProgram, "of")
     machine = HyperX([16, 16, 16])
     assert measure(machine, job(machine, strategy, 4096)).bandwidth == expected
 
 
 def test_a_bottleneck_that_no_split_avoids_needs_no_solver(monkeypatch):
-    monkeypatch.delattr(Program, "resplit")
+    monkeypatch.delattr(SplitProgram, "resplit")
     machine = HyperX([8, 8], 8, [(0, 1)])
     assert partition_bandwidth(machine, machine.endpoints_of(np.arange(0, 64, 9))) == 1
 
@@ -130,7 +130,7 @@ def test_a_program_too_large_is_left_out():
 
 
 def test_jobs_share_one_budget_and_equal_shapes_are_solved_once(monkeypatch):
-    monkeypatch.setattr("hxalloc._allocation.metrics.Budget", lambda: Budget(0.02))
+    monkeypatch.setattr("hxalloc._metrics.metrics.Budget", lambda: Budget(0.02))
     machine = HyperX([8, 8])
     jobs = [job(machine, "random-endpoint", 12, seed) for seed in range(8)]
     found = measure_all(machine, [*jobs, jobs[0]])

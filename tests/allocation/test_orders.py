@@ -8,9 +8,9 @@ from allocation import naive
 from hypothesis import given
 from numpy.random import default_rng
 
-from hxalloc._allocation.orders import ORDERS, UnsuitedShape, diagonal_lines
-from hxalloc._allocation.strategies import allocate
-from hxalloc._topology import HyperX
+from hxalloc._network.hyperx import HyperX
+from hxalloc._placement.orders import ORDERS, UnsuitedShape, diagonal_lines
+from hxalloc._placement.strategies import allocate
 
 DATA = Path(__file__).parent / "data"
 RECORDS = [json.loads(line) for line in (DATA / "partition-metrics.jsonl").read_text().splitlines()]

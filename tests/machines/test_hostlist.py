@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hxalloc import InputError
-from hxalloc._operations.hostlist import compress, expand, name_order
+from hxalloc._network.hostlist import compress, expand, name_order
 
 numbers = st.builds(str.zfill, st.integers(0, 120).map(str), st.integers(0, 4))
 prefixes = st.sampled_from(["n", "b04-", "rack0_n", "x.y", "0", ""])

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import hxalloc
 from hxalloc import InputError
-from hxalloc._operations.hostlist import expand
-from hxalloc._operations.machine import load_machine
+from hxalloc._network.hostlist import expand
+from hxalloc._network.machine import load_machine
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PAPER = EXAMPLES / "machine.toml"
@@ -109,7 +109,7 @@ def test_json_has_the_metrics_and_the_simulator_stays_unloaded(cli):
     assert answer["hosts"] == expand(answer["hostlist"])
     assert (len(answer["hosts"]), answer["routing"]) == (96, "omni-war")
     assert answer["switch_locality"] and answer["bandwidth"] > 1.125
-    assert "hxalloc._operations.place" in done.stderr
+    assert "hxalloc._placement.place" in done.stderr
     for heavy in ("numba", "hxalloc._simulation", "pandas", "matplotlib", "scipy"):
         assert f" {heavy}" not in done.stderr
 

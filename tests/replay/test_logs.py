@@ -5,8 +5,8 @@ import gzip
 import pytest
 
 from hxalloc import InputError
-from hxalloc._operations.replay import log as log_module
-from hxalloc._operations.replay.log import read_log
+from hxalloc._replay import log as log_module
+from hxalloc._replay.log import read_log
 
 
 def swf(id=1, submit=0, run=10, used=4, asked=-1, limit=-1, status=1):

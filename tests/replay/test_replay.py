@@ -10,12 +10,12 @@ import pytest
 
 import hxalloc
 from hxalloc import InputError
-from hxalloc._allocation.metrics import measure
-from hxalloc._operations.hostlist import expand
-from hxalloc._operations.machine import load_machine
-from hxalloc._operations.replay.log import Job
-from hxalloc._operations.replay.speedup import sample_moments
-from hxalloc._operations.replay.traces import Run
+from hxalloc._metrics.metrics import measure
+from hxalloc._network.hostlist import expand
+from hxalloc._network.machine import load_machine
+from hxalloc._replay.log import LoggedJob
+from hxalloc._replay.speedup import sample_moments
+from hxalloc._replay.traces import StartedJob
 
 MACHINE = {"topology": {"sides": [4, 4]}, "nodes": "n[00-63]"}
 
@@ -180,7 +180,7 @@ def test_a_strategy_that_the_shape_does_not_admit_is_left_out(busy_log):
 
 def test_moments_are_drawn_by_node_hours():
     runs = [
-        Run(Job(id, start, length, length, nodes), start, np.arange(nodes))
+        StartedJob(LoggedJob(id, start, length, length, nodes), start, np.arange(nodes))
         for id, start, length, nodes in [("a", 0, 10, 30), ("b", 10, 50, 2), ("c", 60, 9999, 1)]
     ]
     drawn = [run.job.id for ((run, _),) in sample_moments(runs, runs, count=8, smallest=2, seed=1)]

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hxalloc._operations.machine import load_machine
-from hxalloc._operations.replay.log import Job
-from hxalloc._operations.replay.scheduler import FirstFit, schedule
-from hxalloc._operations.replay.waiting import Queue
-from hxalloc._operations.slurm.rules import site_rules
+from hxalloc._network.machine import load_machine
+from hxalloc._placement.site_rules import site_rules
+from hxalloc._replay.log import LoggedJob
+from hxalloc._replay.scheduler import FirstFit, schedule
+from hxalloc._replay.waiting import Queue
 
 # Three diagonals of six nodes.
 MACHINE = load_machine({"topology": {"sides": [3, 3], "concentration": 2}, "nodes": "n[0-17]"})
@@ -20,7 +20,7 @@ MACHINE = load_machine({"topology": {"sides": [3, 3], "concentration": 2}, "node
 
 def jobs_of(rows):
     """Rows are (submit, nodes, run time, estimate), in order of submission."""
-    return [Job(str(i), at, run, due, nodes) for i, (at, nodes, run, due) in enumerate(rows)]
+    return [LoggedJob(str(i), at, run, due, nodes) for i, (at, nodes, run, due) in enumerate(rows)]
 
 
 def run(jobs, nodes, rules=None):

@@ -3,7 +3,7 @@
 from math import prod
 from random import Random
 
-from hxalloc._routings import ROUTINGS
+from hxalloc._network.routings import ROUTINGS
 
 
 def scenario(workload, sides=(4, 4), concentration=4, ranks=None, strategy="row", **keys):

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from simulation.scenarios import random_scenario, scenario
 
-from hxalloc._routings import ROUTINGS
-from hxalloc._scenario import Scenario
+from hxalloc._network.routings import ROUTINGS
+from hxalloc._scenarios.schema import Scenario
 from hxalloc._simulation.driver import run_plan
 from hxalloc._simulation.engine.occupancy import GAUGES, HELD
-from hxalloc._simulation.fabric import BLOCK
 from hxalloc._simulation.plan import make_plan
+from hxalloc._simulation.slots import BLOCK
 
 ADVERSARIES = ["switch-permutation", "permutation", "uniform"]
 

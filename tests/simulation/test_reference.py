@@ -11,8 +11,8 @@ import pytest
 from simulation.scenarios import random_scenario, scenario
 
 import hxalloc
-from hxalloc._routings import ROUTINGS
-from hxalloc._scenario import Scenario
+from hxalloc._network.routings import ROUTINGS
+from hxalloc._scenarios.schema import Scenario
 from hxalloc._simulation.plan import make_plan
 from hxalloc._simulation.reference import Reference
 

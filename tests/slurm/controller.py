@@ -17,10 +17,10 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-from hxalloc._operations.hostlist import expand
-from hxalloc._operations.machine import load_machine
-from hxalloc._operations.slurm.config import site_files, write_new
-from hxalloc._operations.slurm.rules import site_rules
+from hxalloc._network.hostlist import expand
+from hxalloc._network.machine import load_machine
+from hxalloc._placement.site_rules import site_rules
+from hxalloc._slurm.config import site_files, write_new
 
 MACHINE = 'nodes = "n[000-511]"\n[topology]\nsides = [8, 8]\nconcentration = 8\n'
 HOST = socket.gethostname().partition(".")[0]

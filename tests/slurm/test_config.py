@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hxalloc._cli.slurm import config
-from hxalloc._operations.hostlist import expand
-from hxalloc._operations.machine import load_machine
-from hxalloc._operations.slurm.config import site_files, write_new
-from hxalloc._operations.slurm.rules import DEFAULT_MAX_WAIT, site_rules
-from hxalloc._topology import HyperX
+from hxalloc._network.hostlist import expand
+from hxalloc._network.hyperx import HyperX
+from hxalloc._network.machine import load_machine
+from hxalloc._placement.site_rules import DEFAULT_MAX_WAIT, site_rules
+from hxalloc._slurm.config import site_files, write_new
 
 SMALL = 'nodes = "n[00-63]"\n[topology]\nsides = [4, 4]\n'
 

@@ -1,7 +1,7 @@
 import pytest
 
-from hxalloc._operations.slurm.constraints import pools
-from hxalloc._operations.slurm.options import Unplaceable, read_command_line, script_options
+from hxalloc._slurm.constraints import pools
+from hxalloc._slurm.options import Unplaceable, read_command_line, script_options
 
 
 @pytest.mark.parametrize(

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from slurm.controller import MACHINE, Controller, install_site, numbers, until, well_placed
 
-from hxalloc._operations.hostlist import compress
-from hxalloc._operations.machine import load_machine
-from hxalloc._operations.slurm.rules import site_rules
+from hxalloc._network.hostlist import compress
+from hxalloc._network.machine import load_machine
+from hxalloc._placement.site_rules import site_rules
 
 RULES = site_rules(load_machine(tomllib.loads(MACHINE)))
 ONE_OF_EACH_DIAGONAL = "n[000,008,016,024,032,040,048,056]"

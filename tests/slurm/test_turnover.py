@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from slurm.controller import well_placed
 
-from hxalloc._allocation.bandwidth import partition_bandwidth
-from hxalloc._allocation.metrics import measure
-from hxalloc._operations.machine import load_machine
-from hxalloc._operations.slurm import turnover
-from hxalloc._operations.slurm.turnover import place_for_turnover, place_on_roomiest
+from hxalloc._metrics.bandwidth import partition_bandwidth
+from hxalloc._metrics.metrics import measure
+from hxalloc._network.machine import load_machine
+from hxalloc._slurm import turnover
+from hxalloc._slurm.turnover import place_for_turnover, place_on_roomiest
 
 MACHINE = {"topology": {"sides": [8, 8]}, "nodes": "n[000-511]"}
 

@@ -8,8 +8,8 @@ import subprocess
 import pytest
 from slurm.controller import Controller, numbers, until, well_placed
 
-from hxalloc._operations.slurm.commands import listing
-from hxalloc._operations.slurm.constraints import pools
+from hxalloc._slurm.commands import listing
+from hxalloc._slurm.constraints import pools
 
 UNPINNED = "(null)"
 WRAP = "--wrap=true"

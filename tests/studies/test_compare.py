@@ -6,7 +6,7 @@ from statistics import fmean
 import pytest
 
 import hxalloc
-from hxalloc._allocation.orders import ORDERS
+from hxalloc._placement.orders import ORDERS
 from hxalloc._studies.comparison import Makespan
 
 SMALL = {"topology": "4x4", "ranks": 16, "packets": 16}

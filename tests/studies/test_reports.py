@@ -13,13 +13,13 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import hxalloc
-from hxalloc._allocation.strategies import NAMES
+from hxalloc._placement.strategies import NAMES
 from hxalloc._reports.figures import draw_bars, panels
 from hxalloc._reports.files import csv_text
 from hxalloc._reports.maps import link_heat_maps, placement_maps
 from hxalloc._reports.simulation import write_simulation_report
 from hxalloc._reports.style import style_of
-from hxalloc._studies.store import LinkLoads
+from hxalloc._runs.store import LinkLoads
 
 AWKWARD = "=<b id=bold>$x^$ & \x07名</b>"
 

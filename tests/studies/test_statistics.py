@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from hxalloc._studies.statistics import difference_interval, geometric_interval, mean_interval
+from hxalloc._runs.statistics import difference_interval, geometric_interval, mean_interval
 
 FIRST, SECOND = [10.0, 12.5, 11.0], [7.0, 9.0, 14.0, 8.5]
 

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import hxalloc
-from hxalloc._studies.runner import run_all
-from hxalloc._studies.store import read_run
+from hxalloc._runs.runner import run_all
+from hxalloc._runs.store import read_run
 
 pytestmark = pytest.mark.usefixtures("without_report")
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from hxalloc import HyperX, InputError
-from hxalloc._studies.sizes import sized_workload
 from hxalloc._studies.sweep import expand
+from hxalloc._workloads.sizes import sized_workload
 
 NOISE = {"strategy": "rest", "workload": {"kind": "permutation", "load": 1.0}}
 

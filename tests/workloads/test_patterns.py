@@ -7,10 +7,10 @@ import pytest
 from simulation.scenarios import scenario
 
 import hxalloc
-from hxalloc._scenario import Scenario
+from hxalloc._metrics.dilation import dilation
+from hxalloc._scenarios.schema import Scenario
 from hxalloc._simulation.plan import make_plan
 from hxalloc._simulation.reference import Reference
-from hxalloc._workloads.dilation import dilation
 from hxalloc._workloads.pattern import Op
 
 

@@ -19,7 +19,7 @@ from hxalloc._cli.terminal import (
 )
 
 if TYPE_CHECKING:
-    from hxalloc._analysis import Analysis
+    from hxalloc._scenarios.analysis import Analysis
 
 _MAX_ROWS = 64
 
@@ -30,10 +30,10 @@ def register(app: typer.Typer) -> None:
 
 def analyze(file: ScenarioFile, seed: SeedOption = None, as_json: JsonFlag = False) -> None:
     """Draw where a scenario's jobs land, and print their distances and bandwidths."""
-    from hxalloc import _analysis
+    import hxalloc
 
     with printing_aside():
-        analysis = _analysis.analyze(file, seed=seed)
+        analysis = hxalloc.analyze(file, seed=seed)
     if as_json:
         print_json(analysis.to_dict())
     else:

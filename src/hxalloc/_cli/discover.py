@@ -31,7 +31,7 @@ def discover(
     as_json: JsonFlag = False,
 ) -> None:
     """Recover a machine from its InfiniBand cabling, and print its machine file."""
-    from hxalloc._operations import discover as library
+    from hxalloc import _discover as library
 
     source = sys.stdin.buffer if str(dump) == "-" else dump
     with printing_aside():

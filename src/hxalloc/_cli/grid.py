@@ -12,7 +12,8 @@ from hxalloc._cli.terminal import plain
 if TYPE_CHECKING:
     from rich.text import Text
 
-    from hxalloc._topology import HyperX, Ints
+    from hxalloc._arrays import Ints
+    from hxalloc._network.hyperx import HyperX
 
 MAX_SWITCHES = 8192
 MAX_LEGEND = 64

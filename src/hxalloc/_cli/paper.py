@@ -89,7 +89,7 @@ def paper(
 def _print(result: "Reproduction") -> None:
     from hxalloc._studies.paper import wording
 
-    def show(title: str, table: wording.Table, left: int = 1) -> None:
+    def show(title: str, table: wording.TextTable, left: int = 1) -> None:
         print(title)
         print_table([header.replace(", ", "\n") for header in table[0]], table[1], left)
         print()

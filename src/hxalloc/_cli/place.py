@@ -57,7 +57,7 @@ def place(
     as_json: JsonFlag = False,
 ) -> None:
     """Choose the nodes for a job, and print them in rank order."""
-    from hxalloc._operations import place as library
+    from hxalloc._placement import place as library
 
     if as_json and form != Format.HOSTLIST:
         raise InputError(f"--json and --format {form} both say what to print; drop one")

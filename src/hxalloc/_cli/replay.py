@@ -11,7 +11,7 @@ from hxalloc._cli.terminal import JsonFlag, plain, print_json, print_table, prog
 from hxalloc._errors import InputError
 
 if TYPE_CHECKING:
-    from hxalloc._operations.replay.result import Replay
+    from hxalloc._replay.result import Replay
 
 _LINE_WIDTH = 96
 
@@ -80,9 +80,9 @@ def replay(
     if as_json and as_csv:
         raise InputError("give either --json or --csv")
     import hxalloc
-    from hxalloc._operations.replay.options import DEFAULT_STRATEGIES, SITE
-    from hxalloc._operations.replay.wording import accounting
-    from hxalloc._operations.slurm.rules import DEFAULT_MAX_WAIT
+    from hxalloc._placement.site_rules import DEFAULT_MAX_WAIT
+    from hxalloc._replay.options import DEFAULT_STRATEGIES, SITE
+    from hxalloc._replay.wording import accounting
     from hxalloc._reports.files import csv_text
 
     strategies = [*(strategy or DEFAULT_STRATEGIES), *([] if max_wait is None else [SITE])]
@@ -120,7 +120,7 @@ def replay(
 
 
 def _print_summary(result: "Replay") -> None:
-    from hxalloc._operations.replay import wording
+    from hxalloc._replay import wording
 
     _print_paragraphs([wording.accounting(result)])
     print()

@@ -18,7 +18,7 @@ from hxalloc._cli.terminal import (
 )
 
 if TYPE_CHECKING:
-    from hxalloc._simulation.result import JobResult, Links, SimulationResult, Timeline, Traffic
+    from hxalloc._simulation.result import Figures, JobResult, Links, SimulationResult, Timeline
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _TIMELINE_WIDTH = 64
@@ -42,7 +42,7 @@ def simulate(
 ) -> None:
     """Run a scenario in the packet simulator, and report the run and each job."""
     from hxalloc._reports.files import check_report_path
-    from hxalloc._simulation import run
+    from hxalloc._scenarios import simulate as run
 
     if report:
         check_report_path(report)
@@ -79,7 +79,7 @@ def _print_run(result: "SimulationResult") -> None:
         print(_sparkline(result.timeline))
 
 
-def _figures(traffic: "Traffic") -> list[str]:
+def _figures(traffic: "Figures") -> list[str]:
     share = traffic.derouted_share
     return [
         number(traffic.cycles, 0),

@@ -26,12 +26,12 @@ from hxalloc._cli.terminal import (
 from hxalloc._errors import InputError, SimulationError, blame
 
 if TYPE_CHECKING:
-    from hxalloc._operations.machine import Machine
-    from hxalloc._operations.slurm.rules import SiteRules
-    from hxalloc._operations.slurm.submit import Program
+    from hxalloc._network.machine import Machine
+    from hxalloc._placement.site_rules import SiteRules
+    from hxalloc._slurm.submit import Submitter
 
 
-class Mode(StrEnum):
+class ModeFlag(StrEnum):
     ON = "on"
     LOG = "log"
     OFF = "off"
@@ -64,14 +64,14 @@ def config(
         int, typer.Option(metavar="SECONDS", help="How long a job may wait for its diagonals.")
     ] = 300,
     mode: Annotated[
-        Mode, typer.Option(case_sensitive=False, help="With log, the module changes no job.")
-    ] = Mode.ON,
+        ModeFlag, typer.Option(case_sensitive=False, help="With log, the module changes no job.")
+    ] = ModeFlag.ON,
 ) -> None:
     """Write the files that give every job of a site its diagonals. Overwrites nothing."""
-    from hxalloc._operations.machine import load_machine
-    from hxalloc._operations.slurm.config import check_names, site_files, write_new
-    from hxalloc._operations.slurm.rules import site_rules
-    from hxalloc._reports.files import make_folder
+    from hxalloc._network.machine import load_machine
+    from hxalloc._placement.site_rules import site_rules
+    from hxalloc._slurm.config import check_names, site_files, write_new
+    from hxalloc._writing import make_folder
 
     loaded = load_machine(machine)
     with blame(machine):
@@ -94,9 +94,9 @@ def config(
 
 
 def _report_trial(machine: Machine, rules: SiteRules) -> None:
-    from hxalloc._operations.slurm.trial import try_diagonals
     from hxalloc._plugins import label
-    from hxalloc._simulation.run import prepare_engine
+    from hxalloc._scenarios.simulate import prepare_engine
+    from hxalloc._slurm.trial import try_diagonals
 
     routing = label(machine.routing)
     prepare_engine()
@@ -137,9 +137,9 @@ def salloc(context: typer.Context) -> None:
     _wrap("salloc", context.args)
 
 
-def _wrap(program: Program, words: list[str]) -> None:
-    from hxalloc._operations.slurm.options import read_command_line
-    from hxalloc._operations.slurm.submit import submit
+def _wrap(program: Submitter, words: list[str]) -> None:
+    from hxalloc._slurm.options import read_command_line
+    from hxalloc._slurm.submit import submit
 
     line = read_command_line(words)
 
@@ -151,7 +151,7 @@ def _wrap(program: Program, words: list[str]) -> None:
 
 
 def _load(given: str | Path | None) -> Machine:
-    from hxalloc._operations.machine import load_machine
+    from hxalloc._network.machine import load_machine
 
     path = os.environ.get(MACHINE_VARIABLE) if given is None else given
     if not path:
@@ -174,8 +174,8 @@ def status(
     as_json: JsonFlag = False,
 ) -> None:
     """Draw the machine with each running job and its partition bandwidth (PB)."""
-    from hxalloc._operations.slurm.status import running_jobs
     from hxalloc._plugins import label
+    from hxalloc._slurm.status import running_jobs
 
     loaded = _load(machine or named)
     routing = label(loaded.routing)

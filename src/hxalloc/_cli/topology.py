@@ -23,8 +23,8 @@ def topology(
     as_json: JsonFlag = False,
 ) -> None:
     """Print a machine's size, distances and cost per endpoint."""
-    from hxalloc._scenario import parse_sides
-    from hxalloc._topology import HyperX
+    from hxalloc._network.hyperx import HyperX
+    from hxalloc._scenarios.schema import parse_sides
 
     machine = HyperX(parse_sides(sides), concentration)
     figures = {

@@ -17,7 +17,7 @@ from matplotlib.ticker import LogFormatter, StrMethodFormatter
 
 from hxalloc._reports.style import Style, style_of
 
-Point = tuple[float, float, float]
+Reading = tuple[float, float, float]
 """A value and the two ends of its interval, which are NaN if it has none."""
 
 _SETTINGS: dict[str, Any] = {
@@ -69,19 +69,19 @@ def panels(
         yield figure, list(grid[:count])
 
 
-def _error_bars(points: Sequence[Point]) -> tuple[Any, Any]:
+def _error_bars(points: Sequence[Reading]) -> tuple[Any, Any]:
     value, low, high = np.array([tuple(point)[:3] for point in points], float).reshape(-1, 3).T
     return value, np.nan_to_num([value - low, high - value]).clip(min=0)
 
 
-def draw_line(axes: Axes, x: Sequence[float], points: Sequence[Point], style: Style) -> None:
+def draw_line(axes: Axes, x: Sequence[float], points: Sequence[Reading], style: Style) -> None:
     """One series with its intervals."""
     value, error = _error_bars(points)
     axes.errorbar(x, value, error, color=style.color, marker=style.marker, capsize=2, elinewidth=1)
 
 
 def draw_bars(
-    axes: Axes, points: Mapping[str, Point], styles: Mapping[str, Style] | None = None
+    axes: Axes, points: Mapping[str, Reading], styles: Mapping[str, Style] | None = None
 ) -> None:
     """One horizontal bar for each name, with its interval. By default, names are strategies."""
     value, error = _error_bars(list(points.values()))

@@ -12,9 +12,10 @@ from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import ArrayLike
 
+from hxalloc._arrays import Floats, Ints
+from hxalloc._network.hyperx import HyperX
 from hxalloc._reports.figures import panels
 from hxalloc._reports.style import style_of
-from hxalloc._topology import Floats, HyperX, Ints
 
 PLACEMENT_KEY = (
     "Each square is a switch and each stripe an endpoint. Later jobs of one strategy are paler; "
@@ -25,7 +26,7 @@ HEAT_KEY = (
     "and, in it, one stripe for the outgoing link to each coordinate; the switch's own stays pale."
 )
 
-Job = tuple[str | None, ArrayLike]
+DrawnJob = tuple[str | None, ArrayLike]
 """A job's strategy and its endpoints."""
 
 _UNUSED = to_rgb("#F1F1F1")
@@ -81,7 +82,7 @@ def _draw(axes: Axes, machine: HyperX, pixels: Floats, gap: float, **options: An
     return image
 
 
-def draw_placement(axes: Axes, machine: HyperX, jobs: Sequence[Job]) -> None:
+def draw_placement(axes: Axes, machine: HyperX, jobs: Sequence[DrawnJob]) -> None:
     colors = np.tile(_UNUSED, (machine.endpoints, 1))
     for strategy in dict.fromkeys(strategy for strategy, _ in jobs):
         color = np.array(to_rgb(style_of(strategy or "listed").color))
@@ -114,7 +115,7 @@ def _map_size(maps: Sequence[tuple[str, HyperX, object]]) -> tuple[float, float]
     return width, width * float(np.clip(aspect, 0.4, 1.4)) + 0.1 + 0.18 * lines
 
 
-def placement_maps(maps: Sequence[tuple[str, HyperX, Sequence[Job]]]) -> Figure:
+def placement_maps(maps: Sequence[tuple[str, HyperX, Sequence[DrawnJob]]]) -> Figure:
     """One map for each (title, machine, jobs)."""
     with panels(len(maps), columns=4, size=_map_size(maps)) as (figure, grid):
         for axes, (title, machine, jobs) in zip(grid, maps, strict=True):

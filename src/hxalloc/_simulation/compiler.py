@@ -14,9 +14,10 @@ from numba.core import event
 from numba.core.errors import NumbaError
 from numba.extending import register_jitable
 
-from hxalloc import _routings, routing
+from hxalloc import routing
 from hxalloc._errors import InputError, unknown
 from hxalloc._fingerprint import fingerprint
+from hxalloc._network import routings as _routings
 from hxalloc._simulation.engine.jit import OPTIONS
 from hxalloc._simulation.engine.loop import advance
 from hxalloc._simulation.engine.state import HOP, RAISED, Sim
@@ -28,10 +29,10 @@ Engine = Callable[[Sim, int], None]
 _PACKAGE = Path(routing.__file__).parent
 _SOURCES = (
     "routing.py",
-    "_routings.py",
-    "_topology.py",
+    "_network/routings.py",
+    "_network/hyperx.py",
     "_workloads/pattern.py",
-    "_simulation/fabric.py",
+    "_simulation/slots.py",
     "_simulation/plan.py",
     "_simulation/engine/*.py",
 )

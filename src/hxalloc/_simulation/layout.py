@@ -12,8 +12,8 @@ from hxalloc._simulation.engine.heads import TIER
 from hxalloc._simulation.engine.measures import LATENCY_BINS, TIMELINE_BINS
 from hxalloc._simulation.engine.occupancy import GAUGES
 from hxalloc._simulation.engine.state import CROSSBAR_TICKS, Array, Model, Sim
-from hxalloc._simulation.fabric import BLOCK, NO_PEER
 from hxalloc._simulation.plan import NEVER, Plan
+from hxalloc._simulation.slots import BLOCK, NO_PEER
 
 _CACHE_LINE = 64
 _CHANNELS_IN_CACHE = 20_000

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hxalloc._arrays import Ints
 from hxalloc._errors import InputError, blame
-from hxalloc._jobs import PlacedJob, job_steps, place_jobs
+from hxalloc._network.hyperx import HyperX
+from hxalloc._network.routings import find_routing
 from hxalloc._plugins import label, users_code
-from hxalloc._routings import find_routing
-from hxalloc._scenario import Scenario
-from hxalloc._simulation.fabric import Fabric
-from hxalloc._topology import HyperX, Ints
+from hxalloc._scenarios.jobs import PlacedJob, job_steps, place_jobs
+from hxalloc._scenarios.schema import Scenario
+from hxalloc._simulation.slots import Slots
 from hxalloc._workloads.program import Program, link_program
 from hxalloc._workloads.schema import Traffic
 from hxalloc.routing import Routing
@@ -26,7 +27,7 @@ NEVER = 1 << 52
 @dataclass(frozen=True)
 class Plan:
     scenario: Scenario
-    fabric: Fabric
+    fabric: Slots
     routing: Routing
     max_deroutes: int
     vcs: int
@@ -70,7 +71,7 @@ class Plan:
 
 def make_plan(scenario: Scenario) -> Plan:
     machine, router = scenario.topology.build(), scenario.router
-    fabric, routing = Fabric(machine), find_routing(scenario.routing)
+    fabric, routing = Slots(machine), find_routing(scenario.routing)
     job_count = sum(job.replicas for job in scenario.jobs)
     _check_workloads(scenario, job_count)
 
@@ -134,7 +135,7 @@ def _classes_needed(scenario: Scenario, routing: Routing, max_deroutes: int, vcs
     return classes
 
 
-def _check_channels(fabric: Fabric, vcs: int, sets: int) -> None:
+def _check_channels(fabric: Slots, vcs: int, sets: int) -> None:
     if vcs * sets > MAX_VCS:
         raise InputError(
             f"fabric_partitioning: {sets:,} jobs with {vcs} virtual channels each are past the "

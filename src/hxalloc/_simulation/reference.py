@@ -12,8 +12,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from hxalloc._simulation.fabric import NO_PEER
 from hxalloc._simulation.plan import Plan
+from hxalloc._simulation.slots import NO_PEER
 from hxalloc._workloads.pattern import Op
 from hxalloc.routing import _ALL, _MAX_OFFERS
 

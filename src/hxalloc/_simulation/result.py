@@ -3,14 +3,15 @@
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from hxalloc._topology import Floats, HyperX, Ints, topology_table
+from hxalloc._arrays import Floats, Ints
+from hxalloc._network.hyperx import HyperX, topology_table
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 @dataclass(frozen=True)
-class Traffic:
+class Figures:
     """Figures of the whole run or of one job. All but `cycles` cover the measuring window."""
 
     cycles: int
@@ -27,7 +28,7 @@ class Traffic:
 
 
 @dataclass(frozen=True)
-class JobResult(Traffic):
+class JobResult(Figures):
     """One replica. Its `accepted_load` is per endpoint of the job, while the job ran."""
 
     name: str
@@ -80,7 +81,7 @@ class Links:
 
 
 @dataclass(frozen=True)
-class SimulationResult(Traffic):
+class SimulationResult(Figures):
     """A run's figures, and in `jobs` the same for each replica."""
 
     seed: int

@@ -9,9 +9,9 @@ from hxalloc import __version__
 from hxalloc._plugins import label
 from hxalloc._simulation.engine.measures import latency_of_bin
 from hxalloc._simulation.engine.state import CROSSBAR_TICKS, Array, Sim
-from hxalloc._simulation.fabric import NO_PEER
 from hxalloc._simulation.plan import Plan
 from hxalloc._simulation.result import JobResult, Links, SimulationResult, Timeline
+from hxalloc._simulation.slots import NO_PEER
 
 _PERCENTILES = (50, 90, 99)
 _SATURATION_MARGIN = 0.02

@@ -13,25 +13,26 @@ import numpy as np
 from pydantic import Field
 
 from hxalloc import _plugins
-from hxalloc._allocation.metrics import Metrics, measure
-from hxalloc._allocation.orders import ORDERS, UnsuitedShape
-from hxalloc._allocation.strategies import Strategy, StrategyField, allocate
+from hxalloc._arrays import Ints
 from hxalloc._errors import InputError
 from hxalloc._files import Source
-from hxalloc._jobs import Stream, generator
-from hxalloc._operations.machine import load_machine
+from hxalloc._metrics.metrics import Metrics, measure
+from hxalloc._network.hyperx import HyperX
+from hxalloc._network.machine import load_machine
+from hxalloc._network.routings import find_routing
+from hxalloc._placement.orders import ORDERS, UnsuitedShape
+from hxalloc._placement.strategies import Strategy, StrategyField, allocate
 from hxalloc._reports.files import check_report_path
-from hxalloc._routings import find_routing
-from hxalloc._scenario import Router, Scenario, Seed, Topology
+from hxalloc._runs.runner import run_all
+from hxalloc._runs.store import Run
+from hxalloc._scenarios.jobs import Stream, generator
+from hxalloc._scenarios.schema import Router, Scenario, Seed, Topology
+from hxalloc._scenarios.simulate import Progress, check
 from hxalloc._schema import Count, Table
-from hxalloc._simulation.run import Progress, check
 from hxalloc._studies.comparison import Comparison, Makespan, Row
 from hxalloc._studies.labels import label_values
-from hxalloc._studies.runner import run_all
-from hxalloc._studies.sizes import kernel_name, sized_workload
-from hxalloc._studies.store import Run
-from hxalloc._topology import HyperX, Ints
 from hxalloc._workloads.schema import Size
+from hxalloc._workloads.sizes import kernel_name, sized_workload
 from hxalloc.routing import Routing
 
 MAX_SEEDS = 1000

@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 from hxalloc._reports.figures import draw_bars, panels
 from hxalloc._reports.maps import HEAT_KEY, link_heat_maps, placement_maps
 from hxalloc._reports.page import Page
+from hxalloc._runs.statistics import mean_interval
+from hxalloc._runs.store import Run
 from hxalloc._studies.comparison import Comparison
-from hxalloc._studies.statistics import mean_interval
-from hxalloc._studies.store import Run
 
 
 def write_compare_report(comparison: Comparison, alone: Mapping[str, Run], path: Path) -> None:

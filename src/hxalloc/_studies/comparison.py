@@ -9,9 +9,9 @@ from statistics import fmean, stdev
 from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
-from hxalloc._allocation.metrics import Metrics
-from hxalloc._studies.statistics import difference_interval
-from hxalloc._topology import HyperX, topology_table
+from hxalloc._metrics.metrics import Metrics
+from hxalloc._network.hyperx import HyperX, topology_table
+from hxalloc._runs.statistics import difference_interval
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from hxalloc._errors import InputError, unknown
-from hxalloc._scenario import Job, Router, Scenario, Topology, Window
+from hxalloc._scenarios.schema import Job, Router, Scenario, Topology, Window
 from hxalloc._schema import as_key, as_name
 from hxalloc._workloads.schema import KINDS
 

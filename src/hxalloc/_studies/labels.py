@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hxalloc import _plugins
-from hxalloc._scenario import parse_sides
+from hxalloc._scenarios.schema import parse_sides
 from hxalloc._schema import as_name
 from hxalloc._studies.keys import get
 

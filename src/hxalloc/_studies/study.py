@@ -12,12 +12,13 @@ import pandas as pd
 
 from hxalloc._errors import InputError, blame
 from hxalloc._files import Source, opened
-from hxalloc._reports.files import make_folder, write_csv
-from hxalloc._simulation.run import Progress
-from hxalloc._studies.cluster import dask_executor
-from hxalloc._studies.runner import run_all
+from hxalloc._reports.files import write_csv
+from hxalloc._runs.cluster import dask_executor
+from hxalloc._runs.runner import run_all
+from hxalloc._scenarios.simulate import Progress
 from hxalloc._studies.sweep import expand
 from hxalloc._studies.table import Study, results_table
+from hxalloc._writing import make_folder
 
 
 def study(

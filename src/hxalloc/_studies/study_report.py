@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hxalloc._plugins import label
-from hxalloc._reports.maps import HEAT_KEY, PLACEMENT_KEY, Job, link_heat_maps, placement_maps
+from hxalloc._reports.maps import HEAT_KEY, PLACEMENT_KEY, DrawnJob, link_heat_maps, placement_maps
 from hxalloc._reports.page import Page, Tone
-from hxalloc._studies.identity import as_document
+from hxalloc._runs.identity import as_document
 from hxalloc._studies.keys import join_key
 from hxalloc._studies.study_figures import Layout, plot, title_of
 from hxalloc._studies.summary import Cell, Summary, summarize
@@ -109,7 +109,7 @@ def _add_maps(page: Page, summary: Summary, layout: Layout) -> None:
         page.figure(link_heat_maps(heat), "link use", f"{which}{_cut(len(cells))}. {HEAT_KEY}")
 
 
-def _jobs(cell: Cell, axes: Sequence[Axis]) -> tuple[Job, ...]:
+def _jobs(cell: Cell, axes: Sequence[Axis]) -> tuple[DrawnJob, ...]:
     """A varied strategy goes by its label, and so keeps its colour from the other figures."""
     varied = {a.path[1]: str(cell.labels[a.name]) for a in axes if a.path[2:] == ("strategy",)}
     tables = [at for at, job in enumerate(cell.first.scenario.jobs) for _ in range(job.replicas)]

@@ -6,9 +6,9 @@ from math import isnan
 
 import numpy as np
 
+from hxalloc._runs.runner import Outcome
+from hxalloc._runs.statistics import Estimate, mean_interval
 from hxalloc._studies.labels import Label
-from hxalloc._studies.runner import Outcome
-from hxalloc._studies.statistics import Estimate, mean_interval
 from hxalloc._studies.sweep import Axis
 from hxalloc._studies.table import Study
 

@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from hxalloc._errors import InputError, blame, unknown
+from hxalloc._network.hyperx import HyperX
 from hxalloc._plugins import is_reference
-from hxalloc._scenario import Scenario, check_intact
+from hxalloc._scenarios.schema import Scenario, check_intact
 from hxalloc._schema import Count, Table, as_key, as_name
 from hxalloc._studies.keys import SIZE, KeyPath, get, join_key, locate, put, split_key
 from hxalloc._studies.labels import Label, label_values
-from hxalloc._studies.sizes import kernel_name, sized_workload
-from hxalloc._topology import HyperX
 from hxalloc._workloads.schema import KINDS, Traffic
+from hxalloc._workloads.sizes import kernel_name, sized_workload
 
 MAX_RUNS = 100_000
 
@@ -54,7 +54,7 @@ class Sweep:
         return next((int(a.path[1]) for a in self.axes if a.path[2:] == ("strategy",)), 0)
 
 
-class _Size(Table):
+class _RankSize(Table):
     packets_per_rank: Count | None = None
 
 
@@ -178,7 +178,7 @@ def _named_workloads(
     document: Mapping[str, Any], base: Mapping[str, Any]
 ) -> Iterator[tuple[KeyPath, Any]]:
     """A bare name is sized by `packets_per_rank`, or else takes over the amount written."""
-    packets = _Size.parse({SIZE: get(document, (SIZE,))}).packets_per_rank
+    packets = _RankSize.parse({SIZE: get(document, (SIZE,))}).packets_per_rank
     jobs = get(document, ("jobs",))
     sized = False
     for index, job in enumerate(jobs if isinstance(jobs, list | tuple) else ()):

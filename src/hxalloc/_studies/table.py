@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from hxalloc._allocation.orders import UnsuitedShape
+from hxalloc._placement.orders import UnsuitedShape
+from hxalloc._runs.runner import Outcome
 from hxalloc._simulation.result import JobResult
-from hxalloc._studies.runner import Outcome
 from hxalloc._studies.sweep import Sweep, describe
 
 _OF_THE_RUN = {

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.random import Generator
 
 from hxalloc import _plugins
+from hxalloc._arrays import Ints
 from hxalloc._errors import InputError, blame
-from hxalloc._topology import Ints
 from hxalloc._workloads import schema
 from hxalloc._workloads.pattern import FOREVER, Op, Pattern
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from hxalloc._arrays import Ints
 from hxalloc._errors import InputError
-from hxalloc._topology import Ints
 
 MAX_STEPS = 20_000_000
 FOREVER = 1 << 60

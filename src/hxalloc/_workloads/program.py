@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from hxalloc._topology import Floats, Ints
+from hxalloc._arrays import Floats, Ints
 from hxalloc._workloads.pattern import STEP, Op, Steps, sends
 
 # Ranks are numbered across all jobs. A mailbox counts the packets that a RECEIVE may take.

@@ -27,7 +27,7 @@ from hxalloc._simulation.engine.state import (
     put,
     quotient,
 )
-from hxalloc._simulation.fabric import BLOCK
+from hxalloc._simulation.slots import BLOCK
 from hxalloc.routing import _ALL, _MAX_OFFERS
 
 

@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from hxalloc._simulation.fabric import BLOCK
+from hxalloc._simulation.slots import BLOCK
 
 Lanes = Any
 """16 integers in a register."""

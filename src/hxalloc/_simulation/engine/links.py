@@ -21,8 +21,8 @@ from hxalloc._simulation.engine.state import (
     full_cycle,
     put,
 )
-from hxalloc._simulation.fabric import NO_PEER
 from hxalloc._simulation.plan import MAX_VCS, NEVER
+from hxalloc._simulation.slots import NO_PEER
 
 VC_BITS = (MAX_VCS - 1).bit_length()
 

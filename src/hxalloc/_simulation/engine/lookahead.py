@@ -13,7 +13,7 @@ from hxalloc._simulation.engine.lanes import prefetch
 from hxalloc._simulation.engine.links import next_vc
 from hxalloc._simulation.engine.occupancy import FALL_TICK, GAUGES, HELD, RISE_TICK, gauge
 from hxalloc._simulation.engine.state import Sim, at
-from hxalloc._simulation.fabric import BLOCK
+from hxalloc._simulation.slots import BLOCK
 
 FAR, MIDDLE, NEAR = 12, 8, 4
 

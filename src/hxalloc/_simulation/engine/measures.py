@@ -3,7 +3,7 @@
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.lanes import count_bits, equal_lanes, load
 from hxalloc._simulation.engine.state import Now, Record, Sim, at, full_cycle, put, quotient
-from hxalloc._simulation.fabric import BLOCK
+from hxalloc._simulation.slots import BLOCK
 
 TIMELINE_BINS = 128
 

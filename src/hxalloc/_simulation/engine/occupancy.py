@@ -22,7 +22,7 @@ from hxalloc._simulation.engine.lanes import (
     where,
 )
 from hxalloc._simulation.engine.state import CROSSBAR_TICKS, Now, Sim, at, lane_of, put, quotient
-from hxalloc._simulation.fabric import BLOCK
+from hxalloc._simulation.slots import BLOCK
 
 # The rows of gauges that each VC of a block has:
 HELD = 0  # the occupancy once both ramps have ended

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hxalloc._network.hyperx import MAX_DIMENSIONS, MAX_RADIX
 from hxalloc._simulation.engine.jit import inlined
-from hxalloc._simulation.fabric import BLOCK
-from hxalloc._topology import MAX_DIMENSIONS, MAX_RADIX
+from hxalloc._simulation.slots import BLOCK
 from hxalloc.routing import _MAX_OFFERS
 
 Array = NDArray[Any]

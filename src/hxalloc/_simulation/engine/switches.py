@@ -21,7 +21,7 @@ from hxalloc._simulation.engine.lanes import (
 from hxalloc._simulation.engine.links import credit_lag, enqueue
 from hxalloc._simulation.engine.occupancy import vc_weights, weigh_block
 from hxalloc._simulation.engine.state import Now, Record, Sim, at, full_cycle, put
-from hxalloc._simulation.fabric import BLOCK
+from hxalloc._simulation.slots import BLOCK
 
 
 @inlined

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from hxalloc._scenario import parse_sides
+from hxalloc._network.hyperx import HyperX
+from hxalloc._scenarios.schema import parse_sides
 from hxalloc._studies.paper.published import STRATEGIES
-from hxalloc._topology import HyperX
 
 KERNELS = ("all-to-all", "involution", "stencil-von-neumann", "stencil-moore", "all-reduce")
 

@@ -11,12 +11,12 @@ from matplotlib.ticker import StrMethodFormatter
 from hxalloc._reports.figures import add_legend, draw_bars, draw_line, panels
 from hxalloc._reports.maps import draw_placement
 from hxalloc._reports.style import nth_style, style_of
+from hxalloc._runs.statistics import mean_interval
 from hxalloc._studies.paper.experiments import Experiment
 from hxalloc._studies.paper.measurements import Measurements
 from hxalloc._studies.paper.properties import ENDPOINTS_BY_RADIX, MACHINE, partitions
 from hxalloc._studies.paper.published import STRATEGIES
 from hxalloc._studies.paper.tables import papers_rows
-from hxalloc._studies.statistics import mean_interval
 
 _THOUSANDS = "{x:,.0f}"
 

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from hxalloc._runs.statistics import Estimate, mean_interval
 from hxalloc._studies.paper.experiments import (
     HALF_FULL,
     NOISY,
@@ -17,7 +18,6 @@ from hxalloc._studies.paper.experiments import (
     Experiment,
 )
 from hxalloc._studies.paper.measurements import Measurements
-from hxalloc._studies.statistics import Estimate, mean_interval
 
 Verdict = Literal["holds", "does not hold", "within noise"]
 

@@ -5,7 +5,7 @@ import pandas as pd
 from hxalloc._studies.paper.published import STRATEGIES
 from hxalloc._studies.paper.reproduction import Reproduction
 
-Table = tuple[list[str], list[list[str]]]
+TextTable = tuple[list[str], list[list[str]]]
 """Headers and rows."""
 
 
@@ -21,7 +21,7 @@ def setting(ranks: int, occupancy: int | None) -> str:
     return f"{ranks} ranks, " + ("in noise" if pd.isna(occupancy) else f"{occupancy}% full")
 
 
-def properties(result: Reproduction) -> Table:
+def properties(result: Reproduction) -> TextTable:
     headers = ["strategy", "function", "convexity", "switch locality", "mean distance"]
     headers += ["max distance", "true PB", "bound", "printed PB"]
     return headers, [
@@ -41,7 +41,7 @@ def properties(result: Reproduction) -> Table:
     ]
 
 
-def speeds(result: Reproduction, table: int) -> Table:
+def speeds(result: Reproduction, table: int) -> TextTable:
     """Table 3 or 4, a row for each strategy, with the paper's figures in brackets."""
     rows = result.tables.table == table
     ours, theirs = result.tables[rows], result.published[rows]
@@ -55,7 +55,7 @@ def _cell(ours: float, theirs: float | None = None) -> str:
     return f"{ours:.2f}" if theirs is None else _beside(f"{ours:.2f}", f"{theirs:.2f}")
 
 
-def extra(result: Reproduction, part: str) -> Table:
+def extra(result: Reproduction, part: str) -> TextTable:
     rows = result.extras[result.extras.extra == part]
     headers = ["strategy"] + [
         f"{row['routing']}, {setting(row['ranks'], row['occupancy'])}"
@@ -68,7 +68,7 @@ def extra(result: Reproduction, part: str) -> Table:
     return headers, [*body, ["best less worst", *map(_cell, spread)], cycles]
 
 
-def peaks(result: Reproduction) -> Table:
+def peaks(result: Reproduction) -> TextTable:
     return ["replicas", "kernel", "over", "speed-up"], [
         [
             str(peak.replicas),

@@ -1,1 +1,0 @@
-"""Where jobs go: strategies, the placer, and the metrics of a placement."""

@@ -1,0 +1,168 @@
+"""Fitting a HyperX to a graph of switches, from the cabling alone.
+
+The lines through one switch give the sides, and the axes. Every other switch then goes to the
+free position that is in line with most of its neighbours. Missing cables only take votes away.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from heapq import heappop, heappush
+from math import prod
+
+import numpy as np
+
+from hxalloc._arrays import Ints
+from hxalloc._network.hyperx import MAX_DIMENSIONS, MAX_RADIX, HyperX
+
+Neighbours = list[set[int]]
+"""The neighbours of each switch."""
+
+_ORIGINS_SURVEYED = 256
+_ORIGINS_TRIED = 8
+_NOWHERE = -1
+
+
+@dataclass(frozen=True)
+class Fit:
+    grid: HyperX
+    positions: Ints
+    """Each switch's id in the grid."""
+    stray_switches: list[int]
+    """Those for which the grid has no room. Their positions mean nothing."""
+    stray_cables: list[tuple[int, int]]
+    """Those between switches that the grid does not join."""
+    missing_cables: int
+    """Between switches that are there."""
+
+    @property
+    def missing_switches(self) -> int:
+        return self.grid.switches - len(self.positions) + len(self.stray_switches)
+
+    @property
+    def strays(self) -> int:
+        return len(self.stray_switches) + len(self.stray_cables)
+
+    @property
+    def missing_share(self) -> float:
+        """Of the cables or of the switches, whichever is worse."""
+        return max(
+            self.missing_cables / self.grid.wires, self.missing_switches / self.grid.switches
+        )
+
+
+def fits(graph: Neighbours) -> Iterator[Fit]:
+    """Attempts from several origins, the most promising first."""
+    best_cabled = sorted(range(len(graph)), key=lambda switch: -len(graph[switch]))
+    frames = [
+        (origin, lines)
+        for origin in best_cabled[:_ORIGINS_SURVEYED]
+        if (lines := _lines_through(origin, graph))
+    ]
+    frames.sort(key=lambda frame: _misfit(frame[1], len(graph)))
+    for origin, lines in frames[:_ORIGINS_TRIED]:
+        yield _Layout(graph, origin, lines).complete()
+
+
+def _misfit(lines: list[list[int]], switches: int) -> tuple[bool, int]:
+    room = prod(len(line) + 1 for line in lines)
+    return abs(room - switches) > switches // 4, room - switches if room >= switches else switches
+
+
+def _lines_through(origin: int, graph: Neighbours) -> list[list[int]] | None:
+    """The other switches of each line through the origin; None if they span no likely grid."""
+    lines: list[list[int]] = []
+    seen = {origin}
+    for neighbour in sorted(graph[origin]):
+        if neighbour in seen:
+            continue
+        # In a HyperX a triangle lies within a line, and a switch off it touches one of its members.
+        line = {origin, neighbour} | graph[origin] & graph[neighbour]
+        touches = Counter(other for member in line for other in graph[member])
+        line |= {other for other, count in touches.items() if 2 * count > len(line)}
+        if line & seen != {origin}:
+            return None
+        seen |= line
+        lines.append(sorted(line - {origin}))
+        too_large = prod(len(each) + 1 for each in lines) > 2 * len(graph)
+        if too_large or len(lines) > MAX_DIMENSIONS or len(seen) > MAX_RADIX:
+            return None
+    return lines
+
+
+class _Layout:
+    """A grid that fills up with switches, those with the most neighbours in place going first."""
+
+    def __init__(self, graph: Neighbours, origin: int, lines: list[list[int]]) -> None:
+        self.grid = HyperX([len(line) + 1 for line in lines], 1)
+        self.in_line = neighbours_in(self.grid)
+        self.neighbours = [np.array(sorted(each), np.int64) for each in graph]
+        self.positions = np.full(len(graph), _NOWHERE)
+        self.is_free = np.ones(self.grid.switches, bool)
+        self.voters = np.zeros(len(graph), np.int64)
+        self.queue: list[tuple[int, int]] = []
+        self._put(origin, 0)
+        for line, stride in zip(lines, self.grid.strides, strict=True):
+            for step, switch in enumerate(line, 1):
+                self._put(switch, step * stride)
+
+    def complete(self) -> Fit:
+        while True:
+            self._place_the_certain()
+            waiting = np.flatnonzero((self.positions == _NOWHERE) & (self.voters > 0)).tolist()
+            choices = [(switch, self._best_positions(switch)) for switch in waiting]
+            choices = [(switch, best) for switch, best in choices if len(best)]
+            if not choices:
+                return self._assess()
+            # The cables leave a choice, as between two switches that have both lost one.
+            switch, best = min(choices, key=lambda choice: len(choice[1]))
+            self._put(switch, best[0])
+
+    def _place_the_certain(self) -> None:
+        while self.queue:
+            priority, switch = heappop(self.queue)
+            if self.positions[switch] == _NOWHERE and -priority == self.voters[switch]:
+                best = self._best_positions(switch)
+                if len(best) == 1:
+                    self._put(switch, best[0])
+
+    def _best_positions(self, switch: int) -> Ints:
+        around = self.positions[self.neighbours[switch]]
+        offered = self.in_line[around[around != _NOWHERE]]
+        positions, votes = np.unique(offered[self.is_free[offered]], return_counts=True)
+        best: Ints = positions[votes == votes.max(initial=0)]
+        return best
+
+    def _put(self, switch: int, position: int) -> None:
+        self.positions[switch] = position
+        self.is_free[position] = False
+        around = self.neighbours[switch]
+        waiting = around[self.positions[around] == _NOWHERE]
+        self.voters[waiting] += 1
+        for entry in zip((-self.voters[waiting]).tolist(), waiting.tolist(), strict=True):
+            heappush(self.queue, entry)
+
+    def _assess(self) -> Fit:
+        is_placed = self.positions != _NOWHERE
+        ones = np.repeat(np.arange(len(self.neighbours)), list(map(len, self.neighbours)))
+        cables = np.column_stack([ones, np.concatenate(self.neighbours)])
+        cables = cables[(cables[:, 0] < cables[:, 1]) & is_placed[cables].all(axis=1)]
+        belongs = self.grid.distance(*self.positions[cables].T) == 1
+        expected = np.count_nonzero(~self.is_free[self.in_line[~self.is_free]]) // 2
+        return Fit(
+            self.grid,
+            self.positions,
+            stray_switches=np.flatnonzero(~is_placed).tolist(),
+            stray_cables=[(one, other) for one, other in cables[~belongs].tolist()],
+            missing_cables=int(expected - belongs.sum()),
+        )
+
+
+def neighbours_in(grid: HyperX) -> Ints:
+    """For each switch of the intact grid, a row of those cabled to it."""
+    switches = np.arange(grid.switches)[:, None]
+    columns = []
+    for side, stride in zip(grid.sides, grid.strides, strict=True):
+        at = switches // stride % side
+        columns.append(switches + ((at + np.arange(1, side)) % side - at) * stride)
+    return np.hstack(columns)

@@ -1,0 +1,85 @@
+"""How far apart a placement puts the ranks that talk to each other."""
+
+import numpy as np
+
+from hxalloc._arrays import Ints
+from hxalloc._network.hyperx import HyperX
+from hxalloc._scenarios.jobs import PlacedJob, job_steps
+from hxalloc._workloads.pattern import Op, Steps
+
+_PAIRS_AT_ONCE = 1 << 20
+
+
+def dilation(machine: HyperX, job: PlacedJob, seed: int, index: int) -> tuple[float, int] | None:
+    """Mean and longest distance over the workload's distinct edges; None if it has none."""
+    steps = job_steps(job, machine, seed, index)
+    switches = job.endpoints // machine.concentration
+    hops = np.zeros(machine.dimensions + 1, np.int64)
+    partitions = _partitions(steps, len(switches))
+    for position, groups in enumerate(partitions):
+        if groups.any():
+            hops += _hops_within(machine, switches, groups, partitions[:position])
+        else:  # the whole job is one group, so there are no other edges
+            return _mean_and_longest(_hops_among_all(machine, switches))
+    direct = steps[steps["op"] == Op.SEND]
+    ends = np.sort(np.stack([direct["rank"], direct["peer"]]).astype(np.int64), axis=0)
+    one, other = np.divmod(np.unique(ends[0] * len(switches) + ends[1]), len(switches))
+    new = _apart_in_all(partitions, one, other)
+    hops += np.bincount(machine.distance(switches[one], switches[other])[new], minlength=len(hops))
+    return _mean_and_longest(hops)
+
+
+def _mean_and_longest(hops: Ints) -> tuple[float, int] | None:
+    if not hops.any():
+        return None
+    return float(hops @ np.arange(len(hops)) / hops.sum()), int(np.flatnonzero(hops)[-1])
+
+
+def _partitions(steps: Steps, ranks: int) -> list[Ints]:
+    """For each phase in which groups talk among themselves, a group label for every rank."""
+    collective = steps[(steps["op"] == Op.SWEEP) | (steps["op"] == Op.SCATTER)]
+    partitions = []
+    for scope in np.unique(collective["scope"]):
+        phase = collective[collective["scope"] == scope]
+        groups = np.arange(ranks)  # a group's label is its first rank
+        groups[phase["rank"]] = phase["peer"]
+        partitions.append(groups)
+    return sorted(partitions, key=lambda groups: len(np.unique(groups)))
+
+
+def _apart_in_all(partitions: list[Ints], one: Ints, other: Ints) -> np.typing.NDArray[np.bool_]:
+    apart = np.ones(np.broadcast(one, other).shape, bool)
+    for groups in partitions:
+        apart &= groups[one] != groups[other]
+    return apart
+
+
+def _hops_among_all(machine: HyperX, switches: Ints) -> Ints:
+    """Pairs of ranks by distance, in time that does not grow with the pairs."""
+    ranks = np.bincount(switches, minlength=machine.switches).reshape(machine.sides)
+    # reach[d] counts, for each switch, the ranks that differ from it in d of the axes so far.
+    reach = np.zeros((machine.dimensions + 1, *machine.sides), np.int64)
+    reach[0] = ranks
+    for axis in range(1, machine.dimensions + 1):
+        reach[1:] += reach[:-1].sum(axis, keepdims=True) - reach[:-1]
+    hops: Ints = reach.reshape(len(reach), -1) @ ranks.ravel()
+    hops[0] -= len(switches)  # each rank paired with itself
+    return hops // 2
+
+
+def _hops_within(machine: HyperX, switches: Ints, groups: Ints, counted: list[Ints]) -> Ints:
+    """Pairs of one group by distance, leaving out those that share a group in `counted`."""
+    hops = np.zeros(machine.dimensions + 1, np.int64)
+    # Ranks that agree in switch and in every label are alike, so each class is visited once.
+    _, ranks, weights = np.unique(
+        np.stack([groups, switches, *counted]), axis=1, return_index=True, return_counts=True
+    )
+    if not counted:
+        hops[0] -= len(switches)  # each rank paired with itself
+    for members in np.split(np.arange(len(ranks)), np.flatnonzero(np.diff(groups[ranks])) + 1):
+        for some in np.array_split(members, -(-(len(members) ** 2) // _PAIRS_AT_ONCE)):
+            one, other = ranks[some, None], ranks[None, members]
+            pairs = weights[some, None] * weights[members] * _apart_in_all(counted, one, other)
+            distances = machine.distance(switches[one], switches[other])
+            hops += np.bincount(distances.ravel(), pairs.ravel(), len(hops)).astype(np.int64)
+    return hops // 2

@@ -1,0 +1,1 @@
+"""The fabric and its kinds, routings, and machine files."""

@@ -1,1 +1,0 @@
-"""Real machines: machine files, Slurm and job logs."""

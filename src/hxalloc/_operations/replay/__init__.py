@@ -1,5 +1,0 @@
-"""Replay a job log under each strategy."""
-
-from hxalloc._operations.replay.run import replay
-
-__all__ = ["replay"]

@@ -1,0 +1,1 @@
+"""Which nodes a job gets, and then which rank goes on which node."""

@@ -1,0 +1,136 @@
+"""Choosing the nodes for one job on a busy machine."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hxalloc._arrays import Ints
+from hxalloc._errors import InputError, blame
+from hxalloc._files import Source
+from hxalloc._network.hostlist import compress
+from hxalloc._network.machine import Machine, load_machine, read_names
+from hxalloc._placement.strategies import Strategy, StrategyField, allocate
+from hxalloc._plugins import label
+from hxalloc._scenarios.jobs import Stream, generator
+from hxalloc._scenarios.schema import Seed
+from hxalloc._schema import Count, Table
+
+if TYPE_CHECKING:
+    from hxalloc._metrics.metrics import Metrics
+
+Nodes = str | Iterable[str]
+"""A hostlist, or names one by one."""
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The nodes chosen for a job. `hosts` and `endpoints` are in rank order."""
+
+    hosts: list[str]
+    strategy: str
+    routing: str
+    machine: Machine = field(repr=False)
+
+    @property
+    def endpoints(self) -> Ints:
+        return self.machine.endpoints_of(self.hosts)
+
+    @property
+    def hostlist(self) -> str:
+        """The hosts as Slurm takes them in `--nodelist`."""
+        return compress(self.hosts)
+
+    @cached_property
+    def metrics(self) -> "Metrics":
+        """Distances, locality and bandwidths, over the cables that remain."""
+        from hxalloc._metrics.metrics import measure
+
+        return measure(self.machine.topology, self.endpoints)
+
+    def to_hostfile(self) -> str:
+        """An Open MPI hostfile, with one rank on each node."""
+        return "".join(f"{host} slots=1\n" for host in self._plain_hosts())
+
+    def to_rankfile(self) -> str:
+        """An Open MPI rankfile, with one rank on each node."""
+        hosts = enumerate(self._plain_hosts())
+        return "".join(f"rank {rank}={host} slot=0\n" for rank, host in hosts)
+
+    def to_names(self) -> str:
+        """One name on each line, for SLURM_HOSTFILE or MPICH."""
+        return "".join(f"{host}\n" for host in self._plain_hosts())
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "hosts": self.hosts,
+            "hostlist": self.hostlist,
+            "strategy": self.strategy,
+            "routing": self.routing,
+            "endpoints": self.endpoints.tolist(),
+            **self.metrics.to_dict(),
+        }
+
+    def _plain_hosts(self) -> list[str]:
+        """These files have no quoting, and give a meaning to `#`, `=`, `*`, `@`, `:` and more."""
+        for host in self.hosts:
+            if not re.fullmatch(r"\w[\w.-]*", host):
+                raise InputError(
+                    f"a launcher would misread the node name {host!r} in its file; "
+                    "use letters, digits, '.', '_' and '-' in the machine file's `nodes`"
+                )
+        return self.hosts
+
+
+class _Request(Table):
+    nodes: Count
+    strategy: StrategyField
+    seed: Seed
+
+
+def place(
+    machine: Source | Machine,
+    nodes: int,
+    *,
+    free: Nodes | None = None,
+    busy: Nodes | None = None,
+    strategy: str | Strategy = "balanced",
+    seed: int = 1,
+) -> Placement:
+    """Choose `nodes` nodes of a machine, given as the path of its file or as a mapping.
+
+    Name either the nodes that are `free` or those that are `busy`; without either, all are free.
+    `seed` drives the random strategies.
+    """
+    request = _Request.parse({"nodes": nodes, "strategy": strategy, "seed": seed})
+    machine = load_machine(machine)
+    available = _free_endpoints(machine, free, busy)
+    if request.nodes > len(available):
+        raise InputError(
+            f"a job of {request.nodes:,} does not fit: {len(available):,} of the machine's "
+            f"{len(machine.nodes):,} nodes are free; ask for fewer"
+        )
+    endpoints = allocate(
+        request.strategy,
+        machine.topology,
+        available,
+        request.nodes,
+        generator(request.seed, Stream.PLACEMENT),
+        static_routing=machine.static_routing,
+    )
+    hosts = machine.names_of(endpoints)
+    return Placement(hosts, label(request.strategy), label(machine.routing), machine)
+
+
+def _free_endpoints(machine: Machine, free: Nodes | None, busy: Nodes | None) -> Ints:
+    if free is not None and busy is not None:
+        raise InputError("name either the free nodes or the busy ones, not both")
+    if free is not None:
+        with blame("free"):
+            return np.unique(machine.endpoints_of(read_names(free)))
+    with blame("busy"):
+        taken = machine.endpoints_of(read_names("" if busy is None else busy))
+    return machine.endpoints[~np.isin(machine.endpoints, taken)]

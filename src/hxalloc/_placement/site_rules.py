@@ -1,0 +1,71 @@
+"""The site-wide rules as data, and a model of what Slurm does with them.
+
+Slurm is told that each diagonal is one leaf switch of a tree. It then packs every job into as few
+diagonals as it can, and `--switches=COUNT@TIME` lets a job wait for that, but only for so long:
+drained nodes can delay a job by `max_wait`, and never block it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hxalloc._arrays import Ints
+from hxalloc._network.machine import Machine
+from hxalloc._placement.orders import diagonal_lines
+
+DEFAULT_MAX_WAIT = 300
+"""Seconds. Slurm allows no more until the site raises `max_switch_wait`."""
+
+
+@dataclass(frozen=True, eq=False)
+class SiteRules:
+    diagonals: tuple[Ints, ...]
+    """The endpoints of each diagonal that have a node, ascending. None is empty."""
+    smallest_job: int
+    """Smaller jobs fit on one switch, and never wait for a diagonal."""
+    max_wait: float
+    """Seconds from submission after which a job takes any free nodes."""
+
+    @property
+    def nodes(self) -> int:
+        return sum(map(len, self.diagonals))
+
+    def most_diagonals(self, size: int) -> int | None:
+        """How many diagonals a job may touch until `max_wait` is over. None for any number.
+
+        However unevenly the nodes are spread, the largest so many diagonals hold the job.
+        """
+        if size < self.smallest_job:
+            return None
+        count = len(self.diagonals)
+        each, spare = divmod(self.nodes, count)
+        return next((n for n in range(1, count) if n * each + min(n, spare) >= size), None)
+
+    def pick(self, is_free: NDArray[np.bool_], size: int, waited: float = 0) -> Ints | None:
+        """The endpoints that Slurm gives a job now, ascending, or None if the job has to wait.
+
+        `is_free` has one flag per endpoint; `waited` is the seconds since submission.
+        Slurm takes the emptiest diagonals whole, and the rest from the one that fits it best.
+        """
+        free = [diagonal[is_free[diagonal]] for diagonal in self.diagonals]
+        if sum(map(len, free)) < size:
+            return None
+        parts = []
+        missing = size
+        while missing:
+            counts = [len(nodes) for nodes in free]
+            best = min((count for count in counts if count >= missing), default=max(counts))
+            parts.append(free.pop(counts.index(best))[:missing])
+            missing -= len(parts[-1])
+        most = self.most_diagonals(size) if waited < self.max_wait else None
+        return None if most is not None and len(parts) > most else np.sort(np.concatenate(parts))
+
+
+def site_rules(machine: Machine, *, max_wait: float = DEFAULT_MAX_WAIT) -> SiteRules:
+    topology = machine.topology
+    has_node = np.zeros(topology.endpoints, bool)
+    has_node[machine.endpoints] = True
+    lines = (np.sort(topology.endpoints_of(line)) for line in diagonal_lines(topology))
+    diagonals = tuple(line[has_node[line]] for line in lines if has_node[line].any())
+    return SiteRules(diagonals, topology.concentration + 1, max_wait)

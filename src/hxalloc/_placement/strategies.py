@@ -1,0 +1,89 @@
+"""Strategies by name, and the check that every answer of a strategy passes."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Annotated
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import ArrayLike
+from pydantic import PlainValidator, ValidationInfo
+
+from hxalloc import _plugins
+from hxalloc._arrays import Ints
+from hxalloc._errors import InputError
+from hxalloc._network.hyperx import HyperX
+from hxalloc._placement.orders import ORDERS, Order
+from hxalloc._schema import choose
+
+Strategy = Callable[[HyperX, Ints, int, Generator], ArrayLike]
+"""(machine, free endpoints in ascending order, size, generator) -> endpoints in rank order."""
+
+NAMES = (*ORDERS, "balanced")
+
+
+def first_free(order: Order, machine: HyperX, free: Ints, size: int, rng: Generator) -> Ints:
+    is_free = np.zeros(machine.endpoints, bool)
+    is_free[free] = True
+    endpoints = order(machine, rng)
+    return endpoints[is_free[endpoints]][:size]
+
+
+def find_strategy(strategy: str | Strategy, *, static_routing: bool = False) -> Strategy:
+    """The function behind a name, a `file.py:name` reference or a function."""
+    if callable(strategy):
+        return strategy
+    if _plugins.is_reference(strategy):
+        loaded: Strategy = _plugins.load(strategy)
+        if not callable(loaded):
+            raise InputError(f"{strategy} must be a function of (machine, free, size, rng)")
+        return loaded
+    name = choose("strategy", strategy, NAMES)
+    if name == "balanced":
+        from hxalloc._placement.balanced import balanced
+
+        return partial(balanced, static_routing=static_routing)
+    return partial(first_free, ORDERS[name])
+
+
+def check_strategy(value: str | Strategy, info: ValidationInfo) -> str | Strategy:
+    if callable(value):
+        return value
+    if not _plugins.is_reference(value):
+        return choose("strategy", value, NAMES)
+    reference = _plugins.anchored(value, info)
+    find_strategy(reference)
+    return reference
+
+
+StrategyField = Annotated[str | Strategy, PlainValidator(check_strategy)]
+
+
+def allocate(
+    strategy: str | Strategy,
+    machine: HyperX,
+    free: Ints,
+    size: int,
+    rng: Generator,
+    *,
+    static_routing: bool = False,
+) -> Ints:
+    """`size` of the `free` endpoints, in rank order."""
+    if size > len(free):
+        raise InputError(
+            f"{size:,} ranks do not fit in the {len(free):,} free endpoints of {machine}; "
+            "ask for fewer"
+        )
+    function = find_strategy(strategy, static_routing=static_routing)
+    name = _plugins.label(strategy)
+    with _plugins.users_code(f"strategy {name!r}"):
+        answer = function(machine, free.copy(), size, rng)
+        chosen = np.asarray(answer if isinstance(answer, np.ndarray) else list(answer))  # type: ignore[arg-type]
+    if chosen.shape != (size,) or chosen.dtype.kind not in "iu":
+        raise InputError(f"strategy {name!r} must return {size} endpoint ids, as whole numbers")
+    if len(np.unique(chosen)) < size:
+        raise InputError(f"strategy {name!r} returned an endpoint twice; each rank needs its own")
+    taken = chosen[~np.isin(chosen, free)]
+    if len(taken):
+        raise InputError(f"strategy {name!r} returned endpoint {taken[0]}, which is not free")
+    return chosen.astype(np.int64)

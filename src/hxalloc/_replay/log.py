@@ -1,0 +1,156 @@
+"""From a log file of either format to the jobs that a machine can replay."""
+
+import gzip
+import re
+import zlib
+from collections import Counter
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from fractions import Fraction
+from io import TextIOWrapper
+from itertools import chain, islice
+from math import ceil
+from operator import attrgetter
+from pathlib import Path
+
+from hxalloc._errors import InputError, blame
+from hxalloc._replay.records import LogRecord, Reason, Skip
+from hxalloc._replay.sacct import ADVICE, parse_header, read_sacct
+from hxalloc._replay.swf import read_swf
+
+MAX_LINES = 10_000_000
+MAX_LINE_LENGTH = 1 << 20
+_LINES_TO_FIND_A_HEADER = 20
+_GZIP_MAGIC = b"\x1f\x8b"
+
+
+@dataclass(frozen=True, slots=True)
+class LoggedJob:
+    """A job to replay. Times are seconds on the log's clock."""
+
+    id: str
+    submit: float
+    run_time: float
+    estimate: float
+    """What the scheduler plans with. Never below the run time."""
+    nodes: int
+    logged_start: float | None = None
+    hostlist: str | None = None
+
+
+@dataclass(frozen=True)
+class Log:
+    jobs: list[LoggedJob]
+    """In order of submission; ties keep the file's order."""
+    skipped: dict[str, int]
+    remarks: list[str]
+
+
+def read_log(path: Path, machine_nodes: int, *, cores_per_node: int = 1, scale: float = 1) -> Log:
+    factor = Fraction(str(scale))  # as a float, 1.1 times 50 nodes would round up to 56
+    jobs: list[LoggedJob] = []
+    skipped: Counter[str] = Counter()
+    first_problem = ""
+    overran = unrequested = in_processors = 0
+    with blame(path), closing(_lines(path)) as lines:
+        for record in _records(lines):
+            if isinstance(record, Skip):
+                skipped[record.reason.value] += 1
+                first_problem = first_problem or record.problem
+                continue
+            job = _job(record, cores_per_node, factor)
+            if job.nodes > machine_nodes:
+                skipped[Reason.TOO_LARGE.value] += 1
+                continue
+            jobs.append(job)
+            in_processors += record.in_processors
+            unrequested += record.requested_time is None
+            overran += job.run_time > (record.requested_time or job.run_time)
+        if not jobs:
+            raise InputError(_why_empty(skipped, first_problem, machine_nodes))
+    notes = (
+        (first_problem, f"The first unreadable record is on {first_problem}"),
+        (
+            in_processors and cores_per_node == 1,
+            "The log counts processors, and each was taken for a node (see --cores-per-node).",
+        ),
+        (
+            not in_processors and cores_per_node > 1,
+            "The log counts nodes, so --cores-per-node has no effect.",
+        ),
+        (
+            unrequested,
+            f"Jobs without a requested time, planned with their run time: {unrequested:,}.",
+        ),
+        (overran, f"Jobs that outran their request, planned with their run time: {overran:,}."),
+    )
+    jobs.sort(key=attrgetter("submit"))
+    return Log(jobs, dict(skipped.most_common()), [note for applies, note in notes if applies])
+
+
+def _job(record: LogRecord, cores_per_node: int, scale: Fraction) -> LoggedJob:
+    nodes = ceil(record.size / cores_per_node if record.in_processors else record.size)
+    return LoggedJob(
+        id=record.id,
+        submit=record.submit,
+        run_time=record.run_time,
+        estimate=max(record.run_time, record.requested_time or 0),
+        nodes=ceil(max(nodes, 1) * scale),
+        logged_start=record.start,
+        hostlist=record.hostlist,
+    )
+
+
+def _why_empty(skipped: Counter[str], first_problem: str, machine_nodes: int) -> str:
+    if not skipped:
+        return "the log holds no records; give an SWF file or a `sacct -P` export"
+    counts = ", ".join(f"{reason}: {count:,}" for reason, count in skipped.most_common())
+    remedies = {
+        Reason.UNREADABLE.value: first_problem,
+        Reason.TOO_LARGE.value: (
+            f"fit the jobs to {machine_nodes:,} nodes with --cores-per-node or --scale"
+        ),
+        Reason.STEP.value: f"a JobID with a dot, like 7.0, is a step of a job. {ADVICE}",
+    }
+    commonest = skipped.most_common(1)[0][0]
+    remedy = remedies.get(commonest, "give finished jobs, with their times and sizes")
+    return f"no record can be replayed ({counts}); {remedy}"
+
+
+def _records(lines: Iterator[str]) -> Iterator[LogRecord | Skip]:
+    """Tell the format by the content, as a log may have any name."""
+    opening = list(islice(lines, _LINES_TO_FIND_A_HEADER))
+    content = [line for line in opening if line.strip() and line.lstrip()[0] not in ";#"]
+    if "".join(opening).count("\0") > len(opening):
+        raise InputError("this is not UTF-8 text, plain or gzipped; save it again as UTF-8")
+    if any(map(parse_header, content)):
+        return read_sacct(chain(opening, lines))
+    if content and re.search(r"\||\bJobID(Raw)?\b", content[0]) and not _is_swf(content):
+        raise InputError(f"this sacct export needs a header line with | between columns. {ADVICE}")
+    return read_swf(chain(opening, lines))
+
+
+def _is_swf(lines: list[str]) -> bool:
+    return any(isinstance(record, LogRecord) for record in read_swf(lines))
+
+
+def _lines(path: Path) -> Generator[str, None, None]:
+    try:
+        with ExitStack() as stack:
+            raw = stack.enter_context(path.open("rb"))
+            stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP_MAGIC) else raw
+            # Job names come in any encoding, and we read none of them.
+            text = stack.enter_context(TextIOWrapper(stream, "utf-8-sig", "replace"))
+            for count, line in enumerate(iter(lambda: text.readline(MAX_LINE_LENGTH), ""), 1):
+                if len(line) == MAX_LINE_LENGTH:
+                    raise InputError(f"line {count} is past the limit of 1 MiB; is this a job log?")
+                if count > MAX_LINES:
+                    raise InputError(
+                        f"the log is past the limit of {MAX_LINES:,} lines; replay a shorter period"
+                    )
+                yield line
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"the gzip file is damaged ({error}); copy it again") from None
+    except OSError as error:
+        raise InputError(f"cannot read it ({error.strerror}); check the path") from None

@@ -1,0 +1,87 @@
+"""The options of a replay, checked once."""
+
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    TypeAdapter,
+    ValidationInfo,
+)
+
+from hxalloc._errors import InputError
+from hxalloc._placement.strategies import NAMES, Strategy, check_strategy
+from hxalloc._plugins import is_reference, label
+from hxalloc._scenarios.schema import Seed
+from hxalloc._schema import Count, Real, Table, Whole, choose
+from hxalloc._workloads.schema import Size, Workload, WorkloadField
+from hxalloc._workloads.sizes import kernel_name, sized_workload
+
+FIRST_FIT = "row"
+SITE = "site"
+AS_RUN = "as-run"
+DEFAULT_STRATEGIES = (FIRST_FIT, "diagonal", "balanced")
+MAX_MOMENTS = 10_000
+
+_OURS = (*NAMES, SITE, AS_RUN)
+
+
+def _check_strategy(value: Any, info: ValidationInfo) -> str | Strategy:
+    if callable(value) or is_reference(value):
+        if label(value) in _OURS:
+            raise InputError(f"{label(value)!r} is the name of a built-in strategy; rename yours")
+        return check_strategy(value, info)
+    return choose("strategy", value, _OURS)
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) or callable(value) else value
+
+
+def _distinct(strategies: tuple[str | Strategy, ...]) -> tuple[str | Strategy, ...]:
+    named: dict[str, str | Strategy] = {}
+    for strategy in strategies:
+        if named.setdefault(label(strategy), strategy) != strategy:
+            raise InputError(f"two strategies are called {label(strategy)!r}; rename one")
+    return tuple(named.values())
+
+
+def _check_workload(value: Any) -> str | Workload:
+    if isinstance(value, str) and not is_reference(value):
+        return kernel_name(value)
+    workload: Workload = TypeAdapter(WorkloadField).validate_python(value)
+    if workload.endless:
+        raise InputError("a speed-up needs jobs that end; give `packets`, not `load`")
+    return workload
+
+
+class ReplayOptions(Table):
+    strategies: Annotated[
+        tuple[Annotated[str | Strategy, PlainValidator(_check_strategy)], ...],
+        Field(min_length=1),
+        BeforeValidator(_listed),
+        AfterValidator(_distinct),
+    ]
+    cores_per_node: Annotated[Count, Field(le=10**9)]
+    scale: Annotated[Real, Field(gt=0)]
+    max_wait: Annotated[Real, Field(ge=0, le=10**9)]
+    moments: Annotated[Whole, Field(le=MAX_MOMENTS)]
+    workload: Annotated[str | Workload, PlainValidator(_check_workload)]
+    """The name of a kernel, to be sized for each job, or a table that all jobs share."""
+    packets: Size
+    communication_share: Annotated[Real, Field(ge=0, le=1)] | None
+    seed: Seed
+    workers: Count | None
+
+    @property
+    def workload_name(self) -> str:
+        if isinstance(self.workload, str):
+            return self.workload
+        return label(getattr(self.workload, "pattern", self.workload.kind))
+
+    def workload_for(self, ranks: int) -> Workload | dict[str, Any]:
+        if isinstance(self.workload, str):
+            return sized_workload(self.workload, ranks, self.packets)
+        return self.workload

@@ -1,0 +1,76 @@
+"""What a replay returns: its figures, as text, JSON, a table or a page."""
+
+from dataclasses import asdict, dataclass
+from functools import cache
+from html import escape
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hxalloc import __version__
+from hxalloc._network.hostlist import compress
+from hxalloc._network.hyperx import topology_table
+from hxalloc._replay.figures import ReplayFigures
+from hxalloc._replay.traces import Trace
+from hxalloc._replay.wording import accounting, findings, notes, summary_table
+from hxalloc._reports.files import check_report_path
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Replay(ReplayFigures):
+    """Print it for the summary that ``hxalloc replay`` shows."""
+
+    _runs: dict[str, tuple[Trace, pd.DataFrame]]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What ``hxalloc replay --json`` prints."""
+        topology = self.machine.topology
+        options = {
+            key: value for key, value in self.options if key not in ("strategies", "workers")
+        }
+        return {
+            "records": self.records,
+            "skipped": dict(self.skipped),
+            "strategies": {name: asdict(each) for name, each in self.strategies.items()},
+            "routing": self.routing,
+            "topology": topology_table(topology),
+            "options": {**options, "workload": self.options.workload_name},
+            "remarks": list(self.remarks),
+            "version": __version__,
+        }
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each job and strategy. Times count from the first submission."""
+
+        @cache
+        def hostlist(endpoints: bytes) -> str:
+            return compress(self.machine.names_of(np.frombuffer(endpoints, np.int64)))
+
+        tables = {
+            name: table.assign(hostlist=[hostlist(run.endpoints.tobytes()) for run in trace])
+            for name, (trace, table) in self._runs.items()
+        }
+        jobs = pd.concat(tables, names=["strategy"]).reset_index(level="strategy")
+        return jobs.reset_index(drop=True)
+
+    def write_report(self, path: str | PathLike[str]) -> None:
+        """Write one self-contained HTML page."""
+        from hxalloc._replay.report import build_page
+
+        check_report_path(Path(path))
+        build_page(self).write(Path(path))
+
+    def _summary(self) -> pd.DataFrame:
+        headers, rows = summary_table(self)
+        return pd.DataFrame(rows, columns=headers)
+
+    def __repr__(self) -> str:
+        table = self._summary().to_string(index=False)
+        return "\n".join([accounting(self), "", table, "", *findings(self), *notes(self)])
+
+    def _repr_html_(self) -> str:
+        lines = [accounting(self), *findings(self), *notes(self), *self.remarks]
+        return f"{self._summary().to_html(index=False)}<p>{'<br>'.join(map(escape, lines))}</p>"

@@ -1,0 +1,110 @@
+"""How much faster jobs communicate than under first fit, from simulating moments of a trace.
+
+A moment is drawn with a probability proportional to the nodes that communicate in it, and its
+figure is the node-weighted geometric mean over its jobs. So each node-hour counts the same.
+"""
+
+from collections.abc import Mapping
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from hxalloc._network.machine import Machine
+from hxalloc._replay.figures import Speedup
+from hxalloc._replay.options import ReplayOptions
+from hxalloc._replay.scores import known
+from hxalloc._replay.traces import StartedJob, Trace, times
+from hxalloc._runs.runner import Outcome, run_all
+from hxalloc._runs.statistics import geometric_interval
+from hxalloc._scenarios.simulate import Progress
+
+Moment = list[tuple[StartedJob, StartedJob]]
+"""The jobs that run at one time, each as a strategy and as first fit place it."""
+
+
+def smallest_job(workload: str, machine: Machine) -> int:
+    """Below this many ranks, a job has no partner to send to."""
+    return 2 * machine.topology.concentration if workload == "switch-permutation" else 2
+
+
+def sample_moments(
+    trace: Trace, first_fit: Trace, *, count: int, smallest: int, seed: int
+) -> list[Moment]:
+    """One moment from each of `count` equal parts of the trace's node-hours."""
+    counterpart = {id(run.job): run for run in first_fit}
+    runs = [run for run in trace if len(run.endpoints) >= smallest and id(run.job) in counterpart]
+    starts, ends = times(runs)
+    sizes = np.array([len(run.endpoints) for run in runs])
+    work = np.cumsum(sizes * (ends - starts))
+    if not runs or not work[-1] > 0:
+        return []
+    draws = (np.arange(count) + np.random.default_rng(seed).random(count)) / count * work[-1]
+    drawn = np.searchsorted(work, draws, side="right")
+    moments = []
+    for time in ends[drawn] - (work[drawn] - draws) / sizes[drawn]:
+        running = [runs[index] for index in np.flatnonzero((starts <= time) & (time < ends))]
+        moments.append([(run, counterpart[id(run.job)]) for run in _disjoint(running)])
+    return [moment for moment in moments if moment]
+
+
+def _disjoint(runs: list[StartedJob]) -> list[StartedJob]:
+    """Real jobs may share a node, which simulated ones cannot: the earlier job keeps it."""
+    taken: set[int] = set()
+    kept = []
+    for run in runs:
+        if taken.isdisjoint(endpoints := run.endpoints.tolist()):
+            taken.update(endpoints)
+            kept.append(run)
+    return kept
+
+
+def simulate_moments(
+    moments: Mapping[str, list[Moment]],
+    machine: Machine,
+    options: ReplayOptions,
+    progress: Progress,
+) -> tuple[dict[str, Speedup], list[str]]:
+    """Each strategy's speed-up, and remarks. Runs that are equal are simulated once."""
+    scenarios = [
+        _scenario([pair[side] for pair in moment], machine, options, number)
+        for sampled in moments.values()
+        for number, moment in enumerate(sampled)
+        for side in (0, 1)
+    ]
+    outcomes = run_all(scenarios, workers=options.workers, progress=progress)
+    if failed := next((outcome for outcome in outcomes if outcome.run is None), None):
+        return {}, [f"No speed-ups, as a moment could not be simulated: {failed.problem}"]
+    pairs = zip(outcomes[::2], outcomes[1::2], strict=True)
+    speedups = {}
+    for name, sampled in moments.items():
+        if ratios := [_ratio(*pair) for pair in islice(pairs, len(sampled))]:
+            mean, low, high = geometric_interval(ratios)
+            speedups[name] = Speedup(mean, known(low), known(high), len(ratios))
+    return speedups, []
+
+
+def _scenario(
+    runs: list[StartedJob], machine: Machine, options: ReplayOptions, number: int
+) -> dict[str, Any]:
+    return {
+        "seed": (options.seed + number) % (1 << 63),
+        "routing": machine.routing,
+        "topology": machine.topology.intact,
+        "router": machine.router,
+        "jobs": [
+            {
+                "endpoints": run.endpoints.tolist(),
+                "workload": options.workload_for(len(run.endpoints)),
+            }
+            for run in runs
+        ],
+    }
+
+
+def _ratio(strategy: Outcome, first_fit: Outcome) -> float:
+    jobs, baseline = strategy.unwrap().result.jobs, first_fit.unwrap().result.jobs
+    # A user's pattern may give a job nothing to do.
+    pairs = zip(jobs, baseline, strict=True)
+    ratios = [max(base.cycles, 1) / max(job.cycles, 1) for job, base in pairs]
+    return float(np.exp(np.average(np.log(ratios), weights=[job.ranks for job in jobs])))

@@ -1,0 +1,1 @@
+"""Many simulations: the runner, the store, and statistics."""

@@ -1,0 +1,208 @@
+"""Run many scenarios on any executor: longest first, each stored as soon as it ends."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from time import thread_time
+from typing import Any
+
+import hxalloc
+from hxalloc._errors import InputError, SimulationError
+from hxalloc._runs.identity import Identifier, Identity, file_digest
+from hxalloc._runs.store import LinkLoads, Run, Store
+from hxalloc._scenarios.schema import Scenario
+from hxalloc._scenarios.simulate import Progress, estimate_work, prepare_engine, simulate
+
+_SECONDS_BETWEEN_UPDATES = 0.1
+_CANCELLED = "the executor dropped the run, as when a cluster shuts down; start again to resume"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A scenario with either its run or the error that stopped it."""
+
+    scenario: Scenario
+    key: str
+    run: Run | None = None
+    error: BaseException | None = None
+    reused: bool = False
+
+    @property
+    def problem(self) -> str:
+        """The error in words; empty if there is none."""
+        if self.error is None or isinstance(self.error, InputError | SimulationError):
+            return str(self.error or "")
+        return f"{type(self.error).__name__}: {self.error}"
+
+    def unwrap(self) -> Run:
+        """The run; raises its error if it failed."""
+        if self.run is None:
+            raise self.error or SimulationError("the run did not end")
+        return self.run
+
+
+def run_all(
+    scenarios: Iterable[Scenario | Mapping[str, Any]],
+    *,
+    store: Path | None = None,
+    executor: Executor | None = None,
+    workers: int | None = None,
+    links: bool = False,
+    progress: Progress | None = None,
+) -> list[Outcome]:
+    """One outcome for each scenario, in the order given. Equal scenarios run once.
+
+    Runs found in the folder `store` are reused and new ones are added to it. Without an
+    `executor`, `workers` threads do the work; by default, one for each core.
+    """
+    parsed = [each if isinstance(each, Scenario) else Scenario.parse(each) for each in scenarios]
+    identifier = Identifier()
+    identities = [identifier.identify(scenario) for scenario in parsed]
+    batch = _Batch(None if store is None else Store(store), links, progress or (lambda *_: None))
+    with _executor(executor, workers) as pool:
+        for scenario, identity in zip(parsed, identities, strict=True):
+            batch.add(scenario, identity)
+        batch.run_on(pool)
+    return [batch.outcomes[identity.key] for identity in identities]
+
+
+def local_cores() -> int:
+    """The cores that this process may use, which under Slurm are not all of the node's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def _executor(given: Executor | None, workers: int | None) -> Iterator[Executor]:
+    if given is not None:
+        if workers is not None:
+            raise InputError("`workers` counts local threads; an executor or cluster has its own")
+        yield given
+        return
+    if workers is not None and workers < 1:
+        raise InputError(f"`workers` is {workers}; give 1 or more")
+    pool = ThreadPoolExecutor(workers or local_cores(), "hxalloc")
+    try:
+        yield pool
+    finally:
+        pool.shutdown(wait=False)  # after Ctrl-C, a thread may be deep in the compiler
+
+
+def run_one(
+    scenario: Scenario,
+    version: str,
+    files: Mapping[Path, str],
+    links: bool,
+    progress: Progress | None,
+) -> Run:
+    """What a worker does. It makes sure that it ran the code which the run's key stands for."""
+    if version != hxalloc.__version__:
+        raise SimulationError(
+            f"a worker has hxalloc {hxalloc.__version__}; install {version} there"
+        )
+    started = thread_time()
+    result = simulate(scenario, links=links, progress=progress)
+    for path, digest in files.items():
+        if file_digest(path) != digest:
+            raise SimulationError(f"{path} changed while the study ran; run it again")
+    loads = None
+    if result.links is not None:
+        use = result.links.utilization.round(4)
+        loads = LinkLoads(
+            result.links.sources[use > 0], result.links.targets[use > 0], use[use > 0]
+        )
+    return Run(replace(result, links=None), loads, round(thread_time() - started, 3))
+
+
+class _Batch:
+    def __init__(self, store: Store | None, links: bool, progress: Progress) -> None:
+        self._store, self._links, self._progress = store, links, progress
+        self.outcomes: dict[str, Outcome] = {}
+        self._identities: dict[str, Identity] = {}
+        self._work: dict[str, float] = {}
+        self._work_done = 0.0
+        self._under_way: dict[str, float] = {}
+        self._futures: dict[Future[Run], str] = {}
+        self._ended: SimpleQueue[Future[Run]] = SimpleQueue()
+        self._stopped = False
+
+    def add(self, scenario: Scenario, identity: Identity) -> None:
+        key = identity.key
+        if key in self.outcomes:
+            return
+        stored = None if self._store is None else self._store.load(key)
+        self.outcomes[key] = Outcome(scenario, key, stored, reused=stored is not None)
+        self._identities[key] = identity
+        if stored is None:
+            try:
+                self._work[key] = max(estimate_work(scenario), 1.0)
+            except InputError as error:  # it refuses whatever the run would
+                self.outcomes[key] = Outcome(scenario, key, error=error)
+
+    def run_on(self, executor: Executor) -> None:
+        if not self._work:
+            return
+        prepare_engine()
+        total = sum(self._work.values())
+        self._progress(0, total)
+        try:
+            for key in sorted(self._work, key=self._work.__getitem__, reverse=True):
+                self._submit(executor, key)
+                self._collect(0, total)
+            while self._futures:
+                self._collect(_SECONDS_BETWEEN_UPDATES, total)
+            self._progress(total, total)
+        finally:
+            self._stop()
+
+    def _submit(self, executor: Executor, key: str) -> None:
+        # Only a thread can tell us how far it is, and be stopped half-way.
+        hook = partial(self._advance, key) if type(executor) is ThreadPoolExecutor else None
+        scenario, files = self.outcomes[key].scenario, self._identities[key].files
+        future = executor.submit(run_one, scenario, hxalloc.__version__, files, self._links, hook)
+        self._futures[future] = key
+        future.add_done_callback(self._ended.put)
+
+    def _advance(self, key: str, done: float, total: float) -> None:
+        if self._stopped:
+            raise SimulationError("stopped")
+        self._under_way[key] = self._work[key] * done / total
+
+    def _collect(self, patience: float, total: float) -> None:
+        with suppress(Empty):
+            self._record(self._ended.get(timeout=patience))
+            while True:
+                self._record(self._ended.get_nowait())
+        self._progress(min(self._work_done + sum(self._under_way.copy().values()), total), total)
+
+    def _record(self, future: Future[Run]) -> None:
+        key = self._futures[future]
+        error = SimulationError(_CANCELLED) if future.cancelled() else future.exception()
+        run = future.result() if error is None else None
+        if run is not None and self._store is not None:
+            self._save(self._store, key, run)
+        self.outcomes[key] = replace(self.outcomes[key], run=run, error=error)
+        self._under_way.pop(key, None)
+        self._work_done += self._work[key]
+        del self._futures[future]
+
+    def _save(self, store: Store, key: str, run: Run) -> None:
+        try:
+            store.save(self._identities[key], run)
+        except OSError as error:
+            raise OSError(
+                f"cannot store a run in {store.folder}: {error.strerror}. The runs stored so far "
+                "are safe; make room, and the same command resumes"
+            ) from error
+
+    def _stop(self) -> None:
+        """Drop what has not ended, and keep what has."""
+        self._stopped = True
+        for future in [future for future in self._futures if not future.cancel()]:
+            if future.done():
+                with suppress(OSError):
+                    self._record(future)

@@ -1,0 +1,81 @@
+"""Finished runs on disk: a JSON file each, named by its key, written whole or not at all."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hxalloc._arrays import Floats, Ints
+from hxalloc._network.hyperx import HyperX
+from hxalloc._runs.identity import Identity
+from hxalloc._simulation.result import JobResult, SimulationResult, Timeline
+from hxalloc._writing import make_folder, write_whole
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class LinkLoads:
+    """The directed links that carried anything, with all jobs summed."""
+
+    sources: Ints
+    targets: Ints
+    utilization: Floats
+
+
+@dataclass(frozen=True)
+class Run:
+    result: SimulationResult
+    links: LinkLoads | None
+    cpu_seconds: float
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        make_folder(folder)
+
+    def load(self, key: str) -> Run | None:
+        """None if the run is not here, or if its file is damaged; it then runs again."""
+        try:
+            return read_run(self.folder / f"{key}.json")
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            return None
+
+    def save(self, identity: Identity, run: Run) -> None:
+        record = {
+            "format_version": FORMAT_VERSION,
+            "hxalloc_version": run.result.version,
+            "seed": run.result.seed,
+            "scenario": identity.document,
+            "code": identity.code,
+            "cpu_seconds": run.cpu_seconds,
+            "result": run.result.to_dict(),
+            "links": run.links and {key: array.tolist() for key, array in vars(run.links).items()},
+        }
+        text = json.dumps(record, separators=(",", ":"))
+        write_whole(self.folder / f"{identity.key}.json", text.encode())
+
+
+def read_run(path: Path) -> Run:
+    record = json.loads(path.read_bytes())
+    if record["format_version"] != FORMAT_VERSION:
+        raise ValueError(f"format {record['format_version']} is newer than this release")
+    links = record["links"] and LinkLoads(
+        np.array(record["links"]["sources"], np.int64),
+        np.array(record["links"]["targets"], np.int64),
+        np.array(record["links"]["utilization"], float),
+    )
+    return Run(_result(dict(record["result"])), links, record["cpu_seconds"])
+
+
+def _result(fields: dict[str, Any]) -> SimulationResult:
+    return SimulationResult(
+        machine=HyperX(**fields.pop("topology")),
+        jobs=[JobResult(**job) for job in fields.pop("jobs")],
+        timeline=Timeline(**fields.pop("timeline")),
+        links=None,
+        **fields,
+    )

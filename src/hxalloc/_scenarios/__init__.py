@@ -1,0 +1,1 @@
+"""One scenario: its file, its placed jobs, and analysing or simulating it."""

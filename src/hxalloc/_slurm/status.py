@@ -1,0 +1,37 @@
+"""The jobs that run on the machine now."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from hxalloc._metrics.metrics import Metrics, measure_all
+from hxalloc._network.hostlist import compress, expand
+from hxalloc._network.machine import Machine
+from hxalloc._slurm.commands import listing
+
+
+@dataclass(frozen=True)
+class RunningJob:
+    id: str
+    user: str
+    name: str
+    hosts: list[str]
+    """Those of its nodes that are in the machine file."""
+    metrics: Metrics
+
+    def to_dict(self) -> dict[str, Any]:
+        job = {"id": self.id, "user": self.user, "name": self.name, "nodes": len(self.hosts)}
+        return {**job, "hostlist": compress(self.hosts), **self.metrics.to_dict()}
+
+
+def running_jobs(machine: Machine) -> tuple[list[RunningJob], int]:
+    """The running jobs, oldest id first, and how many more run wholly outside the machine."""
+    fields = ("JobID", "UserName", "Name", "NodeList")
+    rows = listing("squeue", fields, "--all", "--states=RUNNING", "--sort=i")
+    inside = [
+        (job, user, name, hosts)
+        for job, user, name, hostlist in rows
+        if (hosts := [host for host in expand(hostlist) if host in machine.nodes])
+    ]
+    metrics = measure_all(machine.topology, [machine.endpoints_of(row[-1]) for row in inside])
+    jobs = [RunningJob(*row, each) for row, each in zip(inside, metrics, strict=True)]
+    return jobs, len(rows) - len(jobs)

@@ -1,0 +1,67 @@
+"""The placer, steered so that the nodes it leaves free still suit the jobs to come."""
+
+from functools import partial
+
+import numpy as np
+
+from hxalloc._arrays import Ints
+from hxalloc._metrics.bandwidth import bandwidth_even
+from hxalloc._network.hyperx import HyperX
+from hxalloc._network.machine import Machine
+from hxalloc._placement.balanced import balanced
+from hxalloc._placement.site_rules import site_rules
+
+_PAIRS_TRIED = 8
+
+
+def place_for_turnover(machine: Machine, free: Ints, size: int) -> Ints:
+    """Keep to one or two of the machine's fixed diagonals, if that costs no locality.
+
+    Free choice gives a job about 3% more PB, but leaves holes in which one later job in
+    twenty finds no diagonal.
+    """
+    topology = machine.topology
+    anywhere = place_on_roomiest(machine, free, size)
+    if machine.static_routing or topology.failed_cables or size <= topology.concentration:
+        return anywhere
+
+    def switches(endpoints: Ints) -> int:
+        return len(np.unique(endpoints // topology.concentration))
+
+    tidy = [place_on_roomiest(machine, pool, size) for pool in _diagonal_pools(machine, free, size)]
+    as_local = [each for each in tidy if switches(each) <= switches(anywhere)]
+    return max(as_local, key=partial(bandwidth_even, topology), default=anywhere)
+
+
+def _diagonal_pools(machine: Machine, free: Ints, size: int) -> list[Ints]:
+    """The free nodes of the diagonal that fits the job best or, if it needs two, of such pairs."""
+    is_free = np.zeros(machine.topology.endpoints, bool)
+    is_free[free] = True
+    diagonals = site_rules(machine).diagonals
+    pools = sorted((nodes[is_free[nodes]] for nodes in diagonals), key=len, reverse=True)
+    needs_two = size > max(map(len, diagonals))
+    if needs_two:
+        pools = [np.union1d(pools[0], other) for other in pools[1:]]
+    snuggest = min((len(pool) for pool in pools if len(pool) >= size), default=-1)
+    return [pool for pool in pools if len(pool) == snuggest][: _PAIRS_TRIED if needs_two else 1]
+
+
+def place_on_roomiest(machine: Machine, free: Ints, size: int) -> Ints:
+    """The placer's choice, on the roomiest rows and columns if several are as good.
+
+    The placer breaks ties towards low coordinates, which fills those rows and spoils later jobs.
+    A HyperX stays the same if its rows are renumbered, so the roomiest get the low numbers.
+    """
+    topology = machine.topology
+    is_free = np.zeros(topology.endpoints, bool)
+    is_free[free] = True
+    original = np.arange(topology.endpoints).reshape(*topology.sides, -1)
+    for axis, side in enumerate(topology.sides):
+        room = np.moveaxis(is_free[original], axis, 0).reshape(side, -1).sum(axis=1)
+        original = original.take(np.argsort(-room, kind="stable"), axis)
+    original = original.ravel()
+    new_switch = np.argsort(original[:: topology.concentration])
+    cables = [(new_switch[one], new_switch[other]) for one, other in topology.failed_cables]
+    renumbered = HyperX(topology.sides, topology.concentration, cables)
+    free, rng = np.flatnonzero(is_free[original]), np.random.default_rng(0)
+    return original[balanced(renumbered, free, size, rng, static_routing=machine.static_routing)]

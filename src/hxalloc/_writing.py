@@ -1,0 +1,39 @@
+"""Writing files whole or not at all."""
+
+import errno
+import os
+from pathlib import Path
+from uuid import uuid4
+
+from hxalloc._errors import InputError
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """After a crash or a full disk, the file is either as it was or complete."""
+    target = path.resolve()
+    draft = target.with_name(f".{uuid4().hex}.tmp")
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError):
+        raise InputError(f"{path}: a file is in the way; name a folder") from None
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise InputError(
+            f"{path}: cannot make this folder ({error.strerror}); name another"
+        ) from None
+    if not os.access(path, os.W_OK):
+        raise InputError(f"{path}: no permission to write in this folder; name another")
