@@ -6,12 +6,13 @@ The names in ``__all__`` and the module :mod:`hxalloc.routing` are the public AP
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Analysis",
     "Comparison",
     "Discovery",
+    "Fabric",
     "HyperX",
     "InputError",
     "Pattern",
@@ -33,6 +34,7 @@ __all__ = [
 if TYPE_CHECKING:
     from hxalloc._discover.discovery import Discovery, discover
     from hxalloc._errors import InputError, SimulationError
+    from hxalloc._network.fabric import Fabric
     from hxalloc._network.hyperx import HyperX
     from hxalloc._placement.place import Placement, place
     from hxalloc._replay.result import Replay
@@ -62,6 +64,7 @@ else:
         "_studies.paper.reproduction": ["Reproduction"],
         "_studies.paper.run": ["paper"],
         "_studies.study": ["study"],
+        "_network.fabric": ["Fabric"],
         "_network.hyperx": ["HyperX"],
         "_workloads.pattern": ["Pattern"],
     }

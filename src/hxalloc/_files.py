@@ -1,8 +1,10 @@
 """Reading users' TOML and JSON files."""
 
+import gzip
 import json
 import re
 import tomllib
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from os import PathLike
@@ -15,6 +17,7 @@ Source = Mapping[str, Any] | str | PathLike[str]
 """A document, or the path of a file that holds one."""
 
 MAX_DOCUMENT_BYTES = 64 << 20
+MAX_PACKED_BYTES = 1 << 30
 
 
 def read_text(path: Path, max_bytes: int = MAX_DOCUMENT_BYTES) -> str:
@@ -44,6 +47,19 @@ def read_document(path: Path) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise InputError("the file must hold one object, in braces")
     return document
+
+
+def read_packed_json(path: Path) -> Any:
+    """A gzipped JSON file that we wrote."""
+    try:
+        with gzip.open(path) as file:
+            return json.loads(file.read(MAX_PACKED_BYTES))
+    except (gzip.BadGzipFile, EOFError, zlib.error, ValueError, RecursionError):
+        raise InputError(
+            "it is damaged, or not the file that hxalloc wrote; write it again"
+        ) from None
+    except OSError as error:
+        raise InputError(f"cannot read it ({error.strerror}); check the path") from None
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

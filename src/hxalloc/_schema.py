@@ -11,6 +11,8 @@ from pydantic_core import ErrorDetails
 
 from hxalloc._errors import InputError, unknown
 
+FORMAT_VERSION = 1
+
 _TABLE_LISTS = ("jobs", "phases")
 
 
@@ -51,6 +53,18 @@ Count = Annotated[int, Field(ge=1), BeforeValidator(_not_boolean)]
 Real = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_not_boolean)]
 
 
+def _check_version(version: Any) -> Any:
+    if str(version) != str(FORMAT_VERSION):
+        raise InputError(
+            f"this release reads format {FORMAT_VERSION}, not {version!r}; upgrade hxalloc"
+        )
+    return version
+
+
+FormatVersion = Annotated[int, BeforeValidator(_check_version)]
+Seed = Annotated[Whole, Field(lt=1 << 63)]
+
+
 class _UnknownKey(InputError):
     def __init__(self, written: object, known: Iterable[str]) -> None:
         super().__init__(*unknown("key", written, known).args)
@@ -65,6 +79,11 @@ class Table(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _spell_keys(cls, given: Any) -> Any:
+        return cls.spelt(given)
+
+    @classmethod
+    def spelt(cls, given: Any) -> Any:
+        """The table with its keys as we spell them."""
         if isinstance(given, cls):
             return given
         if not isinstance(given, Mapping):

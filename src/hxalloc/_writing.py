@@ -7,6 +7,8 @@ from uuid import uuid4
 
 from hxalloc._errors import InputError
 
+_INPUT_SUFFIXES = (".toml", ".json", ".py")
+
 
 def write_whole(path: Path, content: bytes) -> None:
     """After a crash or a full disk, the file is either as it was or complete."""
@@ -22,6 +24,17 @@ def write_whole(path: Path, content: bytes) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def check_destination(path: Path, what: str, example: str) -> None:
+    """Refuse to replace a folder or an input, before the work is done; and make the folder."""
+    try:
+        exists = path.exists()
+    except OSError as error:
+        raise InputError(f"{path}: cannot write here ({error.strerror}); name another") from None
+    if exists and (not path.is_file() or path.suffix.lower() in _INPUT_SUFFIXES):
+        raise InputError(f"{path}: the {what} would replace this; name a file such as {example}")
+    make_folder(path.parent)
 
 
 def make_folder(path: Path) -> None:

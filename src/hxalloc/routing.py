@@ -1,8 +1,11 @@
 """What a routing is written with. The built-in routings use nothing else.
 
 A routing is a function of one :class:`Hop`. It is called once at each switch, except the
-target's, when the packet reaches the head of its queue. It lists candidates with :func:`offer`
-and :func:`offer_all`, and the router chooses among them. Numba compiles it.
+target's, when the packet reaches the head of its queue. It offers ports as candidates, and the
+router chooses among them. Numba compiles it.
+
+The calls that take a port or a switch id work on every fabric. Those that take a dimension need
+a HyperX.
 """
 
 from collections.abc import Callable
@@ -16,42 +19,67 @@ __all__ = [
     "Routing",
     "coordinate",
     "distance",
+    "hops_between",
     "occupancy",
     "offer",
     "offer_all",
     "offer_dor",
+    "offer_port",
+    "offer_shortest",
+    "peer",
+    "port_occupancy",
     "random_below",
+    "random_switch",
+    "table_port",
 ]
 
 Coordinates = NDArray[Any]
 
-_ALL = -1
 _MAX_OFFERS = 1024
 
 
 class Hop(Protocol):
-    """A packet at a switch. Only the first ``dimensions`` entries of each array count."""
+    """A packet at a switch."""
 
     state: int
     """Yours to read and set: 32 signed bits that travel with the packet, 0 at the source."""
     hops: int
     """Switch-to-switch hops made so far."""
+    switch: int
+    source_switch: int
+    target_switch: int
+    target_endpoint: int
+    ports: int
+    """Ports to other switches are numbered from 0 to below this. Some may have no live cable."""
+    switches: int
+    classes: int
+    deroute_penalty: int
+    max_deroutes: int
+
+    dimensions: int
+    """0 unless the fabric is a HyperX. Only so many entries of each array below count."""
     entry_dimension: int
     """The dimension of the last hop, or -1 at the source."""
     here: Coordinates
     source: Coordinates
     target: Coordinates
-    dimensions: int
     sides: Coordinates
-    switches: int
-    deroute_penalty: int
-    max_deroutes: int
+
+    _on_grid: bool  # coordinates tell the distances, so there is no table of them
     _strides: Coordinates
     _first_port: Coordinates
+    _parallel: Coordinates
+    _peers: Any
+    _hops: Any
+    _dor_ports: Any
+    _forward: Any
+    _hosts: Any
+    _host_count: int
     _occupancy: NDArray[Any]
     _random: int
     _offered: int
-    _offers: NDArray[Any]
+    _offers: NDArray[Any]  # first port, the port after the last, class, penalty
+    _off_grid: NDArray[Any]  # an offer whose coordinates do not exist
 
 
 @dataclass(frozen=True)
@@ -60,11 +88,14 @@ class Routing:
 
     candidates: Callable[[Hop], None]
     classes: int | Callable[[int, int], int]
-    """VC classes it needs: a number, or a function of (dimensions, max_deroutes)."""
+    """VC classes it needs: a number, or a function of (diameter, max_deroutes).
+
+    On a HyperX, the diameter given is at least the number of dimensions.
+    """
     static: bool = False
     """True if a pair's path is fixed, so that placers should maximise ``bandwidth_dor``."""
     reads_occupancy: bool = False
-    """True if it calls :func:`occupancy`, which the router then fills in at some cost."""
+    """True if it asks for a port's occupancy, which the router then fills in at some cost."""
     classes_per_hop: int | None = None
     """The most classes that one call offers. Stating it saves memory on large machines."""
 
@@ -73,27 +104,114 @@ class Routing:
         return getattr(self.candidates, "__name__", "routing").replace("_", "-")
 
 
+# On any fabric
+
+
+def peer(hop: Hop, port: int) -> int:
+    """The switch behind a port, or -1 if no live cable is plugged in."""
+    return _int_at(hop._peers, hop.switch, port)
+
+
+def hops_between(hop: Hop, one: int, other: int) -> int:
+    """The distance between two switch ids over live cables; 255 if there is no path."""
+    if not hop._on_grid:
+        return _byte_at(hop._hops, other, one)
+    unaligned = 0
+    for dimension in range(hop.dimensions):
+        unaligned += int(coordinate(hop, one, dimension) != coordinate(hop, other, dimension))
+    return unaligned
+
+
+def offer_port(hop: Hop, port: int, vc_class: int, penalty: int) -> None:
+    """Offer a port. One without a live cable is ignored. If offered twice, the cheaper holds."""
+    if 0 < hop._offered <= _MAX_OFFERS:
+        last = hop._offers[hop._offered - 1]
+        if last[1] == port and last[2] == vc_class and last[3] == penalty:
+            last[1] += 1
+            return
+    _offer_ports(hop, port, port + 1, vc_class, penalty)
+
+
+def offer_shortest(hop: Hop, switch: int, vc_class: int, penalty: int) -> None:
+    """Offer every port that leads nearer to a switch id."""
+    if hop._on_grid:
+        for dimension in range(hop.dimensions):
+            to = coordinate(hop, switch, dimension)
+            if to != hop.here[dimension]:
+                offer(hop, dimension, to, vc_class, penalty)
+        return
+    left = hops_between(hop, hop.switch, switch)
+    for port in range(hop.ports):
+        reached = peer(hop, port)
+        if reached >= 0 and hops_between(hop, reached, switch) < left:
+            offer_port(hop, port, vc_class, penalty)
+
+
+def offer_dor(hop: Hop, switch: int, vc_class: int) -> bool:
+    """Offer the cables to the first neighbour on a shortest path to a switch id.
+
+    On a HyperX the last side comes first, which is dimension order. False if the packet is there.
+    """
+    if hop._on_grid:
+        for dimension in range(hop.dimensions - 1, -1, -1):
+            to = coordinate(hop, switch, dimension)
+            if to != hop.here[dimension]:
+                offer(hop, dimension, to, vc_class, 0)
+                return True
+        return False
+    left, chosen = hops_between(hop, hop.switch, switch), -1
+    for turn in range(hop.ports):
+        port = _int_at(hop._dor_ports, 0, turn)
+        reached = peer(hop, port)
+        if chosen < 0 <= reached and hops_between(hop, reached, switch) < left:
+            chosen = reached
+        if chosen >= 0:
+            if reached != chosen:
+                break
+            offer_port(hop, port, vc_class, 0)
+    return chosen >= 0
+
+
+def table_port(hop: Hop) -> int:
+    """The port that the machine's forwarding table gives for the target endpoint."""
+    return _int_at(hop._forward, hop.switch, hop.target_endpoint)
+
+
+def port_occupancy(hop: Hop, port: int) -> int:
+    """Flits queued or awaiting credit on a port. Needs ``reads_occupancy=True``."""
+    return int(hop._occupancy[port])
+
+
+def random_below(hop: Hop, bound: int) -> int:
+    """A random number in ``range(bound)``, driven by the scenario's seed."""
+    hop._random = (int(hop._random) * 1664525 + 1013904223) & 0xFFFFFFFF
+    return int(hop._random) * int(bound) >> 32
+
+
+def random_switch(hop: Hop) -> int:
+    """A random one of the switches that have endpoints."""
+    return _int_at(hop._hosts, 0, random_below(hop, hop._host_count))
+
+
+# On a HyperX
+
+
 def offer(hop: Hop, dimension: int, to: int, vc_class: int, penalty: int) -> None:
-    """Offer the hop that sets one coordinate to ``to``. If offered twice, the cheaper holds."""
-    if hop._offered < _MAX_OFFERS:
-        entry = hop._offers[hop._offered]
-        entry[0], entry[1], entry[2], entry[3] = dimension, to, vc_class, penalty
-    hop._offered += 1
+    """Offer the cables of the hop that sets one coordinate to ``to``."""
+    if 0 <= dimension < hop.dimensions and 0 <= to < hop.sides[dimension]:
+        first = hop._first_port[dimension] + to * hop._parallel[dimension]
+        _offer_ports(hop, first, first + hop._parallel[dimension], vc_class, penalty)
+    else:
+        _offer_off_grid(hop, dimension, to, vc_class, penalty)
 
 
 def offer_all(hop: Hop, dimension: int, vc_class: int, penalty: int) -> None:
     """Offer every hop along a dimension."""
-    offer(hop, dimension, _ALL, vc_class, penalty)
-
-
-def offer_dor(hop: Hop, switch: int, vc_class: int) -> bool:
-    """Offer the dimension-order hop towards a switch id. False if the packet is there."""
-    for dimension in range(hop.dimensions - 1, -1, -1):
-        to = coordinate(hop, switch, dimension)
-        if to != hop.here[dimension]:
-            offer(hop, dimension, to, vc_class, 0)
-            return True
-    return False
+    if 0 <= dimension < hop.dimensions:
+        first, stop = hop._first_port[dimension], hop._first_port[dimension + 1]
+        _offer_ports(hop, first, stop, vc_class, penalty)
+    else:
+        _offer_off_grid(hop, dimension, 0, vc_class, penalty)
 
 
 def coordinate(hop: Hop, switch: int, dimension: int) -> int:
@@ -102,7 +220,7 @@ def coordinate(hop: Hop, switch: int, dimension: int) -> int:
 
 
 def distance(hop: Hop, one: Coordinates, other: Coordinates) -> int:
-    """Minimal hops between two of ``hop.here``, ``hop.source`` and ``hop.target``."""
+    """In how many coordinates two of ``hop.here``, ``hop.source`` and ``hop.target`` differ."""
     unaligned = 0
     for dimension in range(hop.dimensions):
         unaligned += int(one[dimension] != other[dimension])
@@ -110,11 +228,33 @@ def distance(hop: Hop, one: Coordinates, other: Coordinates) -> int:
 
 
 def occupancy(hop: Hop, dimension: int, to: int) -> int:
-    """Flits queued or awaiting credit on the port of a hop. Needs ``reads_occupancy=True``."""
-    return int(hop._occupancy[hop._first_port[dimension] + to])
+    """The :func:`port_occupancy` of a hop; of parallel cables, that of the emptiest."""
+    first = hop._first_port[dimension] + to * hop._parallel[dimension]
+    least = port_occupancy(hop, first)
+    for port in range(first + 1, first + hop._parallel[dimension]):
+        if peer(hop, port) >= 0:
+            least = min(least, port_occupancy(hop, port))
+    return least
 
 
-def random_below(hop: Hop, bound: int) -> int:
-    """A random number in ``range(bound)``, driven by the scenario's seed."""
-    hop._random = (int(hop._random) * 1664525 + 1013904223) & 0xFFFFFFFF
-    return int(hop._random) * int(bound) >> 32
+def _offer_ports(hop: Hop, first: int, stop: int, vc_class: int, penalty: int) -> None:
+    if hop._offered < _MAX_OFFERS:
+        entry = hop._offers[hop._offered]
+        entry[0], entry[1], entry[2], entry[3] = first, stop, vc_class, penalty
+    hop._offered += 1
+
+
+def _offer_off_grid(hop: Hop, dimension: int, to: int, vc_class: int, penalty: int) -> None:
+    """The router refuses port -1, and then words its message from `_off_grid`."""
+    entry = hop._off_grid
+    entry[0], entry[1], entry[2], entry[3], entry[4] = 1, dimension, to, vc_class, penalty
+    _offer_ports(hop, -1, -1, 0, 0)
+
+
+def _int_at(table: Any, row: int, column: int) -> int:
+    """In compiled code, this and `_byte_at` find the table by its address; see `compiler`."""
+    return int(table[row, column])
+
+
+def _byte_at(table: Any, row: int, column: int) -> int:
+    return int(table[row, column])

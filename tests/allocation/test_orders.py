@@ -9,6 +9,7 @@ from hypothesis import given
 from numpy.random import default_rng
 
 from hxalloc._network.hyperx import HyperX
+from hxalloc._network.machine import Machine
 from hxalloc._placement.orders import ORDERS, UnsuitedShape, diagonal_lines
 from hxalloc._placement.strategies import allocate
 
@@ -105,5 +106,5 @@ def test_unsuited_shapes_say_so(name, sides):
 
 def test_a_job_takes_the_first_free_endpoints_of_the_order():
     free = np.array([1, 2, 3, 6, 7])
-    chosen = allocate("diagonal", HyperX([2, 2]), free, 4, default_rng())
+    chosen = allocate("diagonal", Machine(HyperX([2, 2])), free, 4, default_rng())
     assert chosen.tolist() == [1, 6, 7, 2]

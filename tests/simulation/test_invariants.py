@@ -1,38 +1,37 @@
 """What must hold in any run. `test_bounds.py` runs this file again with checked indices."""
 
-import numpy as np
 import pytest
 from simulation.scenarios import random_scenario, scenario
 
 from hxalloc._network.routings import ROUTINGS
 from hxalloc._scenarios.schema import Scenario
-from hxalloc._simulation.driver import run_plan
+from hxalloc._scenarios.simulate import plan_scenario
+from hxalloc._simulation.driver import drive
 from hxalloc._simulation.engine.occupancy import GAUGES, HELD
-from hxalloc._simulation.plan import make_plan
 from hxalloc._simulation.slots import BLOCK
 
 ADVERSARIES = ["switch-permutation", "permutation", "uniform"]
 
 
 def assert_drains(document):
-    plan = make_plan(Scenario.parse(document))
-    sim = run_plan(plan, links=True)
+    plan = plan_scenario(Scenario.parse(document))
+    sim = drive(plan, links=True)
     # Each rank's packets arrived once each,
-    assert sim.ranks["delivered"][plan.endpoints].tolist() == plan.program.packets.tolist()
+    assert sim.state.ranks["delivered"].tolist() == plan.program.packets.tolist()
     # every packet record is back on the free list, once,
-    free, packet = [], sim.clock["free_packet"][0]
-    while packet and len(free) < len(sim.packets):
+    free, packet = [], sim.state.clock["free_packet"][0]
+    while packet and len(free) < len(sim.state.packets):
         free.append(packet)
-        packet = sim.packets["next"][packet]
-    assert sorted(free) == list(range(1, sim.clock["fresh_packet"][0] + 1))
+        packet = sim.state.packets["next"][packet]
+    assert sorted(free) == list(range(1, sim.state.clock["fresh_packet"][0] + 1))
     # and all credits came back.
-    assert (sim.channels["credits"] == plan.scenario.router.input_buffer_packets).all()
-    assert not sim.channels["front"].any()
-    assert not sim.channels["queued"].any()
-    assert not sim.gauges.reshape(-1, GAUGES, BLOCK)[:, HELD].any()
-    assert not sim.head_counts.any()
-    assert not sim.mailboxes.any()
-    assert sim.link_flits.sum() == sim.jobs["hops"].sum() * sim.model.flits
+    assert (sim.state.channels["credits"] == plan.router.input_buffer_packets).all()
+    assert not sim.state.channels["front"].any()
+    assert not sim.state.channels["queued"].any()
+    assert not sim.state.gauges.reshape(-1, GAUGES, BLOCK)[:, HELD].any()
+    assert not sim.state.head_counts.any()
+    assert not sim.state.mailboxes.any()
+    assert sim.state.link_flits.sum() == sim.state.jobs["hops"].sum() * sim.model.flits
     return plan, sim
 
 
@@ -50,10 +49,10 @@ def test_saturating_adversarial_traffic_drains_within_the_hop_limit(routing, see
     document["jobs"] = [{"strategy": "rest", "workload": workload}]
     document["topology"]["concentration"] = 8
     plan, sim = assert_drains(document)
-    q, deroutes = plan.machine.dimensions, plan.max_deroutes
+    q, deroutes = plan.fabric.dimensions, plan.channels.max_deroutes
     limits = {"min": q, "dor": q, "omni-war": q + deroutes, "dal": q + min(q, deroutes)}
     # A freed record still holds its last packet.
-    assert sim.packets["hops"].max() <= limits.get(routing, 2 * q)
+    assert sim.state.packets["hops"].max() <= limits.get(routing, 2 * q)
 
 
 def test_a_machine_large_enough_to_prefetch():
@@ -65,7 +64,7 @@ def test_more_packets_than_the_first_pool_holds():
     workload = {"kind": "pairs", "destinations": [1] * 16, "packets": 300}
     router = {"input_buffer_packets": 100}
     _, sim = assert_drains(scenario(workload, (2, 2), 4, router=router))
-    assert sim.clock["fresh_packet"][0] > 64 * 16
+    assert sim.state.clock["fresh_packet"][0] > 64 * 16
 
 
 def test_long_links_keep_many_events_pending():
@@ -76,6 +75,6 @@ def test_long_links_keep_many_events_pending():
 def test_memory_does_not_grow_with_rounds():
     def footprint(rounds):
         _, sim = assert_drains(scenario({"kind": "all-to-all", "rounds": rounds}, (2, 2), 2))
-        return sum(array.nbytes for array in sim if isinstance(array, np.ndarray))
+        return sum(array.nbytes for part in sim[1:] for array in part)
 
     assert footprint(5000) == footprint(50)

@@ -13,14 +13,14 @@ from simulation.scenarios import random_scenario, scenario
 import hxalloc
 from hxalloc._network.routings import ROUTINGS
 from hxalloc._scenarios.schema import Scenario
-from hxalloc._simulation.plan import make_plan
+from hxalloc._scenarios.simulate import plan_scenario
 from hxalloc._simulation.reference import Reference
 
 UGAL = f"{Path(__file__).parents[2] / 'examples' / 'ugal.py'}:UGAL"
 
 
 def run_reference(document):
-    return Reference(make_plan(Scenario.parse(document))).run()
+    return Reference(plan_scenario(Scenario.parse(document))).run()
 
 
 def assert_engine_matches(document):

@@ -11,7 +11,7 @@ from simulation.scenarios import scenario
 import hxalloc
 from hxalloc._network.routings import ROUTINGS
 from hxalloc._scenarios.schema import Scenario
-from hxalloc._simulation.plan import make_plan
+from hxalloc._scenarios.simulate import plan_scenario
 from hxalloc._simulation.reference import Reference
 from hxalloc.routing import Routing, offer, offer_all
 
@@ -127,7 +127,7 @@ def adaptive_with_escape(hop):
 def test_one_hop_may_offer_several_classes():
     routing = Routing(adaptive_with_escape, classes=2)
     document = scenario({"kind": "uniform", "packets": 20}, (3, 3), 3, routing=routing)
-    reference = Reference(make_plan(Scenario.parse(document))).run()
+    reference = Reference(plan_scenario(Scenario.parse(document))).run()
     latency = sum(packet.delivered - packet.born for packet in reference.delivered) / (27 * 20)
     assert hxalloc.simulate(document).network_latency == latency
 

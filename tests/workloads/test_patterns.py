@@ -9,13 +9,14 @@ from simulation.scenarios import scenario
 import hxalloc
 from hxalloc._metrics.dilation import dilation
 from hxalloc._scenarios.schema import Scenario
-from hxalloc._simulation.plan import make_plan
+from hxalloc._scenarios.simulate import plan_scenario
+from hxalloc._simulation.job import job_steps
 from hxalloc._simulation.reference import Reference
 from hxalloc._workloads.pattern import Op
 
 
 def plan_of(workload, ranks, **keys):
-    return make_plan(Scenario.parse(scenario(workload, ranks=ranks, **keys)))
+    return plan_scenario(Scenario.parse(scenario(workload, ranks=ranks, **keys)))
 
 
 def messages(workload, ranks):
@@ -124,6 +125,10 @@ def test_loops_nest():
     assert hxalloc.simulate(scenario(nested, ranks=2)).cycles == 3 * 104
 
 
+def dilation_of(plan):
+    return dilation(plan.fabric, plan.endpoints, job_steps(plan.jobs[0], plan.fabric, 1, 0))
+
+
 def test_dilation_counts_each_edge_once():
     phases = [
         {"kind": "all-to-all", "group_size": 6},
@@ -136,18 +141,18 @@ def test_dilation_counts_each_edge_once():
         if a // 6 == b // 6 or (a // 8 == b // 8 and a % 2 == b % 2):
             edges.add((a, b))
     switches = plan.jobs[0].endpoints // 4
-    hops = [int(plan.machine.distance(switches[a], switches[b])) for a, b in edges]
-    assert dilation(plan.machine, plan.jobs[0], 1, 0) == pytest.approx((fmean(hops), max(hops)))
+    hops = [int(plan.fabric.distance(switches[a], switches[b])) for a, b in edges]
+    assert dilation_of(plan) == pytest.approx((fmean(hops), max(hops)))
 
 
 def test_dilation_of_an_all_to_all_is_over_all_pairs():
     plan = plan_of({"kind": "all-to-all"}, 30, sides=(3, 2, 4), strategy="random-endpoint")
-    hops = [int(plan.machine.distance(*pair)) for pair in combinations(plan.endpoints // 4, 2)]
-    assert dilation(plan.machine, plan.jobs[0], 1, 0) == pytest.approx((fmean(hops), 3))
+    hops = [int(plan.fabric.distance(*pair)) for pair in combinations(plan.endpoints // 4, 2)]
+    assert dilation_of(plan) == pytest.approx((fmean(hops), 3))
 
 
 def test_random_mapping_shuffles_the_same_endpoints():
     document = scenario({"kind": "all-to-all"}, ranks=16)
     document["jobs"][0]["mapping"] = "random"
-    endpoints = make_plan(Scenario.parse(document)).endpoints
+    endpoints = plan_scenario(Scenario.parse(document)).endpoints
     assert endpoints.tolist() != np.sort(endpoints).tolist() == list(range(16))

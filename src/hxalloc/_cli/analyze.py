@@ -76,6 +76,8 @@ def _show(analysis: "Analysis") -> None:
         "even": [_bandwidth(job.bandwidth_even) for job in jobs.values()],
         "dor": [_bandwidth(job.bandwidth_dor) for job in jobs.values()],
     }
+    if analysis.routing != "dor" and any(j.bandwidth_routed is not None for j in jobs.values()):
+        columns["routed"] = [_bandwidth(job.bandwidth_routed) for job in jobs.values()]
     if any(job.mean_dilation is not None for job in jobs.values()):
         columns["mean\ndilation"] = [number(job.mean_dilation, 3) for job in jobs.values()]
         columns["max\ndilation"] = [number(job.max_dilation, 0) for job in jobs.values()]
@@ -85,7 +87,9 @@ def _show(analysis: "Analysis") -> None:
         print(f"and {len(analysis.jobs) - _MAX_ROWS:,} more jobs; --json lists them all")
     print(
         "\nBandwidths are flits per cycle and endpoint, under uniform traffic within the job."
-        "\nPB (partition bandwidth) holds for adaptive routing, and dor for static routing."
+        "\nPB (partition bandwidth) splits it over all minimal paths; dor keeps each pair to one."
+        + "\nRouted follows the machine's forwarding tables."
+        * ("routed" in columns)
     )
 
 

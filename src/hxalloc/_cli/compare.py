@@ -5,7 +5,15 @@ from typing import Annotated
 
 import typer
 
-from hxalloc._cli.terminal import JsonFlag, WorkersOption, plain, print_json, progress_bar, remark
+from hxalloc._cli.terminal import (
+    TOPOLOGY_HELP,
+    JsonFlag,
+    WorkersOption,
+    plain,
+    print_json,
+    progress_bar,
+    remark,
+)
 from hxalloc._errors import InputError
 
 _WORKLOADS = (
@@ -20,7 +28,7 @@ def compare(
         typer.Argument(metavar="MACHINE", help="A machine file, in place of --topology."),
     ] = None,
     topology: Annotated[
-        str | None, typer.Option(metavar="SIDES", help="Such as 12x8.", show_default="8x8")
+        str | None, typer.Option(metavar="SIDES", help=TOPOLOGY_HELP, show_default="8x8")
     ] = None,
     concentration: Annotated[
         int | None,
@@ -33,7 +41,8 @@ def compare(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="omni-war, min, dal, polarized, dor, dim-war, valiant, or FILE.py:NAME.",
+            help="omni-war, min, dal, polarized, dor, dim-war, valiant, ugal, tables, "
+            "or FILE.py:NAME.",
             show_default="the machine file's, or omni-war",
         ),
     ] = None,

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rich.text import Text
 
     from hxalloc._arrays import Ints
+    from hxalloc._network.fabric import Fabric
     from hxalloc._network.hyperx import HyperX
 
 MAX_SWITCHES = 8192
@@ -32,17 +33,21 @@ def job_label(index: int) -> str:
     return (job_label(before - 1) if before else "") + ascii_uppercase[letter]
 
 
-def print_grid(machine: HyperX, jobs: Sequence[tuple[str, Ints]], *, legend: bool = True) -> None:
-    """Draw which job is on each switch, as planes of the last two dimensions side by side."""
+def print_grid(machine: Fabric, jobs: Sequence[tuple[str, Ints]], *, legend: bool = True) -> None:
+    """Draw which job is on each switch. A HyperX's planes stand side by side."""
     from rich.console import Console
     from rich.text import Text
+
+    from hxalloc._network.hyperx import HyperX
 
     console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
     if machine.switches > MAX_SWITCHES:
         console.print(f"The grid is not drawn past {MAX_SWITCHES:,} switches.")
         return
     cells = _cells(machine, jobs)
-    planes = list(_planes(machine, cells))
+    planes = (
+        list(_planes(machine, cells)) if isinstance(machine, HyperX) else [_rows(machine, cells)]
+    )
     width = max(len(line) for plane in planes for line in plane) + _GAP
     abreast = max((console.width + _GAP) // width, 1)
     for start in range(0, len(planes), abreast):
@@ -63,27 +68,43 @@ def _style(job: int) -> str:
     return f"black on {_COLOURS[job % len(_COLOURS)]}"
 
 
-def _cells(machine: HyperX, jobs: Sequence[tuple[str, Ints]]) -> list[tuple[str, str]]:
+def _cells(machine: Fabric, jobs: Sequence[tuple[str, Ints]]) -> list[tuple[str, str]]:
     """The text and style of each switch. A shared one shows the job with most endpoints on it."""
     import numpy as np
 
     holder, held, sharers = np.zeros((3, machine.switches), int)
     for index, (_, endpoints) in enumerate(jobs):
-        switches = np.asarray(endpoints, int) // machine.concentration
+        switches = machine.switch_of(endpoints)
         counts = np.bincount(switches, minlength=machine.switches)
         holder[counts > held] = index
         held = np.maximum(held, counts)
         sharers += counts > 0
 
     def cell(switch: int) -> tuple[str, str]:
+        if switch in machine.failed_switches:
+            return "#", "red"
         if not held[switch]:
-            return ".", "dim"
+            return "." if machine.endpoint_counts[switch] else "-", "dim"
         label = job_label(holder[switch])
-        if held[switch] < machine.concentration:
+        if held[switch] < machine.endpoint_counts[switch]:
             label = label.lower() + ("+" if sharers[switch] > 1 else "")
         return label, _style(holder[switch])
 
     return [cell(switch) for switch in range(machine.switches)]
+
+
+def _rows(machine: Fabric, cells: list[tuple[str, str]]) -> list[Text]:
+    from rich.text import Text
+
+    rows = machine.rows()
+    width, margin = max(len(text) for text, _ in cells) + 1, max(len(title) for title, _ in rows)
+    return [
+        Text.assemble(
+            (f"{title:>{margin}}  ", "dim"),
+            *((cells[switch][0].ljust(width), cells[switch][1]) for switch in switches),
+        )
+        for title, switches in rows
+    ]
 
 
 def _planes(machine: HyperX, cells: list[tuple[str, str]]) -> Iterator[list[Text]]:
@@ -115,5 +136,7 @@ def _key(texts: list[str]) -> str:
         "a: part of one": any(text.islower() and text.isalpha() for text in texts),
         "a+: shared, and A has most of it": any(text.endswith("+") for text in texts),
         ".: no job": "." in texts,
+        "-: no endpoints": "-" in texts,
+        "#: failed": "#" in texts,
     }
     return "   ".join(meaning for meaning, shown in meanings.items() if shown)

@@ -38,16 +38,24 @@ def simulate(
     report: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write an HTML report.")
     ] = None,
+    trace: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Write every hop of every packet, with its time, as CSV."
+        ),
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Run a scenario in the packet simulator, and report the run and each job."""
+    import hxalloc
     from hxalloc._reports.files import check_report_path
-    from hxalloc._scenarios import simulate as run
 
     if report:
         check_report_path(report)
     with progress_bar("simulate") as progress:
-        result = run.simulate(file, seed=seed, links=links or bool(report), progress=progress)
+        result = hxalloc.simulate(
+            file, seed=seed, links=links or bool(report), trace=trace, progress=progress
+        )
     if report:  # first, as a closed pipe ends the command
         from hxalloc._reports.simulation import write_simulation_report
 
@@ -62,8 +70,8 @@ def simulate(
             _print_links(result.links, result.jobs)
     for text in result.remarks:
         remark(text)
-    if report:
-        remark(f"Wrote {report}.")
+    for path in filter(None, (report, trace)):
+        remark(f"Wrote {path}.")
 
 
 def _print_run(result: "SimulationResult") -> None:
@@ -104,11 +112,13 @@ def _sparkline(timeline: "Timeline") -> str:
 
 
 def _print_links(links: "Links", jobs: "list[JobResult]") -> None:
+    from hxalloc._simulation.result import switch_text
+
     rows = []
     for link in links.hottest():
         shares = sorted(zip(link["by_job"], (job.name for job in jobs), strict=True), reverse=True)
         users = ", ".join(f"{name} {share:.0%}" for share, name in shares[:_JOBS_PER_LINK] if share)
-        name = f"{tuple(link['source'])} -> {tuple(link['target'])}"
+        name = " -> ".join(switch_text(link[end]) for end in ("source", "target"))
         rows.append([name, users, f"{link['utilization']:.0%}"])
     print()
     if rows:

@@ -25,6 +25,11 @@ SeedOption = Annotated[
     int | None, typer.Option(metavar="N", min=0, help="Use this seed in place of the file's.")
 ]
 
+TOPOLOGY_HELP = (
+    "A HyperX's sides, like 12x8; a file with a topology table; or that table's keys, like "
+    """'kind="dragonfly", group_size=4, global_cables=2'."""
+)
+
 _SECONDS_BETWEEN_LOG_LINES = 10
 
 

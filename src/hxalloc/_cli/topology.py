@@ -1,10 +1,17 @@
-"""`hxalloc topology`: the size and cost of a HyperX."""
+"""`hxalloc topology`: the size and cost of a fabric."""
 
 from typing import Annotated
 
 import typer
 
-from hxalloc._cli.terminal import JsonFlag, number, print_json, print_table
+from hxalloc._cli.terminal import (
+    TOPOLOGY_HELP,
+    JsonFlag,
+    number,
+    print_json,
+    print_table,
+    printing_aside,
+)
 
 
 def register(app: typer.Typer) -> None:
@@ -12,37 +19,26 @@ def register(app: typer.Typer) -> None:
 
 
 def topology(
-    sides: Annotated[
-        str,
-        typer.Argument(metavar="SIDES", help="Switches along each dimension, like 8x8 or 4x4x4."),
-    ],
+    given: Annotated[str, typer.Argument(metavar="TOPOLOGY", help=TOPOLOGY_HELP)],
     concentration: Annotated[
         int | None,
         typer.Option(metavar="N", help="Endpoints on each switch.", show_default="shortest side"),
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Print a machine's size, distances and cost per endpoint."""
-    from hxalloc._network.hyperx import HyperX
-    from hxalloc._scenarios.schema import parse_sides
+    """Print a fabric's size, distances and cost per endpoint, without what has failed."""
+    from hxalloc._metrics.size import size_and_cost
+    from hxalloc._network.sources import machine_from_topology
 
-    machine = HyperX(parse_sides(sides), concentration)
-    figures = {
-        "switches": machine.switches,
-        "endpoints": machine.endpoints,
-        "radix": machine.radix,
-        "wires": machine.wires,
-        "diameter": machine.diameter,
-        "mean_distance": machine.mean_distance,
-        "switches_per_endpoint": machine.switches / machine.endpoints,
-        "wires_per_endpoint": machine.wires / machine.endpoints,
-    }
+    with printing_aside():
+        machine = machine_from_topology(given, concentration, seed=1)
+    figures = size_and_cost(machine)
     if as_json:
-        print_json({"sides": machine.sides, "concentration": machine.concentration, **figures})
+        print_json({**machine.topology.to_dict(), **figures})
         return
     rows = [
         (key.replace("_", " "), number(value, 0 if isinstance(value, int) else 3))
         for key, value in figures.items()
     ]
     rows[-2:] = [(f"cost: {name}", value) for name, value in rows[-2:]]
-    print_table([str(machine), ""], rows)
+    print_table([str(machine.topology), ""], rows)

@@ -16,11 +16,10 @@ from hxalloc._discover.hosts import find_hosts, some
 from hxalloc._discover.numbering import renumber
 from hxalloc._errors import InputError, blame
 from hxalloc._network.hostlist import compress, name_order
-from hxalloc._network.hyperx import HyperX, topology_table
-from hxalloc._network.machine import Machine, read_names, switch_label
+from hxalloc._network.hyperx import HyperX
+from hxalloc._network.machine import Machine, read_names
 from hxalloc._network.routings import ROUTINGS
-from hxalloc._scenarios.schema import FORMAT_VERSION
-from hxalloc._schema import choose
+from hxalloc._schema import FORMAT_VERSION, choose
 
 MAX_MISSING_SHARE = 0.15
 """Any fabric is a large enough HyperX with cables missing; past this share, we call it none."""
@@ -45,10 +44,10 @@ class Discovery:
             "format_version": FORMAT_VERSION,
             "routing": self.machine.routing,
             "failed_cables": [
-                [switch_label(topology, end) for end in cable]
+                [topology.switch_label(end) for end in cable]
                 for cable in sorted(topology.failed_cables)
             ],
-            "topology": topology_table(topology),
+            "topology": topology.intact.to_dict(),
             "nodes": self._hostlists(),
         }
 
@@ -59,7 +58,7 @@ class Discovery:
         names_at: list[list[str]] = [[] for _ in range(topology.switches)]
         for name, endpoint in nodes.items():
             names_at[endpoint // topology.concentration].append(name)
-        return {switch_label(topology, at): compress(names) for at, names in enumerate(names_at)}
+        return {topology.switch_label(at): compress(names) for at, names in enumerate(names_at)}
 
     def to_toml(self) -> str:
         """The machine file."""
@@ -124,7 +123,7 @@ def discover(
             f'A dump does not tell the routing, so the file assumes "{chosen}", which adapts. '
             'If your routes are static, set routing = "dor": the best placements differ.'
         )
-    switches = {switch_label(topology, at): _describe(fabric, guid) for at, guid in in_order}
+    switches = {topology.switch_label(at): _describe(fabric, guid) for at, guid in in_order}
     return Discovery(machine, switches, tuple(remarks))
 
 
@@ -206,7 +205,7 @@ def _remarks(machine: Machine, fabric: Cabling) -> Iterable[str]:
         yield f"Switches without nodes: {empty:,}."
     usual = max(Counter(sizes[sizes > 0].tolist()).items(), key=lambda pair: pair[::-1])[0]
     if usual < topology.concentration:
-        crowded = [f'"{switch_label(topology, at)}"' for at, n in enumerate(sizes) if n > usual]
+        crowded = [f'"{topology.switch_label(at)}"' for at, n in enumerate(sizes) if n > usual]
         yield (
             f"The usual switch has {usual} nodes, but there are more on {some(crowded)}. "
             "If those are login or storage hosts, name the compute nodes with --only."

@@ -13,7 +13,8 @@ from math import prod
 import numpy as np
 
 from hxalloc._arrays import Ints
-from hxalloc._network.hyperx import MAX_DIMENSIONS, MAX_RADIX, HyperX
+from hxalloc._network.fabric import MAX_RADIX
+from hxalloc._network.hyperx import MAX_DIMENSIONS, HyperX
 
 Neighbours = list[set[int]]
 """The neighbours of each switch."""

@@ -11,11 +11,14 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hxalloc._arrays import Ints
 from hxalloc._errors import InputError
 from hxalloc._metrics.best_split import Budget, lowest_peak
-from hxalloc._metrics.routes import IntactRoutes, Routes, cable_ends
+from hxalloc._metrics.routes import IntactRoutes, Routes
 from hxalloc._metrics.searched_routes import SearchedRoutes
+from hxalloc._network.fabric import Fabric
 from hxalloc._network.hyperx import HyperX
+from hxalloc._network.tables import ForwardingTables, follow
 
 MAX_LINKS = 1 << 25
 """Cables in the part of a machine that a job spans. 256x256 and 64x64x64 fit whole."""
@@ -27,27 +30,18 @@ _CACHED_SWITCHES = 256
 class Footprint:
     """All that a job's metrics depend on. Jobs of one shape have equal footprints."""
 
-    fabric: HyperX
+    fabric: Fabric
     switches: tuple[int, ...]
     counts: tuple[int, ...]
 
     @classmethod
-    def of(cls, machine: HyperX, endpoints: ArrayLike) -> Self:
-        switches, counts = np.unique(
-            np.asarray(endpoints, np.int64) // machine.concentration, return_counts=True
-        )
+    def of(cls, fabric: Fabric, endpoints: ArrayLike) -> Self:
+        switches, counts = np.unique(fabric.switch_of(endpoints), return_counts=True)
         if len(switches) < 2:
             return cls(HyperX([1]), (0,) * len(switches), tuple(counts.tolist()))
-        coordinates = machine.coordinates(switches)
-        used = np.zeros((machine.dimensions, max(machine.sides)), bool)
-        axes = np.arange(machine.dimensions)
-        used[axes, coordinates] = True
-        # Minimal paths stay among the coordinates that the job uses, which form a smaller HyperX.
-        if not used[axes, machine.coordinates(cable_ends(machine))].all(axis=(1, 2)).any():
-            sides, renumbered = used.sum(axis=1), used.cumsum(axis=1)[axes, coordinates] - 1
-            machine = HyperX(sides[sides > 1], 1)
-            switches = machine.switch_at(renumbered[:, sides > 1])
-        return cls(machine, tuple(switches.tolist()), tuple(counts.tolist()))
+        if isinstance(fabric, HyperX) and not (fabric.is_trunked or fabric.failed_switches):
+            fabric, switches = _spanned(fabric, switches)
+        return cls(fabric, tuple(switches.tolist()), tuple(counts.tolist()))
 
     def routes(self) -> Routes | None:
         """None if the job needs no link."""
@@ -58,12 +52,25 @@ class Footprint:
                 f"the job spans {self.fabric.wires:,} cables, and metrics are limited to "
                 f"{MAX_LINKS:,}; use a smaller machine or a more compact job"
             )
-        weights = np.zeros(self.fabric.sides)
+        fabric, weights = self.fabric, np.zeros(self.fabric.switches)
         weights.put(self.switches, self.counts)
+        is_plain = isinstance(fabric, HyperX) and not (fabric.is_damaged or fabric.is_trunked)
         # The closed form's work doubles with each dimension; a search's grows with the job.
-        if self.fabric.failed_cables or 2**self.fabric.dimensions > 64 * len(self.switches):
-            return SearchedRoutes(self.fabric, weights)
-        return IntactRoutes(self.fabric, weights)
+        if is_plain and 2**fabric.diameter <= 64 * len(self.switches):
+            return IntactRoutes(fabric, weights)
+        return SearchedRoutes(fabric, weights)
+
+
+def _spanned(fabric: HyperX, switches: Ints) -> tuple[HyperX, Ints]:
+    """Minimal paths stay among the coordinates that a job uses, unless a cable there has failed."""
+    coordinates, axes = fabric.coordinates(switches), np.arange(fabric.dimensions)
+    used = np.zeros((fabric.dimensions, max(fabric.sides)), bool)
+    used[axes, coordinates] = True
+    if used[axes, fabric.coordinates(fabric.severed)].all(axis=(1, 2)).any():
+        return fabric, switches
+    sides, renumbered = used.sum(axis=1), used.cumsum(axis=1)[axes, coordinates] - 1
+    smaller = HyperX(sides[sides > 1], 1)
+    return smaller, smaller.switch_at(renumbered[:, sides > 1])
 
 
 def best_bandwidth(routes: Routes | None, budget: Budget) -> float | None:
@@ -80,7 +87,7 @@ def tidy(value: float) -> float:
     return float(f"{value:.10g}")
 
 
-def partition_bandwidth(machine: HyperX, endpoints: ArrayLike) -> float | None:
+def partition_bandwidth(machine: Fabric, endpoints: ArrayLike) -> float | None:
     """PB, under the best split over minimal paths. None if its linear program is too large."""
     footprint = Footprint.of(machine, endpoints)
     if len(footprint.switches) <= _CACHED_SWITCHES:
@@ -93,7 +100,7 @@ def _remembered_bandwidth(footprint: Footprint) -> float | None:
     return best_bandwidth(footprint.routes(), Budget())
 
 
-def bandwidth_even(machine: HyperX, endpoints: ArrayLike) -> float:
+def bandwidth_even(machine: Fabric, endpoints: ArrayLike) -> float:
     """The bandwidth when each pair splits evenly over its minimal paths."""
     routes = Footprint.of(machine, endpoints).routes()
     if routes is None:
@@ -101,9 +108,20 @@ def bandwidth_even(machine: HyperX, endpoints: ArrayLike) -> float:
     return tidy(routes.ranks / routes.even_peak) if routes.connected else 0.0
 
 
-def bandwidth_dor(machine: HyperX, endpoints: ArrayLike) -> float:
+def bandwidth_dor(machine: Fabric, endpoints: ArrayLike) -> float:
     """The bandwidth when each pair uses only its dimension-ordered path."""
     routes = Footprint.of(machine, endpoints).routes()
     if routes is None:
         return inf
     return tidy(routes.ranks / routes.dor_peak()) if routes.connected else 0.0
+
+
+def bandwidth_tabled(fabric: Fabric, tables: ForwardingTables, endpoints: ArrayLike) -> float:
+    """The bandwidth when each pair uses only the path that the forwarding tables give it."""
+    targets = np.asarray(endpoints, np.int64)
+    senders = np.bincount(fabric.switch_of(targets), minlength=fabric.switches)
+    loads = np.zeros(fabric.peers.size)
+    for walk in follow(fabric, tables.ports, np.flatnonzero(senders), targets):
+        links = walk.at * fabric.peers.shape[1] + walk.port
+        loads += np.bincount(links, senders[walk.origin], len(loads))
+    return tidy(len(targets) / loads.max()) if loads.any() else inf

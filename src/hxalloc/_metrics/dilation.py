@@ -3,29 +3,29 @@
 import numpy as np
 
 from hxalloc._arrays import Ints
-from hxalloc._network.hyperx import HyperX
-from hxalloc._scenarios.jobs import PlacedJob, job_steps
+from hxalloc._network.fabric import Fabric
+from hxalloc._network.hyperx import HyperX, coordinate_grid
+from hxalloc._network.paths import UNREACHABLE
 from hxalloc._workloads.pattern import Op, Steps
 
 _PAIRS_AT_ONCE = 1 << 20
+_DISTANCES = UNREACHABLE + 1
 
 
-def dilation(machine: HyperX, job: PlacedJob, seed: int, index: int) -> tuple[float, int] | None:
+def dilation(machine: Fabric, endpoints: Ints, steps: Steps) -> tuple[float, int] | None:
     """Mean and longest distance over the workload's distinct edges; None if it has none."""
-    steps = job_steps(job, machine, seed, index)
-    switches = job.endpoints // machine.concentration
-    hops = np.zeros(machine.dimensions + 1, np.int64)
-    partitions = _partitions(steps, len(switches))
+    switches, hops = machine.switch_of(endpoints), np.zeros(_DISTANCES, np.int64)
+    partitions, grid = _partitions(steps, len(switches)), coordinate_grid(machine)
     for position, groups in enumerate(partitions):
-        if groups.any():
+        if groups.any() or grid is None:
             hops += _hops_within(machine, switches, groups, partitions[:position])
         else:  # the whole job is one group, so there are no other edges
-            return _mean_and_longest(_hops_among_all(machine, switches))
+            return _mean_and_longest(_hops_among_all(grid, switches))
     direct = steps[steps["op"] == Op.SEND]
     ends = np.sort(np.stack([direct["rank"], direct["peer"]]).astype(np.int64), axis=0)
     one, other = np.divmod(np.unique(ends[0] * len(switches) + ends[1]), len(switches))
     new = _apart_in_all(partitions, one, other)
-    hops += np.bincount(machine.distance(switches[one], switches[other])[new], minlength=len(hops))
+    hops += np.bincount(machine.hops(switches[one], switches[other])[new], minlength=len(hops))
     return _mean_and_longest(hops)
 
 
@@ -67,9 +67,9 @@ def _hops_among_all(machine: HyperX, switches: Ints) -> Ints:
     return hops // 2
 
 
-def _hops_within(machine: HyperX, switches: Ints, groups: Ints, counted: list[Ints]) -> Ints:
+def _hops_within(machine: Fabric, switches: Ints, groups: Ints, counted: list[Ints]) -> Ints:
     """Pairs of one group by distance, leaving out those that share a group in `counted`."""
-    hops = np.zeros(machine.dimensions + 1, np.int64)
+    hops = np.zeros(_DISTANCES, np.int64)
     # Ranks that agree in switch and in every label are alike, so each class is visited once.
     _, ranks, weights = np.unique(
         np.stack([groups, switches, *counted]), axis=1, return_index=True, return_counts=True
@@ -80,6 +80,6 @@ def _hops_within(machine: HyperX, switches: Ints, groups: Ints, counted: list[In
         for some in np.array_split(members, -(-(len(members) ** 2) // _PAIRS_AT_ONCE)):
             one, other = ranks[some, None], ranks[None, members]
             pairs = weights[some, None] * weights[members] * _apart_in_all(counted, one, other)
-            distances = machine.distance(switches[one], switches[other])
+            distances = machine.hops(switches[one], switches[other])
             hops += np.bincount(distances.ravel(), pairs.ravel(), len(hops)).astype(np.int64)
     return hops // 2

@@ -1,17 +1,19 @@
 """The metrics of a placement, under uniform traffic among its endpoints."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from math import inf
 from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from hxalloc._metrics.bandwidth import Footprint, best_bandwidth, tidy
+from hxalloc._metrics.bandwidth import Footprint, bandwidth_tabled, best_bandwidth, tidy
 from hxalloc._metrics.best_split import Budget
 from hxalloc._metrics.routes import Routes
-from hxalloc._network.hyperx import HyperX
+from hxalloc._network.fabric import Fabric
+from hxalloc._network.machine import Machine
 
 Convexity = Literal["convex", "weakly-convex", "non-convex"]
 
@@ -30,10 +32,17 @@ class Metrics:
     """Partition bandwidth. None where its linear program was too large."""
     bandwidth_even: float
     bandwidth_dor: float
+    bandwidth_routed: float | None = field(default=None, kw_only=True)
+    """Over the machine's own static paths: its forwarding tables, or `dor`. Else None."""
 
     @property
     def bandwidth_skipped(self) -> bool:
         return self.bandwidth is None
+
+    @property
+    def static_bandwidth(self) -> float:
+        """`bandwidth_routed` where that is known, else `bandwidth_dor`."""
+        return self.bandwidth_dor if self.bandwidth_routed is None else self.bandwidth_routed
 
     def to_dict(self) -> dict[str, Any]:
         """For JSON: an unlimited bandwidth is None, and a skipped one is left out."""
@@ -42,20 +51,37 @@ class Metrics:
         return {**fields, "bandwidth_skipped": self.bandwidth_skipped}
 
 
-def measure(machine: HyperX, endpoints: ArrayLike) -> Metrics:
+def measure(machine: Machine | Fabric, endpoints: ArrayLike) -> Metrics:
     """Every metric of the job on these endpoints."""
     return measure_all(machine, [endpoints])[0]
 
 
-def measure_all(machine: HyperX, jobs: Iterable[ArrayLike]) -> list[Metrics]:
+def measure_all(machine: Machine | Fabric, jobs: Iterable[ArrayLike]) -> list[Metrics]:
     """The metrics of several jobs, whose linear programs share one budget, first come first."""
-    budget = Budget()
-    once = cache(lambda footprint: _measure(footprint, machine.concentration, budget))
-    return [once(Footprint.of(machine, endpoints)) for endpoints in jobs]
+    whole = machine if isinstance(machine, Machine) else Machine(machine)
+    fabric, budget = whole.topology, Budget()
+    once = cache(lambda footprint, local: _measure(footprint, local, budget))
+    return [
+        _with_routed(once(Footprint.of(fabric, job), _is_local(fabric, job)), whole, job)
+        for job in jobs
+    ]
 
 
-def _measure(footprint: Footprint, concentration: int, budget: Budget) -> Metrics:
-    local = all(count == concentration for count in footprint.counts)
+def _is_local(fabric: Fabric, endpoints: ArrayLike) -> bool:
+    switches, counts = np.unique(fabric.switch_of(endpoints), return_counts=True)
+    return bool((counts == fabric.endpoint_counts[switches]).all())
+
+
+def _with_routed(metrics: Metrics, machine: Machine, endpoints: ArrayLike) -> Metrics:
+    if machine.routing == "dor":
+        return replace(metrics, bandwidth_routed=metrics.bandwidth_dor)
+    if machine.tables is None:
+        return metrics
+    routed = bandwidth_tabled(machine.topology, machine.tables, endpoints)
+    return replace(metrics, bandwidth_routed=routed)
+
+
+def _measure(footprint: Footprint, local: bool, budget: Budget) -> Metrics:
     routes = footprint.routes()
     if routes is None:
         return Metrics(0.0, 0, "convex", local, 0, inf, inf, inf, inf)

@@ -1,7 +1,7 @@
 """The linear program behind partition bandwidth: split pairs over paths to lower the peak load.
 
 Demands are symmetric, so some best split is too. One path therefore stands for itself and its
-reverse, and one link for both directions of a cable.
+reverse, and one link for both directions of all the cables between two switches.
 """
 
 from collections.abc import Iterator
@@ -30,11 +30,13 @@ class SplitProgram:
     """For each hop, its path."""
     link: Ints
     """For each hop, its link."""
+    cables: Floats
+    """For each link, how many share its load."""
 
     @classmethod
     def of(cls, routes: Routes, max_paths: float) -> Self | None:
         """List every minimal path, or return None once there are too many."""
-        switches, weights = routes.switches, routes.weights.ravel()
+        switches, weights = routes.switches, routes.weights
         sources, targets = (switches[end] for end in np.triu_indices(len(switches), 1))
         pair, at = np.arange(len(sources)), sources
         trails = np.empty((len(pair), 0), np.int64)
@@ -53,18 +55,19 @@ class SplitProgram:
             links.append(trails[done].ravel())
             lengths.append(np.full(done.sum(), trails.shape[1]))
             pair, at, trails = pair[~done], reached[~done], trails[~done]
-        _, link = np.unique(np.concatenate(links), return_inverse=True)
+        ends, link = np.unique(np.concatenate(links), return_inverse=True)
         pair = np.concatenate(pairs)
         path = np.repeat(np.arange(len(pair)), np.concatenate(lengths))
-        return cls(weights[sources] * weights[targets], pair, path, link)
+        cables = routes.cables_between(*np.divmod(ends, len(weights)))
+        return cls(weights[sources] * weights[targets], pair, path, link, cables)
 
     def loads(self, flows: Floats) -> Floats:
-        """From a flow on each path to the load on each link."""
-        return np.asarray(np.bincount(self.link, flows[self.path]), float)
+        """From a flow on each path to the load on each cable of each link."""
+        return np.asarray(np.bincount(self.link, flows[self.path]) / self.cables, float)
 
     def lengths(self, prices: Floats) -> Floats:
         """From a price on each link to the length of each path."""
-        return np.asarray(np.bincount(self.path, prices[self.link]), float)
+        return np.asarray(np.bincount(self.path, (prices / self.cables)[self.link]), float)
 
     def shortest(self, prices: Floats) -> Floats:
         """From a price on each link to the length of each pair's shortest path."""
@@ -108,6 +111,7 @@ class SplitProgram:
         values, duals = _lowest_last(
             np.concatenate(rows),
             np.concatenate(columns),
+            np.concatenate([1 / self.cables[self.link[hops]], np.ones(paths), -np.ones(links)]),
             lower=np.append(np.full(links, -np.inf), demands),
             upper=np.append(-fixed[can_bind] / floor, demands),
         )
@@ -116,11 +120,10 @@ class SplitProgram:
         return float(values[-1]) * floor, flows, prices
 
 
-def _lowest_last(rows: Ints, columns: Ints, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
-    """Minimise the last variable, down to 1, and return all variables and the rows' duals.
-
-    The matrix has -1 at the given places in its last column, and 1 at the others.
-    """
+def _lowest_last(
+    rows: Ints, columns: Ints, entries: Floats, lower: Floats, upper: Floats
+) -> tuple[Floats, Floats]:
+    """Minimise the last variable, down to 1, and return all variables and the rows' duals."""
     import highspy  # SciPy has HiGHS too, but takes 0.4 s longer to load
 
     counts = np.bincount(columns)
@@ -131,8 +134,8 @@ def _lowest_last(rows: Ints, columns: Ints, lower: Floats, upper: Floats) -> tup
     model.col_upper_ = np.full(len(counts), np.inf)
     model.row_lower_, model.row_upper_ = lower, upper
     model.a_matrix_.start_ = np.append(0, counts.cumsum())
-    model.a_matrix_.index_ = rows[columns.argsort(kind="stable")]
-    model.a_matrix_.value_ = np.repeat(1 - 2 * is_last, counts)
+    by_column = columns.argsort(kind="stable")
+    model.a_matrix_.index_, model.a_matrix_.value_ = rows[by_column], entries[by_column]
     solver = highspy.Highs()  # type: ignore[no-untyped-call]
     solver.setOptionValue("output_flag", False)
     solver.setOptionValue("solver", "simplex" if len(counts) <= _SIMPLEX_PATHS else "ipm")

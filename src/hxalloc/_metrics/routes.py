@@ -1,12 +1,11 @@
 """The minimal paths among a job's switches, and what uniform traffic puts on each link.
 
-Loads count ordered pairs of endpoints. They come as one array for each dimension, indexed by
-(line, from, to), where a line is a set of switches that differ in that dimension alone.
+Loads count ordered pairs of endpoints.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import combinations
 from math import comb
 from typing import TypeVar
@@ -15,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hxalloc._arrays import Floats, Ints
+from hxalloc._network.fabric import Fabric
 from hxalloc._network.hyperx import HyperX
 
 Scalar = TypeVar("Scalar", bound=np.generic)
@@ -28,36 +28,12 @@ def lines_of(grid: NDArray[Scalar], axis: int) -> NDArray[Scalar]:
     return grid.swapaxes(axis, -1).reshape(-1, grid.shape[axis])
 
 
-@lru_cache(maxsize=8)
-def cable_ends(machine: HyperX) -> Ints:
-    """The failed cables, one row of two switches each."""
-    return np.array(sorted(machine.failed_cables), np.int64).reshape(-1, 2)
-
-
-def live_links(machine: HyperX) -> list[NDArray[np.bool_]]:
-    """For each dimension, which (line, from, to) links exist."""
-    ends = cable_ends(machine)
-    low, high = machine.coordinates(ends[:, 0]), machine.coordinates(ends[:, 1])
-    links = []
-    for axis, side in enumerate(machine.sides):
-        grid = np.broadcast_to(~np.eye(side, dtype=bool), (machine.switches // side, side, side))
-        here = low[:, axis] != high[:, axis]
-        if here.any():
-            grid = grid.copy()
-            ids = lines_of(np.arange(machine.switches).reshape(machine.sides), axis)
-            line = np.argsort(ids, axis=None)[ends[here, 0]] // side
-            grid[line, low[here, axis], high[here, axis]] = False
-            grid[line, high[here, axis], low[here, axis]] = False
-        links.append(grid)
-    return links
-
-
 class Routes(ABC):
-    """A job on a fabric. `weights` is a grid that holds the job's endpoints on each switch."""
+    """A job on a fabric. `weights` holds the job's endpoints on each switch."""
 
     connected = True
 
-    def __init__(self, fabric: HyperX, weights: Floats) -> None:
+    def __init__(self, fabric: Fabric, weights: Floats) -> None:
         self.fabric = fabric
         self.weights = weights
         self.switches = np.flatnonzero(weights)
@@ -67,6 +43,19 @@ class Routes(ABC):
     @abstractmethod
     def even_loads(self) -> list[Floats]:
         """Loads when each pair splits evenly over its minimal paths."""
+
+    @abstractmethod
+    def _total_load(self) -> float: ...
+
+    @abstractmethod
+    def hull_links(self) -> int: ...
+
+    @abstractmethod
+    def is_convex(self) -> bool: ...
+
+    @abstractmethod
+    def cables_between(self, ones: Ints, others: Ints) -> Floats:
+        """For pairs of neighbours."""
 
     @abstractmethod
     def dor_peak(self) -> float:
@@ -91,16 +80,7 @@ class Routes(ABC):
         return max(float(loads.max()) for loads in self.even_loads)
 
     def mean_distance(self) -> float:
-        return sum(float(loads.sum()) for loads in self.even_loads) / self.ranks**2
-
-    def hull_links(self) -> int:
-        return sum(int(np.count_nonzero(loads > 0)) for loads in self.even_loads) // 2
-
-    def is_convex(self) -> bool:
-        return self.connected and not any(
-            loads.sum(axis=2)[lines_of(self.weights, axis) == 0].any()
-            for axis, loads in enumerate(self.even_loads)
-        )
+        return self._total_load() / self.ranks**2
 
     def batches(self) -> Iterator[Ints]:
         """The job's switches, a few at a time."""
@@ -110,28 +90,53 @@ class Routes(ABC):
 
 
 class IntactRoutes(Routes):
-    """With every cable in place, a minimal path is an order of the unaligned dimensions."""
+    """With every cable in place, a minimal path is an order of the unaligned dimensions.
+
+    Loads come as one array for each dimension, indexed by (line, from, to), where a line is a set
+    of switches that differ in that dimension alone.
+    """
+
+    fabric: HyperX
+
+    @property
+    def grid(self) -> Floats:
+        return self.weights.reshape(self.fabric.sides)
+
+    def _total_load(self) -> float:
+        return sum(float(loads.sum()) for loads in self.even_loads)
+
+    def hull_links(self) -> int:
+        return sum(int(np.count_nonzero(loads > 0)) for loads in self.even_loads) // 2
+
+    def is_convex(self) -> bool:
+        return not any(
+            loads.sum(axis=2)[lines_of(self.grid, axis) == 0].any()
+            for axis, loads in enumerate(self.even_loads)
+        )
+
+    def cables_between(self, ones: Ints, others: Ints) -> Floats:
+        return np.ones(len(ones))
 
     def _ends(self, axis: int, earlier: tuple[int, ...]) -> tuple[Floats, Floats]:
         """Endpoints behind and ahead of each switch, once the `earlier` dimensions are aligned."""
-        later = tuple(set(range(self.weights.ndim)) - {axis, *earlier})
-        return self.weights.sum(earlier, keepdims=True), self.weights.sum(later, keepdims=True)
+        later = tuple(set(range(self.grid.ndim)) - {axis, *earlier})
+        return self.grid.sum(earlier, keepdims=True), self.grid.sum(later, keepdims=True)
 
     @cached_property
     def even_loads(self) -> list[Floats]:
-        return [self._even_loads_along(axis) for axis in range(self.weights.ndim)]
+        return [self._even_loads_along(axis) for axis in range(self.grid.ndim)]
 
     def _even_loads_along(self, axis: int) -> Floats:
-        dimensions, side = self.weights.ndim, self.weights.shape[axis]
+        dimensions, side = self.grid.ndim, self.grid.shape[axis]
         others = [other for other in range(dimensions) if other != axis]
-        loads = np.zeros((self.weights.size // side, side, side))
+        loads = np.zeros((self.grid.size // side, side, side))
         for count in range(dimensions):
             share = 1 / (dimensions * comb(dimensions - 1, count))
             subsets = list(combinations(others, count))
-            step = max(BATCH_CELLS // self.weights.size, 1)
+            step = max(BATCH_CELLS // self.grid.size, 1)
             for start in range(0, len(subsets), step):
                 batch = subsets[start : start + step]
-                ends = np.empty((2, len(batch), *self.weights.shape))
+                ends = np.empty((2, len(batch), *self.grid.shape))
                 for index, earlier in enumerate(batch):
                     ends[0, index], ends[1, index] = self._ends(axis, earlier)
                 behind, ahead = ends.swapaxes(axis + 2, -1).reshape(2, len(batch), -1, side)
@@ -141,8 +146,8 @@ class IntactRoutes(Routes):
 
     def dor_peak(self) -> float:
         peak = 0.0
-        for axis in range(self.weights.ndim):
-            ends = self._ends(axis, tuple(range(axis + 1, self.weights.ndim)))
+        for axis in range(self.grid.ndim):
+            ends = self._ends(axis, tuple(range(axis + 1, self.grid.ndim)))
             loads = np.outer(*(lines_of(end, axis).max(axis=0) for end in ends))
             np.fill_diagonal(loads, 0)
             peak = max(peak, float(loads.max()))
@@ -158,7 +163,7 @@ class IntactRoutes(Routes):
 
     def is_weakly_convex(self) -> bool:
         """By induction, it is enough that every pair has a first hop inside the job."""
-        inside = self.weights.ravel() > 0
+        inside = self.weights > 0
         targets = self.fabric.coordinates(self.switches)
         for batch in self.batches():
             origins = self.fabric.coordinates(batch)
@@ -178,12 +183,12 @@ class IntactRoutes(Routes):
 
     def peak_floor(self) -> float:
         # A switch's traffic leaves by its own ports.
-        own = self.weights.ravel()[self.switches]
+        own = self.weights[self.switches]
         floor = float((own * (self.ranks - own)).max()) / self.fabric.degree
         for axis, loads in enumerate(self.even_loads):
             # Traffic between two coordinates crosses once, on one of the links that join them.
             crossing = loads.sum(axis=0) / np.maximum((loads > 0).sum(axis=0), 1)
             # Neighbours have one minimal path.
-            heaviest = np.sort(lines_of(self.weights, axis))[:, -2:]
+            heaviest = np.sort(lines_of(self.grid, axis))[:, -2:]
             floor = max(floor, float(crossing.max()), float(heaviest.prod(axis=1).max()))
         return floor

@@ -1,106 +1,110 @@
-"""Shortest paths by breadth-first search, for fabrics with failed cables."""
+"""Shortest paths by breadth-first search, on any fabric.
+
+Tables here have a row for each switch and a column for each of the job's switches.
+"""
 
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hxalloc._arrays import Floats, Ints
-from hxalloc._metrics.routes import Routes, lines_of, live_links
-from hxalloc._network.hyperx import HyperX
+from hxalloc._metrics.routes import Routes
+from hxalloc._network.fabric import Fabric
+from hxalloc._network.paths import NO_PEER, UNREACHABLE, Hops, hops_from
 
-Hops = NDArray[np.int16]
-UNREACHABLE = np.iinfo(np.int16).max
+_DENSE_SWITCHES = 256
 
 
-class Graph:
-    """The cables that remain. Tables have a row for each switch and a column for each origin."""
+class _Neighbours:
+    """Each switch's distinct neighbours, in the order in which `dor` tries them."""
 
-    def __init__(self, fabric: HyperX) -> None:
-        self.fabric = fabric
-        self.links = [links.astype(float) for links in live_links(fabric)]
-        ids = np.arange(fabric.switches).reshape(fabric.sides)
-        self.lines = [lines_of(ids, axis) for axis in range(fabric.dimensions)]
+    def __init__(self, fabric: Fabric) -> None:
+        peers, own = fabric.peers[:, fabric.dor_ports], np.arange(fabric.switches)[:, None]
+        is_first = (peers != NO_PEER) & (np.diff(peers, prepend=NO_PEER) != 0)
+        places = is_first.cumsum(axis=1) - 1
+        switch, port = np.nonzero(peers != NO_PEER)
+        self.switches: Ints = own.repeat(max(places.max() + 1, 1), axis=1)
+        """A spare place holds the switch itself."""
+        self.switches[switch, places[switch, port]] = peers[switch, port]
+        self.cables = np.zeros(self.switches.shape)
+        np.add.at(self.cables, (switch, places[switch, port]), 1)
 
     @cached_property
-    def neighbours(self) -> Ints:
-        """(switch, port) -> switch, last dimension first. A dead port leads back to its switch."""
-        ports = []
-        for lines, links in zip(self.lines[::-1], self.links[::-1], strict=True):
-            table = np.empty((self.fabric.switches, lines.shape[1]), np.int64)
-            table[lines] = np.where(links, lines[:, None, :], lines[:, :, None])
-            ports.append(table)
-        return np.hstack(ports)
+    def matrix(self) -> Any:
+        """The cables between every two switches."""
+        count = len(self.switches)
+        places = np.arange(count).repeat(self.switches.shape[1]), self.switches.ravel()
+        if count <= _DENSE_SWITCHES:
+            dense = np.zeros((count, count))
+            dense[places] = self.cables.ravel()
+            return dense
+        from scipy.sparse import csr_array
 
-    def spread(self, table: Floats) -> Floats:
-        """For each switch, the sum of its neighbours' rows."""
-        total = np.zeros_like(table)
-        for lines, links in zip(self.lines, self.links, strict=True):
-            total[lines] += links @ table[lines]
-        return total
+        return csr_array((self.cables.ravel(), places), (count, count))
 
-    def search(self, origins: Ints) -> tuple[Hops, list[Floats]]:
-        """Distances, and for each distance the number of shortest paths of that length."""
-        paths = np.zeros((self.fabric.switches, len(origins)))
-        paths[origins, np.arange(len(origins))] = 1
-        distances = np.full(paths.shape, UNREACHABLE, np.int16)
-        levels: list[Floats] = []
-        while paths.any():
-            distances[paths > 0] = len(levels)
-            levels.append(paths)
-            unseen = distances == UNREACHABLE
-            if not unseen.any():
-                break
-            paths = self.spread(paths) * unseen
-        return distances, levels
+
+_neighbours_in = lru_cache(maxsize=8)(_Neighbours)
 
 
 class SearchedRoutes(Routes):
-    def __init__(self, fabric: HyperX, weights: Floats) -> None:
+    def __init__(self, fabric: Fabric, weights: Floats) -> None:
         super().__init__(fabric, weights)
-        self.graph = Graph(fabric)
-        self._loads = [np.zeros_like(links) for links in self.graph.links]
-        self._distances = np.hstack([self._send_from(batch) for batch in self.batches()])
+        self._near = _neighbours_in(fabric)
+        self._distances = hops_from(fabric.peers, self.switches)
         self._between = self._distances[self.switches]
         self.connected = bool((self._between < UNREACHABLE).all())
 
     def _demands(self, origins: Ints) -> Floats:
-        return np.outer(self.weights, self.weights.ravel()[origins])
-
-    def _send_from(self, origins: Ints) -> Hops:
-        """Add the origins' traffic to the loads, from the far end back (Brandes' method)."""
-        distances, levels = self.graph.search(origins)
-        per_path = self._demands(origins) / np.maximum(sum(levels), 1)
-        onward = np.zeros_like(per_path)
-        for level in range(len(levels) - 1, 0, -1):
-            onward = (per_path + self.graph.spread(onward)) * (distances == level)
-            for loads, lines in zip(self._loads, self.graph.lines, strict=True):
-                loads += levels[level - 1][lines] @ onward[lines].transpose(0, 2, 1)
-        return distances
-
-    @cached_property
-    def even_loads(self) -> list[Floats]:
-        return [loads * links for loads, links in zip(self._loads, self.graph.links, strict=True)]
+        return np.outer(self.weights, self.weights[origins])
 
     def _distances_to(self, targets: Ints) -> Hops:
         return self._distances.take(np.searchsorted(self.switches, targets), axis=1)
 
+    @cached_property
+    def even_loads(self) -> list[Floats]:
+        """One array, with the load on each cable to each neighbour."""
+        return [sum(map(self._send_from, self.batches()), np.zeros(self._near.cables.shape))]
+
+    def _send_from(self, origins: Ints) -> Floats:
+        """Count paths outward, then gather the traffic from the far end back (Brandes' method)."""
+        distances, spread = self._distances_to(origins), self._near.matrix
+        farthest = int(distances[distances < UNREACHABLE].max())
+        paths = [(distances == 0).astype(float)]
+        for level in range(1, farthest + 1):
+            paths.append(spread @ paths[-1] * (distances == level))
+        per_path = self._demands(origins) / np.maximum(sum(paths), 1)
+        loads, onward = np.zeros(self._near.cables.shape), np.zeros_like(per_path)
+        for level in range(farthest, 0, -1):
+            onward = (per_path + spread @ onward) * (distances == level)
+            senders = np.flatnonzero(paths[level - 1].any(axis=1))
+            ahead = onward[self._near.switches[senders]]
+            loads[senders] += (ahead @ paths[level - 1][senders, :, None])[:, :, 0]
+        return loads * (self._near.cables > 0)
+
+    def _total_load(self) -> float:
+        return float(np.vdot(self.even_loads[0], self._near.cables))
+
+    def hull_links(self) -> int:
+        return int(self._near.cables[self.even_loads[0] > 0].sum()) // 2
+
+    def is_convex(self) -> bool:
+        return self.connected and not self.even_loads[0][self.weights == 0].any()
+
     def dor_peak(self) -> float:
-        """Each switch forwards by its first port that lies on a shortest path."""
-        neighbours = self.graph.neighbours
+        """Each switch forwards to its first neighbour on a shortest path, over all their cables."""
+        neighbours = self._near.switches
         loads = np.zeros(neighbours.size)
         for targets in self.batches():
             distances = self._distances_to(targets)
-            ports = np.zeros_like(distances)
-            for port in range(neighbours.shape[1] - 1, -1, -1):
-                np.putmask(ports, distances[neighbours[:, port]] < distances, port)
+            firsts = (distances[neighbours] < distances[:, None]).argmax(axis=1)
             traffic = self._demands(targets)
             for level in range(distances[distances < UNREACHABLE].max(), 0, -1):
                 at, target = np.nonzero((distances == level) & (traffic > 0))
-                links, amounts = at * neighbours.shape[1] + ports[at, target], traffic[at, target]
+                links, amounts = at * neighbours.shape[1] + firsts[at, target], traffic[at, target]
                 np.add.at(loads, links, amounts)
                 np.add.at(traffic, (neighbours.ravel()[links], target), amounts)
-        return float(loads.max())
+        return float((loads / np.maximum(self._near.cables.ravel(), 1)).max())
 
     def max_distance(self) -> int:
         return int(self._between[self._between < UNREACHABLE].max())
@@ -108,36 +112,27 @@ class SearchedRoutes(Routes):
     def is_weakly_convex(self) -> bool:
         if not self.connected:
             return False
-        neighbours = self.graph.neighbours[self.switches]
-        inside = np.where(self.weights.ravel()[neighbours] > 0, neighbours, self.switches[:, None])
+        neighbours = self._near.switches[self.switches]
+        inside = np.where(self.weights[neighbours] > 0, neighbours, self.switches[:, None])
         for targets in self.batches():
             distances = self._distances_to(targets)
             own = distances[self.switches]
-            served = own == 0
-            for reached in inside.T:
-                served |= distances[reached] < own
-            if not served.all():
+            if not ((own == 0) | (distances[inside].min(axis=1) < own)).all():
                 return False
         return True
 
     def next_hops(self, at: Ints, targets: Ints) -> tuple[Ints, Ints]:
-        columns = np.searchsorted(self.switches, targets)
+        columns, neighbours = np.searchsorted(self.switches, targets), self._near.switches
         left = self._distances[at, columns]
-        nearer = [self._distances[port[at], columns] < left for port in self.graph.neighbours.T]
-        index, port = np.nonzero(np.transpose(nearer))
-        return index, self.graph.neighbours[at[index], port]
+        nearer = [self._distances[place[at], columns] < left for place in neighbours.T]
+        index, place = np.nonzero(np.transpose(nearer))
+        return index, neighbours[at[index], place]
+
+    def cables_between(self, ones: Ints, others: Ints) -> Floats:
+        places = (self._near.switches[ones] == others[:, None]).argmax(axis=1)
+        return np.asarray(self._near.cables[ones, places])
 
     def peak_floor(self) -> float:
-        own = self.weights.ravel()[self.switches]
-        ports = (self.graph.neighbours[self.switches] != self.switches[:, None]).sum(axis=1)
+        own, ports = self.weights[self.switches], self._near.cables[self.switches].sum(axis=1)
         busiest_switch = float((own * (self.ranks - own) / ports).max())
-        return max(busiest_switch, self.mean_distance() * self.ranks**2 / (2 * self.hull_links()))
-
-
-@lru_cache(maxsize=8)
-def islands(machine: HyperX) -> Ints:
-    """For each switch, the lowest one that it can still reach."""
-    neighbours, lowest = Graph(machine).neighbours, np.arange(machine.switches)
-    while ((reached := lowest[neighbours].min(axis=1)) != lowest).any():
-        lowest = reached
-    return lowest
+        return max(busiest_switch, self._total_load() / (2 * self.hull_links()))

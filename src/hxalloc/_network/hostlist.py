@@ -7,7 +7,7 @@ from math import prod
 from reprlib import repr as abridged
 
 from hxalloc._errors import InputError
-from hxalloc._network.hyperx import MAX_ENDPOINTS
+from hxalloc._network.fabric import MAX_ENDPOINTS
 
 MAX_NAMES = MAX_ENDPOINTS
 MAX_NAME_LENGTH = 255

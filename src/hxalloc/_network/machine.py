@@ -1,12 +1,13 @@
-"""The machine file: a HyperX, its routing, its nodes' names and its failed cables."""
+"""A machine: a fabric with node names and a routing. And the file that describes one."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property
-from operator import ge, mul, ne
+from hashlib import sha256
+from itertools import compress
+from pathlib import Path
 from reprlib import repr as abridged
 from typing import Any
 
@@ -16,24 +17,29 @@ from pydantic import Field
 
 from hxalloc._arrays import Ints
 from hxalloc._errors import InputError, blame
-from hxalloc._files import Source, opened
+from hxalloc._files import Source, opened, read_packed_json
+from hxalloc._network.fabric import Fabric
 from hxalloc._network.hostlist import expand
-from hxalloc._network.hyperx import HyperX
+from hxalloc._network.router import Router
 from hxalloc._network.routings import RoutingField, find_routing
-from hxalloc._scenarios.schema import FORMAT_VERSION, FormatVersion, Router, Topology
-from hxalloc._schema import Table, as_key
+from hxalloc._network.tables import ForwardingTables, read_tables
+from hxalloc._network.topology import Failures, Topology, check_connected, read_cable
+from hxalloc._schema import FORMAT_VERSION, FormatVersion, Table, as_key
 from hxalloc.routing import Routing
 
 
 @dataclass(frozen=True)
 class Machine:
-    """A HyperX whose endpoints have names. A switch may be short of nodes."""
+    """A fabric with a routing. If it has `nodes`, jobs run only there."""
 
-    topology: HyperX
-    nodes: dict[str, int] = field(repr=False)
+    topology: Fabric
+    nodes: dict[str, int] = field(default_factory=dict, repr=False)
     """Each node's endpoint, in ascending order of endpoints."""
     routing: str | Routing = "omni-war"
     router: Router = field(default_factory=Router, repr=False)
+    tables: ForwardingTables | None = field(default=None, repr=False)
+    lost_nodes: frozenset[str] = field(default=frozenset(), repr=False)
+    """Those on failed switches. They are not among the `nodes`."""
 
     @property
     def static_routing(self) -> bool:
@@ -41,8 +47,15 @@ class Machine:
 
     @cached_property
     def endpoints(self) -> Ints:
-        """The endpoints that have a node, ascending."""
+        """Those that can hold a job, ascending."""
+        if not self.nodes:
+            return self.topology.live_endpoints
         return np.fromiter(self.nodes.values(), np.int64)
+
+    @cached_property
+    def digest(self) -> str:
+        """Of its nodes and its tables."""
+        return sha256(f"{self.nodes} {self.tables and self.tables.digest}".encode()).hexdigest()
 
     @cached_property
     def _names(self) -> dict[int, str]:
@@ -60,6 +73,8 @@ class Machine:
         return [self._names[endpoint] for endpoint in np.ravel(endpoints).tolist()]
 
     def _no_such_node(self, name: str) -> InputError:
+        if name in self.lost_nodes:
+            return InputError(f"the node {name!r} is on a failed switch; leave it out")
         names = list(self.nodes)
         alike = [each for each in names if _loosely(each) == _loosely(name)]
         near = alike or get_close_matches(name, names[:4096], n=1, cutoff=0.85)
@@ -78,7 +93,9 @@ class MachineFile(Table):
     topology: Topology
     router: Router = Field(default_factory=Router)
     nodes: Any
-    failed_cables: tuple[Any, ...] = ()
+    failed_cables: Failures = ()
+    failed_switches: Failures = ()
+    tables: Any = None
 
 
 def load_machine(source: Source | Machine) -> Machine:
@@ -88,26 +105,59 @@ def load_machine(source: Source | Machine) -> Machine:
     with opened(source) as (document, folder):
         if "jobs" in document:
             raise InputError("this is a scenario; a machine file has `nodes` in place of `jobs`")
-        file = MachineFile.parse(_lift_stray_keys(document), folder)
-        intact = file.topology.build()
-        given = document.get("topology")
-        cables = list(given.failed_cables) if isinstance(given, HyperX) else []
-        for number, ends in enumerate(file.failed_cables):
-            with blame(f"failed_cables[{number}]"):
-                cables.append(_read_cable(ends, intact))
-        topology = HyperX(intact.sides, intact.concentration, cables)
+        file = MachineFile.parse(lift_stray_keys(document), folder)
+        fabric = _read_fabric(file)
         with blame("nodes"):
-            machine = Machine(topology, _read_nodes(file.nodes, intact), file.routing, file.router)
-        with blame("failed_cables"):
-            _check_connected(machine)
-        return machine
+            named = _read_nodes(file.nodes, fabric)
+            is_live = np.isin(list(named.values()), fabric.live_endpoints)
+            nodes = dict(compress(named.items(), is_live))
+            if not nodes:
+                raise InputError("all of them are on failed switches; list fewer of those")
+        with blame("failed_cables" if fabric.failed_cables else "topology"):
+            remedy = "give a [nodes] table that leaves out the switches that are cut off"
+            check_connected(fabric, np.array(list(nodes.values())), remedy)
+        with blame("tables"):
+            tables = _read_tables(file, folder, fabric, nodes)
+        lost = frozenset(named.keys() - nodes.keys())
+        return Machine(fabric, nodes, file.routing, file.router, tables, lost)
 
 
-def _lift_stray_keys(document: Mapping[str, Any]) -> dict[str, Any]:
+def _read_fabric(file: MachineFile) -> Fabric:
+    """Failures may stand at the top of a machine file. There, a single cable may be repeated."""
+    table, cables, singles = file.topology, [], set()
+    intact = table.build().intact
+    for number, ends in enumerate(file.failed_cables):
+        with blame(f"failed_cables[{number}]"):
+            cable = read_cable(ends, intact)
+        if cable not in singles:
+            cables.append(cable)
+        if intact.cables_between(*cable) == 1:
+            singles.add(cable)
+    failures = {
+        "failed_cables": (*cables, *table.failed_cables),
+        "failed_switches": (*file.failed_switches, *table.failed_switches),
+    }
+    return table.model_copy(update=failures).build()
+
+
+def _read_tables(
+    file: MachineFile, folder: Path, fabric: Fabric, nodes: dict[str, int]
+) -> ForwardingTables | None:
+    if file.tables is None:
+        if file.routing == "tables":
+            raise InputError('routing = "tables" needs this key; run `discover` with --tables')
+        return None
+    if not isinstance(file.tables, str):
+        return read_tables(file.tables, fabric, nodes)
+    with blame(folder / file.tables):
+        return read_tables(read_packed_json(folder / file.tables), fabric, nodes)
+
+
+def lift_stray_keys(document: Mapping[str, Any]) -> dict[str, Any]:
     """TOML files a key under the table above it, where `nodes` or `routing` can mean nothing."""
     lifted = dict(document)
     for name, table in document.items():
-        if not isinstance(table, Mapping):
+        if not isinstance(table, Mapping) or as_key(name) == "tables":
             continue
         stray = [key for key in table if as_key(key) in MachineFile.model_fields]
         lifted[name] = {key: value for key, value in table.items() if key not in stray}
@@ -118,51 +168,7 @@ def _lift_stray_keys(document: Mapping[str, Any]) -> dict[str, Any]:
     return lifted
 
 
-def switch_label(topology: HyperX, switch: int) -> str:
-    """A switch as machine files name it: `3,5`."""
-    steps = zip(topology.strides, topology.sides, strict=True)
-    return ",".join(str(switch // stride % side) for stride, side in steps)
-
-
-def _read_coordinates(given: object, topology: HyperX) -> list[int]:
-    """A switch's coordinates, written as "3,5" or [3, 5]."""
-    text = ",".join(map(str, given)) if isinstance(given, list | tuple) else str(given)
-    parts = re.split(r"\s*[,;]\s*|\s+", text.strip("()[] "))
-    if len(parts) != topology.dimensions or not all(re.fullmatch("[0-9]{1,9}", p) for p in parts):
-        raise InputError(
-            f"{abridged(given)} is not a switch; give one coordinate for each side, "
-            f'like "{switch_label(topology, topology.switches - 1)}"'
-        )
-    coordinates = [int(part) for part in parts]
-    if any(map(ge, coordinates, topology.sides)):
-        raise InputError(
-            f"switch {given!r} is outside the machine; coordinates start at 0, "
-            f'and the last switch is "{switch_label(topology, topology.switches - 1)}"'
-        )
-    return coordinates
-
-
-def _switch_at(coordinates: list[int], topology: HyperX) -> int:
-    """For one switch, many times faster than the array version."""
-    return sum(map(mul, coordinates, topology.strides))
-
-
-def _read_cable(ends: object, topology: HyperX) -> tuple[int, int]:
-    if not isinstance(ends, list | tuple) or len(ends) != 2:
-        example = f'[["{switch_label(topology, 0)}", "{switch_label(topology, 1)}"]]'
-        raise InputError(
-            f"{abridged(ends)} is not a pair of switches; write failed_cables = {example}"
-        )
-    one, other = (_read_coordinates(end, topology) for end in ends)
-    if sum(map(ne, one, other)) != 1:
-        raise InputError(
-            f"no cable joins {ends[0]!r} and {ends[1]!r}; "
-            "the ends of a cable differ in exactly one coordinate"
-        )
-    return _switch_at(one, topology), _switch_at(other, topology)
-
-
-def _read_nodes(given: object, topology: HyperX) -> dict[str, int]:
+def _read_nodes(given: object, topology: Fabric) -> dict[str, int]:
     read = _read_table if isinstance(given, Mapping) else _read_sequence
     nodes: dict[str, int] = {}
     for endpoint, name in read(given, topology):
@@ -174,32 +180,32 @@ def _read_nodes(given: object, topology: HyperX) -> dict[str, int]:
     return nodes
 
 
-def _read_sequence(given: Any, topology: HyperX) -> Iterable[tuple[int, str]]:
+def _read_sequence(given: Any, topology: Fabric) -> Iterable[tuple[int, str]]:
     names = read_names(given)
     if len(names) != topology.endpoints:
         raise InputError(
             f"this names {len(names):,} nodes, but {topology} has {topology.endpoints:,} "
             "endpoints; correct the hostlist or [topology] or, if switches are short of nodes, "
-            f'give a [nodes] table with lines like "{switch_label(topology, 0)}" = "n[0-3]"'
+            f'give a [nodes] table with lines like "{topology.switch_label(0)}" = "n[0-3]"'
         )
     return enumerate(names)
 
 
-def _read_table(given: Any, topology: HyperX) -> Iterable[tuple[int, str]]:
+def _read_table(given: Any, topology: Fabric) -> Iterable[tuple[int, str]]:
     names_at: dict[int, list[str]] = {}
     for key, hostlist in given.items():
-        switch = _switch_at(_read_coordinates(key, topology), topology)
+        switch = topology.read_switch(key)
         with blame(f"switch {key!r}"):
             if switch in names_at:
                 raise InputError("it appears twice; put its nodes in one hostlist")
             names = names_at[switch] = read_names(hostlist)
-            if len(names) > topology.concentration:
+            if len(names) > (room := topology.endpoint_counts[switch]):
                 raise InputError(
-                    f"it has {len(names):,} nodes, but topology.concentration is "
-                    f"{topology.concentration}; raise that, or correct the hostlist"
+                    f"it has {len(names):,} nodes, but [topology] gives it {room} endpoints; "
+                    "raise that, or correct the hostlist"
                 )
     for switch in sorted(names_at):
-        yield from enumerate(names_at[switch], switch * topology.concentration)
+        yield from enumerate(names_at[switch], int(topology.first_endpoints[switch]))
 
 
 def read_names(given: object) -> list[str]:
@@ -210,29 +216,3 @@ def read_names(given: object) -> list[str]:
         if all(isinstance(text, str) for text in texts):
             return expand(",".join(texts))
     raise InputError(f'give a hostlist in quotes, like "n[000-511]", not {abridged(given)}')
-
-
-def _check_connected(machine: Machine) -> None:
-    topology = machine.topology
-    if len(topology.failed_cables) < topology.degree:  # too few to cut any switch off
-        return
-    lost: dict[int, set[int]] = defaultdict(set)
-    for low, high in topology.failed_cables:
-        lost[low].add(high)
-        lost[high].add(low)
-    occupied = set((machine.endpoints // topology.concentration).tolist())
-    start = min(occupied)
-    reached, frontier = {start}, [start]
-    while frontier and not occupied <= reached:
-        switch = frontier.pop()
-        for stride, side in zip(topology.strides, topology.sides, strict=True):
-            first = switch - switch // stride % side * stride
-            found = set(range(first, first + side * stride, stride)) - lost[switch] - reached
-            reached |= found
-            frontier += found
-    if cut_off := occupied - reached:
-        raise InputError(
-            f'no path remains between switches "{switch_label(topology, start)}" and '
-            f'"{switch_label(topology, min(cut_off))}"; give a [nodes] table that leaves out '
-            "the switches that are cut off"
-        )

@@ -1,4 +1,4 @@
-"""The built-in routings, and routings by name."""
+"""Routings by name, and which of them a fabric admits."""
 
 from typing import Annotated
 
@@ -6,119 +6,47 @@ from pydantic import PlainValidator, ValidationInfo
 
 from hxalloc import _plugins
 from hxalloc._errors import InputError
+from hxalloc._network import graph_routings as graph
+from hxalloc._network import grid_routings as grid
 from hxalloc._schema import choose
-from hxalloc.routing import Hop, Routing, distance, offer, offer_all, offer_dor, random_below
+from hxalloc.routing import Routing
 
+ON_A_GRID = {
+    "omni-war": Routing(grid.omni_war, lambda q, deroutes: q + deroutes, classes_per_hop=1),
+    "min": Routing(grid.minimal, lambda q, _: q, classes_per_hop=1),
+    "dal": Routing(grid.dal, lambda q, deroutes: q + min(q, deroutes), classes_per_hop=1),
+    "polarized": Routing(grid.polarized, lambda q, _: 2 * q, classes_per_hop=1),
+    "dor": Routing(grid.dor, 1, static=True),
+    "dim-war": Routing(grid.dim_war, 2, classes_per_hop=1),
+    "valiant": Routing(grid.valiant, 2, classes_per_hop=1),
+}
+"""For a HyperX on which a live cable joins every two switches in line."""
 
-def just_derouted(hop: Hop) -> bool:
-    entry = hop.entry_dimension
-    return entry >= 0 and hop.here[entry] != hop.target[entry]
-
-
-def first_unaligned(hop: Hop) -> int:
-    """The dimension that dimension order corrects next: the last side goes first."""
-    dimension = hop.dimensions - 1
-    while hop.here[dimension] == hop.target[dimension]:
-        dimension -= 1
-    return dimension
-
-
-def minimal(hop: Hop) -> None:
-    for dimension in range(hop.dimensions):
-        if hop.here[dimension] != hop.target[dimension]:
-            offer(hop, dimension, hop.target[dimension], hop.hops, 0)
-
-
-def omni_war(hop: Hop) -> None:
-    """The state counts deroutes."""
-    hop.state += just_derouted(hop)
-    for dimension in range(hop.dimensions):
-        if hop.here[dimension] != hop.target[dimension]:
-            offer(hop, dimension, hop.target[dimension], hop.hops, 0)
-            if hop.state < hop.max_deroutes:
-                offer_all(hop, dimension, hop.hops, hop.deroute_penalty)
-
-
-def dal(hop: Hop) -> None:
-    """The state has a bit for each dimension in which the packet has derouted."""
-    if just_derouted(hop):
-        hop.state |= 1 << hop.entry_dimension
-    aligned_so_far = distance(hop, hop.source, hop.target) - distance(hop, hop.here, hop.target)
-    may_deroute = hop.hops - aligned_so_far < hop.max_deroutes
-    for dimension in range(hop.dimensions):
-        if hop.here[dimension] != hop.target[dimension]:
-            offer(hop, dimension, hop.target[dimension], hop.hops, 0)
-            if may_deroute and not hop.state >> dimension & 1:
-                offer_all(hop, dimension, hop.hops, hop.deroute_penalty)
-
-
-def polarized_gain(hop: Hop, dimension: int, to: int, leaving: bool) -> int:
-    """How far a hop lowers (distance to target - distance from source); negative if barred."""
-    here, source, target = hop.here[dimension], hop.source[dimension], hop.target[dimension]
-    from_source = int(to != source) - int(here != source)
-    to_target = int(to != target) - int(here != target)
-    if from_source != to_target:
-        return from_source - to_target
-    return 0 if from_source == (1 if leaving else -1) else -1
-
-
-def polarized(hop: Hop) -> None:
-    leaving = distance(hop, hop.here, hop.source) < distance(hop, hop.here, hop.target)
-    penalties = (0, int(hop.deroute_penalty), hop.deroute_penalty * 5 // 4)
-    rank = 0
-    for gain in (2, 1, 0):
-        found = False
-        for dimension in range(hop.dimensions):
-            for to in range(hop.sides[dimension]):
-                if polarized_gain(hop, dimension, to, leaving) == gain:
-                    offer(hop, dimension, to, hop.hops, penalties[rank])
-                    found = True
-        rank += found
-
-
-def dor(hop: Hop) -> None:
-    dimension = first_unaligned(hop)
-    offer(hop, dimension, hop.target[dimension], 0, 0)
-
-
-def dim_war(hop: Hop) -> None:
-    dimension = first_unaligned(hop)
-    if just_derouted(hop):
-        offer(hop, dimension, hop.target[dimension], 1, 0)
-    else:
-        offer(hop, dimension, hop.target[dimension], 0, 0)
-        offer_all(hop, dimension, 0, hop.deroute_penalty)
-
-
-def valiant(hop: Hop) -> None:
-    """The state is the intermediate switch, and -1 once the packet has been there."""
-    if hop.hops == 0:
-        hop.state = random_below(hop, hop.switches)
-    if hop.state < 0 or not offer_dor(hop, hop.state, 0):
-        hop.state = -1
-        dimension = first_unaligned(hop)
-        offer(hop, dimension, hop.target[dimension], 1, 0)
-
-
-ROUTINGS = {
-    "omni-war": Routing(omni_war, lambda q, deroutes: q + deroutes, classes_per_hop=1),
-    "min": Routing(minimal, lambda q, deroutes: q, classes_per_hop=1),
-    "dal": Routing(dal, lambda q, deroutes: q + min(q, deroutes), classes_per_hop=1),
-    "polarized": Routing(polarized, lambda q, deroutes: 2 * q, classes_per_hop=1),
-    "dor": Routing(dor, 1, static=True),
-    "dim-war": Routing(dim_war, 2, classes_per_hop=1),
-    "valiant": Routing(valiant, 2, classes_per_hop=1),
+ANYWHERE = {
+    "omni-war": Routing(graph.omni_war, lambda d, deroutes: d + deroutes, classes_per_hop=1),
+    "min": Routing(graph.minimal, lambda d, _: d, classes_per_hop=1),
+    "dor": Routing(graph.dor, lambda d, _: d, static=True, classes_per_hop=1),
+    "valiant": Routing(graph.valiant, lambda d, _: 2 * d, classes_per_hop=1),
+    "ugal": Routing(graph.ugal, lambda d, _: 2 * d, reads_occupancy=True, classes_per_hop=1),
+    "tables": Routing(graph.tables, lambda longest, _: longest, static=True, classes_per_hop=1),
 }
 
+ROUTINGS = ON_A_GRID | ANYWHERE | ON_A_GRID  # in this order, and the grid's where both have one
 
-def find_routing(routing: str | Routing) -> Routing:
+
+def find_routing(routing: str | Routing, *, on_grid: bool = True) -> Routing:
     """The routing behind a name, a `file.py:name` reference or a Routing."""
     found = _plugins.load(str(routing)) if _plugins.is_reference(routing) else routing
     if isinstance(found, Routing):
         return found
     if callable(found):
         raise InputError("wrap the function as hxalloc.routing.Routing(function, classes=...)")
-    return ROUTINGS[choose("routing", found, ROUTINGS)]
+    name = choose("routing", found, ROUTINGS)
+    return ROUTINGS[name] if on_grid else ANYWHERE.get(name, ROUTINGS[name])
+
+
+def is_built_in(routing: Routing) -> bool:
+    return routing.candidates.__module__ in (grid.__name__, graph.__name__)
 
 
 def _check_routing(value: str | Routing, info: ValidationInfo) -> str | Routing:

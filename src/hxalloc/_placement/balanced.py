@@ -10,8 +10,10 @@ from numpy.random import Generator
 from hxalloc._arrays import Ints
 from hxalloc._metrics.program import SplitProgram
 from hxalloc._metrics.routes import lines_of
-from hxalloc._metrics.searched_routes import SearchedRoutes, islands
+from hxalloc._metrics.searched_routes import SearchedRoutes
+from hxalloc._network.fabric import Fabric
 from hxalloc._network.hyperx import HyperX
+from hxalloc._placement.compact import compact
 from hxalloc._placement.congestion import AdaptiveCongestion, Congestion, StaticCongestion
 from hxalloc._placement.locality import Alternatives
 from hxalloc._placement.orders import diagonal_lines
@@ -32,22 +34,34 @@ _CACHED_SWITCHES = 256
 
 
 def balanced(
-    machine: HyperX, free: Ints, size: int, rng: Generator, *, static_routing: bool = False
+    machine: Fabric, free: Ints, size: int, rng: Generator, *, static_routing: bool = False
 ) -> Ints:
     """`size` of the `free` endpoints, switch after switch, with the remainder last."""
     free = _on_one_island(machine, np.asarray(free, np.int64), size)
-    switches = free // machine.concentration
+    switches = machine.switch_of(free)
     room = np.bincount(switches, minlength=machine.switches).astype(np.int64)
     if size <= room.max():
         best_fit = np.where(room >= size, room, np.inf).argmin()
         return free[np.flatnonzero(switches == best_fit)[:size]]
-    place = _place if machine.switches > _CACHED_SWITCHES else _remembered
-    placement = place(machine, room.tobytes(), size, static_routing)
+    if isinstance(machine, HyperX):
+        place = _place if machine.switches > _CACHED_SWITCHES else _remembered
+        placement = place(_with_single_cables(machine), room.tobytes(), size, static_routing)
+    else:
+        placement = compact(machine, room, size)
     position = np.arange(len(free)) - (room.cumsum() - room)[switches]
     taken = np.flatnonzero(position < placement[switches])
     chosen = switches[taken]
-    turns = chosen if static_routing else _diagonal_turns(machine)[chosen]
+    turns = (
+        _diagonal_turns(machine)[chosen]
+        if isinstance(machine, HyperX) and not static_routing
+        else chosen
+    )
     return free[taken[np.lexsort((turns, -placement[chosen]))]]
+
+
+@lru_cache(maxsize=8)
+def _with_single_cables(machine: HyperX) -> HyperX:
+    return HyperX(machine.sides, machine.concentration, machine.severed.tolist())
 
 
 @lru_cache(maxsize=8)
@@ -60,11 +74,11 @@ def _diagonal_turns(machine: HyperX) -> Ints:
     return diagonal_lines(machine).ravel().argsort()
 
 
-def _on_one_island(machine: HyperX, free: Ints, size: int) -> Ints:
+def _on_one_island(machine: Fabric, free: Ints, size: int) -> Ints:
     """Where failed cables split the machine, keep to the roomiest part if the job fits there."""
-    if not machine.failed_cables:
+    if not machine.is_damaged:
         return free
-    island = islands(machine)[free // machine.concentration]
+    island = machine.islands[machine.switch_of(free)]
     together: Ints = free[island == np.bincount(island, minlength=1).argmax()]
     return together if len(together) >= size else free
 
@@ -122,7 +136,7 @@ def _is_unbeatable(machine: HyperX, placement: Ints, static_routing: bool) -> bo
 
 def _routed_peak(machine: HyperX, placement: Ints, static_routing: bool) -> float:
     """The peak load over the real paths. The search's estimates only guess at detours."""
-    routes = SearchedRoutes(machine, placement.reshape(machine.sides).astype(float))
+    routes = SearchedRoutes(machine, placement.astype(float))
     if not routes.connected:
         return inf
     if static_routing:

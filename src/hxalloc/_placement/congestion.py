@@ -8,9 +8,10 @@ from math import prod
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hxalloc._arrays import Floats
-from hxalloc._metrics.routes import cable_ends, lines_of, live_links
+from hxalloc._metrics.routes import lines_of
 from hxalloc._network.hyperx import HyperX
 
 POWER = 16
@@ -18,6 +19,24 @@ POWER = 16
 _GROWS, _ADDS_LINK = np.array([[0.0, 1, 1], [0, 0, 1]])[:, :, None, None]
 _DETOUR = 2
 """Traffic that meets a failed cable lands on a link that is about as busy already."""
+
+
+def _live_links(machine: HyperX) -> list[NDArray[np.bool_]]:
+    """For each dimension, which (line, from, to) links exist."""
+    ends = machine.severed
+    low, high = machine.coordinates(ends[:, 0]), machine.coordinates(ends[:, 1])
+    links = []
+    for axis, side in enumerate(machine.sides):
+        grid = np.broadcast_to(~np.eye(side, dtype=bool), (machine.switches // side, side, side))
+        here = low[:, axis] != high[:, axis]
+        if here.any():
+            grid = grid.copy()
+            ids = lines_of(np.arange(machine.switches).reshape(machine.sides), axis)
+            line = np.argsort(ids, axis=None)[ends[here, 0]] // side
+            grid[line, low[here, axis], high[here, axis]] = False
+            grid[line, high[here, axis], low[here, axis]] = False
+        links.append(grid)
+    return links
 
 
 class Congestion(Protocol):
@@ -46,7 +65,7 @@ class AdaptiveCongestion:
         self.shapes = [(-1,) + (1,) * later for later in reversed(range(machine.dimensions))]
         self.dead = [
             np.nonzero(apart > links) if machine.failed_cables else None
-            for apart, links in zip(self.apart, live_links(machine), strict=True)
+            for apart, links in zip(self.apart, _live_links(machine), strict=True)
         ]
 
     def _cuts(self, lines: Floats, axis: int) -> tuple[Floats, Floats]:
@@ -121,7 +140,7 @@ class StaticCongestion:
     def __init__(self, machine: HyperX) -> None:
         self.axes = [axis for axis, side in enumerate(machine.sides) if side > 1]
         self.apart = [1 - np.eye(side) for side in machine.sides]
-        ends = np.vstack([cable_ends(machine), cable_ends(machine)[:, ::-1]])
+        ends = np.vstack([machine.severed, machine.severed[:, ::-1]])
         self.dead = []
         for side, stride in zip(machine.sides, machine.strides, strict=True):
             start, end = ends[ends[:, 0] // stride % side != ends[:, 1] // stride % side].T

@@ -8,21 +8,33 @@ from numpy.random import Generator
 
 from hxalloc._arrays import Ints
 from hxalloc._errors import InputError
+from hxalloc._network.fabric import Fabric
 from hxalloc._network.hyperx import HyperX
 
-Order = Callable[[HyperX, Generator], Ints]
+Order = Callable[[Fabric, Generator], Ints]
 
 
 class UnsuitedShape(InputError):
     """The machine's shape does not admit a strategy. Comparisons leave it out, with a note."""
 
 
-def row(machine: HyperX, rng: Generator) -> Ints:
+def as_hyperx(fabric: Fabric, strategy: str) -> HyperX:
+    if not isinstance(fabric, HyperX):
+        raise UnsuitedShape(
+            f"{strategy} needs a HyperX, and this is {fabric} (here, choose from: row, "
+            "full-spread, random-switch, random-endpoint, balanced)"
+        )
+    return fabric
+
+
+def row(machine: Fabric, rng: Generator) -> Ints:
     return np.arange(machine.endpoints)
 
 
-def full_spread(machine: HyperX, rng: Generator) -> Ints:
-    return np.arange(machine.endpoints).reshape(machine.switches, -1).T.ravel()
+def full_spread(machine: Fabric, rng: Generator) -> Ints:
+    endpoints = np.arange(machine.endpoints)
+    offsets = endpoints - machine.first_endpoints[machine.switch_of(endpoints)]
+    return offsets.argsort(kind="stable")
 
 
 def diagonal_lines(machine: HyperX) -> Ints:
@@ -35,11 +47,12 @@ def diagonal_lines(machine: HyperX) -> Ints:
     return machine.switch_at((starts[:, None, :] + steps[None, :, None]) % sides)
 
 
-def diagonal(machine: HyperX, rng: Generator) -> Ints:
-    return machine.endpoints_of(diagonal_lines(machine))
+def diagonal(machine: Fabric, rng: Generator) -> Ints:
+    return machine.endpoints_of(diagonal_lines(as_hyperx(machine, "diagonal")))
 
 
-def rectangular(machine: HyperX, rng: Generator) -> Ints:
+def rectangular(fabric: Fabric, rng: Generator) -> Ints:
+    machine = as_hyperx(fabric, "rectangular")
     if machine.dimensions != 2:
         raise UnsuitedShape(f"rectangular needs a 2D machine, and this one is {machine}")
     rows, columns = machine.sides
@@ -59,7 +72,8 @@ def rectangular(machine: HyperX, rng: Generator) -> Ints:
     return machine.endpoints_of(grid.transpose(0, 2, 1, 3))
 
 
-def l_shape(machine: HyperX, rng: Generator) -> Ints:
+def l_shape(fabric: Fabric, rng: Generator) -> Ints:
+    machine = as_hyperx(fabric, "l-shape")
     if machine.dimensions != 2 or machine.sides[0] != machine.sides[1]:
         raise UnsuitedShape(f"l-shape needs a square 2D machine, and this one is {machine}")
     side = machine.sides[0]
@@ -69,11 +83,11 @@ def l_shape(machine: HyperX, rng: Generator) -> Ints:
     return machine.endpoints_of(machine.switch_at((corners + arms) % side))
 
 
-def random_switch(machine: HyperX, rng: Generator) -> Ints:
+def random_switch(machine: Fabric, rng: Generator) -> Ints:
     return machine.endpoints_of(rng.permutation(machine.switches))
 
 
-def random_endpoint(machine: HyperX, rng: Generator) -> Ints:
+def random_endpoint(machine: Fabric, rng: Generator) -> Ints:
     return rng.permutation(machine.endpoints)
 
 

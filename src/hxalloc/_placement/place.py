@@ -15,9 +15,8 @@ from hxalloc._network.hostlist import compress
 from hxalloc._network.machine import Machine, load_machine, read_names
 from hxalloc._placement.strategies import Strategy, StrategyField, allocate
 from hxalloc._plugins import label
-from hxalloc._scenarios.jobs import Stream, generator
-from hxalloc._scenarios.schema import Seed
-from hxalloc._schema import Count, Table
+from hxalloc._schema import Count, Seed, Table
+from hxalloc._seeds import Stream, generator
 
 if TYPE_CHECKING:
     from hxalloc._metrics.metrics import Metrics
@@ -49,7 +48,7 @@ class Placement:
         """Distances, locality and bandwidths, over the cables that remain."""
         from hxalloc._metrics.metrics import measure
 
-        return measure(self.machine.topology, self.endpoints)
+        return measure(self.machine, self.endpoints)
 
     def to_hostfile(self) -> str:
         """An Open MPI hostfile, with one rank on each node."""
@@ -113,16 +112,15 @@ def place(
             f"a job of {request.nodes:,} does not fit: {len(available):,} of the machine's "
             f"{len(machine.nodes):,} nodes are free; ask for fewer"
         )
-    endpoints = allocate(
-        request.strategy,
-        machine.topology,
-        available,
-        request.nodes,
-        generator(request.seed, Stream.PLACEMENT),
-        static_routing=machine.static_routing,
-    )
+    rng = generator(request.seed, Stream.PLACEMENT)
+    endpoints = allocate(request.strategy, machine, available, request.nodes, rng)
     hosts = machine.names_of(endpoints)
     return Placement(hosts, label(request.strategy), label(machine.routing), machine)
+
+
+def _endpoints_of(machine: Machine, nodes: Nodes) -> Ints:
+    """A scheduler may well list the nodes of a failed switch."""
+    return machine.endpoints_of(n for n in read_names(nodes) if n not in machine.lost_nodes)
 
 
 def _free_endpoints(machine: Machine, free: Nodes | None, busy: Nodes | None) -> Ints:
@@ -130,7 +128,7 @@ def _free_endpoints(machine: Machine, free: Nodes | None, busy: Nodes | None) ->
         raise InputError("name either the free nodes or the busy ones, not both")
     if free is not None:
         with blame("free"):
-            return np.unique(machine.endpoints_of(read_names(free)))
+            return np.unique(_endpoints_of(machine, free))
     with blame("busy"):
-        taken = machine.endpoints_of(read_names("" if busy is None else busy))
+        taken = _endpoints_of(machine, "" if busy is None else busy)
     return machine.endpoints[~np.isin(machine.endpoints, taken)]

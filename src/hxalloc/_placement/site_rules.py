@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hxalloc._arrays import Ints
+from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine
-from hxalloc._placement.orders import diagonal_lines
+from hxalloc._placement.orders import UnsuitedShape, diagonal_lines
 
 DEFAULT_MAX_WAIT = 300
 """Seconds. Slurm allows no more until the site raises `max_switch_wait`."""
@@ -64,6 +65,11 @@ class SiteRules:
 
 def site_rules(machine: Machine, *, max_wait: float = DEFAULT_MAX_WAIT) -> SiteRules:
     topology = machine.topology
+    if not isinstance(topology, HyperX):
+        raise UnsuitedShape(
+            f"the site rules need a HyperX's diagonals, and this is {topology}; "
+            "use `hxalloc slurm sbatch`, which places on any fabric"
+        )
     has_node = np.zeros(topology.endpoints, bool)
     has_node[machine.endpoints] = True
     lines = (np.sort(topology.endpoints_of(line)) for line in diagonal_lines(topology))

@@ -6,7 +6,6 @@ from itertools import chain
 import numpy as np
 
 from hxalloc._arrays import Ints
-from hxalloc._metrics.routes import cable_ends
 from hxalloc._placement.matching import spread_out
 from hxalloc._placement.search import Search
 
@@ -103,7 +102,7 @@ def _best_part(search: Search, switches: Ints, labels: Ints) -> Ints:
     """The switches of one label: enough for the job if possible, then the most that are intact."""
     label_of = np.full(search.machine.switches, -1)
     label_of[switches] = labels
-    near, far = label_of[cable_ends(search.machine)].T
+    near, far = label_of[search.machine.severed].T
     sizes = np.bincount(labels)
     intact = sizes - np.bincount(near[(near == far) & (near >= 0)], minlength=len(sizes))
     enough = np.minimum(sizes, search.options.main.count)

@@ -12,17 +12,18 @@ from pydantic import PlainValidator, ValidationInfo
 from hxalloc import _plugins
 from hxalloc._arrays import Ints
 from hxalloc._errors import InputError
-from hxalloc._network.hyperx import HyperX
+from hxalloc._network.fabric import Fabric
+from hxalloc._network.machine import Machine
 from hxalloc._placement.orders import ORDERS, Order
 from hxalloc._schema import choose
 
-Strategy = Callable[[HyperX, Ints, int, Generator], ArrayLike]
-"""(machine, free endpoints in ascending order, size, generator) -> endpoints in rank order."""
+Strategy = Callable[[Fabric, Ints, int, Generator], ArrayLike]
+"""(fabric, free endpoints in ascending order, size, generator) -> endpoints in rank order."""
 
 NAMES = (*ORDERS, "balanced")
 
 
-def first_free(order: Order, machine: HyperX, free: Ints, size: int, rng: Generator) -> Ints:
+def first_free(order: Order, machine: Fabric, free: Ints, size: int, rng: Generator) -> Ints:
     is_free = np.zeros(machine.endpoints, bool)
     is_free[free] = True
     endpoints = order(machine, rng)
@@ -60,24 +61,18 @@ StrategyField = Annotated[str | Strategy, PlainValidator(check_strategy)]
 
 
 def allocate(
-    strategy: str | Strategy,
-    machine: HyperX,
-    free: Ints,
-    size: int,
-    rng: Generator,
-    *,
-    static_routing: bool = False,
+    strategy: str | Strategy, machine: Machine, free: Ints, size: int, rng: Generator
 ) -> Ints:
     """`size` of the `free` endpoints, in rank order."""
     if size > len(free):
         raise InputError(
-            f"{size:,} ranks do not fit in the {len(free):,} free endpoints of {machine}; "
+            f"{size:,} ranks do not fit in the {len(free):,} free endpoints of {machine.topology}; "
             "ask for fewer"
         )
-    function = find_strategy(strategy, static_routing=static_routing)
+    function = find_strategy(strategy, static_routing=machine.static_routing)
     name = _plugins.label(strategy)
     with _plugins.users_code(f"strategy {name!r}"):
-        answer = function(machine, free.copy(), size, rng)
+        answer = function(machine.topology, free.copy(), size, rng)
         chosen = np.asarray(answer if isinstance(answer, np.ndarray) else list(answer))  # type: ignore[arg-type]
     if chosen.shape != (size,) or chosen.dtype.kind not in "iu":
         raise InputError(f"strategy {name!r} must return {size} endpoint ids, as whole numbers")

@@ -14,8 +14,7 @@ from pydantic import (
 from hxalloc._errors import InputError
 from hxalloc._placement.strategies import NAMES, Strategy, check_strategy
 from hxalloc._plugins import is_reference, label
-from hxalloc._scenarios.schema import Seed
-from hxalloc._schema import Count, Real, Table, Whole, choose
+from hxalloc._schema import Count, Real, Seed, Table, Whole, choose
 from hxalloc._workloads.schema import Size, Workload, WorkloadField
 from hxalloc._workloads.sizes import kernel_name, sized_workload
 

@@ -12,7 +12,6 @@ import pandas as pd
 
 from hxalloc import __version__
 from hxalloc._network.hostlist import compress
-from hxalloc._network.hyperx import topology_table
 from hxalloc._replay.figures import ReplayFigures
 from hxalloc._replay.traces import Trace
 from hxalloc._replay.wording import accounting, findings, notes, summary_table
@@ -36,7 +35,7 @@ class Replay(ReplayFigures):
             "skipped": dict(self.skipped),
             "strategies": {name: asdict(each) for name, each in self.strategies.items()},
             "routing": self.routing,
-            "topology": topology_table(topology),
+            "topology": topology.to_dict(),
             "options": {**options, "workload": self.options.workload_name},
             "remarks": list(self.remarks),
             "version": __version__,

@@ -93,7 +93,7 @@ def replay(
     work = _Work(loaded, read.jobs, options, progress or (lambda done, total: None))
     pool = ThreadPoolExecutor(options.workers or local_cores(), "hxalloc")
     try:
-        runs = work.run_strategies(scores.Scorer(loaded.topology, pool))
+        runs = work.run_strategies(scores.Scorer(loaded, pool))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)  # so that Ctrl-C waits for no solver
     speedups = work.simulate({name: trace for name, (trace, _) in runs.items()})
@@ -205,10 +205,6 @@ class _Work:
                 )
         speedups, remarks = simulate_moments(moments, machine, options, advance)
         self.remarks += remarks
-        if speedups and machine.topology.failed_cables:
-            self.remarks.append(
-                "The speed-ups are those of the intact fabric, with no failed cable."
-            )
         return speedups
 
     def summarise(

@@ -12,7 +12,6 @@ import pandas as pd
 from hxalloc._arrays import Ints
 from hxalloc._metrics.bandwidth import Footprint
 from hxalloc._metrics.metrics import measure
-from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine
 from hxalloc._replay.traces import Tick, Trace
 
@@ -26,18 +25,22 @@ class Score(NamedTuple):
     bandwidth: float
     """NaN where the linear program was too large."""
     bandwidth_dor: float
+    bandwidth_routed: float
+    """NaN unless the machine's paths are static and known."""
 
 
 class Scorer:
     """Scores placements on threads. Each shape is measured once, wherever on the machine it is."""
 
-    def __init__(self, topology: HyperX, pool: Executor) -> None:
-        self._topology, self._pool = topology, pool
+    def __init__(self, machine: Machine, pool: Executor) -> None:
+        self._machine, self._topology, self._pool = machine, machine.topology, pool
         self._by_switches: dict[bytes, Future[Score]] = {}  # far quicker to find than a footprint
         self._by_footprint: dict[Footprint, Future[Score]] = {}
 
     def submit(self, endpoints: Ints) -> Future[Score]:
-        switches = np.sort(endpoints // self._topology.concentration).astype(np.int32).tobytes()
+        if self._machine.tables is not None:  # under these, no two placements are alike
+            return self._pool.submit(self._measure, endpoints)
+        switches = np.sort(self._topology.switch_of(endpoints)).astype(np.int32).tobytes()
         if switches not in self._by_switches:
             footprint = Footprint.of(self._topology, endpoints)
             if footprint not in self._by_footprint:
@@ -46,13 +49,14 @@ class Scorer:
         return self._by_switches[switches]
 
     def _measure(self, endpoints: Ints) -> Score:
-        metrics = measure(self._topology, endpoints)
+        metrics = measure(self._machine, endpoints)
         return Score(
-            switches=len(np.unique(endpoints // self._topology.concentration)),
+            switches=len(np.unique(self._topology.switch_of(endpoints))),
             switch_locality=metrics.switch_locality,
             mean_distance=metrics.mean_distance,
             bandwidth=nan if metrics.bandwidth is None else metrics.bandwidth,
             bandwidth_dor=metrics.bandwidth_dor,
+            bandwidth_routed=nan if metrics.bandwidth_routed is None else metrics.bandwidth_routed,
         )
 
 
@@ -74,6 +78,7 @@ class Placements:
     bandwidth: float | None
     """The geometric mean of PB, over the jobs that are larger than one switch."""
     bandwidth_dor: float | None
+    bandwidth_routed: float | None
     bandwidth_skipped: int
     """Jobs whose linear program was too large, and that `bandwidth` leaves out."""
     switch_locality: float | None
@@ -109,6 +114,7 @@ def placements(jobs: pd.DataFrame, concentration: int) -> Placements:
     return Placements(
         bandwidth=_geometric_mean(large["bandwidth"]),
         bandwidth_dor=_geometric_mean(large["bandwidth_dor"]),
+        bandwidth_routed=_geometric_mean(large["bandwidth_routed"]),
         bandwidth_skipped=int(large["bandwidth"].isna().sum()),
         switch_locality=known(jobs["switch_locality"].mean()),
         fewest_switches=known(((jobs["switches"] - 1) * concentration < jobs["nodes"]).mean()),

@@ -17,7 +17,7 @@ from hxalloc._replay.scores import known
 from hxalloc._replay.traces import StartedJob, Trace, times
 from hxalloc._runs.runner import Outcome, run_all
 from hxalloc._runs.statistics import geometric_interval
-from hxalloc._scenarios.simulate import Progress
+from hxalloc._simulation.run import Progress
 
 Moment = list[tuple[StartedJob, StartedJob]]
 """The jobs that run at one time, each as a strategy and as first fit place it."""
@@ -89,9 +89,7 @@ def _scenario(
 ) -> dict[str, Any]:
     return {
         "seed": (options.seed + number) % (1 << 63),
-        "routing": machine.routing,
-        "topology": machine.topology.intact,
-        "router": machine.router,
+        "machine": machine,
         "jobs": [
             {
                 "endpoints": run.endpoints.tolist(),

@@ -15,7 +15,7 @@ from hxalloc._network.machine import Machine
 from hxalloc._placement.strategies import NAMES, Strategy, allocate
 from hxalloc._replay.log import LoggedJob
 from hxalloc._replay.scheduler import Mask, Rules, schedule
-from hxalloc._scenarios.jobs import Stream, generator
+from hxalloc._seeds import Stream, generator
 
 Tick = Callable[[], None]
 """Called once for each job."""
@@ -85,7 +85,6 @@ def placed(
 
 def _picker(machine: Machine, strategy: str | Strategy, seed: int) -> Callable[[bytes, int], Ints]:
     """A function of the free endpoints, as packed bits, and a size."""
-    topology, static_routing = machine.topology, machine.static_routing
     is_ours = strategy in NAMES
     running_rng = generator(seed, Stream.PLACEMENT)
 
@@ -93,10 +92,10 @@ def _picker(machine: Machine, strategy: str | Strategy, seed: int) -> Callable[[
         free = np.flatnonzero(np.unpackbits(np.frombuffer(free_bits, np.uint8)))
         # Each of our random strategies is one order of the machine, the same for every job.
         rng = generator(seed, Stream.PLACEMENT) if is_ours else running_rng
-        return allocate(strategy, topology, free, size, rng, static_routing=static_routing)
+        return allocate(strategy, machine, free, size, rng)
 
     # A user's strategy may keep state, so it is asked every time.
-    return lru_cache(_CACHED_ENDPOINTS // topology.endpoints)(pick) if is_ours else pick
+    return lru_cache(_CACHED_ENDPOINTS // machine.topology.endpoints)(pick) if is_ours else pick
 
 
 def as_run(

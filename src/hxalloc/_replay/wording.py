@@ -35,6 +35,10 @@ def accounting(result: ReplayFigures) -> str:
     )
 
 
+def _static(result: ReplayFigures) -> str:
+    return "routed bandwidth" if result.routing == "tables" else "dor bandwidth"
+
+
 def summary_table(result: ReplayFigures) -> tuple[list[str], list[list[str]]]:
     columns: dict[str, Callable[[StrategyResult], str]] = {
         "jobs": lambda each: f"{each.jobs:,}",
@@ -43,7 +47,7 @@ def summary_table(result: ReplayFigures) -> tuple[list[str], list[list[str]]]:
         "PB": lambda each: figure(each.bandwidth),
     }
     if result.machine.static_routing:
-        columns["dor bandwidth"] = lambda each: figure(each.bandwidth_dor)
+        columns[_static(result)] = lambda each: figure(each.bandwidth_routed or each.bandwidth_dor)
     columns["locality"] = lambda each: figure(each.switch_locality, ".0%")
     columns["distance"] = lambda each: figure(each.mean_distance)
     if any(each.speedup for each in result.strategies.values()):
@@ -107,7 +111,7 @@ def notes(result: ReplayFigures) -> list[str]:
         f"of more than {result.machine.topology.concentration} nodes.",
     ]
     if result.machine.static_routing:
-        lines.append(f"PB needs adaptive routing; under {result.routing}, read dor bandwidth.")
+        lines.append(f"PB needs adaptive routing; under {result.routing}, read {_static(result)}.")
     if too_large := max(each.bandwidth_skipped for each in strategies):
         lines.append(f"PB leaves out up to {too_large:,} jobs whose linear program is too large.")
     if moments := max((each.speedup.moments for each in strategies if each.speedup), default=0):

@@ -4,12 +4,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hxalloc._errors import InputError
-from hxalloc._writing import make_folder, write_whole
+from hxalloc._writing import check_destination, write_whole
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_INPUT_SUFFIXES = (".toml", ".json", ".py")
 _FIGURE_SUFFIXES = (".pdf", ".png", ".svg")
 
 
@@ -17,13 +16,7 @@ def check_report_path(path: Path) -> None:
     """Refuse a bad destination before the work is done, and make its folder."""
     if path.suffix.lower() in _FIGURE_SUFFIXES:
         raise InputError(f"{path}: the report is a web page; name a file such as report.html")
-    try:
-        exists = path.exists()
-    except OSError as error:
-        raise InputError(f"{path}: cannot write here ({error.strerror}); name another") from None
-    if exists and (not path.is_file() or path.suffix.lower() in _INPUT_SUFFIXES):
-        raise InputError(f"{path}: the report would replace this; name a file such as report.html")
-    make_folder(path.parent)
+    check_destination(path, "report", "report.html")
 
 
 def _as_text(cell: object) -> object:

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from hxalloc._reports.figures import panels
 from hxalloc._reports.maps import HEAT_KEY, PLACEMENT_KEY, link_heat_maps, placement_maps
 from hxalloc._reports.page import Page
-from hxalloc._simulation.result import JobResult, Links, SimulationResult, Timeline
+from hxalloc._simulation.result import JobResult, Links, SimulationResult, Timeline, switch_text
 
 _MOST_JOBS = 500
 _JOBS_NAMED_PER_LINK = 3
@@ -82,7 +82,7 @@ def _add_links(page: Page, result: SimulationResult, links: Links) -> None:
     for link in links.hottest():
         shares = sorted(zip(link["by_job"], (job.name for job in result.jobs), strict=True))
         users = [f"{name} {share:.0%}" for share, name in reversed(shares) if share > 0]
-        ends = " → ".join(str(tuple(link[end])) for end in ("source", "target"))
+        ends = " → ".join(switch_text(link[end]) for end in ("source", "target"))
         rows.append([ends, ", ".join(users[:_JOBS_NAMED_PER_LINK]), f"{link['utilization']:.0%}"])
     if rows:
         page.table(

@@ -13,6 +13,7 @@ from hxalloc import _plugins
 from hxalloc._errors import blame
 from hxalloc._files import read_text
 from hxalloc._fingerprint import fingerprint
+from hxalloc._network.machine import Machine
 from hxalloc._scenarios.schema import Scenario
 
 _CODE_KEYS = ("strategy", "routing", "pattern")
@@ -69,6 +70,8 @@ def _plain(value: Any, found: list[Any], paths: bool, key: str = "") -> Any:
     """A table as JSON. The user's code in it is named, and added to `found`."""
     if isinstance(value, BaseModel):
         return {k: _plain(v, found, paths, k) for k, v in value if v is not None}
+    if isinstance(value, Machine):  # its routing and router are the scenario's too
+        return {"topology": value.topology.to_dict(), "nodes_and_tables": value.digest}
     if isinstance(value, tuple):
         return [_plain(each, found, paths) for each in value]
     if key in _CODE_KEYS and (not isinstance(value, str) or _plugins.is_reference(value)):

@@ -16,7 +16,8 @@ from hxalloc._errors import InputError, SimulationError
 from hxalloc._runs.identity import Identifier, Identity, file_digest
 from hxalloc._runs.store import LinkLoads, Run, Store
 from hxalloc._scenarios.schema import Scenario
-from hxalloc._scenarios.simulate import Progress, estimate_work, prepare_engine, simulate
+from hxalloc._scenarios.simulate import plan_scenario, prepare_engine, simulate
+from hxalloc._simulation.run import Progress, estimate_work
 
 _SECONDS_BETWEEN_UPDATES = 0.1
 _CANCELLED = "the executor dropped the run, as when a cluster shuts down; start again to resume"
@@ -139,7 +140,7 @@ class _Batch:
         self._identities[key] = identity
         if stored is None:
             try:
-                self._work[key] = max(estimate_work(scenario), 1.0)
+                self._work[key] = max(estimate_work(plan_scenario(scenario)), 1.0)
             except InputError as error:  # it refuses whatever the run would
                 self.outcomes[key] = Outcome(scenario, key, error=error)
 

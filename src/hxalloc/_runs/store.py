@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hxalloc._arrays import Floats, Ints
-from hxalloc._network.hyperx import HyperX
+from hxalloc._network.topology import Topology
 from hxalloc._runs.identity import Identity
 from hxalloc._simulation.result import JobResult, SimulationResult, Timeline
 from hxalloc._writing import make_folder, write_whole
@@ -73,7 +73,7 @@ def read_run(path: Path) -> Run:
 
 def _result(fields: dict[str, Any]) -> SimulationResult:
     return SimulationResult(
-        machine=HyperX(**fields.pop("topology")),
+        machine=Topology.parse(fields.pop("topology")).build(),
         jobs=[JobResult(**job) for job in fields.pop("jobs")],
         timeline=Timeline(**fields.pop("timeline")),
         links=None,

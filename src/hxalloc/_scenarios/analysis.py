@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 from hxalloc._files import Source
 from hxalloc._metrics.dilation import dilation
 from hxalloc._metrics.metrics import Metrics, measure_all
-from hxalloc._network.hyperx import HyperX, topology_table
+from hxalloc._network.fabric import Fabric
 from hxalloc._plugins import label
-from hxalloc._scenarios.jobs import PlacedJob, place_jobs
+from hxalloc._scenarios.jobs import place_jobs
 from hxalloc._scenarios.schema import Scenario, open_scenario
+from hxalloc._simulation.job import PlacedJob, job_steps
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,16 +34,15 @@ class JobAnalysis(Metrics):
 
 @dataclass(frozen=True)
 class Analysis:
-    machine: HyperX
+    machine: Fabric
     routing: str
     seed: int
     jobs: list[JobAnalysis]
 
     def to_dict(self) -> dict[str, Any]:
         """What ``hxalloc analyze --json`` prints."""
-        machine = self.machine
         return {
-            "topology": topology_table(machine),
+            "topology": self.machine.to_dict(),
             "routing": self.routing,
             "seed": self.seed,
             "jobs": [job.to_dict() for job in self.jobs],
@@ -66,19 +66,20 @@ def analyze(scenario: Source | Scenario, *, seed: int | None = None) -> Analysis
     `seed` replaces the scenario's own.
     """
     with open_scenario(scenario, seed) as opened:
-        machine, placed = opened.topology.build(), place_jobs(opened)
+        machine = opened.build_machine()
+        placed = place_jobs(opened, machine)
         metrics = measure_all(machine, (job.endpoints for job in placed))
         jobs = [
-            _describe(machine, job, metrics[index], opened.seed, index)
+            _describe(machine.topology, job, metrics[index], opened.seed, index)
             for index, job in enumerate(placed)
         ]
-    return Analysis(machine, label(opened.routing), opened.seed, jobs)
+    return Analysis(machine.topology, label(opened.routing), opened.seed, jobs)
 
 
 def _describe(
-    machine: HyperX, job: PlacedJob, metrics: Metrics, seed: int, index: int
+    machine: Fabric, job: PlacedJob, metrics: Metrics, seed: int, index: int
 ) -> JobAnalysis:
-    dilations = None if job.workload is None else dilation(machine, job, seed, index)
+    dilations = dilation(machine, job.endpoints, job_steps(job, machine, seed, index))
     mean, longest = dilations or (None, None)
     return JobAnalysis(
         **vars(metrics),

@@ -1,68 +1,36 @@
-"""From a scenario's job tables to jobs that have endpoints and a pattern."""
-
-from dataclasses import dataclass
-from enum import IntEnum
+"""From a scenario's job tables to jobs whose ranks have endpoints."""
 
 import numpy as np
-from numpy.random import Generator
 
 from hxalloc._arrays import Ints
 from hxalloc._errors import InputError, blame
-from hxalloc._network.hyperx import HyperX
-from hxalloc._network.routings import find_routing
+from hxalloc._network.machine import Machine
+from hxalloc._placement.mappings import map_ranks
 from hxalloc._placement.strategies import allocate
 from hxalloc._plugins import label
 from hxalloc._scenarios.schema import Job, Scenario
-from hxalloc._workloads.kernels import Context, build_pattern
-from hxalloc._workloads.pattern import STEP, Steps
-from hxalloc._workloads.schema import Workload
+from hxalloc._seeds import Stream, generator
+from hxalloc._simulation.job import PlacedJob
 
-_FREE = -1
-
-
-class Stream(IntEnum):
-    """Independent uses of the seed: a change of strategy leaves the traffic as it was."""
-
-    PLACEMENT = 0
-    MAPPING = 1
-    PATTERN = 2
+_FREE, _UNUSABLE = -1, -2
 
 
-def generator(seed: int, stream: Stream, job: int = 0) -> Generator:
-    return np.random.default_rng([stream, job, seed])
-
-
-@dataclass(frozen=True)
-class PlacedJob:
-    """One replica of a job."""
-
-    name: str
-    table: int
-    """Which of the scenario's `jobs` it comes from."""
-    strategy: str | None
-    endpoints: Ints
-    """In rank order. Empty for a `rest` job on a full machine."""
-    workload: Workload | None
-
-
-def place_jobs(scenario: Scenario) -> list[PlacedJob]:
-    """Place the jobs in the order written."""
-    machine = scenario.topology.build()
-    static_routing = find_routing(scenario.routing).static
-    owners = np.full(machine.endpoints, _FREE)
+def place_jobs(scenario: Scenario, machine: Machine) -> list[PlacedJob]:
+    """Place the jobs in the order written: first their nodes, then their ranks on those."""
+    owners = np.full(machine.topology.endpoints, _UNUSABLE)
+    owners[machine.endpoints] = _FREE
     placed: list[PlacedJob] = []
     for table, job in enumerate(scenario.jobs):
         with blame(f"jobs[{table}].ranks"):
             _check_room(job, int((owners == _FREE).sum()), machine)
-        with blame(f"jobs[{table}].endpoints"):
-            _check_listed(job.endpoints or (), owners, machine)
+        with blame(f"jobs[{table}].{'hosts' if job.hosts else 'endpoints'}"):
+            listed = _listed(job, owners, machine)
         for replica in range(job.replicas):
             with blame(f"jobs[{table}].strategy"):
-                free = np.flatnonzero(owners == _FREE)
-                endpoints = _pick(job, machine, free, scenario.seed, static_routing)
-            owners[endpoints] = table
-            if job.mapping == "random":
-                generator(scenario.seed, Stream.MAPPING, len(placed)).shuffle(endpoints)
+                nodes = _pick(job, machine, owners, scenario.seed) if listed is None else listed
+            owners[nodes] = table
+            rng = generator(scenario.seed, Stream.MAPPING, len(placed))
+            endpoints = map_ranks(job.mapping, nodes, rng)
             strategy = None if job.strategy is None else label(job.strategy)
             name = job.name or strategy or f"job {table}"
             name += f" #{replica}" if job.replicas > 1 else ""
@@ -70,45 +38,53 @@ def place_jobs(scenario: Scenario) -> list[PlacedJob]:
     return placed
 
 
-def job_steps(job: PlacedJob, machine: HyperX, seed: int, index: int) -> Steps:
-    """The steps of the scenario's `index`th placed job."""
-    if job.workload is None or not len(job.endpoints):
-        return np.empty(0, STEP)
-    context = Context(machine.concentration, generator(seed, Stream.PATTERN, index))
-    with blame(f"jobs[{job.table}].workload"):
-        return build_pattern(job.workload, len(job.endpoints), context)._steps()
-
-
-def _pick(job: Job, machine: HyperX, free: Ints, seed: int, static_routing: bool) -> Ints:
-    if job.strategy is None:
-        return np.array(job.endpoints)
-    if job.ranks is None:
+def _pick(job: Job, machine: Machine, owners: Ints, seed: int) -> Ints:
+    free = np.flatnonzero(owners == _FREE)
+    if job.strategy is None or job.ranks is None:
         return free
     # Every job sees the same generator, so that a random strategy is one order of the machine.
-    rng = generator(seed, Stream.PLACEMENT)
-    return allocate(job.strategy, machine, free, job.ranks, rng, static_routing=static_routing)
+    return allocate(job.strategy, machine, free, job.ranks, generator(seed, Stream.PLACEMENT))
 
 
-def _check_room(job: Job, free: int, machine: HyperX) -> None:
+def _check_room(job: Job, free: int, machine: Machine) -> None:
     if job.strategy is not None and job.ranks is not None and job.ranks * job.replicas > free:
         copies = f"{job.replicas:,} replicas of " if job.replicas > 1 else ""
         raise InputError(
-            f"{copies}{job.ranks:,} ranks do not fit: {machine} has {machine.endpoints:,} "
-            f"endpoints, of which {free:,} are free. Use fewer ranks or a larger machine"
+            f"{copies}{job.ranks:,} ranks do not fit: {machine.topology} has "
+            f"{len(machine.endpoints):,} endpoints, of which {free:,} are free. "
+            "Use fewer ranks or a larger machine"
         )
 
 
-def _check_listed(endpoints: tuple[int, ...], owners: Ints, machine: HyperX) -> None:
-    if max(endpoints, default=0) >= machine.endpoints:
+def _listed(job: Job, owners: Ints, machine: Machine) -> Ints | None:
+    """The job's own `endpoints` or `hosts`, if it names any."""
+    if job.hosts is not None:
+        if not machine.nodes:
+            raise InputError('only a machine file names its nodes; add machine = "FILE"')
+        listed = machine.endpoints_of(job.hosts)
+    elif job.endpoints is None:
+        return None
+    elif max(job.endpoints) < len(owners):
+        listed = np.array(job.endpoints, np.int64)
+    else:
         raise InputError(
-            f"endpoint {max(endpoints)} is out of range; "
-            f"{machine} has endpoints 0 to {machine.endpoints - 1}"
+            f"endpoint {max(job.endpoints)} is out of range; "
+            f"{machine.topology} has endpoints 0 to {len(owners) - 1}"
         )
-    distinct, counts = np.unique(np.array(endpoints, np.int64), return_counts=True)
+
+    def name(endpoint: int) -> str:
+        return f"node {machine.names_of(endpoint)[0]!r}" if job.hosts else f"endpoint {endpoint}"
+
+    distinct, counts = np.unique(listed, return_counts=True)
     for endpoint in distinct[counts > 1]:
-        raise InputError(f"endpoint {endpoint} is listed twice; each rank needs its own")
+        raise InputError(f"{name(endpoint)} is listed twice; each rank needs its own")
+    for endpoint in distinct[owners[distinct] == _UNUSABLE]:
+        is_live = endpoint in machine.topology.live_endpoints
+        why = "has no node in the machine file" if is_live else "is on a failed switch"
+        raise InputError(f"endpoint {endpoint} {why}; list another")
     for endpoint in distinct[owners[distinct] != _FREE]:
         raise InputError(
-            f"endpoint {endpoint} overlaps jobs[{owners[endpoint]}], which was placed before; "
+            f"{name(endpoint)} overlaps jobs[{owners[endpoint]}], which was placed before; "
             "list a free one, or put this job first"
         )
+    return listed

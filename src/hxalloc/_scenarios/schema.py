@@ -1,85 +1,44 @@
 """The scenario file: a machine, its router, and jobs."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, PlainValidator, ValidationInfo, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    InstanceOf,
+    PlainValidator,
+    ValidationInfo,
+    model_validator,
+)
 
-from hxalloc._errors import InputError
+from hxalloc._errors import InputError, blame
 from hxalloc._files import Source, opened
-from hxalloc._network.hyperx import MAX_ENDPOINTS, HyperX
+from hxalloc._network.fabric import MAX_ENDPOINTS
+from hxalloc._network.machine import Machine, load_machine, read_names
+from hxalloc._network.router import Router
 from hxalloc._network.routings import RoutingField
+from hxalloc._network.topology import Topology, connected_fabric
+from hxalloc._placement.mappings import MAPPINGS
 from hxalloc._placement.strategies import NAMES, Strategy, check_strategy
 from hxalloc._plugins import is_reference
-from hxalloc._schema import Count, Table, Whole, choose, one_of
-from hxalloc._workloads.schema import KINDS, MAX_PAUSE, WorkloadField
-
-FORMAT_VERSION = 1
-MAX_PENALTY = 10**8
-
-
-def parse_sides(sides: Any) -> Any:
-    """Let `12x8` stand for [12, 8]."""
-    if not isinstance(sides, str):
-        return sides
-    if not re.fullmatch(r"\s*\d{1,9}(\s*[xX×,]\s*\d{1,9})*\s*", sides):
-        raise InputError(f"cannot read {sides!r} as sides; write them like 8x8 or 4x4x4")
-    return [int(side) for side in re.findall(r"\d+", sides)]
-
-
-def _check_version(version: Any) -> Any:
-    if str(version) != str(FORMAT_VERSION):
-        raise InputError(
-            f"this release reads format {FORMAT_VERSION}, not {version!r}; upgrade hxalloc"
-        )
-    return version
-
-
-FormatVersion = Annotated[int, BeforeValidator(_check_version)]
-Seed = Annotated[Whole, Field(lt=1 << 63)]
-
-
-class Topology(Table):
-    sides: Annotated[tuple[Count, ...], BeforeValidator(parse_sides)]
-    concentration: Count | None = None
-
-    @model_validator(mode="wrap")
-    @classmethod
-    def _from_machine(cls, given: Any, validate: Any) -> Any:
-        if isinstance(given, HyperX):
-            given = {"sides": given.sides, "concentration": given.concentration}
-        topology = validate(given)
-        topology.build()
-        return topology
-
-    def build(self) -> HyperX:
-        return HyperX(self.sides, self.concentration)
-
-
-def check_intact(topology: Any) -> Any:
-    if isinstance(topology, HyperX) and topology.failed_cables:
-        raise InputError("a scenario models the intact fabric; pass `machine.intact`")
-    return topology
-
-
-class Router(Table):
-    """The defaults are the paper's Table 2. None stands for one that depends on the machine."""
-
-    packet_flits: Annotated[Count, Field(le=1024)] = 16
-    input_buffer_packets: Annotated[Count, Field(le=1024)] = 8
-    output_buffer_packets: Annotated[Count, Field(le=1024)] = 4
-    virtual_channels: Annotated[Count, Field(le=256)] | None = None
-    speedup: Annotated[Count, Field(le=16)] = 2
-    deroute_penalty: Annotated[Whole, Field(le=MAX_PENALTY)] = 64
-    max_deroutes: Annotated[Whole, Field(le=128)] | None = None
-    link_delay: Annotated[Count, Field(le=10_000)] = 1
-
-
-class Window(Table):
-    warmup: Annotated[Whole, Field(le=MAX_PAUSE)] = 0
-    measure: Annotated[Count, Field(le=MAX_PAUSE)]
+from hxalloc._schema import (
+    FORMAT_VERSION,
+    Count,
+    FormatVersion,
+    Seed,
+    Table,
+    Whole,
+    as_key,
+    choose,
+    one_of,
+)
+from hxalloc._simulation.plan import Window
+from hxalloc._workloads.schema import KINDS, WorkloadField
 
 
 def _check_job_strategy(value: Any, info: ValidationInfo) -> str | Strategy:
@@ -92,19 +51,23 @@ class Job(Table):
     name: str | None = None
     strategy: Annotated[str | Strategy, PlainValidator(_check_job_strategy)] | None = None
     endpoints: Annotated[tuple[Whole, ...], Field(min_length=1)] | None = None
+    hosts: Annotated[tuple[str, ...], BeforeValidator(read_names), Field(min_length=1)] | None = (
+        None
+    )
     ranks: Count | None = None
     replicas: Annotated[Count, Field(le=MAX_ENDPOINTS)] = 1
-    mapping: Annotated[str, one_of("mapping", "linear", "random")] = "linear"
+    mapping: Annotated[str, one_of("mapping", *MAPPINGS)] = "linear"
     workload: WorkloadField | None = None
 
     @model_validator(mode="after")
     def _one_way_to_place(self) -> Self:
-        if (self.strategy is None) == (self.endpoints is None):
-            raise InputError("give either `strategy` with `ranks`, or `endpoints`")
-        if self.endpoints is not None and self.ranks not in (None, len(self.endpoints)):
-            raise InputError(
-                f"`ranks` is {self.ranks} but `endpoints` lists {len(self.endpoints)}; drop `ranks`"
-            )
+        if [self.strategy, self.endpoints, self.hosts].count(None) != 2:
+            raise InputError("give either `strategy` with `ranks`, or `endpoints`, or `hosts`")
+        for key, listed in (("endpoints", self.endpoints), ("hosts", self.hosts)):
+            if listed is not None and self.ranks not in (None, len(listed)):
+                raise InputError(
+                    f"`ranks` is {self.ranks} but `{key}` lists {len(listed)}; drop `ranks`"
+                )
         if self.strategy == "rest" and self.ranks is not None:
             raise InputError("`rest` takes every free endpoint; drop `ranks`, or use `row`")
         if self.strategy in (None, "rest"):
@@ -121,26 +84,63 @@ class Scenario(Table):
     routing: RoutingField = "omni-war"
     fabric_partitioning: bool = False
     window: Window | None = None
-    topology: Annotated[Topology, BeforeValidator(check_intact)]
+    topology: Topology | None = None
+    machine: InstanceOf[Machine] | None = None
     router: Router = Field(default_factory=Router)
     jobs: Annotated[tuple[Job, ...], Field(min_length=1)]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _inherit_from_machine(cls, given: Any, info: ValidationInfo) -> Any:
+        """A machine file's routing and router hold, but for the keys that the scenario gives."""
+        table = cls.spelt(given)
+        if not isinstance(table, dict):
+            return table
+        if (table.get("machine") is None) == (table.get("topology") is None):
+            raise InputError(
+                'topology: this key is required; add it, or give machine = "FILE"'
+                if table.get("machine") is None
+                else "give either `machine` or [topology]: a machine file has its own"
+            )
+        if table.get("machine") is None:
+            return table
+        source = table["machine"]
+        if isinstance(source, str | PathLike):
+            source = (info.context or {}).get("folder", Path()) / Path(source).expanduser()
+        with blame("machine"):
+            machine = load_machine(source)
+        router = table.get("router", {})
+        if isinstance(router, Mapping):
+            router = {**dict(machine.router), **{as_key(key): router[key] for key in router}}
+        return {"routing": machine.routing, **table, "machine": machine, "router": router}
+
+    def build_machine(self) -> Machine:
+        """What the jobs run on, with this scenario's routing, router and random failures."""
+        if self.machine is not None:
+            return replace(self.machine, routing=self.routing, router=self.router)
+        assert self.topology is not None
+        with blame("topology"):
+            fabric = connected_fabric(self.topology, self.seed)
+        return Machine(fabric, routing=self.routing, router=self.router)
 
     @classmethod
     def _misplaced(cls, key: str, found_in: tuple[int | str, ...]) -> str | None:
         if not found_in and key in ("vary", "packets_per_rank"):
             return f"{key!r} makes this a study; run it with `hxalloc study`"
-        if key in ("nodes", "failed_cables") and "jobs" not in found_in:
+        if key in ("nodes", "tables") and "jobs" not in found_in:
             return f"{key!r} belongs in a machine file; a scenario has `jobs` in its place"
         homes: dict[str, Iterable[type[Table]]] = {
-            "at the top of the file, before the first [table]": [cls],
-            "under [topology]": [Topology],
-            "under [router]": [Router],
-            "under [window]": [Window],
+            "at the top of the file, before the first [table]": [cls]
         }
         if not found_in or found_in[0] == "jobs":
             homes["under [[jobs]]"] = [Job]
             if "workload" not in found_in:
                 homes["inside the job's `workload`"] = KINDS.values()
+        homes |= {
+            "under [topology]": [Topology],
+            "under [router]": [Router],
+            "under [window]": [Window],
+        }
         for home, tables in homes.items():
             if any(key in table.model_fields for table in tables):
                 return f"the key {key!r} is out of place; put it {home}"

@@ -1,16 +1,16 @@
-"""Run a scenario on the compiled engine."""
+"""Simulate a scenario."""
 
-from collections.abc import Callable
+from os import PathLike
+from pathlib import Path
 
-import numpy as np
-
+from hxalloc._errors import InputError
 from hxalloc._files import Source
+from hxalloc._scenarios.jobs import place_jobs
 from hxalloc._scenarios.schema import Scenario, open_scenario
-from hxalloc._simulation.plan import make_plan
+from hxalloc._simulation.plan import MAX_JOBS, Plan, make_plan
 from hxalloc._simulation.result import SimulationResult
-
-Progress = Callable[[float, float], None]
-"""Called with the work done and the work in all."""
+from hxalloc._simulation.run import Progress, run_plan
+from hxalloc._writing import check_destination
 
 
 def simulate(
@@ -18,26 +18,33 @@ def simulate(
     *,
     seed: int | None = None,
     links: bool = False,
+    trace: str | PathLike[str] | None = None,
     progress: Progress | None = None,
 ) -> SimulationResult:
     """Simulate a scenario: a mapping, or the path of a TOML or JSON file.
 
-    ``seed`` replaces the scenario's own. ``links`` adds the utilisation of every link.
-    ``progress(done, total)`` is called many times a second, and may raise to stop the run.
+    ``seed`` replaces the scenario's own. ``links`` adds the utilisation of every link. ``trace``
+    names a CSV file for every hop of every packet. ``progress(done, total)`` is called many
+    times a second, and may raise to stop the run.
     """
+    path = None if trace is None else Path(trace)
+    if path is not None:
+        check_destination(path, "trace", "trace.csv")
     with open_scenario(scenario, seed) as parsed:
-        plan = make_plan(parsed)
-        # Only now, so that bad input is refused without waiting for Numba.
-        from hxalloc._simulation.driver import run_plan
-        from hxalloc._simulation.summary import summarize
-
-        return summarize(plan, run_plan(plan, links, progress))
+        return run_plan(plan_scenario(parsed), links=links, trace=path, progress=progress)
 
 
-def check(scenario: Source | Scenario) -> None:
-    """Refuse whatever `simulate` would refuse before it starts."""
-    with open_scenario(scenario) as parsed:
-        make_plan(parsed)
+def plan_scenario(scenario: Scenario) -> Plan:
+    """Place the jobs, and refuse whatever cannot be simulated."""
+    _check_workloads(scenario)
+    machine = scenario.build_machine()
+    return make_plan(
+        machine,
+        place_jobs(scenario, machine),
+        scenario.seed,
+        window=scenario.window,
+        fabric_partitioning=scenario.fabric_partitioning,
+    )
 
 
 def prepare_engine() -> None:
@@ -46,13 +53,17 @@ def prepare_engine() -> None:
     simulate({"topology": {"sides": [2], "concentration": 1}, "jobs": [job]})
 
 
-def estimate_work(scenario: Source | Scenario) -> float:
-    """About how many packet-hops a run takes; good enough to start the longest first."""
-    with open_scenario(scenario) as parsed:
-        plan = make_plan(parsed)
-    flits = parsed.router.packet_flits
-    loads = np.repeat([load or 0 for load in plan.loads], np.diff(plan.first_ranks))
-    finite = plan.program.packets[loads == 0]
-    cycles = min(2 * flits * finite.max(), plan.last_cycle) if len(finite) else plan.last_cycle
-    packets = np.minimum(finite, cycles / flits).sum() + loads.sum() * cycles / flits
-    return float(packets * (1 + plan.machine.mean_distance))
+def _check_workloads(scenario: Scenario) -> None:
+    for index, job in enumerate(scenario.jobs):
+        if job.workload is None:
+            raise InputError(
+                f"jobs[{index}].workload: a simulation needs one; "
+                'add, for example, workload = { kind = "all-to-all" }'
+            )
+    if not scenario.window and all(job.workload and job.workload.endless for job in scenario.jobs):
+        raise InputError(
+            "window: every job is endless, so the run would never end; add "
+            "window = { warmup = 1500, measure = 4000 }, or give a job `packets` instead of `load`"
+        )
+    if (count := sum(job.replicas for job in scenario.jobs)) > MAX_JOBS:
+        raise InputError(f"jobs: {count:,} is past the limit of {MAX_JOBS:,}; use fewer")

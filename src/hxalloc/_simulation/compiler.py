@@ -12,15 +12,18 @@ from typing import Any
 import numba
 from numba.core import event
 from numba.core.errors import NumbaError
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 
 from hxalloc import routing
 from hxalloc._errors import InputError, unknown
 from hxalloc._fingerprint import fingerprint
-from hxalloc._network import routings as _routings
+from hxalloc._network import graph_routings, grid_routings
+from hxalloc._network.routings import is_built_in
 from hxalloc._simulation.engine.jit import OPTIONS
+from hxalloc._simulation.engine.lanes import read_byte, read_int
 from hxalloc._simulation.engine.loop import advance
-from hxalloc._simulation.engine.state import HOP, RAISED, Sim
+from hxalloc._simulation.engine.records import HOP
+from hxalloc._simulation.engine.state import RAISED, Sim
 from hxalloc._threads import interruptibly
 from hxalloc.routing import Routing
 
@@ -29,10 +32,14 @@ Engine = Callable[[Sim, int], None]
 _PACKAGE = Path(routing.__file__).parent
 _SOURCES = (
     "routing.py",
-    "_network/routings.py",
+    "_network/*_routings.py",
+    "_network/fabric.py",
+    "_network/paths.py",
     "_network/hyperx.py",
     "_workloads/pattern.py",
     "_simulation/slots.py",
+    "_simulation/channels.py",
+    "_simulation/compiler.py",
     "_simulation/plan.py",
     "_simulation/engine/*.py",
 )
@@ -73,9 +80,9 @@ class _Announcement(event.Listener):  # type: ignore[misc]
 def engine_for(sim: Sim) -> Engine:
     """The compiled main loop, for the width of this run's lanes."""
     with _lock:
-        if sim.gauges.dtype not in _engines:
-            _engines[sim.gauges.dtype] = interruptibly(lambda: _compile_engine(sim))
-        return _engines[sim.gauges.dtype]
+        if sim.state.gauges.dtype not in _engines:
+            _engines[sim.state.gauges.dtype] = interruptibly(lambda: _compile_engine(sim))
+        return _engines[sim.state.gauges.dtype]
 
 
 def _compile_engine(sim: Sim) -> Engine:
@@ -104,15 +111,27 @@ def compile_routing(chosen: Routing) -> Any:
         return _compile_users(function, fingerprint(function))
 
 
-def is_built_in(chosen: Routing) -> bool:
-    return chosen.candidates.__module__ == _routings.__name__
-
-
 @cache
 def _register_toolkit() -> None:
-    for module in (routing, _routings):
+    readers: dict[object, Any] = {routing._int_at: read_int, routing._byte_at: read_byte}
+    for module in (routing, grid_routings, graph_routings):
         for function in _functions_of(vars(module), module.__name__).values():
-            register_jitable(forceinline=True)(function)
+            if function in readers:
+                _register_reader(function, readers[function])
+            else:
+                register_jitable(forceinline=True)(function)
+
+
+def _register_reader(function: FunctionType, read: Any) -> None:
+    """In a compiled hop, a table is its address, its rows and its columns."""
+
+    def compiled(table, row, column):  # type: ignore[no-untyped-def]  # Numba compares signatures
+        if not (0 <= row < table[1] and 0 <= column < table[2]):
+            raise IndexError
+        return read(table[0], row * table[2] + column)
+
+    options = {"forceinline": True}
+    overload(function, jit_options=options)(lambda table, row, column: compiled)
 
 
 def _functions_of(namespace: dict[str, Any], module: str) -> dict[str, FunctionType]:

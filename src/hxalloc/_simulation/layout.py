@@ -1,23 +1,39 @@
 """From a plan to the engine's arrays, as they stand at tick 0."""
 
+from collections.abc import Mapping
 from math import log1p
 from typing import Any
 
 import numpy as np
 
 from hxalloc._errors import InputError
-from hxalloc._simulation.engine import state
+from hxalloc._network.hyperx import HyperX
+from hxalloc._network.paths import NO_PEER
+from hxalloc._simulation.engine import records
 from hxalloc._simulation.engine.calendar import CHUNK, KINDS
 from hxalloc._simulation.engine.heads import TIER
 from hxalloc._simulation.engine.measures import LATENCY_BINS, TIMELINE_BINS
 from hxalloc._simulation.engine.occupancy import GAUGES
-from hxalloc._simulation.engine.state import CROSSBAR_TICKS, Array, Model, Sim
+from hxalloc._simulation.engine.state import (
+    CROSSBAR_TICKS,
+    Array,
+    Model,
+    Scratch,
+    Sim,
+    State,
+    Tables,
+)
+from hxalloc._simulation.hop import hop_constants
 from hxalloc._simulation.plan import NEVER, Plan
-from hxalloc._simulation.slots import BLOCK, NO_PEER
+from hxalloc._simulation.slots import BLOCK
+
+MAX_LINK_COUNTERS = 1 << 27
 
 _CACHE_LINE = 64
 _CHANNELS_IN_CACHE = 20_000
-MAX_LINK_COUNTERS = 1 << 27
+_DEPARTURES_PER_FLUSH = 1 << 18
+
+Lane = type[np.unsignedinteger[Any]]
 
 
 def _zeros(size: int, dtype: Any) -> Array:
@@ -29,165 +45,244 @@ def _zeros(size: int, dtype: Any) -> Array:
     return aligned
 
 
-def max_penalty(plan: Plan, lane: type[np.unsignedinteger[Any]]) -> int:
+def max_penalty(plan: Plan, lane: Lane) -> int:
     """The largest penalty with which every weight fits in a lane."""
     return int(np.iinfo(lane).max) // 2 - 1 - plan.heaviest_occupancy
 
 
 def build_sim(
-    plan: Plan, routing_address: int, lane: type[np.unsignedinteger[Any]], count_links: bool
+    plan: Plan,
+    routing_address: int,
+    hop_tables: Mapping[str, Array],
+    lane: Lane,
+    counts_links: bool,
+    traces: bool,
 ) -> Sim:
-    model = _model(plan, routing_address, max_penalty(plan, lane), count_links)
-    fabric, switches, jobs = plan.fabric, plan.machine.switches, len(plan.jobs)
-    if count_links and fabric.first_injection_link * jobs > MAX_LINK_COUNTERS:
+    jobs = len(plan.jobs)
+    if counts_links and plan.slots.first_injection_link * jobs > MAX_LINK_COUNTERS:
         raise InputError(
             f"{jobs:,} jobs on this machine are past the limit of {MAX_LINK_COUNTERS:,} link "
             "counters; use fewer jobs, or do without the links' utilisation"
         )
-    blocks, channels = switches * model.blocks, fabric.links * model.vcs
-    inputs = plan.machine.radix * model.vcs
-    heads = -(-inputs // TIER) * model.tier_slots
-    # A channel has at most one HEAD event and two stale wake-ups pending, and a CREDIT or
-    # DELIVERY event for each packet time that fits in a link's delay.
-    in_transit = model.link_delay * model.speedup // model.flits + 2
-    events = channels * (3 + min(in_transit, plan.scenario.router.input_buffer_packets))
-    events += plan.machine.endpoints * (in_transit + 2)
-    chunks = events // (CHUNK - 1) + min(events, model.horizon * KINDS) + 2
-    coordinates = _zeros(switches * BLOCK, np.int16)
-    coordinates.reshape(switches, BLOCK)[:, : plan.machine.dimensions] = fabric.coordinates
-    exists = fabric.peers[: fabric.first_injection_link] != NO_PEER
-    classes = [vcs for one_set in plan.classes for vcs in one_set] + [range(model.vcs)]
+    model = _model(plan, routing_address, max_penalty(plan, lane), counts_links, traces)
     return Sim(
-        model=model,
-        clock=_clock(plan),
-        coordinates=coordinates,
-        cabled=np.packbits(exists, bitorder="little").view("<u2"),
-        links=_links(plan),
-        channels=_channels(plan),
-        send_cycles=_send_cycles(plan),
-        packets=_zeros(64 * len(plan.program.starts), state.PACKET),
-        gauges=_zeros(blocks * model.vcs * GAUGES * BLOCK, lane),
-        live_vcs=_zeros(blocks, np.int16),
-        vc_classes=np.array([(vcs.start, vcs.stop) for vcs in classes], state.VC_CLASS),
-        busy_bits=_zeros(switches // 32 + 1, np.int64),
-        busy=_zeros(switches, np.int32),
-        head_counts=_zeros(switches, np.int32),
-        block_offers=_zeros(blocks, np.int32),
-        heads=_zeros(heads, state.HEAD),
-        offers=_zeros(heads * model.offers_per_head, state.OFFER),
-        penalties=_zeros(heads * model.offers_per_head * BLOCK, lane),
-        hop=_hop(plan),
-        weights=_zeros(model.blocks * (model.all_classes + 2 + model.vcs) * BLOCK, lane),
-        requests=_zeros(inputs + 1, state.REQUEST),
-        best_tickets=np.full(fabric.ports * model.vcs, -1),
-        grants=np.empty(heads, state.GRANT),
-        bucket_tops=_zeros(model.horizon * KINDS, np.int64),
-        chunks=np.empty(chunks * CHUNK, np.int64),
-        due=np.empty(3 * channels, np.int64),
-        instructions=plan.program.instructions.copy(),
-        rank_endpoints=plan.endpoints.astype(np.int32),
-        ranks=_ranks(plan),
-        mailboxes=_zeros(plan.program.mailboxes, np.int64),
-        jobs=_jobs(plan),
-        latencies=_zeros(LATENCY_BINS * jobs, np.int64),
-        timeline=_zeros(TIMELINE_BINS, np.int64),
-        link_flits=_zeros(fabric.first_injection_link * jobs * count_links, np.int64),
+        model,
+        _tables(plan, hop_tables["_hops"]),
+        _state(plan, model, lane),
+        _scratch(plan, model, hop_tables, lane),
     )
 
 
 def with_more_packets(sim: Sim) -> Sim:
-    packets = _zeros(2 * len(sim.packets), state.PACKET)
-    packets.view(np.uint8)[: sim.packets.nbytes] = sim.packets.view(np.uint8)
-    return sim._replace(packets=packets)
+    old = sim.state.packets
+    packets = _zeros(2 * len(old), records.PACKET)
+    packets.view(np.uint8)[: old.nbytes] = old.view(np.uint8)
+    return sim._replace(state=sim.state._replace(packets=packets))
 
 
-def _model(plan: Plan, routing_address: int, max_penalty: int, count_links: bool) -> Model:
-    router, fabric, classes = plan.scenario.router, plan.fabric, len(plan.classes[0])
-    network_blocks = fabric.first_ejection_port // BLOCK
+def _model(
+    plan: Plan, routing_address: int, max_penalty: int, counts_links: bool, traces: bool
+) -> Model:
+    router, slots, routing = plan.router, plan.slots, plan.channels.routing
+    classes, network_blocks = len(plan.channels.classes[0]), slots.first_ejection_port // BLOCK
     longest_wait = (router.packet_flits + router.link_delay + 2) * router.speedup + CROSSBAR_TICKS
     return Model(
-        seed=plan.scenario.seed,
+        seed=plan.seed,
         flits=router.packet_flits,
         speedup=router.speedup,
         link_delay=router.link_delay,
         output_packets=router.output_buffer_packets,
         vcs=plan.vcs,
         classes=classes,
-        all_classes=classes * len(plan.classes),
-        concentration=plan.machine.concentration,
-        blocks=fabric.ports // BLOCK,
+        all_classes=classes * len(plan.channels.classes),
+        switches=plan.fabric.switches,
+        blocks=slots.ports // BLOCK,
         network_blocks=network_blocks,
-        first_injection_link=fabric.first_injection_link,
-        tier_slots=(plan.machine.switches | 1) * TIER,  # odd, or tiers would share cache sets
-        offers_per_head=network_blocks * min(plan.routing.classes_per_hop or classes, classes),
+        first_injection_link=slots.first_injection_link,
+        tier_slots=(plan.fabric.switches | 1) * TIER,  # odd, or tiers would share cache sets
+        offers_per_head=network_blocks * min(routing.classes_per_hop or classes, classes),
         max_penalty=max_penalty,
         horizon=max(128, 1 << longest_wait.bit_length()),
         warmup=plan.warmup,
         last_cycle=plan.last_cycle,
         routing=routing_address,
-        reads_occupancy=bool(plan.routing.reads_occupancy),
-        counts_links=bool(count_links),
-        looks_ahead=fabric.links * plan.vcs > _CHANNELS_IN_CACHE,
+        reads_occupancy=bool(routing.reads_occupancy),
+        counts_links=bool(counts_links),
+        traces=traces,
+        looks_ahead=slots.links * plan.vcs > _CHANNELS_IN_CACHE,
     )
 
 
+# Tables
+
+
+def _tables(plan: Plan, hops: Array) -> Tables:
+    fabric, slots = plan.fabric, plan.slots
+    coordinates = _zeros(fabric.switches * BLOCK, np.int16)
+    if isinstance(fabric, HyperX):
+        rows = coordinates.reshape(-1, BLOCK)
+        rows[:, : fabric.dimensions] = fabric.coordinates(np.arange(fabric.switches))
+    exists = slots.peers[: slots.first_injection_link] != NO_PEER
+    classes = [vcs for one_set in plan.channels.classes for vcs in one_set] + [range(plan.vcs)]
+    tables = Tables(
+        peers=slots.peers.view(),
+        dimensions=slots.dimensions.view(),
+        cabled=np.packbits(exists, bitorder="little").view("<u2"),
+        coordinates=coordinates,
+        hops=hops.ravel(),
+        vc_classes=np.array([(vcs.start, vcs.stop) for vcs in classes], records.VC_CLASS),
+        endpoints=_endpoint_table(plan),
+        nodes=np.flatnonzero(np.bincount(plan.endpoints)).astype(np.int32),
+        residents=plan.endpoints.argsort(kind="stable").astype(np.int32),
+        ranks=_rank_table(plan),
+        jobs=_job_table(plan),
+        instructions=plan.program.instructions.view(),
+    )
+    for table in tables:
+        table.flags.writeable = False  # so Numba refuses to compile a write
+    return tables
+
+
+def _endpoint_table(plan: Plan) -> Array:
+    fabric, endpoints = plan.fabric, np.arange(plan.fabric.endpoints)
+    table = _zeros(fabric.endpoints, records.ENDPOINT)
+    table["switch"] = fabric.switch_of(endpoints)
+    table["offset"] = endpoints - fabric.first_endpoints[table["switch"]]
+    table["ranks"] = np.bincount(plan.endpoints, minlength=fabric.endpoints)
+    table["first_resident"] = table["ranks"].cumsum() - table["ranks"]
+    return table
+
+
+def _rank_table(plan: Plan) -> Array:
+    table = _zeros(len(plan.endpoints), records.HOME)
+    table["endpoint"], table["switch"] = plan.endpoints, plan.fabric.switch_of(plan.endpoints)
+    table["job"] = np.arange(len(plan.jobs)).repeat(np.diff(plan.first_ranks))
+    return table
+
+
+def _job_table(plan: Plan) -> Array:
+    jobs = np.zeros(len(plan.jobs), records.JOB_TERMS)
+    chances = [(load or 1) / plan.router.packet_flits for load in plan.loads]
+    jobs["gap_scale"] = [1 / log1p(-max(chance, 1e-300)) if chance < 1 else 0 for chance in chances]
+    jobs["endless"] = [load is not None for load in plan.loads]
+    classes = len(plan.channels.classes[0])
+    jobs["first_class"] = [plan.set_of(job) * classes for job in range(len(jobs))]
+    return jobs
+
+
+# State
+
+
+def _head_slots(plan: Plan, model: Model) -> int:
+    return -(-plan.fabric.radix * model.vcs // TIER) * model.tier_slots
+
+
+def _state(plan: Plan, model: Model, lane: Lane) -> State:
+    slots, switches, jobs = plan.slots, plan.fabric.switches, len(plan.jobs)
+    blocks, heads = switches * model.blocks, _head_slots(plan, model)
+    return State(
+        clock=_clock(plan),
+        links=_links(plan),
+        channels=_channels(plan),
+        send_cycles=_send_cycles(plan),
+        packets=_zeros(64 * len(plan.endpoints) + 1, records.PACKET),
+        gauges=_zeros(blocks * model.vcs * GAUGES * BLOCK, lane),
+        live_vcs=_zeros(blocks, np.int16),
+        busy_bits=_zeros(switches // 32 + 1, np.int64),
+        head_counts=_zeros(switches, np.int32),
+        block_offers=_zeros(blocks, np.int32),
+        heads=_zeros(heads, records.HEAD),
+        offers=_zeros(heads * model.offers_per_head, records.OFFER),
+        penalties=_zeros(heads * model.offers_per_head * BLOCK, lane),
+        bucket_tops=_zeros(model.horizon * KINDS, np.int64),
+        chunks=np.empty(_chunks(plan, model) * CHUNK, np.int64),
+        interfaces=_interfaces(plan),
+        ranks=_ranks(plan),
+        laps=_zeros(len(plan.program.instructions), np.int64),
+        mailboxes=_zeros(plan.program.mailboxes, np.int64),
+        jobs=_jobs(plan),
+        latencies=_zeros(LATENCY_BINS * jobs, np.int64),
+        timeline=_zeros(TIMELINE_BINS, np.int64),
+        link_flits=_zeros(slots.first_injection_link * jobs * model.counts_links, np.int64),
+        departures=_zeros((slots.links + _DEPARTURES_PER_FLUSH) * model.traces, records.DEPARTURE),
+    )
+
+
+def _chunks(plan: Plan, model: Model) -> int:
+    # A channel has at most one HEAD event and two stale wake-ups pending, and a CREDIT or
+    # DELIVERY event for each packet time that fits in a link's delay.
+    in_transit = model.link_delay * model.speedup // model.flits + 2
+    events = plan.slots.links * model.vcs * (3 + min(in_transit, plan.router.input_buffer_packets))
+    events += plan.fabric.endpoints * (in_transit + 2)
+    return events // (CHUNK - 1) + min(events, model.horizon * KINDS) + 2
+
+
 def _clock(plan: Plan) -> Array:
-    clock = np.zeros(1, state.CLOCK)
+    clock = np.zeros(1, records.CLOCK)
     clock["epoch"] = -CROSSBAR_TICKS
     # A packet counts when its tail arrives, so a shorter interval would show loads above 1.
-    clock["timeline_shift"] = (plan.scenario.router.packet_flits - 1).bit_length()
+    clock["timeline_shift"] = (plan.router.packet_flits - 1).bit_length()
     finite = [job for job, load in zip(plan.jobs, plan.loads, strict=True) if load is None]
     clock["open_jobs"] = sum(len(job.endpoints) > 0 for job in finite) if finite else -1
     return clock
 
 
 def _links(plan: Plan) -> Array:
-    fabric = plan.fabric
-    links = _zeros(fabric.links, state.LINK)
-    links["peer"], links["dimension"] = fabric.peers, fabric.dimensions
-    links["last_vc"] = plan.vcs - 1
-    links["wake_cycle"] = NEVER
-    links["wake_cycle"][fabric.first_injection_link + plan.endpoints] = 0
+    links = _zeros(plan.slots.first_injection_link, records.LINK)
+    links["last_vc"], links["wake_cycle"] = plan.vcs - 1, NEVER
     return links
 
 
 def _channels(plan: Plan) -> Array:
-    channels = _zeros(plan.fabric.links * plan.vcs, state.CHANNEL)
-    channels["credits"] = plan.scenario.router.input_buffer_packets
+    channels = _zeros(plan.slots.links * plan.vcs, records.CHANNEL)
+    channels["credits"] = plan.router.input_buffer_packets
     return channels
 
 
 def _send_cycles(plan: Plan) -> Array:
-    cycles = _zeros(plan.fabric.links * plan.vcs, np.int64)
-    cycles[: plan.fabric.first_injection_link * plan.vcs] = NEVER
+    cycles = _zeros(plan.slots.links * plan.vcs, np.int64)
+    cycles[: plan.slots.first_injection_link * plan.vcs] = NEVER
     return cycles
 
 
-def _hop(plan: Plan) -> Array:
-    hop, machine = _zeros(1, state.HOP), plan.machine
-    hop["dimensions"], hop["switches"] = machine.dimensions, machine.switches
-    hop["deroute_penalty"] = plan.scenario.router.deroute_penalty
-    hop["max_deroutes"] = plan.max_deroutes
-    hop["sides"][0, : machine.dimensions] = machine.sides
-    hop["_strides"][0, : machine.dimensions] = machine.strides
-    hop["_first_port"][0, : machine.dimensions] = plan.fabric.first_ports
-    return hop
+def _interfaces(plan: Plan) -> Array:
+    interfaces = _zeros(plan.fabric.endpoints, records.INTERFACE)
+    interfaces["wake_cycle"] = NEVER
+    interfaces["wake_cycle"][plan.endpoints] = 0
+    return interfaces
 
 
 def _ranks(plan: Plan) -> Array:
-    ranks, endpoints = _zeros(plan.machine.endpoints, state.RANK), plan.endpoints
-    ranks["created_cycle"] = -1
-    ranks["instruction"][endpoints] = plan.program.starts
-    ranks["job"][endpoints] = np.arange(len(plan.jobs)).repeat(np.diff(plan.first_ranks))
+    ranks = _zeros(len(plan.endpoints), records.RANK)
+    ranks["created_cycle"], ranks["instruction"] = -1, plan.program.starts
     return ranks
 
 
 def _jobs(plan: Plan) -> Array:
-    jobs = np.zeros(len(plan.jobs), state.JOB)
-    chances = [(load or 1) / plan.scenario.router.packet_flits for load in plan.loads]
-    jobs["gap_scale"] = [1 / log1p(-max(chance, 1e-300)) if chance < 1 else 0 for chance in chances]
-    jobs["endless"] = [load is not None for load in plan.loads]
+    jobs = np.zeros(len(plan.jobs), records.JOB)
     jobs["running_ranks"] = np.diff(plan.first_ranks)
-    if plan.scenario.fabric_partitioning:
-        jobs["first_class"] = np.arange(len(jobs)) * len(plan.classes[0])
     return jobs
+
+
+# Scratch space
+
+
+def _scratch(plan: Plan, model: Model, hop_tables: Mapping[str, Array], lane: Lane) -> Scratch:
+    return Scratch(
+        hop=_hop(plan, hop_tables),
+        weights=_zeros(model.blocks * (model.all_classes + 2 + model.vcs) * BLOCK, lane),
+        requests=_zeros(plan.fabric.radix * model.vcs + 1, records.REQUEST),
+        best_tickets=np.full(plan.slots.ports * model.vcs, -1),
+        busy=_zeros(plan.fabric.switches, np.int32),
+        grants=np.empty(_head_slots(plan, model), records.GRANT),
+        due=np.empty(3 * plan.slots.links * model.vcs, np.int64),
+    )
+
+
+def _hop(plan: Plan, tables: Mapping[str, Array]) -> Array:
+    hop = _zeros(1, records.HOP)
+    for name, value in hop_constants(plan).items():
+        hop[name].flat[: np.size(value)] = value
+    for name, table in tables.items():
+        hop[name] = table.ctypes.data, *table.shape
+    return hop

@@ -1,40 +1,45 @@
-"""A scenario with every default filled in and every refusal behind it: what a simulator runs."""
+"""Placed jobs with every default filled in and every refusal behind them: what a simulator runs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
 from hxalloc._arrays import Ints
-from hxalloc._errors import InputError, blame
-from hxalloc._network.hyperx import HyperX
-from hxalloc._network.routings import find_routing
-from hxalloc._plugins import label, users_code
-from hxalloc._scenarios.jobs import PlacedJob, job_steps, place_jobs
-from hxalloc._scenarios.schema import Scenario
+from hxalloc._errors import InputError
+from hxalloc._network.fabric import Fabric
+from hxalloc._network.machine import Machine
+from hxalloc._network.router import Router
+from hxalloc._schema import Count, Table, Whole
+from hxalloc._simulation.channels import Channels, assign_channels
+from hxalloc._simulation.job import PlacedJob, job_steps
 from hxalloc._simulation.slots import Slots
 from hxalloc._workloads.program import Program, link_program
-from hxalloc._workloads.schema import Traffic
-from hxalloc.routing import Routing
+from hxalloc._workloads.schema import MAX_PAUSE, Traffic
 
 MAX_JOBS = 1 << 16
-MAX_VCS = 1024
 MAX_CHANNELS = 1 << 24
 MAX_PORT_FLITS = 1 << 28
 MAX_PAUSE_IN_ALL = 10**15
 NEVER = 1 << 52
 
 
+class Window(Table):
+    warmup: Annotated[Whole, Field(le=MAX_PAUSE)] = 0
+    measure: Annotated[Count, Field(le=MAX_PAUSE)]
+
+
 @dataclass(frozen=True)
 class Plan:
-    scenario: Scenario
-    fabric: Slots
-    routing: Routing
-    max_deroutes: int
-    vcs: int
-    """Of a port, all sets together."""
-    classes: list[list[range]]
-    """The VCs of each class, for each set."""
-    jobs: list[PlacedJob]
+    machine: Machine
+    seed: int
+    window: Window | None
+    slots: Slots
+    channels: Channels
+    jobs: Sequence[PlacedJob]
     loads: list[float | None]
     """What each job offers; None if it is finite."""
     first_ranks: Ints
@@ -42,60 +47,64 @@ class Plan:
     program: Program
 
     @property
-    def machine(self) -> HyperX:
-        return self.fabric.machine
+    def fabric(self) -> Fabric:
+        return self.machine.topology
 
     @property
+    def router(self) -> Router:
+        return self.machine.router
+
+    @property
+    def vcs(self) -> int:
+        return self.channels.vcs
+
+    @cached_property
     def endpoints(self) -> Ints:
         """Of all ranks."""
         return np.concatenate([job.endpoints for job in self.jobs])
 
     @property
     def warmup(self) -> int:
-        return self.scenario.window.warmup if self.scenario.window else 0
+        return self.window.warmup if self.window else 0
 
     @property
     def last_cycle(self) -> int:
-        return self.warmup + self.scenario.window.measure if self.scenario.window else NEVER
+        return self.warmup + self.window.measure if self.window else NEVER
 
     @property
     def heaviest_occupancy(self) -> int:
         """The most that occupancy can add to a candidate's weight."""
-        router = self.scenario.router
-        packets = router.input_buffer_packets + router.output_buffer_packets
-        return (self.vcs + 1) * packets * router.packet_flits
+        packets = self.router.input_buffer_packets + self.router.output_buffer_packets
+        return (self.vcs + 1) * packets * self.router.packet_flits
 
     def ranks_of(self, job: int) -> slice:
         return slice(self.first_ranks[job], self.first_ranks[job + 1])
 
+    def set_of(self, job: int) -> int:
+        """Which set of VCs a job uses between switches."""
+        return job % len(self.channels.classes)
 
-def make_plan(scenario: Scenario) -> Plan:
-    machine, router = scenario.topology.build(), scenario.router
-    fabric, routing = Slots(machine), find_routing(scenario.routing)
-    job_count = sum(job.replicas for job in scenario.jobs)
-    _check_workloads(scenario, job_count)
 
-    max_deroutes = machine.dimensions if router.max_deroutes is None else router.max_deroutes
-    vcs = router.virtual_channels or 2 * machine.dimensions
-    sets = job_count if scenario.fabric_partitioning else 1
-    classes = _classes_needed(scenario, routing, max_deroutes, vcs)
-    _check_channels(fabric, vcs, sets)
-    bounds = [vc_class * vcs // classes for vc_class in range(classes + 1)]
-
-    jobs = place_jobs(scenario)
+def make_plan(
+    machine: Machine,
+    jobs: Sequence[PlacedJob],
+    seed: int,
+    *,
+    window: Window | None = None,
+    fabric_partitioning: bool = False,
+) -> Plan:
+    slots = Slots(machine.topology)
+    channels = assign_channels(machine, len(jobs) if fabric_partitioning else 1)
+    _check_channels(slots, channels.vcs)
     first_ranks = np.cumsum([0, *(len(job.endpoints) for job in jobs)])
-    steps = [job_steps(job, machine, scenario.seed, index) for index, job in enumerate(jobs)]
+    steps = [job_steps(job, machine.topology, seed, index) for index, job in enumerate(jobs)]
     plan = Plan(
-        scenario,
-        fabric,
-        routing,
-        max_deroutes,
-        vcs * sets,
-        classes=[
-            [range(first + bounds[i], first + bounds[i + 1]) for i in range(classes)]
-            for first in range(0, vcs * sets, vcs)
-        ],
-        jobs=jobs,
+        machine,
+        seed,
+        window,
+        slots,
+        channels,
+        jobs,
         loads=[job.workload.load if isinstance(job.workload, Traffic) else None for job in jobs],
         first_ranks=first_ranks,
         program=link_program(steps, first_ranks),
@@ -104,47 +113,11 @@ def make_plan(scenario: Scenario) -> Plan:
     return plan
 
 
-def _check_workloads(scenario: Scenario, job_count: int) -> None:
-    for index, job in enumerate(scenario.jobs):
-        if job.workload is None:
-            raise InputError(
-                f"jobs[{index}].workload: a simulation needs one; "
-                'add, for example, workload = { kind = "all-to-all" }'
-            )
-    if not scenario.window and all(job.workload and job.workload.endless for job in scenario.jobs):
+def _check_channels(slots: Slots, vcs: int) -> None:
+    if slots.links * vcs > MAX_CHANNELS:
         raise InputError(
-            "window: every job is endless, so the run would never end; add "
-            "window = { warmup = 1500, measure = 4000 }, or give a job `packets` instead of `load`"
-        )
-    if job_count > MAX_JOBS:
-        raise InputError(f"jobs: {job_count:,} is past the limit of {MAX_JOBS:,}; use fewer")
-
-
-def _classes_needed(scenario: Scenario, routing: Routing, max_deroutes: int, vcs: int) -> int:
-    dimensions, needs = len(scenario.topology.sides), routing.classes
-    with blame("routing"), users_code("`classes`"):
-        classes = int(needs(dimensions, max_deroutes) if callable(needs) else needs)
-        if classes < 1:
-            raise InputError(f"`classes` is {classes}; a routing needs 1 or more")
-    if vcs < classes:
-        raise InputError(
-            f"router.virtual_channels: {label(scenario.routing)} needs {classes} virtual channels "
-            f"on this machine to be free of deadlock, and has {vcs}; "
-            f"set virtual_channels = {classes}"
-        )
-    return classes
-
-
-def _check_channels(fabric: Slots, vcs: int, sets: int) -> None:
-    if vcs * sets > MAX_VCS:
-        raise InputError(
-            f"fabric_partitioning: {sets:,} jobs with {vcs} virtual channels each are past the "
-            f"limit of {MAX_VCS:,} a port; use fewer jobs, or let them share channels"
-        )
-    if fabric.links * vcs * sets > MAX_CHANNELS:
-        raise InputError(
-            f"topology: {fabric.machine} and {vcs * sets} virtual channels a port comes to "
-            f"{fabric.links * vcs * sets:,} channels, past the simulator's limit of "
+            f"topology: {slots.fabric} and {vcs} virtual channels a port comes to "
+            f"{slots.links * vcs:,} channels, past the simulator's limit of "
             f"{MAX_CHANNELS:,}; use a smaller machine or fewer virtual channels"
         )
 

@@ -1,6 +1,7 @@
 """The definition of the model: every flit is moved on every tick, in plain Python.
 
-It is a thousand times slower than the engine, which the tests hold to it packet for packet.
+It is a thousand times slower than the engine, which the tests hold to it hop for hop.
+It asserts its own invariants as it runs.
 """
 
 from collections import Counter, defaultdict, deque
@@ -12,10 +13,11 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from hxalloc._network.paths import NO_PEER
+from hxalloc._simulation.hop import hop_constants, hop_tables
 from hxalloc._simulation.plan import Plan
-from hxalloc._simulation.slots import NO_PEER
 from hxalloc._workloads.pattern import Op
-from hxalloc.routing import _ALL, _MAX_OFFERS
+from hxalloc.routing import _MAX_OFFERS
 
 CROSSBAR_TICKS = 2
 
@@ -38,6 +40,7 @@ class Packet:
     delivered: int = 0
     hops: int = 0
     state: int = 0
+    journey: list[tuple[int, int, int]] = field(default_factory=list)  # cycle, link and VC
     candidates: list[tuple["Channel", int]] = field(default_factory=list)
 
 
@@ -54,6 +57,7 @@ class Channel:
     output: deque[Flit] = field(default_factory=deque)
     input: deque[Flit] = field(default_factory=deque)
     reserved: int = 0  # flits granted to the output buffer that have not left it
+    under_way: int = 0  # flits on their way to the input buffer, and credits on their way back
     locked: bool = False
     granted: "Channel | None" = None  # where the packet at the head of the input goes
 
@@ -62,7 +66,7 @@ class Channel:
 class Link:
     number: int
     peer: int
-    dimension: int  # -1 unless it joins two switches
+    dimension: int  # -1 unless it joins two switches of a HyperX
     channels: list[Channel] = field(default_factory=list)
     last_vc: int = -1
     busy: bool = False
@@ -70,11 +74,12 @@ class Link:
 
 class Reference:
     def __init__(self, plan: Plan) -> None:
-        self.plan, self.fabric, self.router = plan, plan.fabric, plan.scenario.router
+        self.plan, self.slots, self.router = plan, plan.slots, plan.router
+        self.hop_fields = hop_constants(plan) | hop_tables(plan)
         self.flits = self.router.packet_flits
         self.all_credits = self.router.input_buffer_packets * self.flits
         self.link_ticks = self.router.link_delay * self.router.speedup
-        table = zip(self.fabric.peers.tolist(), self.fabric.dimensions.tolist(), strict=True)
+        table = zip(self.slots.peers.tolist(), self.slots.dimensions.tolist(), strict=True)
         self.links = [Link(number, *entry) for number, entry in enumerate(table)]
         for link in self.links:
             link.channels = [Channel(link, vc, self.all_credits) for vc in range(plan.vcs)]
@@ -84,6 +89,7 @@ class Reference:
         self.mailboxes: Counter[int] = Counter()
         self.unfinished: Counter[int] = Counter()  # a job's running ranks and packets in flight
         self.end_cycles: dict[int, int] = {}
+        self.injected: list[Packet] = []
         self.delivered: list[Packet] = []
 
     @property
@@ -107,6 +113,7 @@ class Reference:
                     next(rank, None)
                 for link in self.links:
                     self.transmit(link)
+                self.check_invariants()
                 ended = [job for job in finite if not self.unfinished[job]]
                 self.end_cycles = dict.fromkeys(ended, self.cycle) | self.end_cycles
                 if (finite and ended == finite) or self.cycle == self.plan.last_cycle:
@@ -116,6 +123,17 @@ class Reference:
     def later(self, ticks: int, action: Callable[[], None]) -> None:
         self.arrivals[self.tick + ticks].append(action)
 
+    def check_invariants(self) -> None:
+        room = self.router.output_buffer_packets * self.flits
+        for channel in self.channels:
+            held = channel.credits + channel.under_way + len(channel.input)
+            assert held == self.all_credits, "a credit was lost or made up"
+            assert channel.credits >= 0, "a flit left without a credit"
+            assert len(channel.output) <= channel.reserved <= room, "an output buffer overflowed"
+        crossing = [channel.granted for channel in self.channels if channel.granted]
+        locked = [channel for channel in self.channels if channel.locked]
+        assert Counter(crossing) == Counter(locked), "an output VC has other than one input"
+
     # Switches
 
     def occupancy(self, *channels: Channel) -> int:
@@ -123,7 +141,7 @@ class Reference:
 
     def allocate(self) -> None:
         """Each head asks for one of its lightest candidates; each output VC grants one asker."""
-        key = draw(self.plan.scenario.seed, self.tick)
+        key = draw(self.plan.seed, self.tick)
         room = (self.router.output_buffer_packets - 1) * self.flits
         askers = defaultdict(list)
         for number, entry in enumerate(self.channels):
@@ -147,43 +165,45 @@ class Reference:
             output.reserved += self.flits
 
     def lot(self, ticket: int, output: Channel) -> int:
-        return draw(ticket, output.link.number % self.fabric.ports * self.plan.vcs + output.vc)
+        return draw(ticket, output.link.number % self.slots.ports * self.plan.vcs + output.vc)
 
     def route(self, packet: Packet, entry: Link, ticket: int) -> Iterator[tuple[Channel, int]]:
         """A head's candidates, each with its penalty."""
-        fabric, machine = self.fabric, self.plan.machine
-        ports = self.links[entry.peer * fabric.ports :][: fabric.ports]
-        target, offset = divmod(packet.target, machine.concentration)
+        fabric = self.plan.fabric
+        source, target = fabric.switch_of([packet.source, packet.target]).tolist()
         if target == entry.peer:
-            yield from ((each, 0) for each in ports[fabric.first_ejection_port + offset].channels)
+            yield from ((each, 0) for each in self.ejection_link(packet).channels)
             return
+        ports = self.links[entry.peer * self.slots.ports :][: self.slots.ports]
         hop = SimpleNamespace(
+            **self.hop_fields,
             state=packet.state,
             hops=packet.hops,
+            switch=entry.peer,
+            source_switch=source,
+            target_switch=target,
+            target_endpoint=packet.target,
             entry_dimension=entry.dimension,
-            here=fabric.coordinates[entry.peer].tolist(),
-            source=fabric.coordinates[packet.source // machine.concentration].tolist(),
-            target=fabric.coordinates[target].tolist(),
-            dimensions=machine.dimensions,
-            sides=machine.sides,
-            switches=machine.switches,
-            deroute_penalty=self.router.deroute_penalty,
-            max_deroutes=self.plan.max_deroutes,
-            _strides=machine.strides,
-            _first_port=fabric.first_ports,
+            here=fabric.switch_address(entry.peer),
+            source=fabric.switch_address(source),
+            target=fabric.switch_address(target),
             _occupancy=[self.occupancy(*port.channels) for port in ports],
             _random=ticket % 2**32,
             _offered=0,
             _offers=np.empty((_MAX_OFFERS, 4), np.int64),
         )
-        self.plan.routing.candidates(hop)
+        self.plan.channels.routing.candidates(hop)
         packet.state = hop.state
-        classes = self.plan.classes[packet.job if self.plan.scenario.fabric_partitioning else 0]
-        for dimension, to, vc_class, penalty in hop._offers[: hop._offered].tolist():
-            for coordinate in range(machine.sides[dimension]) if to == _ALL else [to]:
-                port = ports[fabric.first_ports[dimension] + coordinate]
+        classes = self.plan.channels.classes[self.plan.set_of(packet.job)]
+        for first, stop, vc_class, penalty in hop._offers[: hop._offered].tolist():
+            for port in ports[first:stop]:
                 if port.peer != NO_PEER:
                     yield from ((port.channels[vc], penalty) for vc in classes[vc_class])
+
+    def ejection_link(self, packet: Packet) -> Link:
+        switch = int(self.plan.fabric.switch_of(packet.target))
+        offset = packet.target - int(self.plan.fabric.first_endpoints[switch])
+        return self.links[switch * self.slots.ports + self.slots.first_ejection_port + offset]
 
     def cross(self) -> None:
         """Each granted input moves a flit, if one has arrived, and returns its credit."""
@@ -191,6 +211,7 @@ class Reference:
             if entry.granted and entry.input:
                 flit = _, is_tail = entry.input.popleft()
                 self.later(CROSSBAR_TICKS, partial(entry.granted.output.append, flit))
+                entry.under_way += 1
                 self.later(self.link_ticks, partial(self.return_credit, entry))
                 if is_tail:
                     entry.granted.locked, entry.granted = False, None
@@ -199,6 +220,13 @@ class Reference:
 
     def return_credit(self, channel: Channel) -> None:
         channel.credits += 1
+        channel.under_way -= 1
+
+    def arrive(self, channel: Channel, flit: Flit) -> None:
+        if channel.input and not channel.input[-1][1]:
+            assert channel.input[-1][0] is flit[0], "two packets mingled in one VC"
+        channel.input.append(flit)
+        channel.under_way -= 1
 
     def transmit(self, link: Link) -> None:
         """Send a flit. Whole packets take turns, among the VCs that have the credit for one."""
@@ -208,15 +236,19 @@ class Reference:
             if not ready:
                 return
             link.last_vc = ready[0].vc
-            ready[0].output[0][0].hops += link.dimension >= 0
+            starting = ready[0].output[0][0]
+            starting.journey.append((self.cycle, link.number, link.last_vc))
+            starting.hops += link.peer != NO_PEER and link.number < self.slots.first_injection_link
         channel = link.channels[link.last_vc]
         flit = packet, is_tail = channel.output.popleft()
         channel.reserved -= 1
         link.busy = not is_tail
         if link.peer != NO_PEER:
             channel.credits -= 1
-            self.later(self.link_ticks, partial(channel.input.append, flit))
+            channel.under_way += 1
+            self.later(self.link_ticks, partial(self.arrive, channel, flit))
         elif is_tail:
+            assert link is self.ejection_link(packet), "a packet left at the wrong endpoint"
             self.later(self.link_ticks, partial(self.deliver, packet))
 
     # Endpoints
@@ -232,8 +264,8 @@ class Reference:
         plan, load, endpoints = self.plan, self.plan.loads[job], self.plan.endpoints.tolist()
         number = plan.first_ranks[job] + rank
         source = endpoints[number]
-        link = self.links[self.fabric.first_injection_link + source]
-        key, serial, created = draw(plan.scenario.seed, -1 - source), 0, -1
+        link = self.links[self.slots.first_injection_link + source]
+        key, serial, created = draw(plan.seed, -1 - source), 0, -1
         for op, count, peer, stride, span, member, mailbox in self.steps(number):
             if op == Op.COMPUTE:
                 yield from [None] * count
@@ -263,6 +295,8 @@ class Reference:
     def inject(self, link: Link, packet: Packet) -> None:
         channel = next(each for each in link.channels if each.credits >= self.flits)
         channel.output.extend((packet, index == self.flits - 1) for index in range(self.flits))
+        channel.reserved += self.flits
+        self.injected.append(packet)
         self.unfinished[packet.job] += 1
 
     def gap(self, load: float, bits: int) -> int:

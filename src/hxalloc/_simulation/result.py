@@ -4,10 +4,15 @@ from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from hxalloc._arrays import Floats, Ints
-from hxalloc._network.hyperx import HyperX, topology_table
+from hxalloc._network.fabric import Fabric
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+def switch_text(address: int | list[int]) -> str:
+    """A switch in a sentence or a table: `(3, 5)` or `12`."""
+    return str(tuple(address) if isinstance(address, list) else address)
 
 
 @dataclass(frozen=True)
@@ -52,9 +57,12 @@ class Timeline:
 
 @dataclass(frozen=True, eq=False)
 class Links:
-    """Use of the directed switch-to-switch links, as a share of the window's cycles."""
+    """Use of the directed switch-to-switch links, as a share of the window's cycles.
 
-    machine: HyperX
+    Each of several parallel cables has its own row.
+    """
+
+    machine: Fabric
     sources: Ints
     targets: Ints
     by_job: Floats
@@ -66,11 +74,11 @@ class Links:
         return total
 
     def hottest(self, count: int | None = 10) -> list[dict[str, Any]]:
-        """The busiest links that carried anything, named by coordinates. None gives all."""
+        """The busiest links that carried anything, by their switches. None gives all."""
         total = self.utilization
         order = (-total).argsort(kind="stable")[: (total > 0).sum()][:count]
-        sources = self.machine.coordinates(self.sources[order]).tolist()
-        targets = self.machine.coordinates(self.targets[order]).tolist()
+        sources = map(self.machine.switch_address, self.sources[order].tolist())
+        targets = map(self.machine.switch_address, self.targets[order].tolist())
         rows = zip(
             sources, targets, total[order].tolist(), self.by_job[order].tolist(), strict=True
         )
@@ -89,7 +97,7 @@ class SimulationResult(Figures):
     version: str
     jobs: list[JobResult]
     remarks: list[str]
-    machine: HyperX = field(repr=False)
+    machine: Fabric = field(repr=False)
     timeline: Timeline = field(repr=False)
     links: Links | None = field(repr=False, compare=False)
     """Only with ``links=True``."""
@@ -99,7 +107,7 @@ class SimulationResult(Figures):
         fields = {**vars(self), "timeline": asdict(self.timeline)}
         fields["jobs"] = [dict(vars(job)) for job in self.jobs]
         del fields["machine"], fields["links"]
-        fields["topology"] = topology_table(self.machine)
+        fields["topology"] = self.machine.to_dict()
         if self.links is not None:
             fields["links"] = self.links.hottest(None)
         return fields

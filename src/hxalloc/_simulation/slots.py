@@ -1,7 +1,8 @@
-"""The machine's cables as a port table.
+"""How the simulators number a fabric's links.
 
 A link is named by its sender: `switch * ports + port`, and after all of those, one for each
-endpoint. Ports come in blocks of `BLOCK`, which the engine weighs at once; a slot may be empty.
+endpoint. A switch's ports to other switches come first, then those to its endpoints. Both come in
+blocks of `BLOCK`, which the engine weighs at once; a slot may be empty.
 """
 
 from dataclasses import dataclass
@@ -9,11 +10,11 @@ from functools import cached_property
 
 import numpy as np
 
-from hxalloc._arrays import Ints
+from hxalloc._network.fabric import Fabric
 from hxalloc._network.hyperx import HyperX
+from hxalloc._network.paths import NO_PEER, Peers
 
 BLOCK = 16
-NO_PEER = -1
 
 
 def _whole_blocks(ports: int) -> int:
@@ -22,50 +23,39 @@ def _whole_blocks(ports: int) -> int:
 
 @dataclass(frozen=True)
 class Slots:
-    machine: HyperX
-
-    @cached_property
-    def first_ports(self) -> Ints:
-        """The hop to coordinate c of dimension d leaves by port `first_ports[d] + c`."""
-        return np.cumsum((0, *self.machine.sides[:-1]))
+    fabric: Fabric
 
     @property
     def first_ejection_port(self) -> int:
-        return _whole_blocks(sum(self.machine.sides))
+        return _whole_blocks(len(self.fabric.dor_ports))
 
-    @property
+    @cached_property
     def ports(self) -> int:
-        return self.first_ejection_port + _whole_blocks(self.machine.concentration)
+        return self.first_ejection_port + _whole_blocks(self.fabric.concentration)
 
     @property
     def first_injection_link(self) -> int:
-        return self.machine.switches * self.ports
+        return self.fabric.switches * self.ports
 
     @property
     def links(self) -> int:
-        return self.first_injection_link + self.machine.endpoints
+        return self.first_injection_link + self.fabric.endpoints
 
     @cached_property
-    def coordinates(self) -> Ints:
-        return self.machine.coordinates(np.arange(self.machine.switches))
-
-    @cached_property
-    def peers(self) -> Ints:
+    def peers(self) -> Peers:
         """The switch that each link leads to. Ejection links and empty slots have NO_PEER."""
-        machine = self.machine
-        switches = np.arange(machine.switches)[:, None]
-        table = np.full((machine.switches, self.ports), NO_PEER)
-        for dimension, side in enumerate(machine.sides):
-            steps = np.arange(side) - self.coordinates[:, dimension, None]
-            reached = np.where(steps, switches + steps * machine.strides[dimension], NO_PEER)
-            first = self.first_ports[dimension]
-            table[:, first : first + side] = reached
-        return np.concatenate([table.ravel(), switches.repeat(machine.concentration)])
+        fabric = self.fabric
+        peers = np.full(self.links, NO_PEER, np.int32)
+        of_switches, of_endpoints = np.split(peers, [self.first_injection_link])
+        of_switches.reshape(-1, self.ports)[:, : fabric.peers.shape[1]] = fabric.peers
+        of_endpoints[:] = fabric.switch_of(np.arange(fabric.endpoints))
+        return peers
 
     @cached_property
-    def dimensions(self) -> Ints:
-        """The dimension that each link runs along; -1 for the others."""
-        machine = self.machine
-        ports = np.full(self.ports, -1)
-        ports[: sum(machine.sides)] = np.arange(machine.dimensions).repeat(machine.sides)
-        return np.concatenate([np.tile(ports, machine.switches), np.full(machine.endpoints, -1)])
+    def dimensions(self) -> np.typing.NDArray[np.int8]:
+        """The dimension that each link of a HyperX runs along; -1 for the others."""
+        dimensions = np.full(self.links, -1, np.int8)
+        if isinstance(self.fabric, HyperX):
+            ports = np.arange(self.fabric.dimensions).repeat(np.diff(self.fabric.first_ports))
+            dimensions[: self.first_injection_link].reshape(-1, self.ports)[:, : len(ports)] = ports
+        return dimensions

@@ -6,31 +6,35 @@ from typing import Any
 import numpy as np
 
 from hxalloc import __version__
+from hxalloc._network.paths import NO_PEER
 from hxalloc._plugins import label
 from hxalloc._simulation.engine.measures import latency_of_bin
 from hxalloc._simulation.engine.state import CROSSBAR_TICKS, Array, Sim
 from hxalloc._simulation.plan import Plan
 from hxalloc._simulation.result import JobResult, Links, SimulationResult, Timeline
-from hxalloc._simulation.slots import NO_PEER
 
 _PERCENTILES = (50, 90, 99)
 _SATURATION_MARGIN = 0.02
 
 
 def summarize(plan: Plan, sim: Sim) -> SimulationResult:
-    cycles = int(sim.clock["tick"][0]) // sim.model.speedup
-    latencies = sim.latencies.reshape(-1, len(plan.jobs))
-    latencies = latencies[: sim.jobs["max_latency"].max() + 1]  # no bin is past its own latency
+    cycles = int(sim.state.clock["tick"][0]) // sim.model.speedup
+    latencies = sim.state.latencies.reshape(-1, len(plan.jobs))
+    latencies = latencies[
+        : sim.state.jobs["max_latency"].max() + 1
+    ]  # no bin is past its own latency
     jobs = [_job(plan, sim, index, cycles, latencies[:, index]) for index in range(len(plan.jobs))]
     return SimulationResult(
-        **_traffic(plan, sim.jobs, latencies.sum(axis=1), cycles, plan.machine.endpoints),
+        **_traffic(
+            plan, sim.state.jobs, latencies.sum(axis=1), cycles, len(plan.machine.endpoints)
+        ),
         saturated=any(job.saturated for job in jobs),
-        seed=plan.scenario.seed,
-        routing=label(plan.scenario.routing),
+        seed=plan.seed,
+        routing=label(plan.machine.routing),
         version=__version__,
         jobs=jobs,
         remarks=_remarks(plan, jobs, cycles),
-        machine=plan.machine,
+        machine=plan.fabric,
         timeline=_timeline(plan, sim, cycles),
         links=_links(plan, sim, cycles) if sim.model.counts_links else None,
     )
@@ -40,7 +44,7 @@ def _traffic(
     plan: Plan, counters: Array, latencies: Array, cycles: int, endpoints: int
 ) -> dict[str, Any]:
     packets, capacity = int(counters["packets"].sum()), (cycles - plan.warmup) * endpoints
-    flits = packets * plan.scenario.router.packet_flits
+    flits = packets * plan.router.packet_flits
 
     def mean(counter: str) -> float | None:
         return int(counters[counter].sum()) / packets if packets else None
@@ -62,19 +66,20 @@ def _traffic(
 
 
 def _job(plan: Plan, sim: Sim, index: int, cycles: int, latencies: Array) -> JobResult:
-    job, load, counters = plan.jobs[index], plan.loads[index], sim.jobs[index]
+    job, load, counters = plan.jobs[index], plan.loads[index], sim.state.jobs[index]
     is_drained = counters["running_ranks"] == 0 and counters["injected"] == counters["delivered"]
     finished = load is None and bool(is_drained)
     cycles = int(counters["end_cycle"]) if finished else cycles
+    ranks = sim.state.ranks[plan.ranks_of(index)]
     senders = np.flatnonzero(plan.program.packets[plan.ranks_of(index)])
     if finished and cycles:
-        slowest = int(sim.ranks["last_cycle"][job.endpoints].argmax())
+        slowest = int(ranks["last_cycle"].argmax())
     elif len(senders):
-        slowest = int(senders[sim.ranks["delivered"][job.endpoints[senders]].argmin()])
+        slowest = int(senders[ranks["delivered"][senders].argmin()])
     else:
         slowest = None
     return JobResult(
-        **_traffic(plan, sim.jobs[index : index + 1], latencies, cycles, len(job.endpoints)),
+        **_traffic(plan, sim.state.jobs[index : index + 1], latencies, cycles, len(job.endpoints)),
         saturated=_falls_short(plan, (load or 0) * len(senders), int(counters["packets"]), cycles),
         name=job.name,
         strategy=job.strategy,
@@ -88,8 +93,8 @@ def _job(plan: Plan, sim: Sim, index: int, cycles: int, latencies: Array) -> Job
 
 def _falls_short(plan: Plan, offered_flits: float, packets: int, cycles: int) -> bool:
     """Did fewer packets arrive than were offered, by more than chance explains?"""
-    router = plan.scenario.router
-    idle_trip = (2 * plan.machine.diameter + 2) * (router.link_delay + CROSSBAR_TICKS)
+    router = plan.router
+    idle_trip = (2 * plan.channels.diameter + 2) * (router.link_delay + CROSSBAR_TICKS)
     measured = cycles - max(plan.warmup, idle_trip + router.packet_flits)
     expected = max(offered_flits * measured / router.packet_flits, 0)
     return packets < (1 - _SATURATION_MARGIN) * expected - 3 * sqrt(expected)
@@ -111,17 +116,17 @@ def _remarks(plan: Plan, jobs: list[JobResult], cycles: int) -> list[str]:
 
 
 def _timeline(plan: Plan, sim: Sim, cycles: int) -> Timeline:
-    interval = 1 << int(sim.clock["timeline_shift"][0])
-    flits = sim.timeline[: max(cycles // interval, 1)] * sim.model.flits
-    return Timeline(interval, (flits / interval / plan.machine.endpoints).tolist())
+    interval = 1 << int(sim.state.clock["timeline_shift"][0])
+    flits = sim.state.timeline[: max(cycles // interval, 1)] * sim.model.flits
+    return Timeline(interval, (flits / interval / len(plan.machine.endpoints)).tolist())
 
 
 def _links(plan: Plan, sim: Sim, cycles: int) -> Links:
-    fabric = plan.fabric
-    cabled = np.flatnonzero(fabric.peers[: fabric.first_injection_link] != NO_PEER)
-    flits = sim.link_flits.reshape(-1, len(plan.jobs))[cabled]
+    slots = plan.slots
+    cabled = np.flatnonzero(slots.peers[: slots.first_injection_link] != NO_PEER)
+    flits = sim.state.link_flits.reshape(-1, len(plan.jobs))[cabled]
     # A run that ends with its finite jobs cuts the other jobs' last packets short.
-    unsent = np.maximum(sim.links["free_cycle"][cabled].clip(max=plan.last_cycle) - cycles, 0)
-    flits[np.arange(len(cabled)), sim.links["last_job"][cabled]] -= unsent
+    unsent = np.maximum(sim.state.links["free_cycle"][cabled].clip(max=plan.last_cycle) - cycles, 0)
+    flits[np.arange(len(cabled)), sim.state.links["last_job"][cabled]] -= unsent
     shares = flits.clip(min=0) / max(cycles - plan.warmup, 1)
-    return Links(plan.machine, cabled // fabric.ports, fabric.peers[cabled], shares)
+    return Links(plan.fabric, cabled // slots.ports, slots.peers[cabled].astype(np.int64), shares)

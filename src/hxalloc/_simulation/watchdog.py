@@ -4,11 +4,20 @@ import numpy as np
 
 from hxalloc._errors import InputError, SimulationError
 from hxalloc._plugins import label
-from hxalloc._simulation.engine.state import MAX_HOPS, RAISED, Sim, Status, Waiting
+from hxalloc._simulation.engine.records import Status, Waiting
+from hxalloc._simulation.engine.state import MAX_HOPS, RAISED, Record, Sim
 from hxalloc._simulation.plan import NEVER, Plan
+from hxalloc._simulation.result import switch_text
 from hxalloc.routing import _MAX_OFFERS
 
 _STARVED_PACKET_TIMES = 20_000
+
+
+def _offers(hop: Record) -> str:
+    if hop["_off_grid"][0]:
+        return f"(dimension, to, class, penalty) = {tuple(hop['_off_grid'][1:].tolist())}"
+    offers = hop["_offers"][: min(hop["_offered"], _MAX_OFFERS)].tolist()
+    return f"(first port, class, penalty) = {[(first, *rest) for first, _, *rest in offers]}"
 
 
 class Watchdog:
@@ -18,60 +27,66 @@ class Watchdog:
         self._stuck_since = np.full(len(plan.jobs), NEVER)
 
     def check(self, sim: Sim) -> None:
-        cycle = int(sim.clock["tick"][0]) // sim.model.speedup
+        cycle = int(sim.state.clock["tick"][0]) // sim.model.speedup
         self._check_routing(sim)
         self._check_deadlock(sim)
         self._check_dependencies(sim)
         self._check_starvation(sim, cycle)
 
     def _check_routing(self, sim: Sim) -> None:
-        status, hop = sim.clock["status"][0], sim.hop[0]
+        status, hop = sim.state.clock["status"][0], sim.scratch.hop[0]
         if status < Status.NEEDS_WIDE_LANES:
             return
-        here, target = (tuple(hop[at][: hop["dimensions"]].tolist()) for at in ("here", "target"))
-        offers = [
-            tuple(offer) for offer in hop["_offers"][: min(hop["_offered"], _MAX_OFFERS)].tolist()
-        ]
         if status == Status.TOO_MANY_HOPS:
             problem = f"has led a packet over {MAX_HOPS} hops; bound its deroutes"
         elif hop["_offered"] == RAISED:
             problem = "raised an exception; check its indices and divisions"
-        elif status == Status.NO_CANDIDATE:
-            problem = "offers no hop to another switch; every packet needs one"
+        elif status == Status.NO_CANDIDATE or (hop["_off_grid"][0] and not hop["dimensions"]):
+            problem = "offers no hop over a live cable; every packet needs one"
+            if not hop["_on_grid"]:
+                problem += (
+                    f". Coordinates do not tell the way on {self._plan.fabric}; there, write it "
+                    "with offer_shortest or offer_port, or choose from: min, omni-war, dor, "
+                    "valiant, ugal"
+                )
         else:
             problem = (
-                f"offers (dimension, to, class, penalty) = {offers!s:.200}. Keep to this "
-                f"machine's coordinates, classes 0 to {sim.model.classes - 1} (`classes_per_hop` "
-                f"of them at once), penalties from 0 to 10^9, and {_MAX_OFFERS} offers"
+                f"offers {_offers(hop):.200}. Keep to this machine's ports and coordinates, "
+                f"classes 0 to {sim.model.classes - 1} (`classes_per_hop` of them at once), "
+                f"penalties from 0 to 10^9, and {_MAX_OFFERS} offers"
             )
-        name = label(self._plan.scenario.routing)
+        here, target = (self._switch(hop[key]) for key in ("switch", "target_switch"))
+        name = label(self._plan.machine.routing)
         raise InputError(f"routing: at switch {here}, bound for {target}, {name} {problem}")
 
+    def _switch(self, switch: int) -> str:
+        return switch_text(self._plan.fabric.switch_address(switch))
+
     def _check_deadlock(self, sim: Sim) -> None:
-        clock, model = sim.clock[0], sim.model
+        clock, model = sim.state.clock[0], sim.model
         # Long enough for every output buffer to drain and every credit to come home.
         settled = model.horizon * (model.vcs * model.output_packets + 2)
-        if sim.head_counts.any() and clock["tick"] - clock["last_grant_tick"] > settled:
-            switch = tuple(self._plan.fabric.coordinates[sim.head_counts.argmax()].tolist())
+        if sim.state.head_counts.any() and clock["tick"] - clock["last_grant_tick"] > settled:
+            switch = self._switch(int(sim.state.head_counts.argmax()))
             raise SimulationError(
                 f"deadlock: none of the {clock['in_flight']:,} packets in the network has crossed "
                 f"a switch since cycle {clock['last_grant_tick'] // model.speedup:,}; some wait at "
-                f"switch {switch}. Routing {label(self._plan.scenario.routing)} lets channels wait "
+                f"switch {switch}. Routing {label(self._plan.machine.routing)} lets channels wait "
                 "for each other in a circle; give it classes that rise along every route"
             )
 
     def _check_dependencies(self, sim: Sim) -> None:
-        plan, jobs = self._plan, sim.jobs
+        plan, jobs = self._plan, sim.state.jobs
         quiet = (jobs["running_ranks"] > 0) & (jobs["injected"] == jobs["delivered"])
-        for index in np.flatnonzero(quiet):
+        for index in np.flatnonzero(quiet).tolist():
             job = plan.jobs[index]
-            ranks = sim.ranks[job.endpoints]
+            ranks = sim.state.ranks[plan.ranks_of(index)]
             waits = ranks["waiting"] == Waiting.MESSAGE
-            wakes = sim.links["wake_cycle"][sim.model.first_injection_link + job.endpoints] < NEVER
+            wakes = sim.state.interfaces["wake_cycle"][job.endpoints] < NEVER
             if waits.sum() == jobs["running_ranks"][index] and not wakes.any():
                 rank = int(waits.argmax())
-                step = sim.instructions[ranks["instruction"][rank]]
-                missing = step["count"] - sim.mailboxes[step["mailbox"]]
+                step = sim.tables.instructions[ranks["instruction"][rank]]
+                missing = step["count"] - sim.state.mailboxes[step["mailbox"]]
                 raise SimulationError(
                     f"job {job.name!r} cannot progress: rank {rank} waits for {missing} more "
                     f"packet(s) from rank {step['peer'] - plan.first_ranks[index]}, and every "
@@ -81,14 +96,14 @@ class Watchdog:
 
     def _check_starvation(self, sim: Sim, cycle: int) -> None:
         """A deadlock in part of the network would otherwise hide behind endless traffic."""
-        jobs, model = sim.jobs, sim.model
+        jobs, model = sim.state.jobs, sim.model
         moved = (jobs["delivered"] != self._delivered) | (jobs["delivered"] == jobs["injected"])
         self._delivered = jobs["delivered"].copy()
         self._stuck_since = np.where(moved, NEVER, np.minimum(self._stuck_since, cycle))
         patience = _STARVED_PACKET_TIMES * (model.flits + model.link_delay)
         for index in np.flatnonzero(
-            (cycle - self._stuck_since > patience) & (jobs["endless"] == 0)
-        ):
+            (cycle - self._stuck_since > patience) & (sim.tables.jobs["endless"] == 0)
+        ).tolist():
             raise SimulationError(
                 f"job {self._plan.jobs[index].name!r} cannot progress: none of its packets has "
                 f"arrived for {patience:,} cycles. Other traffic starves it or the routing "

@@ -9,7 +9,8 @@ import numpy as np
 from hxalloc._arrays import Ints
 from hxalloc._network.machine import Machine
 from hxalloc._placement.site_rules import SiteRules
-from hxalloc._scenarios.simulate import Progress, simulate
+from hxalloc._scenarios.simulate import simulate
+from hxalloc._simulation.run import Progress
 
 MIN_SPEEDUP = 1.05
 PACKETS = 128
@@ -59,9 +60,4 @@ def _makespan(machine: Machine, jobs: Sequence[Ints], seed: int) -> int:
         }
         for job in jobs
     ]
-    scenario = {
-        "topology": machine.topology.intact,
-        "routing": machine.routing,
-        "router": machine.router,
-    }
-    return simulate({**scenario, "jobs": tables}, seed=seed).cycles
+    return simulate({"machine": machine, "jobs": tables}, seed=seed).cycles

@@ -22,11 +22,12 @@ def place_for_turnover(machine: Machine, free: Ints, size: int) -> Ints:
     """
     topology = machine.topology
     anywhere = place_on_roomiest(machine, free, size)
-    if machine.static_routing or topology.failed_cables or size <= topology.concentration:
+    has_diagonals = isinstance(topology, HyperX) and not topology.is_damaged
+    if machine.static_routing or not has_diagonals or size <= topology.concentration:
         return anywhere
 
     def switches(endpoints: Ints) -> int:
-        return len(np.unique(endpoints // topology.concentration))
+        return len(np.unique(topology.switch_of(endpoints)))
 
     tidy = [place_on_roomiest(machine, pool, size) for pool in _diagonal_pools(machine, free, size)]
     as_local = [each for each in tidy if switches(each) <= switches(anywhere)]
@@ -52,7 +53,9 @@ def place_on_roomiest(machine: Machine, free: Ints, size: int) -> Ints:
     The placer breaks ties towards low coordinates, which fills those rows and spoils later jobs.
     A HyperX stays the same if its rows are renumbered, so the roomiest get the low numbers.
     """
-    topology = machine.topology
+    topology, rng = machine.topology, np.random.default_rng(0)
+    if not isinstance(topology, HyperX):
+        return balanced(topology, free, size, rng)
     is_free = np.zeros(topology.endpoints, bool)
     is_free[free] = True
     original = np.arange(topology.endpoints).reshape(*topology.sides, -1)
@@ -61,7 +64,7 @@ def place_on_roomiest(machine: Machine, free: Ints, size: int) -> Ints:
         original = original.take(np.argsort(-room, kind="stable"), axis)
     original = original.ravel()
     new_switch = np.argsort(original[:: topology.concentration])
-    cables = [(new_switch[one], new_switch[other]) for one, other in topology.failed_cables]
+    cables = [(new_switch[one], new_switch[other]) for one, other in topology.severed]
     renumbered = HyperX(topology.sides, topology.concentration, cables)
-    free, rng = np.flatnonzero(is_free[original]), np.random.default_rng(0)
+    free = np.flatnonzero(is_free[original])
     return original[balanced(renumbered, free, size, rng, static_routing=machine.static_routing)]

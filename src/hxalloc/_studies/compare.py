@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from statistics import fmean
@@ -17,18 +16,19 @@ from hxalloc._arrays import Ints
 from hxalloc._errors import InputError
 from hxalloc._files import Source
 from hxalloc._metrics.metrics import Metrics, measure
-from hxalloc._network.hyperx import HyperX
-from hxalloc._network.machine import load_machine
-from hxalloc._network.routings import find_routing
+from hxalloc._network.fabric import Fabric
+from hxalloc._network.machine import Machine, load_machine
+from hxalloc._network.sources import machine_from_topology
 from hxalloc._placement.orders import ORDERS, UnsuitedShape
 from hxalloc._placement.strategies import Strategy, StrategyField, allocate
 from hxalloc._reports.files import check_report_path
 from hxalloc._runs.runner import run_all
 from hxalloc._runs.store import Run
-from hxalloc._scenarios.jobs import Stream, generator
-from hxalloc._scenarios.schema import Router, Scenario, Seed, Topology
-from hxalloc._scenarios.simulate import Progress, check
-from hxalloc._schema import Count, Table
+from hxalloc._scenarios.schema import Scenario
+from hxalloc._scenarios.simulate import plan_scenario
+from hxalloc._schema import Count, Seed, Table
+from hxalloc._seeds import Stream, generator
+from hxalloc._simulation.run import Progress
 from hxalloc._studies.comparison import Comparison, Makespan, Row
 from hxalloc._studies.labels import label_values
 from hxalloc._workloads.schema import Size
@@ -42,29 +42,21 @@ _NOISE = {"kind": "permutation", "load": 1.0}
 _CONVEXITIES = ("convex", "weakly-convex", "non-convex")
 
 
-class _Options(Table):
+class _FirstSeed(Table):
+    seed: Seed
+
+
+class _Options(_FirstSeed):
     ranks: Count
     packets: Size
-    seed: Seed
     seeds: Annotated[Count, Field(le=MAX_SEEDS)]
     strategies: Annotated[tuple[StrategyField, ...], Field(min_length=1)]
 
 
-@dataclass(frozen=True)
-class _Site:
-    """The machine, whether it came from a file or from sides."""
-
-    topology: HyperX
-    free: Ints
-    routing: str | Routing = "omni-war"
-    router: Router | None = None
-    from_file: bool = False
-
-
 def compare(
-    machine: Source | HyperX | None = None,
+    machine: Source | Fabric | Machine | None = None,
     *,
-    topology: str | Sequence[int] | HyperX | None = None,
+    topology: Source | Sequence[int] | Fabric | None = None,
     concentration: int | None = None,
     ranks: int = 64,
     workload: Any = "all-to-all",
@@ -82,8 +74,9 @@ def compare(
 ) -> Comparison:
     """Place one job with each strategy, and run it alone and under background noise.
 
-    :param machine: a machine file, as a path or a mapping. Without one, `topology` (such as
-        ``"12x8"``; by default the paper's 8x8) and `concentration` describe the machine.
+    :param machine: a machine file, as a path or a mapping. Without one, `topology` (sides such
+        as ``"12x8"``, or a scenario's table; by default the paper's 8x8) and `concentration`
+        describe the machine. The first seed draws any `random_failures`.
     :param workload: a kernel's name, sized to about `packets` per rank; or a scenario's workload
         table; or your own pattern, as a function or ``"file.py:function"``.
     :param routing: by default the machine file's, else ``omni-war``.
@@ -93,9 +86,9 @@ def compare(
     :param seeds: how many seeds to use, counting up from `seed`.
     :param report: where to write an HTML report.
     """
-    site = _site(machine, topology, concentration)
+    site = _machine(machine, topology, concentration, _FirstSeed.parse({"seed": seed}).seed)
     if strategies is None:
-        strategies = [*ORDERS, *["balanced"] * site.from_file]
+        strategies = [*ORDERS, *["balanced"] * bool(site.nodes)]
     listed = [strategies] if isinstance(strategies, str) or callable(strategies) else strategies
     options = _Options.parse(
         {"ranks": ranks, "packets": packets, "seed": seed, "seeds": seeds, "strategies": listed}
@@ -103,11 +96,11 @@ def compare(
     template = _template(site, options, workload, routing, router, fabric_partitioning)
     if report is not None:
         check_report_path(Path(report))
-    static = find_routing(template.routing).static
+    site = template.build_machine()
     all_seeds = tuple(range(options.seed, options.seed + options.seeds))
-    placements, notes = _place(site, options, all_seeds, static)
+    placements, notes = _place(site, options, all_seeds)
 
-    conditions = (False, True) if len(site.free) - options.ranks >= 2 else (False,)
+    conditions = (False, True) if len(site.endpoints) - options.ranks >= 2 else (False,)
     scenarios = {
         (name, noisy, each): _scenario(template, site, each, endpoints, noisy)
         for name, by_seed in placements.items()
@@ -129,7 +122,7 @@ def compare(
     rows = [
         Row(
             strategy=name,
-            metrics=_measure_over_seeds(site.topology, by_seed),
+            metrics=_measure_over_seeds(site, by_seed),
             alone=makespan(name, False),
             under_noise=makespan(name, True) if True in conditions else None,
             endpoints=by_seed[0].tolist(),
@@ -143,7 +136,7 @@ def compare(
         workload=_workload_name(workload, template),
         packets_per_rank=sent / options.ranks,
         routing=_plugins.label(template.routing),
-        static_routing=static,
+        static_routing=site.static_routing,
         fabric_partitioning=template.fabric_partitioning,
         seeds=all_seeds,
         rows=sorted(rows, key=lambda row: (row.deciding.mean, row.alone.mean)),
@@ -157,21 +150,19 @@ def compare(
     return comparison
 
 
-def _site(machine: Any, topology: Any, concentration: int | None) -> _Site:
-    if machine is not None and topology is not None:
+def _machine(given: Any, topology: Any, concentration: int | None, seed: int) -> Machine:
+    if given is not None and topology is not None:
         raise InputError("give either a machine file or a topology")
-    is_sides = isinstance(machine, str) and re.fullmatch(r"\d+([xX×]\d+)+", machine)
-    if is_sides or isinstance(machine, HyperX):
-        machine, topology = None, machine
-    if concentration is not None and (machine is not None or isinstance(topology, HyperX)):
+    is_sides = isinstance(given, str) and re.fullmatch(r"\d+([xX×]\d+)+", given)
+    if is_sides or isinstance(given, Fabric):
+        given, topology = None, given
+    if given is None:
+        return machine_from_topology(
+            _PAPERS_SIDES if topology is None else topology, concentration, seed
+        )
+    if concentration is not None:
         raise InputError("this machine has its own concentration; drop that option")
-    if machine is not None:
-        loaded = load_machine(machine)
-        return _Site(loaded.topology, loaded.endpoints, loaded.routing, loaded.router, True)
-    if not isinstance(topology, HyperX):
-        sides = _PAPERS_SIDES if topology is None else topology
-        topology = Topology.parse({"sides": sides, "concentration": concentration}).build()
-    return _Site(topology, np.arange(topology.endpoints))
+    return load_machine(given)
 
 
 def _is_kernel(workload: object) -> bool:
@@ -179,21 +170,21 @@ def _is_kernel(workload: object) -> bool:
 
 
 def _template(
-    site: _Site, options: _Options, workload: Any, routing: Any, router: Any, partitioning: bool
+    site: Machine, options: _Options, workload: Any, routing: Any, router: Any, partitioning: bool
 ) -> Scenario:
     """What all the runs share, checked before any of them starts."""
-    if options.ranks > len(site.free):
+    if options.ranks > len(site.endpoints):
         raise InputError(
-            f"{options.ranks:,} ranks do not fit: {site.topology} has {len(site.free):,} "
-            f"{'nodes' if site.from_file else 'endpoints'}. Use fewer ranks or a larger machine"
+            f"{options.ranks:,} ranks do not fit: {site.topology} has {len(site.endpoints):,} "
+            f"{'nodes' if site.nodes else 'endpoints'}. Use fewer ranks or a larger machine"
         )
     if _is_kernel(workload):
         workload = sized_workload(workload, options.ranks, options.packets)
     job = {"strategy": "row", "ranks": options.ranks, "workload": workload}
     document = {
-        "topology": site.topology.intact,
+        "machine": site,
         "routing": site.routing if routing is None else routing,
-        "router": router or site.router or {},
+        "router": router or {},
         "fabric_partitioning": partitioning,
         "jobs": [job],
     }
@@ -204,7 +195,7 @@ def _template(
             raise InputError(
                 "workload: a makespan needs a job that ends; give `packets`, not `load`"
             )
-        check(template)
+        plan_scenario(template)
     except InputError as error:
         error.args = (str(error).removeprefix("jobs[0]."),)  # the caller wrote no `jobs`
         raise
@@ -219,7 +210,7 @@ def _workload_name(given: Any, template: Scenario) -> str:
 
 
 def _place(
-    site: _Site, options: _Options, seeds: Sequence[int], static: bool
+    site: Machine, options: _Options, seeds: Sequence[int]
 ) -> tuple[dict[str, list[Ints]], list[str]]:
     """Each suited strategy's endpoints with each seed, and a note on each of the others."""
     strategies = [s for i, s in enumerate(options.strategies) if s not in options.strategies[:i]]
@@ -229,11 +220,10 @@ def _place(
             placements[str(name)] = [
                 allocate(
                     strategy,
-                    site.topology,
-                    site.free,
+                    site,
+                    site.endpoints,
                     options.ranks,
                     generator(seed, Stream.PLACEMENT),
-                    static_routing=static,
                 )
                 for seed in seeds
             ]
@@ -244,16 +234,20 @@ def _place(
     return placements, notes
 
 
-def _scenario(template: Scenario, site: _Site, seed: int, endpoints: Ints, noisy: bool) -> Scenario:
+def _scenario(
+    template: Scenario, site: Machine, seed: int, endpoints: Ints, noisy: bool
+) -> Scenario:
     jobs = [{"endpoints": endpoints.tolist(), "workload": template.jobs[0].workload}]
     if noisy:
-        jobs.append({"endpoints": np.setdiff1d(site.free, endpoints).tolist(), "workload": _NOISE})
+        jobs.append(
+            {"endpoints": np.setdiff1d(site.endpoints, endpoints).tolist(), "workload": _NOISE}
+        )
     return Scenario.parse({**dict(template), "seed": seed, "jobs": jobs})
 
 
-def _measure_over_seeds(topology: HyperX, placements: Sequence[Ints]) -> Metrics:
+def _measure_over_seeds(machine: Machine, placements: Sequence[Ints]) -> Metrics:
     keys = [frozenset(endpoints.tolist()) for endpoints in placements]
-    measured = {key: measure(topology, sorted(key)) for key in set(keys)}
+    measured = {key: measure(machine, sorted(key)) for key in set(keys)}
     samples = [measured[key] for key in keys]
     if len(measured) == 1:
         return samples[0]
@@ -268,13 +262,8 @@ def _measure_over_seeds(topology: HyperX, placements: Sequence[Ints]) -> Metrics
     return Metrics(**pooled)
 
 
-def _remarks(site: _Site, rows: Sequence[Row], sent: int) -> list[str]:
+def _remarks(site: Machine, rows: Sequence[Row], sent: int) -> list[str]:
     remarks = []
-    if failed := len(site.topology.failed_cables):
-        remarks.append(
-            f"metrics and the placer avoid the failed cables ({failed:,}), but the simulator "
-            "models the intact fabric"
-        )
     if not sent:
         remarks.append("the job sends nothing, so its placement makes no difference")
     if rows[0].under_noise is None:

@@ -10,7 +10,7 @@ from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 from hxalloc._metrics.metrics import Metrics
-from hxalloc._network.hyperx import HyperX, topology_table
+from hxalloc._network.fabric import Fabric
 from hxalloc._runs.statistics import difference_interval
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class Row:
 class Comparison:
     """Print it for the table that ``hxalloc compare`` shows."""
 
-    machine: HyperX
+    machine: Fabric
     ranks: int
     workload: str
     packets_per_rank: float
@@ -124,10 +124,14 @@ class Comparison:
             return " All strategies are within noise of each other."
         return f" The leaders ({', '.join(others)} and {last}) are within noise of each other."
 
+    @property
+    def _static_paths(self) -> str:
+        return "routed" if self.routing == "tables" else "dor"
+
     def headers(self) -> list[str]:
         return [
             *("\nstrategy", "mean\ndistance", "\nconvexity", "switch\nlocality", "\nPB"),
-            *(["PB\ndor"] if self.static_routing else []),
+            *([f"PB\n{self._static_paths}"] if self.static_routing else []),
             *("makespan\nalone", "makespan\nunder noise"),
         ]
 
@@ -141,7 +145,7 @@ class Comparison:
                 row.metrics.convexity,
                 "yes" if row.metrics.switch_locality else "no",
                 _bandwidth(row.metrics.bandwidth),
-                *([_bandwidth(row.metrics.bandwidth_dor)] if self.static_routing else []),
+                *([_bandwidth(row.metrics.static_bandwidth)] if self.static_routing else []),
                 *makespans,
             ]
             for row, *makespans in zip(self.rows, alone, under_noise, strict=True)
@@ -149,7 +153,8 @@ class Comparison:
 
     @property
     def legend(self) -> str:
-        dor = "; PB dor is what dimension order can use of it" * self.static_routing
+        paths = "the forwarding tables" if self._static_paths == "routed" else "dimension order"
+        dor = f"; PB {self._static_paths} is what {paths} can use" * self.static_routing
         spread = ", ± the standard deviation over seeds" * (len(self.seeds) > 1)
         return (
             f"PB is partition bandwidth{dor}. Makespans are cycles{spread}. Noise is a "
@@ -171,7 +176,7 @@ class Comparison:
         """What ``hxalloc compare --json`` prints."""
         plain = ("ranks", "workload", "packets_per_rank", "routing", "fabric_partitioning")
         return {
-            "topology": topology_table(self.machine),
+            "topology": self.machine.to_dict(),
             **{key: getattr(self, key) for key in plain},
             "seeds": list(self.seeds),
             "strategies": [

@@ -5,8 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from hxalloc._errors import InputError, unknown
-from hxalloc._scenarios.schema import Job, Router, Scenario, Topology, Window
+from hxalloc._network.router import Router
+from hxalloc._network.topology import Topology
+from hxalloc._scenarios.schema import Job, Scenario
 from hxalloc._schema import as_key, as_name
+from hxalloc._simulation.plan import Window
 from hxalloc._workloads.schema import KINDS
 
 KeyPath = tuple[str | int, ...]
@@ -17,7 +20,7 @@ _SYNONYMS = {"seeds": "seed", "vcs": "virtual_channels"}
 _WORKLOAD_KEYS = sorted({key for kind in KINDS.values() for key in kind.model_fields})
 _HOMES: dict[str, KeyPath] = {
     **dict.fromkeys((*Scenario.model_fields, SIZE), ()),
-    **dict.fromkeys(Topology.model_fields, ("topology",)),
+    **dict.fromkeys(Topology.model_fields.keys() - {"kind"}, ("topology",)),
     **dict.fromkeys(Router.model_fields, ("router",)),
     **dict.fromkeys(Window.model_fields, ("window",)),
     **dict.fromkeys(Job.model_fields, ("jobs", 0)),
@@ -44,7 +47,7 @@ def locate(key: KeyPath, scenario: Mapping[str, Any], *, workload_varies: bool) 
     if head in _HOMES:
         return (*_HOMES[head], *key)
     if head not in _WORKLOAD_KEYS:
-        raise unknown("key", head, [*_HOMES, *_WORKLOAD_KEYS])
+        raise unknown("key", head, sorted([*_HOMES, *_WORKLOAD_KEYS]))
     jobs = get(scenario, ("jobs",))
     for index, job in enumerate(jobs if isinstance(jobs, list | tuple) else ()):
         if workload_varies or _takes(get(job, ("workload",)), head):

@@ -3,10 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from hxalloc import _plugins
-from hxalloc._scenarios.schema import parse_sides
+from hxalloc._network.topology import parse_sides
 from hxalloc._schema import as_name
 from hxalloc._studies.keys import get
 
@@ -20,6 +21,11 @@ def label_values(key: str | int, values: Sequence[Any]) -> list[Label]:
     """A different label for each value of a key. Numbers stand for themselves."""
     labels = [_label(key, value) for value in values]
     kinds = [get(value, ("kind",)) for value in values]
+    if key == "topology":  # two fabrics of a kind go by all their keys
+        labels = [
+            label if labels.count(label) == 1 else _label("", value)
+            for label, value in zip(labels, values, strict=True)
+        ]
     if key == "workload":
         labels = [
             as_name(kind) if kind and kinds.count(kind) == 1 else label
@@ -43,9 +49,9 @@ def _label(key: str | int, value: Any) -> Label:
     if isinstance(value, bool | int | float):
         return value
     if key == "topology" and isinstance(value, Mapping):
-        concentration = get(value, ("concentration",))
-        sides = _label("sides", get(value, ("sides",)))
-        return f"{sides} c{concentration}" if concentration else sides
+        return _topology_label(value)
+    if key == "machine" and isinstance(value, str):
+        return Path(value).stem
     if key in ("topology", "sides", "grid") and isinstance(value, str | list | tuple):
         return "x".join(map(str, parse_sides(value)))
     if key != "name" and isinstance(value, str) and re.fullmatch(r"[0-9]{1,19}(\.[0-9]+)?", value):
@@ -54,6 +60,14 @@ def _label(key: str | int, value: Any) -> Label:
         return as_name(value)
     text = _describe(value)
     return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 1]}…"
+
+
+def _topology_label(table: Mapping[str, Any]) -> str:
+    kind, concentration = get(table, ("kind",)), get(table, ("concentration",))
+    if kind is not None and as_name(kind) != "hyperx":
+        return as_name(kind)
+    sides = _label("sides", get(table, ("sides",)))
+    return f"{sides} c{concentration}" if concentration else str(sides)
 
 
 def _describe(value: Any) -> str:

@@ -15,7 +15,7 @@ from hxalloc._files import Source, opened
 from hxalloc._reports.files import write_csv
 from hxalloc._runs.cluster import dask_executor
 from hxalloc._runs.runner import run_all
-from hxalloc._scenarios.simulate import Progress
+from hxalloc._simulation.run import Progress
 from hxalloc._studies.sweep import expand
 from hxalloc._studies.table import Study, results_table
 from hxalloc._writing import make_folder

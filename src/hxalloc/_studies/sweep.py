@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from hxalloc._errors import InputError, blame, unknown
-from hxalloc._network.hyperx import HyperX
+from hxalloc._network.fabric import Fabric
 from hxalloc._plugins import is_reference
-from hxalloc._scenarios.schema import Scenario, check_intact
+from hxalloc._scenarios.schema import Scenario
 from hxalloc._schema import Count, Table, as_key, as_name
 from hxalloc._studies.keys import SIZE, KeyPath, get, join_key, locate, put, split_key
 from hxalloc._studies.labels import Label, label_values
@@ -151,9 +151,8 @@ def _values(given: Any) -> list[Any]:
 
 def _as_table(value: Any) -> Any:
     """What a notebook passes, as a file would hold it."""
-    if isinstance(value, HyperX):
-        check_intact(value)
-        return {"sides": value.sides, "concentration": value.concentration}
+    if isinstance(value, Fabric):
+        return value.to_dict()
     return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
 
 

@@ -13,7 +13,6 @@ from hxalloc._workloads.pattern import STEP, Op, Steps, sends
 INSTRUCTION = np.dtype(
     [
         ("count", "i8"),
-        ("laps", "i8"),  # a REPEAT's counter
         ("op", "i4"),
         ("peer", "i4"),
         ("stride", "i4"),

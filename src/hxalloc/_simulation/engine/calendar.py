@@ -18,7 +18,7 @@ class Event(IntEnum):
     CREDIT = 1
     # Timed in cycles:
     DELIVERY = 2
-    RANK = 3
+    NODE = 3
     LINK = 4
 
 
@@ -44,34 +44,34 @@ def _bucket(sim: Sim, kind: Event, time: int) -> int:
 @inlined
 def schedule(sim: Sim, kind: Event, time: int, event: int) -> None:
     bucket = _bucket(sim, kind, time)
-    top = at(sim.bucket_tops, bucket)
+    top = at(sim.state.bucket_tops, bucket)
     if top & CHUNK - 1 == 0:
-        clock = sim.clock[0]
+        clock = sim.state.clock[0]
         chunk = clock.free_chunk
         if chunk:
-            clock.free_chunk = at(sim.chunks, chunk)
+            clock.free_chunk = at(sim.state.chunks, chunk)
         else:
             clock.fresh_chunk += CHUNK
             chunk = clock.fresh_chunk
-        put(sim.chunks, chunk, top)
+        put(sim.state.chunks, chunk, top)
         top = chunk + 1
-    put(sim.chunks, top, event)
-    put(sim.bucket_tops, bucket, top + 1)
+    put(sim.state.chunks, top, event)
+    put(sim.state.bucket_tops, bucket, top + 1)
 
 
 @inlined
 def take_due(sim: Sim, kind: Event, time: int) -> int:
-    """Move a bucket's events to `sim.due`, and count them."""
-    clock, bucket = sim.clock[0], _bucket(sim, kind, time)
-    top, count = at(sim.bucket_tops, bucket), 0
-    put(sim.bucket_tops, bucket, 0)
+    """Move a bucket's events to `sim.scratch.due`, and count them."""
+    clock, bucket = sim.state.clock[0], _bucket(sim, kind, time)
+    top, count = at(sim.state.bucket_tops, bucket), 0
+    put(sim.state.bucket_tops, bucket, 0)
     while top:
         chunk = top - 1 & -CHUNK
         for slot in range(top - chunk - 1):
-            put(sim.due, count + slot, at(sim.chunks, chunk + 1 + slot))
+            put(sim.scratch.due, count + slot, at(sim.state.chunks, chunk + 1 + slot))
         count += top - chunk - 1
-        top = at(sim.chunks, chunk)
-        put(sim.chunks, chunk, clock.free_chunk)
+        top = at(sim.state.chunks, chunk)
+        put(sim.state.chunks, chunk, clock.free_chunk)
         clock.free_chunk = chunk
     clock.work += count
     return count

@@ -3,7 +3,8 @@
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.lanes import Lanes, filled, first_bit, load, minimum, store
 from hxalloc._simulation.engine.occupancy import weight_row
-from hxalloc._simulation.engine.state import Sim, Status, at, put, quotient
+from hxalloc._simulation.engine.records import Status
+from hxalloc._simulation.engine.state import Sim, at, put, quotient
 
 TIER = 4
 PADDED_OFFERS = 3
@@ -25,20 +26,24 @@ def offer_slots(sim: Sim, slot: int) -> int:
     The fixed count spares a mispredicted branch, and an eighth of the time on a saturated 22x22.
     """
     most = sim.model.offers_per_head
-    return most if most <= PADDED_OFFERS else int(at(sim.heads, slot).offers)
+    return most if most <= PADDED_OFFERS else int(at(sim.state.heads, slot).offers)
 
 
 @inlined
 def new_head(sim: Sim, switch: int, link: int, vc: int) -> int:
     """Give a packet a slot, as yet without offers."""
-    count = at(sim.head_counts, switch)
-    put(sim.head_counts, switch, count + 1)
-    put(sim.busy_bits, switch >> 5, at(sim.busy_bits, switch >> 5) | 1 << (switch & 31))
+    count = at(sim.state.head_counts, switch)
+    put(sim.state.head_counts, switch, count + 1)
+    put(sim.state.busy_bits, switch >> 5, at(sim.state.busy_bits, switch >> 5) | 1 << (switch & 31))
     slot = head_slot(sim, switch, count)
-    head = at(sim.heads, slot)
+    head = at(sim.state.heads, slot)
     head.link, head.vc, head.offers = link, vc, 0
     for index in range(1, offer_slots(sim, slot)):
-        store(sim.penalties, slot * sim.model.offers_per_head + index, filled(sim.penalties, -1))
+        store(
+            sim.state.penalties,
+            slot * sim.model.offers_per_head + index,
+            filled(sim.state.penalties, -1),
+        )
     return slot
 
 
@@ -47,50 +52,54 @@ def add_offer(
     sim: Sim, switch: int, slot: int, block: int, vc_class: int, penalties: Lanes
 ) -> None:
     """A port that is no candidate has the largest penalty."""
-    model, head, row = sim.model, at(sim.heads, slot), weight_row(sim, block, vc_class)
+    model, head, row = sim.model, at(sim.state.heads, slot), weight_row(sim, block, vc_class)
     index = first = slot * model.offers_per_head
     while index < first + head.offers:
-        if at(sim.offers, index).row == row:
-            store(sim.penalties, index, minimum(load(sim.penalties, index), penalties))
+        if at(sim.state.offers, index).row == row:
+            store(sim.state.penalties, index, minimum(load(sim.state.penalties, index), penalties))
             return
         index += 1
     if head.offers == model.offers_per_head:
-        sim.clock[0].status = Status.BAD_CANDIDATE.value
+        sim.state.clock[0].status = Status.BAD_CANDIDATE.value
         return
     head.offers += 1
-    offer = at(sim.offers, index)
+    offer = at(sim.state.offers, index)
     offer.block, offer.vc_class, offer.row = block, vc_class, row
-    store(sim.penalties, index, penalties)
+    store(sim.state.penalties, index, penalties)
     counter = switch * model.blocks + block
-    put(sim.block_offers, counter, at(sim.block_offers, counter) + 1)
+    put(sim.state.block_offers, counter, at(sim.state.block_offers, counter) + 1)
 
 
 @inlined
 def remove_head(sim: Sim, switch: int, slot: int) -> None:
     """Drop a head, and move the switch's last one into its slot."""
-    model, count = sim.model, at(sim.head_counts, switch) - 1
-    put(sim.head_counts, switch, count)
-    put(sim.busy_bits, switch >> 5, at(sim.busy_bits, switch >> 5) ^ (count == 0) << (switch & 31))
+    model, count = sim.model, at(sim.state.head_counts, switch) - 1
+    put(sim.state.head_counts, switch, count)
+    put(
+        sim.state.busy_bits,
+        switch >> 5,
+        at(sim.state.busy_bits, switch >> 5) ^ (count == 0) << (switch & 31),
+    )
     last = head_slot(sim, switch, count)
     into, out_of = slot * model.offers_per_head, last * model.offers_per_head
-    for index in range(at(sim.heads, slot).offers):
-        counter = switch * model.blocks + at(sim.offers, into + index).block
-        put(sim.block_offers, counter, at(sim.block_offers, counter) - 1)
-    put(sim.heads, slot, at(sim.heads, last))
+    for index in range(at(sim.state.heads, slot).offers):
+        counter = switch * model.blocks + at(sim.state.offers, into + index).block
+        put(sim.state.block_offers, counter, at(sim.state.block_offers, counter) - 1)
+    put(sim.state.heads, slot, at(sim.state.heads, last))
     for index in range(offer_slots(sim, last)):
-        put(sim.offers, into + index, at(sim.offers, out_of + index))
-        store(sim.penalties, into + index, load(sim.penalties, out_of + index))
+        put(sim.state.offers, into + index, at(sim.state.offers, out_of + index))
+        store(sim.state.penalties, into + index, load(sim.state.penalties, out_of + index))
 
 
 @inlined
 def list_busy_switches(sim: Sim) -> int:
-    """Fill in `sim.busy`. In ascending order, the switches' state streams in from memory."""
+    """Fill in `scratch.busy`. In ascending order, the switches' state streams in from memory."""
     count = 0
-    for word in range(len(sim.busy_bits)):
-        bits = at(sim.busy_bits, word)
+    for word in range(len(sim.state.busy_bits)):
+        bits = at(sim.state.busy_bits, word)
         while bits:
-            put(sim.busy, count, word * 32 + first_bit(bits))
+            put(sim.scratch.busy, count, word * 32 + first_bit(bits))
             bits &= bits - 1
             count += 1
-    sim.clock[0].work += len(sim.busy_bits)
+    sim.state.clock[0].work += len(sim.state.busy_bits)
     return count

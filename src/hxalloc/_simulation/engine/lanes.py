@@ -173,6 +173,20 @@ def prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> None
     _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, read, keep, data_cache)
 
 
+def _reader(kind: Any, extend: str) -> Any:
+    @_operation(lambda address, index: types.int64)
+    def read(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = builder.inttoptr(arguments[0], kind.as_pointer())
+        return getattr(builder, extend)(builder.load(builder.gep(first, [arguments[1]])), _INT64)
+
+    return read
+
+
+read_int = _reader(_INT32, "sext")
+"""An element of the array of int32 at an address. A record cannot hold the array itself."""
+read_byte = _reader(ir.IntType(8), "zext")
+
+
 @_operation(lambda address, record: types.void)
 def call_routing(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
     """Call the C function at an address. Passing a Numba function would defeat the disk cache."""

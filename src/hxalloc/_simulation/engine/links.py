@@ -1,8 +1,10 @@
 """Output buffers, the links that drain them, and the credits that come back."""
 
+from hxalloc._network.paths import NO_PEER
+from hxalloc._simulation.channels import MAX_VCS
 from hxalloc._simulation.engine.calendar import Event, pack, schedule
 from hxalloc._simulation.engine.jit import inlined
-from hxalloc._simulation.engine.measures import count_link_use
+from hxalloc._simulation.engine.measures import count_link_use, note_departure
 from hxalloc._simulation.engine.occupancy import (
     FULL,
     OPEN_TICK,
@@ -16,22 +18,20 @@ from hxalloc._simulation.engine.state import (
     Now,
     Record,
     Sim,
-    Waiting,
     at,
     full_cycle,
     put,
 )
-from hxalloc._simulation.plan import MAX_VCS, NEVER
-from hxalloc._simulation.slots import NO_PEER
+from hxalloc._simulation.plan import NEVER
 
 VC_BITS = (MAX_VCS - 1).bit_length()
 
 
 @inlined
 def append(sim: Sim, channel: Record, packet_id: int) -> None:
-    at(sim.packets, packet_id).next = NO_PACKET
+    at(sim.state.packets, packet_id).next = NO_PACKET
     # Packet 0 is a dummy, which takes the write when the queue is empty.
-    at(sim.packets, channel.back if channel.front else NO_PACKET).next = packet_id
+    at(sim.state.packets, channel.back if channel.front else NO_PACKET).next = packet_id
     channel.front = channel.front if channel.front else packet_id
     channel.unsent = channel.unsent if channel.unsent else packet_id
     channel.back = packet_id
@@ -44,43 +44,43 @@ def credit_cycle(channel: Record) -> int:
 
 
 @inlined
-def next_vc(sim: Sim, state: Record) -> int:
-    vc: int = state.last_vc + 1 + state.turn
+def next_vc(sim: Sim, wire: Record) -> int:
+    vc: int = wire.last_vc + 1 + wire.turn
     return vc - sim.model.vcs if vc >= sim.model.vcs else vc
 
 
 @inlined
-def _claim(sim: Sim, state: Record, vc: int, cycle: int) -> int:
+def _claim(sim: Sim, wire: Record, vc: int, cycle: int) -> int:
     """Of the VCs that wait for a link, the lowest claim goes next: by cycle, then by turn."""
-    turn: int = vc - state.last_vc - 1
+    turn: int = vc - wire.last_vc - 1
     turn += sim.model.vcs if turn < 0 else 0
-    return max(cycle, int(state.free_cycle)) * MAX_VCS + turn
+    return max(cycle, int(wire.free_cycle)) * MAX_VCS + turn
 
 
 @inlined
 def _book_link(sim: Sim, link: int, claim: int) -> None:
-    state = at(sim.links, link)
-    booked = state.wake_cycle
-    claim = min(claim, booked * MAX_VCS + state.turn)
-    state.wake_cycle, state.turn = claim >> VC_BITS, claim & MAX_VCS - 1
-    if state.wake_cycle < booked:
-        schedule(sim, Event.LINK, state.wake_cycle, link)
+    wire = at(sim.state.links, link)
+    booked = wire.wake_cycle
+    claim = min(claim, booked * MAX_VCS + wire.turn)
+    wire.wake_cycle, wire.turn = claim >> VC_BITS, claim & MAX_VCS - 1
+    if wire.wake_cycle < booked:
+        schedule(sim, Event.LINK, wire.wake_cycle, link)
 
 
 @inlined
 def _can_send_at(sim: Sim, link: int, vc: int, cycle: int) -> None:
-    put(sim.send_cycles, link * sim.model.vcs + vc, cycle)
-    _book_link(sim, link, _claim(sim, at(sim.links, link), vc, cycle))
+    put(sim.state.send_cycles, link * sim.model.vcs + vc, cycle)
+    _book_link(sim, link, _claim(sim, at(sim.state.links, link), vc, cycle))
 
 
 @inlined
-def wake_rank(sim: Sim, link: int, cycle: int) -> None:
-    """Far-off wake-ups stay out of the calendar until `endpoints.book_sleepers` finds them."""
-    state = at(sim.links, link)
-    if cycle < state.wake_cycle:
-        state.wake_cycle = cycle
-        if cycle < sim.clock[0].booked_until:
-            schedule(sim, Event.RANK, cycle, link)
+def wake_node(sim: Sim, endpoint: int, cycle: int) -> None:
+    """Far-off wake-ups stay out of the calendar until `nodes.book_sleepers` finds them."""
+    interface = at(sim.state.interfaces, endpoint)
+    if cycle < interface.wake_cycle:
+        interface.wake_cycle = cycle
+        if cycle < sim.state.clock[0].booked_until:
+            schedule(sim, Event.NODE, cycle, endpoint)
 
 
 @inlined
@@ -88,20 +88,20 @@ def enqueue(
     sim: Sim, now: Now, packet_id: int, link: int, vc: int, arrival: int, crossed: int
 ) -> None:
     """Take a granted packet into an output buffer. Its tail has crossed by tick `crossed`."""
-    model, state = sim.model, at(sim.links, link)
-    channel = at(sim.channels, link * model.vcs + vc)
+    model, wire = sim.model, at(sim.state.links, link)
+    channel = at(sim.state.channels, link * model.vcs + vc)
     append(sim, channel, packet_id)
-    at(sim.packets, packet_id).arrival = now.ready_cycle
+    at(sim.state.packets, packet_id).arrival = now.ready_cycle
     channel.queued += 1
-    state.queued += 1
+    wire.queued += 1
     start_rise(sim, now, link, vc, arrival)
 
-    if channel.queued + (state.last_vc == vc) == model.output_packets:
+    if channel.queued + (wire.last_vc == vc) == model.output_packets:
         # The packet that is leaving takes up room until its tail has gone.
-        crossed = max(crossed, (state.free_cycle - 1) * model.speedup + 1)
+        crossed = max(crossed, (wire.free_cycle - 1) * model.speedup + 1)
     open_at(sim, now, link, vc, crossed)
     if channel.queued == model.output_packets:
-        put(sim.gauges, gauge(sim, link, vc, OPEN_TICK), FULL)
+        put(sim.state.gauges, gauge(sim, link, vc, OPEN_TICK), FULL)
 
     if channel.queued == 1:
         _can_send_at(sim, link, vc, max(now.ready_cycle, credit_cycle(channel)))
@@ -110,39 +110,39 @@ def enqueue(
 @inlined
 def serve_link(sim: Sim, now: Now, link: int) -> None:
     """Send the packet whose turn it is. A link wakes only when it has one to send."""
-    model, state = sim.model, at(sim.links, link)
-    if state.wake_cycle != now.cycle:
+    model, wire = sim.model, at(sim.state.links, link)
+    if wire.wake_cycle != now.cycle:
         return
-    first, vc = link * model.vcs, next_vc(sim, state)
-    state.last_vc, state.free_cycle, state.wake_cycle = vc, now.cycle + model.flits, NEVER
+    first, vc = link * model.vcs, next_vc(sim, wire)
+    wire.last_vc, wire.free_cycle, wire.wake_cycle = vc, now.cycle + model.flits, NEVER
 
-    channel = at(sim.channels, first + vc)
+    channel = at(sim.state.channels, first + vc)
     if channel.queued == model.output_packets:
         open_at(sim, now, link, vc, now.tick + (model.flits - 1) * model.speedup + 1)
     channel.queued -= 1
-    state.queued -= 1
-    if state.peer == NO_PEER:
+    wire.queued -= 1
+    if at(sim.tables.peers, link) == NO_PEER:
         _eject(sim, now, link, vc)
     else:
-        packet = at(sim.packets, channel.unsent)
+        packet = at(sim.state.packets, channel.unsent)
         packet.hops += 1
         if model.counts_links:
             count_link_use(sim, now, link, packet.job)
         transmit(sim, now, link, vc)
-    if state.queued == 0:
-        put(sim.send_cycles, first + vc, NEVER)
+    if wire.queued == 0:
+        put(sim.state.send_cycles, first + vc, NEVER)
         return
-    put(sim.send_cycles, first + vc, _send_cycle(sim, now, channel))
+    put(sim.state.send_cycles, first + vc, _send_cycle(sim, now, channel))
 
     claim = NEVER * MAX_VCS
     for other in range(model.vcs):
-        claim = min(claim, _claim(sim, state, other, at(sim.send_cycles, first + other)))
+        claim = min(claim, _claim(sim, wire, other, at(sim.state.send_cycles, first + other)))
     _book_link(sim, link, claim)
 
 
 @inlined
 def _send_cycle(sim: Sim, now: Now, channel: Record) -> int:
-    ready = full_cycle(at(sim.packets, channel.unsent).arrival, now)
+    ready = full_cycle(at(sim.state.packets, channel.unsent).arrival, now)
     return max(ready, credit_cycle(channel)) if channel.unsent else NEVER
 
 
@@ -150,8 +150,10 @@ def _send_cycle(sim: Sim, now: Now, channel: Record) -> int:
 def transmit(sim: Sim, now: Now, link: int, vc: int) -> None:
     """Put a channel's first unsent packet on the wire to a switch."""
     model = sim.model
-    channel = at(sim.channels, link * model.vcs + vc)
-    packet = at(sim.packets, channel.unsent)
+    channel = at(sim.state.channels, link * model.vcs + vc)
+    packet = at(sim.state.packets, channel.unsent)
+    if model.traces:
+        note_departure(sim, now, link, vc, packet)
     packet.arrival = now.cycle + model.link_delay
     if channel.front == channel.unsent:
         arrival_tick = now.tick + model.link_delay * model.speedup
@@ -164,10 +166,12 @@ def transmit(sim: Sim, now: Now, link: int, vc: int) -> None:
 def _eject(sim: Sim, now: Now, link: int, vc: int) -> None:
     """An endpoint takes every flit at once, so there are no credits to wait for."""
     model = sim.model
-    channel = at(sim.channels, link * model.vcs + vc)
+    channel = at(sim.state.channels, link * model.vcs + vc)
+    if model.traces:
+        note_departure(sim, now, link, vc, at(sim.state.packets, channel.front))
     tail_cycle = now.cycle + model.flits - 1
     schedule(sim, Event.DELIVERY, tail_cycle + model.link_delay, channel.front)
-    channel.front = channel.unsent = at(sim.packets, channel.front).next
+    channel.front = channel.unsent = at(sim.state.packets, channel.front).next
     start_fall(sim, now, link, vc, now.tick, tail_cycle)
 
 
@@ -181,7 +185,7 @@ def credit_lag(sim: Sim) -> int:
 def return_credits(sim: Sim, now: Now, link: int, vc: int, waited: int) -> None:
     """A packet's credits start to come in. It had `waited` cycles for its grant."""
     model, index = sim.model, link * sim.model.vcs + vc
-    channel = at(sim.channels, index)
+    channel = at(sim.state.channels, index)
     end_tick = now.tick - credit_lag(sim) + model.link_delay * model.speedup + model.flits - 1
     end_cycle = now.credit_start_cycle - waited + model.flits - 1
     channel.credits += 1
@@ -193,6 +197,6 @@ def return_credits(sim: Sim, now: Now, link: int, vc: int, waited: int) -> None:
         if channel.credits == 1 and channel.unsent:
             _can_send_at(sim, link, vc, _send_cycle(sim, now, channel))
     elif channel.credits == 1:
-        put(sim.send_cycles, index, channel.credit_cycle)
-        if at(sim.ranks, endpoint).waiting == Waiting.CREDIT:
-            wake_rank(sim, link, channel.credit_cycle)
+        put(sim.state.send_cycles, index, channel.credit_cycle)
+        if at(sim.state.interfaces, endpoint).wants_credit:
+            wake_node(sim, endpoint, channel.credit_cycle)

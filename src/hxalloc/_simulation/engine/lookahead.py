@@ -27,21 +27,22 @@ def _channel(sim: Sim, event: int) -> int:
 @inlined
 def _head(sim: Sim, slot: int) -> None:
     offer = slot * sim.model.offers_per_head
-    prefetch(sim.heads, slot)
-    prefetch(sim.offers, offer)
-    prefetch(sim.penalties, offer * BLOCK)
-    prefetch(sim.penalties, (offer + 2) * BLOCK)
+    prefetch(sim.state.heads, slot)
+    prefetch(sim.state.offers, offer)
+    prefetch(sim.state.penalties, offer * BLOCK)
+    prefetch(sim.state.penalties, (offer + 2) * BLOCK)
 
 
 @inlined
 def heads(sim: Sim, index: int, count: int) -> None:
     if index + FAR < count:
-        far, near = at(sim.due, index + FAR), at(sim.due, index + NEAR + 2)
-        prefetch(sim.links, unpack(far)[0])
-        prefetch(sim.channels, _channel(sim, far))
-        prefetch(sim.packets, at(sim.channels, _channel(sim, near)).front)
-        switch = at(sim.links, unpack(near)[0]).peer
-        _head(sim, head_slot(sim, switch, at(sim.head_counts, switch)))
+        far, near = at(sim.scratch.due, index + FAR), at(sim.scratch.due, index + NEAR + 2)
+        prefetch(sim.tables.peers, unpack(far)[0])
+        prefetch(sim.tables.dimensions, unpack(far)[0])
+        prefetch(sim.state.channels, _channel(sim, far))
+        prefetch(sim.state.packets, at(sim.state.channels, _channel(sim, near)).front)
+        switch = at(sim.tables.peers, unpack(near)[0])
+        _head(sim, head_slot(sim, switch, at(sim.state.head_counts, switch)))
 
 
 @inlined
@@ -50,65 +51,78 @@ def block(sim: Sim, switch: int, index: int) -> None:
     model, number = sim.model, switch * sim.model.blocks + index
     if index == 0:
         _head(sim, head_slot(sim, switch, 0))
-    if at(sim.block_offers, number):
+    if at(sim.state.block_offers, number):
         first = number * model.vcs * GAUGES
-        for row in range(first, first + at(sim.live_vcs, number) * GAUGES, 2):  # two to a line
-            prefetch(sim.gauges, row * BLOCK)
+        for row in range(
+            first, first + at(sim.state.live_vcs, number) * GAUGES, 2
+        ):  # two to a line
+            prefetch(sim.state.gauges, row * BLOCK)
 
 
 @inlined
 def grants(sim: Sim, index: int, count: int) -> None:
     if index + FAR < count:
-        far, middle = at(sim.grants, index + FAR), at(sim.grants, index + MIDDLE)
-        prefetch(sim.channels, _channel(sim, far.entry))
-        prefetch(sim.channels, far.link * sim.model.vcs + far.vc)
-        prefetch(sim.send_cycles, far.link * sim.model.vcs + far.vc)
-        prefetch(sim.links, far.link)
-        prefetch(sim.gauges, gauge(sim, far.link, far.vc, HELD))
-        prefetch(sim.gauges, gauge(sim, far.link, far.vc, RISE_TICK))
-        prefetch(sim.packets, at(sim.channels, _channel(sim, middle.entry)).front)
-        output = at(sim.channels, middle.link * sim.model.vcs + middle.vc)
-        prefetch(sim.packets, output.back if output.front else 0)
-        entry = at(sim.channels, _channel(sim, at(sim.grants, index + NEAR).entry))
-        prefetch(sim.packets, at(sim.packets, entry.front).next)
+        far, middle = at(sim.scratch.grants, index + FAR), at(sim.scratch.grants, index + MIDDLE)
+        prefetch(sim.state.channels, _channel(sim, far.entry))
+        prefetch(sim.state.channels, far.link * sim.model.vcs + far.vc)
+        prefetch(sim.state.send_cycles, far.link * sim.model.vcs + far.vc)
+        prefetch(sim.state.links, far.link)
+        prefetch(sim.state.gauges, gauge(sim, far.link, far.vc, HELD))
+        prefetch(sim.state.gauges, gauge(sim, far.link, far.vc, RISE_TICK))
+        prefetch(sim.state.packets, at(sim.state.channels, _channel(sim, middle.entry)).front)
+        output = at(sim.state.channels, middle.link * sim.model.vcs + middle.vc)
+        prefetch(sim.state.packets, output.back if output.front else 0)
+        entry = at(sim.state.channels, _channel(sim, at(sim.scratch.grants, index + NEAR).entry))
+        prefetch(sim.state.packets, at(sim.state.packets, entry.front).next)
 
 
 @inlined
 def credits(sim: Sim, index: int, count: int) -> None:
     if index + FAR < count:
-        link, vc, _ = unpack(at(sim.due, index + FAR))
-        prefetch(sim.channels, link * sim.model.vcs + vc)
-        prefetch(sim.gauges, gauge(sim, link, vc, HELD))
-        prefetch(sim.gauges, gauge(sim, link, vc, FALL_TICK))
+        link, vc, _ = unpack(at(sim.scratch.due, index + FAR))
+        prefetch(sim.state.channels, link * sim.model.vcs + vc)
+        prefetch(sim.state.gauges, gauge(sim, link, vc, HELD))
+        prefetch(sim.state.gauges, gauge(sim, link, vc, FALL_TICK))
 
 
 @inlined
 def deliveries(sim: Sim, index: int, count: int) -> None:
     if index + FAR < count:
-        prefetch(sim.packets, at(sim.due, index + FAR))
-        prefetch(sim.ranks, at(sim.packets, at(sim.due, index + NEAR)).source)
+        prefetch(sim.state.packets, at(sim.scratch.due, index + FAR))
+        prefetch(sim.state.ranks, at(sim.state.packets, at(sim.scratch.due, index + NEAR)).rank)
 
 
 @inlined
-def ranks(sim: Sim, index: int, count: int) -> None:
+def nodes(sim: Sim, index: int, count: int) -> None:
     if index + FAR < count:
-        far, first = at(sim.due, index + FAR), sim.model.first_injection_link
-        prefetch(sim.links, far)
-        prefetch(sim.ranks, far - first)
-        prefetch(sim.send_cycles, far * sim.model.vcs)
-        prefetch(sim.channels, far * sim.model.vcs)
-        prefetch(sim.instructions, at(sim.ranks, at(sim.due, index + NEAR) - first).instruction)
+        far = at(sim.scratch.due, index + FAR)
+        first_channel = (sim.model.first_injection_link + far) * sim.model.vcs
+        prefetch(sim.state.interfaces, far)
+        prefetch(sim.tables.endpoints, far)
+        prefetch(sim.state.send_cycles, first_channel)
+        prefetch(sim.state.channels, first_channel)
+        prefetch(sim.state.ranks, _first_rank(sim, index + MIDDLE))
+        prefetch(sim.tables.ranks, _first_rank(sim, index + MIDDLE))
+        rank = at(sim.state.ranks, _first_rank(sim, index + NEAR))
+        prefetch(sim.tables.instructions, rank.instruction)
+
+
+@inlined
+def _first_rank(sim: Sim, index: int) -> int:
+    node = at(sim.tables.endpoints, at(sim.scratch.due, index))
+    return int(at(sim.tables.residents, node.first_resident))
 
 
 @inlined
 def links(sim: Sim, index: int, count: int) -> None:
     vcs = sim.model.vcs
     if index + FAR < count:
-        far, middle = at(sim.due, index + FAR), at(sim.due, index + MIDDLE)
-        near = at(sim.due, index + NEAR)
-        prefetch(sim.links, far)
-        prefetch(sim.send_cycles, far * vcs)
-        prefetch(sim.send_cycles, far * vcs + vcs - 1)
-        prefetch(sim.channels, middle * vcs + next_vc(sim, at(sim.links, middle)))
-        channel = at(sim.channels, near * vcs + next_vc(sim, at(sim.links, near)))
-        prefetch(sim.packets, channel.unsent)
+        far, middle = at(sim.scratch.due, index + FAR), at(sim.scratch.due, index + MIDDLE)
+        near = at(sim.scratch.due, index + NEAR)
+        prefetch(sim.state.links, far)
+        prefetch(sim.tables.peers, far)
+        prefetch(sim.state.send_cycles, far * vcs)
+        prefetch(sim.state.send_cycles, far * vcs + vcs - 1)
+        prefetch(sim.state.channels, middle * vcs + next_vc(sim, at(sim.state.links, middle)))
+        channel = at(sim.state.channels, near * vcs + next_vc(sim, at(sim.state.links, near)))
+        prefetch(sim.state.packets, channel.unsent)

@@ -4,24 +4,27 @@ from hxalloc._simulation.engine import lookahead
 from hxalloc._simulation.engine.calendar import Event, take_due, unpack
 from hxalloc._simulation.engine.candidates import add_head
 from hxalloc._simulation.engine.chance import draw
-from hxalloc._simulation.engine.endpoints import book_sleepers, deliver, run_rank
 from hxalloc._simulation.engine.heads import list_busy_switches
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.links import credit_lag, return_credits, serve_link
 from hxalloc._simulation.engine.measures import stretch_timeline
+from hxalloc._simulation.engine.nodes import book_sleepers, deliver, run_node
 from hxalloc._simulation.engine.occupancy import EPOCH_TICKS, move_epoch
-from hxalloc._simulation.engine.state import CROSSBAR_TICKS, Now, Sim, Status, at
+from hxalloc._simulation.engine.records import Status
+from hxalloc._simulation.engine.state import CROSSBAR_TICKS, Now, Sim, at
 from hxalloc._simulation.engine.switches import allocate, cross
 
 
 @inlined
 def advance(sim: Sim, work: int) -> None:
     """Run until the status changes or about `work` events have been handled."""
-    model, clock = sim.model, sim.clock[0]
+    model, clock = sim.model, sim.state.clock[0]
     clock.work = 0
     while clock.status == Status.RUNNING and clock.work < work:
-        if clock.in_flight + len(sim.rank_endpoints) >= len(sim.packets):
+        if clock.in_flight + len(sim.tables.nodes) >= len(sim.state.packets):
             clock.status = Status.NEEDS_PACKETS.value
+            return
+        if model.traces and clock.departures + len(sim.tables.peers) > len(sim.state.departures):
             return
         if clock.tick == clock.booked_until * model.speedup:
             clock.tick = book_sleepers(sim, clock.booked_until) * model.speedup
@@ -37,7 +40,7 @@ def advance(sim: Sim, work: int) -> None:
         _return_credits(sim, now)
         if now.tick == now.cycle * model.speedup:
             _deliver_packets(sim, now)
-            _run_ranks(sim, now)
+            _run_nodes(sim, now)
             _serve_links(sim, now)
             if clock.open_jobs == 0 or now.cycle == model.last_cycle:
                 clock.status = Status.FINISHED.value
@@ -48,7 +51,7 @@ def advance(sim: Sim, work: int) -> None:
 
 @inlined
 def _read_clock(sim: Sim) -> Now:
-    model, clock = sim.model, sim.clock[0]
+    model, clock = sim.model, sim.state.clock[0]
     tick, speedup = clock.tick, model.speedup
     first_credit = tick - credit_lag(sim) + model.link_delay * speedup
     return Now(
@@ -71,24 +74,26 @@ def _admit_heads(sim: Sim, now: Now) -> None:
     for index in range(count):
         if sim.model.looks_ahead:
             lookahead.heads(sim, index, count)
-        link, vc, _ = unpack(at(sim.due, index))
+        link, vc, _ = unpack(at(sim.scratch.due, index))
         add_head(sim, now, link, vc)
 
 
 @inlined
 def _allocate_outputs(sim: Sim, now: Now) -> None:
-    count, sim.clock[0].grants = list_busy_switches(sim), 0
+    count, sim.state.clock[0].grants = list_busy_switches(sim), 0
     for index in range(count):
-        allocate(sim, now, at(sim.busy, index), at(sim.busy, min(index + 2, count - 1)))
+        allocate(
+            sim, now, at(sim.scratch.busy, index), at(sim.scratch.busy, min(index + 2, count - 1))
+        )
 
 
 @inlined
 def _cross_switches(sim: Sim, now: Now) -> None:
-    count = sim.clock[0].grants
+    count = sim.state.clock[0].grants
     for index in range(count):
         if sim.model.looks_ahead:
             lookahead.grants(sim, index, count)
-        cross(sim, now, at(sim.grants, index))
+        cross(sim, now, at(sim.scratch.grants, index))
 
 
 @inlined
@@ -97,7 +102,7 @@ def _return_credits(sim: Sim, now: Now) -> None:
     for index in range(count):
         if sim.model.looks_ahead:
             lookahead.credits(sim, index, count)
-        link, vc, waited = unpack(at(sim.due, index))
+        link, vc, waited = unpack(at(sim.scratch.due, index))
         return_credits(sim, now, link, vc, waited)
 
 
@@ -108,16 +113,16 @@ def _deliver_packets(sim: Sim, now: Now) -> None:
     for index in range(count):
         if sim.model.looks_ahead:
             lookahead.deliveries(sim, index, count)
-        deliver(sim, now, at(sim.due, index))
+        deliver(sim, now, at(sim.scratch.due, index))
 
 
 @inlined
-def _run_ranks(sim: Sim, now: Now) -> None:
-    count = take_due(sim, Event.RANK, now.cycle)
+def _run_nodes(sim: Sim, now: Now) -> None:
+    count = take_due(sim, Event.NODE, now.cycle)
     for index in range(count):
         if sim.model.looks_ahead:
-            lookahead.ranks(sim, index, count)
-        run_rank(sim, now, at(sim.due, index))
+            lookahead.nodes(sim, index, count)
+        run_node(sim, now, at(sim.scratch.due, index))
 
 
 @inlined
@@ -126,4 +131,4 @@ def _serve_links(sim: Sim, now: Now) -> None:
     for index in range(count):
         if sim.model.looks_ahead:
             lookahead.links(sim, index, count)
-        serve_link(sim, now, at(sim.due, index))
+        serve_link(sim, now, at(sim.scratch.due, index))

@@ -2,7 +2,7 @@
 
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.lanes import count_bits, equal_lanes, load
-from hxalloc._simulation.engine.state import Now, Record, Sim, at, full_cycle, put, quotient
+from hxalloc._simulation.engine.state import Now, Record, Sim, at, full_cycle, put
 from hxalloc._simulation.slots import BLOCK
 
 TIMELINE_BINS = 128
@@ -29,40 +29,56 @@ def latency_of_bin(index: int) -> int:
 @inlined
 def stretch_timeline(sim: Sim, cycle: int) -> None:
     """Merge neighbouring bins until the timeline reaches a cycle. Cycle 1 is its first."""
-    clock = sim.clock[0]
+    clock = sim.state.clock[0]
     while cycle > TIMELINE_BINS << clock.timeline_shift:
         clock.timeline_shift += 1
         for index in range(TIMELINE_BINS):
-            packets = sim.timeline[index]
-            sim.timeline[index] = 0
-            sim.timeline[index // 2] += packets
+            packets = sim.state.timeline[index]
+            sim.state.timeline[index] = 0
+            sim.state.timeline[index // 2] += packets
+
+
+@inlined
+def _distance(sim: Sim, one: int, other: int) -> int:
+    if len(sim.tables.hops):
+        return int(at(sim.tables.hops, one * sim.model.switches + other))
+    aligned = equal_lanes(load(sim.tables.coordinates, one), load(sim.tables.coordinates, other))
+    return int(BLOCK - count_bits(aligned))
 
 
 @inlined
 def count_delivery(sim: Sim, now: Now, packet: Record) -> None:
-    model, job, sender = sim.model, at(sim.jobs, packet.job), at(sim.ranks, packet.source)
-    moment = now.cycle - 1 >> sim.clock[0].timeline_shift
-    put(sim.timeline, moment, at(sim.timeline, moment) + 1)
+    model, job, sender = sim.model, at(sim.state.jobs, packet.job), at(sim.state.ranks, packet.rank)
+    moment = now.cycle - 1 >> sim.state.clock[0].timeline_shift
+    put(sim.state.timeline, moment, at(sim.state.timeline, moment) + 1)
     sender.last_cycle = now.cycle
     if now.cycle <= model.warmup:
         return
-    source = load(sim.coordinates, quotient(packet.source, model.concentration))
-    target = load(sim.coordinates, quotient(packet.target, model.concentration))
+    source, target = at(sim.tables.ranks, packet.rank), at(sim.tables.endpoints, packet.target)
     latency = now.cycle - full_cycle(packet.born, now)
     sender.delivered += 1
     job.packets += 1
     job.hops += packet.hops
-    job.derouted += packet.hops > BLOCK - count_bits(equal_lanes(source, target))
+    job.derouted += packet.hops > _distance(sim, source.switch, target.switch)
     job.latency += latency
     job.max_latency = max(job.max_latency, latency)
-    index = _latency_bin(latency) * len(sim.jobs) + packet.job
-    put(sim.latencies, index, at(sim.latencies, index) + 1)
+    index = _latency_bin(latency) * len(sim.state.jobs) + packet.job
+    put(sim.state.latencies, index, at(sim.state.latencies, index) + 1)
 
 
 @inlined
 def count_link_use(sim: Sim, now: Now, link: int, job: int) -> None:
     """Count the flits that a packet which leaves now puts on a link within the window."""
-    model, index = sim.model, link * len(sim.jobs) + job
+    model, index = sim.model, link * len(sim.state.jobs) + job
     flits = min(now.cycle + model.flits, model.last_cycle) - max(now.cycle, model.warmup)
-    put(sim.link_flits, index, at(sim.link_flits, index) + max(flits, 0))
-    at(sim.links, link).last_job = job
+    put(sim.state.link_flits, index, at(sim.state.link_flits, index) + max(flits, 0))
+    at(sim.state.links, link).last_job = job
+
+
+@inlined
+def note_departure(sim: Sim, now: Now, link: int, vc: int, packet: Record) -> None:
+    clock = sim.state.clock[0]
+    row = at(sim.state.departures, clock.departures)
+    row.cycle, row.link, row.vc, row.hops = now.cycle, link, vc, packet.hops
+    row.rank, row.target, row.born = packet.rank, packet.target, full_cycle(packet.born, now)
+    clock.departures += 1

@@ -43,32 +43,32 @@ def gauge(sim: Sim, link: int, vc: int, row: int) -> int:
 
 @inlined
 def open_at(sim: Sim, now: Now, link: int, vc: int, tick: int) -> None:
-    put(sim.gauges, gauge(sim, link, vc, OPEN_TICK), now.lane_tick + tick - now.tick)
+    put(sim.state.gauges, gauge(sim, link, vc, OPEN_TICK), now.lane_tick + tick - now.tick)
 
 
 @inlined
 def start_rise(sim: Sim, now: Now, link: int, vc: int, arrival_cycle: int) -> None:
     """A packet was granted this output VC in this tick."""
     flits, held = sim.model.flits, gauge(sim, link, vc, HELD)
-    put(sim.gauges, held, at(sim.gauges, held) + flits)
+    put(sim.state.gauges, held, at(sim.state.gauges, held) + flits)
     block = quotient(link, BLOCK)
-    put(sim.live_vcs, block, max(at(sim.live_vcs, block), vc + 1))
-    put(sim.gauges, held + RISE_TICK * BLOCK, now.lane_tick + flits - 1 + CROSSBAR_TICKS)
-    put(sim.gauges, held + RISE_CYCLE * BLOCK, max(arrival_cycle + flits - 1 - now.epoch, 0))
+    put(sim.state.live_vcs, block, max(at(sim.state.live_vcs, block), vc + 1))
+    put(sim.state.gauges, held + RISE_TICK * BLOCK, now.lane_tick + flits - 1 + CROSSBAR_TICKS)
+    put(sim.state.gauges, held + RISE_CYCLE * BLOCK, max(arrival_cycle + flits - 1 - now.epoch, 0))
 
 
 @inlined
 def start_fall(sim: Sim, now: Now, link: int, vc: int, end_tick: int, end_cycle: int) -> None:
     """A packet's flits stop counting, the last of them at the later of the two times."""
     held = gauge(sim, link, vc, HELD)
-    put(sim.gauges, held, at(sim.gauges, held) - sim.model.flits)
-    put(sim.gauges, held + FALL_TICK * BLOCK, now.lane_tick + end_tick - now.tick)
-    put(sim.gauges, held + FALL_CYCLE * BLOCK, max(end_cycle - now.epoch, 0))
+    put(sim.state.gauges, held, at(sim.state.gauges, held) - sim.model.flits)
+    put(sim.state.gauges, held + FALL_TICK * BLOCK, now.lane_tick + end_tick - now.tick)
+    put(sim.state.gauges, held + FALL_CYCLE * BLOCK, max(end_cycle - now.epoch, 0))
 
 
 @inlined
 def weight_row(sim: Sim, block: int, index: int) -> int:
-    """A block's rows of `sim.weights`: one for each class, one for the ports, one for each VC."""
+    """A block's rows of weights: one for each class, one for the ports, one for each VC."""
     return block * (sim.model.all_classes + 2 + sim.model.vcs) + index
 
 
@@ -80,70 +80,72 @@ def port_row(sim: Sim, block: int) -> int:
 @inlined
 def vc_weights(sim: Sim, block: int, vc: int) -> Lanes:
     ports = port_row(sim, block)
-    return load(sim.weights, ports) + load(sim.weights, ports + 1 + vc)
+    return load(sim.scratch.weights, ports) + load(sim.scratch.weights, ports + 1 + vc)
 
 
 @inlined
 def _flits_left(sim: Sim, row: int, tick: int, cycle: int) -> Lanes:
-    return maximum(excess(load(sim.gauges, row), tick), excess(load(sim.gauges, row + 1), cycle))
+    return maximum(
+        excess(load(sim.state.gauges, row), tick), excess(load(sim.state.gauges, row + 1), cycle)
+    )
 
 
 @inlined
 def _weigh_vc(sim: Sim, now: Now, row: int, fall_cycle: int) -> tuple[Lanes, Lanes, bool]:
     """Twice the occupancy, 1 where the VC is closed, and whether it is idle on every port."""
-    held = load(sim.gauges, row + HELD)
+    held = load(sim.state.gauges, row + HELD)
     rising = _flits_left(sim, row + RISE_TICK, now.lane_tick, now.crossbar_cycle - now.epoch)
     falling = _flits_left(sim, row + FALL_TICK, now.lane_tick, fall_cycle - now.epoch)
-    closed = minimum(excess(load(sim.gauges, row + OPEN_TICK), now.lane_tick), 1)
+    closed = minimum(excess(load(sim.state.gauges, row + OPEN_TICK), now.lane_tick), 1)
     is_idle = equal_lanes(held + falling + closed, 0) == (1 << BLOCK) - 1
     return (held - rising + falling) * 2, closed, is_idle
 
 
 @inlined
 def weigh_block(sim: Sim, now: Now, switch: int, block: int) -> None:
-    """Fill in the block's rows of `sim.weights`. A class weighs what its lightest VC does."""
+    """Fill in the block's rows of weights. A class weighs what its lightest VC does."""
     model, ports, number = sim.model, port_row(sim, block), switch * sim.model.blocks + block
     ejects = block >= model.network_blocks
     fall_cycle = now.buffer_cycle if ejects else now.cycle
-    total, lightest, live_vcs = filled(sim.weights, 0), filled(sim.weights, -1), 0
+    total, lightest, live_vcs = filled(sim.scratch.weights, 0), filled(sim.scratch.weights, -1), 0
     for vc in range(model.vcs):
-        weight = filled(sim.weights, 0)
+        weight = filled(sim.scratch.weights, 0)
         # Not reading the upper VCs, which are mostly idle, saves a sixth of the time on 16x16x16.
-        if vc < at(sim.live_vcs, number):
+        if vc < at(sim.state.live_vcs, number):
             row = (number * model.vcs + vc) * GAUGES
             flits, closed, is_idle = _weigh_vc(sim, now, row, fall_cycle)
             total, weight = total + flits, flits + closed
             live_vcs = live_vcs if is_idle else vc + 1
         lightest = minimum(lightest, weight)
-        store(sim.weights, ports + 1 + vc, weight)
-    put(sim.live_vcs, number, live_vcs)
-    store(sim.weights, ports, total)
+        store(sim.scratch.weights, ports + 1 + vc, weight)
+    put(sim.state.live_vcs, number, live_vcs)
+    store(sim.scratch.weights, ports, total)
 
     if ejects:
-        store(sim.weights, weight_row(sim, block, model.all_classes), total + lightest)
+        store(sim.scratch.weights, weight_row(sim, block, model.all_classes), total + lightest)
         return
     for index in range(model.all_classes):
-        vcs = at(sim.vc_classes, index)
+        vcs = at(sim.tables.vc_classes, index)
         vc = vcs.first + 1
-        lightest = load(sim.weights, ports + vc)
+        lightest = load(sim.scratch.weights, ports + vc)
         while vc < vcs.stop:
             vc += 1
-            lightest = minimum(lightest, load(sim.weights, ports + vc))
-        store(sim.weights, weight_row(sim, block, index), total + lightest)
+            lightest = minimum(lightest, load(sim.scratch.weights, ports + vc))
+        store(sim.scratch.weights, weight_row(sim, block, index), total + lightest)
 
 
 @inlined
 def move_epoch(sim: Sim, cycle: int) -> None:
     """Count lane times from a later cycle, before they outgrow 16 bits."""
-    clock = sim.clock[0]
+    clock = sim.state.clock[0]
     cycles = min(cycle - clock.epoch, 4 * EPOCH_TICKS - 1)
     ticks = min(cycles * sim.model.speedup, 4 * EPOCH_TICKS - 1)
     clock.epoch = cycle
-    for row in range(0, len(sim.gauges) // BLOCK, GAUGES):
-        opens = load(sim.gauges, row + OPEN_TICK)
+    for row in range(0, len(sim.state.gauges) // BLOCK, GAUGES):
+        opens = load(sim.state.gauges, row + OPEN_TICK)
         full = equal_lanes(opens, FULL)
-        store(sim.gauges, row + OPEN_TICK, where(full, FULL, excess(opens, ticks)))
+        store(sim.state.gauges, row + OPEN_TICK, where(full, FULL, excess(opens, ticks)))
         for ramp in (row + RISE_TICK, row + FALL_TICK):
-            store(sim.gauges, ramp, excess(load(sim.gauges, ramp), ticks))
-            store(sim.gauges, ramp + 1, excess(load(sim.gauges, ramp + 1), cycles))
-    clock.work += len(sim.gauges) // (BLOCK * GAUGES)
+            store(sim.state.gauges, ramp, excess(load(sim.state.gauges, ramp), ticks))
+            store(sim.state.gauges, ramp + 1, excess(load(sim.state.gauges, ramp + 1), cycles))
+    clock.work += len(sim.state.gauges) // (BLOCK * GAUGES)

@@ -26,24 +26,24 @@ from hxalloc._simulation.slots import BLOCK
 
 @inlined
 def allocate(sim: Sim, now: Now, switch: int, upcoming: int) -> None:
-    """Add this tick's winners to `sim.grants`. The `upcoming` switch is only a hint."""
-    model, clock = sim.model, sim.clock[0]
+    """Add this tick's winners to `sim.scratch.grants`. The `upcoming` switch is only a hint."""
+    model, clock = sim.model, sim.state.clock[0]
     for block in range(model.blocks):
         if model.looks_ahead:
             lookahead.block(sim, upcoming, block)
-        if at(sim.block_offers, switch * model.blocks + block):
+        if at(sim.state.block_offers, switch * model.blocks + block):
             weigh_block(sim, now, switch, block)
 
     asking = _find_askers(sim, switch)
     for index in range(asking):
-        _choose_output(sim, now, at(sim.requests, index))
+        _choose_output(sim, now, at(sim.scratch.requests, index))
     # Backwards, since removing a head moves a later one.
     for index in range(asking - 1, -1, -1):
-        request = at(sim.requests, index)
+        request = at(sim.scratch.requests, index)
         output = request.port * model.vcs + request.vc
-        if request.ticket == at(sim.best_tickets, output):
-            put(sim.best_tickets, output, -1)
-            head, grant = at(sim.heads, request.head), at(sim.grants, clock.grants)
+        if request.ticket == at(sim.scratch.best_tickets, output):
+            put(sim.scratch.best_tickets, output, -1)
+            head, grant = at(sim.state.heads, request.head), at(sim.scratch.grants, clock.grants)
             grant.entry = pack(head.link, head.vc, 0)
             grant.link, grant.vc = switch * model.blocks * BLOCK + request.port, request.vc
             clock.grants += 1
@@ -52,15 +52,17 @@ def allocate(sim: Sim, now: Now, switch: int, upcoming: int) -> None:
 
 @inlined
 def _offer_weights(sim: Sim, offer: int) -> Lanes:
-    return capped_sum(load(sim.penalties, offer), load(sim.weights, at(sim.offers, offer).row))
+    return capped_sum(
+        load(sim.state.penalties, offer), load(sim.scratch.weights, at(sim.state.offers, offer).row)
+    )
 
 
 @inlined
 def _find_askers(sim: Sim, switch: int) -> int:
     """Open a request for each head that has a free candidate among its lightest."""
     model, asking = sim.model, 0
-    count = at(sim.head_counts, switch)
-    sim.clock[0].work += count
+    count = at(sim.state.head_counts, switch)
+    sim.state.clock[0].work += count
     for index in range(count):
         slot = head_slot(sim, switch, index)
         offer = slot * model.offers_per_head
@@ -70,7 +72,7 @@ def _find_askers(sim: Sim, switch: int) -> int:
                 weights = minimum(weights, _offer_weights(sim, other))
         lightest = lowest(weights)
         # Written either way, because a branch here could not be predicted.
-        request = at(sim.requests, asking)
+        request = at(sim.scratch.requests, asking)
         request.head, request.weight = slot, lightest
         asking += ~lightest & 1
     return asking
@@ -79,15 +81,15 @@ def _find_askers(sim: Sim, switch: int) -> int:
 @inlined
 def _choose_output(sim: Sim, now: Now, request: Record) -> None:
     """Pick one of the head's lightest free candidates, and enter the draw for it."""
-    model, head = sim.model, at(sim.heads, request.head)
+    model, head = sim.model, at(sim.state.heads, request.head)
     request.ticket = draw(now.key, head.link * model.vcs + head.vc)
     first, best_lot = request.head * model.offers_per_head, -1
     chosen_port = chosen_vc = 0
     for index in range(first, first + head.offers):
-        offer = at(sim.offers, index)
-        vcs = at(sim.vc_classes, offer.vc_class)
+        offer = at(sim.state.offers, index)
+        vcs = at(sim.tables.vc_classes, offer.vc_class)
         for vc in range(vcs.first, vcs.stop):
-            weights = capped_sum(load(sim.penalties, index), vc_weights(sim, offer.block, vc))
+            weights = capped_sum(load(sim.state.penalties, index), vc_weights(sim, offer.block, vc))
             ports = equal_lanes(weights, request.weight)
             while ports:
                 port = offer.block * BLOCK + first_bit(ports)
@@ -97,7 +99,7 @@ def _choose_output(sim: Sim, now: Now, request: Record) -> None:
                     best_lot, chosen_port, chosen_vc = lot, port, vc
     request.port, request.vc = chosen_port, chosen_vc
     output = chosen_port * model.vcs + chosen_vc
-    put(sim.best_tickets, output, max(at(sim.best_tickets, output), request.ticket))
+    put(sim.scratch.best_tickets, output, max(at(sim.scratch.best_tickets, output), request.ticket))
 
 
 @inlined
@@ -105,16 +107,16 @@ def cross(sim: Sim, now: Now, grant: Record) -> None:
     """Move a head's packet to an output VC. When each flit crosses is settled by this."""
     model = sim.model
     entry_link, entry_vc, _ = unpack(grant.entry)
-    entry = at(sim.channels, entry_link * model.vcs + entry_vc)
+    entry = at(sim.state.channels, entry_link * model.vcs + entry_vc)
     packet_id = entry.front
-    packet = at(sim.packets, packet_id)
+    packet = at(sim.state.packets, packet_id)
     arrival = full_cycle(packet.arrival, now)
     crossed = max(now.tick + model.flits, (arrival + model.flits - 1) * model.speedup + 1)
-    sim.clock[0].last_grant_tick = now.tick
+    sim.state.clock[0].last_grant_tick = now.tick
 
     entry.front, entry.free_tick = packet.next, crossed
     if entry.front != entry.unsent:
-        next_arrival = full_cycle(at(sim.packets, entry.front).arrival, now) * model.speedup
+        next_arrival = full_cycle(at(sim.state.packets, entry.front).arrival, now) * model.speedup
         schedule(sim, Event.HEAD, max(crossed, next_arrival), grant.entry)
     waited = min(now.cycle - arrival, model.flits)
     schedule(sim, Event.CREDIT, now.tick + credit_lag(sim), pack(entry_link, entry_vc, waited))

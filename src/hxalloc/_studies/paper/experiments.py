@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from hxalloc._network.hyperx import HyperX
-from hxalloc._scenarios.schema import parse_sides
+from hxalloc._network.topology import parse_sides
 from hxalloc._studies.paper.published import STRATEGIES
 
 KERNELS = ("all-to-all", "involution", "stencil-von-neumann", "stencil-moore", "all-reduce")

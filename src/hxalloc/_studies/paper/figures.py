@@ -43,7 +43,7 @@ def partition_maps() -> Figure:
             draw_placement(axes, MACHINE, [(name, job) for job in jobs])
             axes.set_title(name)
             for number, job in enumerate(jobs):
-                switches, ranks = np.unique(job // MACHINE.concentration, return_counts=True)
+                switches, ranks = np.unique(MACHINE.switch_of(job), return_counts=True)
                 for y, x in MACHINE.coordinates(switches[ranks == MACHINE.concentration]):
                     color = "white" if number == 0 else "#333333"
                     axes.text(x, y, str(number), color=color, size=7, ha="center", va="center")

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from hxalloc._runs.runner import run_all
-from hxalloc._scenarios.simulate import Progress
+from hxalloc._simulation.run import Progress
 from hxalloc._studies.paper.experiments import Experiment
 from hxalloc._studies.sweep import expand
 from hxalloc._studies.table import Study, results_table

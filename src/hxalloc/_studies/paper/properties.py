@@ -9,7 +9,7 @@ from hxalloc._arrays import Ints
 from hxalloc._metrics.metrics import measure
 from hxalloc._network.hyperx import HyperX
 from hxalloc._placement.orders import ORDERS
-from hxalloc._scenarios.jobs import Stream, generator
+from hxalloc._seeds import Stream, generator
 from hxalloc._studies.paper.published import SIDE, TABLE_1
 
 MACHINE = HyperX((SIDE, SIDE))

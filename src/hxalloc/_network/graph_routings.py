@@ -1,0 +1,78 @@
+"""The built-in routings for any connected fabric. A hop's class is the number of hops made."""
+
+from hxalloc.routing import (
+    Hop,
+    hops_between,
+    offer_dor,
+    offer_port,
+    offer_shortest,
+    peer,
+    port_occupancy,
+    random_switch,
+    table_port,
+)
+
+DIRECT = -1
+
+
+def minimal(hop: Hop) -> None:
+    offer_shortest(hop, hop.target_switch, hop.hops, 0)
+
+
+def omni_war(hop: Hop) -> None:
+    """A deroute keeps the distance to the target, and is allowed while the route stays short."""
+    target = hop.target_switch
+    left = hops_between(hop, hop.switch, target)
+    longest = min(hop.classes, hops_between(hop, hop.source_switch, target) + hop.max_deroutes)
+    may_deroute = hop.hops + 1 + left <= longest
+    for port in range(hop.ports):
+        reached = peer(hop, port)
+        if reached >= 0:
+            after = hops_between(hop, reached, target)
+            if after < left:
+                offer_port(hop, port, hop.hops, 0)
+            elif after == left and may_deroute:
+                offer_port(hop, port, hop.hops, hop.deroute_penalty)
+
+
+def dor(hop: Hop) -> None:
+    offer_dor(hop, hop.target_switch, hop.hops)
+
+
+def tables(hop: Hop) -> None:
+    offer_port(hop, table_port(hop), hop.hops, 0)
+
+
+def offer_next_leg(hop: Hop) -> None:
+    """The state is the switch to pass through, and DIRECT once the packet has been there."""
+    if hop.state == hop.switch:
+        hop.state = DIRECT
+    offer_shortest(hop, hop.target_switch if hop.state == DIRECT else hop.state, hop.hops, 0)
+
+
+def valiant(hop: Hop) -> None:
+    if hop.hops == 0:
+        hop.state = random_switch(hop)
+    offer_next_leg(hop)
+
+
+def shortest_queue(hop: Hop, switch: int) -> int:
+    """The least occupancy among the ports that lead nearer to another switch."""
+    left, least = hops_between(hop, hop.switch, switch), -1
+    for port in range(hop.ports):
+        reached = peer(hop, port)
+        if reached >= 0 and hops_between(hop, reached, switch) < left:
+            flits = port_occupancy(hop, port)
+            least = flits if least < 0 else min(least, flits)
+    return least
+
+
+def ugal(hop: Hop) -> None:
+    """Go round by a random switch if, judged by the source's queues, that is clearly quicker."""
+    if hop.hops == 0:
+        here, via, target = hop.switch, random_switch(hop), hop.target_switch
+        straight = shortest_queue(hop, target) * hops_between(hop, here, target)
+        length = hops_between(hop, here, via) + hops_between(hop, via, target)
+        detour = shortest_queue(hop, via) * length + hop.deroute_penalty
+        hop.state = via if detour < straight else DIRECT
+    offer_next_leg(hop)

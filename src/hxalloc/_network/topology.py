@@ -1,0 +1,192 @@
+"""The `[topology]` table of scenarios and machine files, and the fabric that it describes."""
+
+import re
+from collections import Counter
+from functools import lru_cache
+from reprlib import repr as abridged
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BeforeValidator, Field, model_validator
+
+from hxalloc._arrays import Ints
+from hxalloc._errors import InputError, blame
+from hxalloc._network.fabric import Cable, Fabric, as_cables
+from hxalloc._network.hyperx import MAX_DIMENSIONS, HyperX
+from hxalloc._network.kinds import Dragonfly, FatTree, Graph
+from hxalloc._network.paths import MAX_SWITCHES, spare_cables
+from hxalloc._schema import Count, Real, Table, Whole, one_of
+from hxalloc._seeds import Stream, generator
+
+# For each kind, the keys that it needs and those that it may have.
+_KEYS = {
+    "hyperx": (("sides",), ("concentration", "parallel_cables")),
+    "fat-tree": (("children", "parents"), ("concentration",)),
+    "dragonfly": (("group_size", "global_cables"), ("concentration",)),
+    "graph": (("cables", "endpoints"), ()),
+}
+
+
+def parse_sides(sides: Any) -> Any:
+    """Let `12x8` stand for [12, 8]."""
+    if not isinstance(sides, str):
+        return sides
+    if not re.fullmatch(r"\s*\d{1,9}(\s*[xX×,]\s*\d{1,9})*\s*", sides):
+        raise InputError(f"cannot read {sides!r} as sides; write them like 8x8 or 4x4x4")
+    return [int(side) for side in re.findall(r"\d+", sides)]
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, int | np.integer) else parse_sides(value)
+
+
+def _frozen(value: Any) -> Any:
+    """Lists as tuples, so that a table can be the key of a cache."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, list | tuple | set | frozenset):
+        return tuple(map(_frozen, value))
+    if isinstance(value, dict):
+        raise InputError(f"give a list in square brackets, not {abridged(value)}")
+    return value
+
+
+_Counts = Annotated[
+    tuple[Count, ...], Field(min_length=1, max_length=MAX_DIMENSIONS), BeforeValidator(_as_list)
+]
+Failures = Annotated[tuple[Any, ...], BeforeValidator(_frozen)]
+
+
+class Topology(Table):
+    kind: Annotated[str, one_of("kind of topology", *_KEYS)] = "hyperx"
+    sides: Annotated[tuple[Count, ...], BeforeValidator(parse_sides)] | None = None
+    concentration: Count | None = None
+    parallel_cables: _Counts | None = None
+    children: _Counts | None = None
+    parents: _Counts | None = None
+    group_size: Count | None = None
+    global_cables: Count | None = None
+    cables: tuple[tuple[Whole, Whole], ...] | None = None
+    endpoints: tuple[Whole, ...] | None = None
+    failed_cables: Failures = ()
+    failed_switches: Failures = ()
+    random_failures: Annotated[Real, Field(ge=0, lt=1)] = 0
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _from_fabric(cls, given: Any, validate: Any) -> Any:
+        topology = validate(given.to_dict() if isinstance(given, Fabric) else given)
+        topology._check_keys()
+        _without_listed(topology)
+        return topology
+
+    def _check_keys(self) -> None:
+        needed, allowed = _KEYS[self.kind]
+        for kind, keys in _KEYS.items():
+            for key in (*keys[0], *keys[1]):
+                if getattr(self, key) is not None and key not in (*needed, *allowed):
+                    raise InputError(
+                        f"`{key}` describes a {kind}, and this is a {self.kind}, whose keys are "
+                        f'{", ".join(needed + allowed)}; drop it, or set kind = "{kind}"'
+                    )
+        for key in needed:
+            if getattr(self, key) is None:
+                raise InputError(f"the key {key!r} is required for a {self.kind}; add it")
+
+    def build(self, seed: int = 1) -> Fabric:
+        """The fabric. The seed draws its `random_failures`."""
+        return _without_random(self, seed) if self.random_failures else _without_listed(self)
+
+
+def _as_built(table: Any) -> Fabric:
+    match table.kind:
+        case "hyperx":
+            widths = table.parallel_cables or 1
+            return HyperX(table.sides, table.concentration, parallel_cables=widths)
+        case "fat-tree":
+            each = table.concentration or table.parents[0]
+            return FatTree(table.children, table.parents, concentration=each)
+        case "dragonfly":
+            each = table.concentration or table.global_cables
+            return Dragonfly(table.group_size, table.global_cables, concentration=each)
+    return Graph.of(as_cables(table.cables), table.endpoints)
+
+
+# The runs of a study share one fabric, and so the tables that it derives.
+@lru_cache(maxsize=8)
+def _without_listed(table: Topology) -> Fabric:
+    fabric, switches = _as_built(table), []
+    for number, given in enumerate(table.failed_switches):
+        with blame(f"failed_switches[{number}]"):
+            switches.append(fabric.read_switch(given))
+    cables: Counter[Cable] = Counter()
+    for number, ends in enumerate(table.failed_cables):
+        with blame(f"failed_cables[{number}]"):
+            cable = read_cable(ends, fabric)
+            cables[cable] += 1
+            if cables[cable] > (built := fabric.cables_between(*cable)):
+                raise InputError(
+                    f"{ends[0]!r} and {ends[1]!r} are listed {cables[cable]} times, and have only "
+                    f"{built} cable{'s' * (built > 1)} between them; each mention removes one"
+                )
+    fabric = fabric.without(cables.elements(), switches)
+    if not len(fabric.live_endpoints):
+        raise InputError("failed_switches: no switch with endpoints is left; list fewer")
+    return fabric
+
+
+@lru_cache(maxsize=8)
+def _without_random(table: Topology, seed: int) -> Fabric:
+    """With one seed, a larger share fails the same cables and more."""
+    fabric = _without_listed(table)
+    if fabric.switches > MAX_SWITCHES:
+        raise InputError(
+            f"random_failures: {fabric} is past the limit of {MAX_SWITCHES:,} switches for a "
+            "damaged fabric; use a smaller one"
+        )
+    shuffled = generator(seed, Stream.FAILURES).permutation(fabric.cables)
+    spare = spare_cables(fabric.switches, shuffled)
+    count = round(table.random_failures * len(shuffled))
+    if count > len(spare):
+        most = len(spare) * 1000 // len(shuffled) / 1000
+        raise InputError(
+            f"random_failures: {fabric} falls apart if more than {len(spare):,} of its "
+            f"{len(shuffled):,} cables fail; give {most} or less"
+        )
+    return fabric.without(spare[:count].tolist())
+
+
+def read_cable(ends: object, fabric: Fabric) -> Cable:
+    if not isinstance(ends, tuple) or len(ends) != 2:
+        one, other = map(fabric.switch_label, (0, 1))
+        raise InputError(
+            f"{abridged(ends)} is not a pair of switches; "
+            f'write failed_cables = [["{one}", "{other}"]]'
+        )
+    low, high = sorted(map(fabric.read_switch, ends))
+    if not fabric.cables_between(low, high):
+        near = [fabric.switch_label(peer) for peer in np.unique(fabric.peers[low]) if peer >= 0]
+        raise InputError(
+            f"no cable joins {ends[0]!r} and {ends[1]!r}; "
+            f"switch {fabric.switch_label(low)!r} is cabled to {abridged(near)}"
+        )
+    return low, high
+
+
+def connected_fabric(table: Topology, seed: int) -> Fabric:
+    fabric = table.build(seed)
+    remedy = "join them by a cable, or list those that are cut off in `failed_switches`"
+    check_connected(fabric, fabric.live_endpoints, remedy)
+    return fabric
+
+
+def check_connected(fabric: Fabric, endpoints: Ints, remedy: str) -> None:
+    """Refuse a fabric on which some of these endpoints cannot reach the others."""
+    if isinstance(fabric, HyperX) and fabric.is_surely_connected:
+        return
+    switches = np.unique(fabric.switch_of(endpoints))
+    for cut_off in switches[fabric.islands[switches] != fabric.islands[switches[0]]]:
+        raise InputError(
+            f'the fabric is cut in two: no path remains between switches "'
+            f'{fabric.switch_label(switches[0])}" and "{fabric.switch_label(cut_off)}"; {remedy}'
+        )

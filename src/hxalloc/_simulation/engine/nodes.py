@@ -1,0 +1,129 @@
+"""A node wakes, lets its ranks go on, and injects a packet for one of them."""
+
+from hxalloc._simulation.engine.calendar import Event, schedule
+from hxalloc._simulation.engine.jit import inlined
+from hxalloc._simulation.engine.links import append, credit_cycle, transmit, wake_node
+from hxalloc._simulation.engine.measures import count_delivery
+from hxalloc._simulation.engine.ranks import address_packet, end_job_if_done, run_rank
+from hxalloc._simulation.engine.records import Waiting
+from hxalloc._simulation.engine.state import Now, Record, Sim, at, put
+from hxalloc._simulation.plan import NEVER
+
+
+@inlined
+def run_node(sim: Sim, now: Now, endpoint: int) -> None:
+    interface, node = at(sim.state.interfaces, endpoint), at(sim.tables.endpoints, endpoint)
+    if interface.wake_cycle != now.cycle:
+        return
+    interface.wake_cycle, interface.wants_credit, interface.listens = NEVER, False, False
+    for place in range(node.ranks):
+        run_rank(sim, now, _resident(sim, node, place))
+    open_cycle = _serve_interface(sim, now, endpoint)
+
+    wake = NEVER
+    for place in range(node.ranks):
+        rank = at(sim.state.ranks, _resident(sim, node, place))
+        if rank.waiting == Waiting.TIME:
+            wake = min(wake, rank.ready_cycle)
+        elif rank.waiting == Waiting.INTERFACE:
+            wake = min(wake, open_cycle)
+        elif rank.waiting == Waiting.MESSAGE:
+            interface.listens = True
+    wake_node(sim, endpoint, wake)
+
+
+@inlined
+def _resident(sim: Sim, node: Record, place: int) -> int:
+    return int(at(sim.tables.residents, node.first_resident + place))
+
+
+@inlined
+def _serve_interface(sim: Sim, now: Now, endpoint: int) -> int:
+    """Ranks take turns, a packet each. Returns when one that is left waiting should ask again."""
+    interface, node = at(sim.state.interfaces, endpoint), at(sim.tables.endpoints, endpoint)
+    if interface.free_cycle > now.cycle:
+        return int(interface.free_cycle)
+    place = int(interface.turn)
+    for _ in range(node.ranks):
+        rank = _resident(sim, node, place)
+        place = place + 1 if place + 1 < node.ranks else 0
+        if at(sim.state.ranks, rank).waiting == Waiting.INTERFACE:
+            open_cycle = _inject(sim, now, endpoint, rank)
+            interface.turn = interface.turn if interface.wants_credit else place
+            return open_cycle
+    return NEVER
+
+
+@inlined
+def _inject(sim: Sim, now: Now, endpoint: int, rank: int) -> int:
+    """Send on the lowest VC that has credit, if any has. Returns when the next packet may go."""
+    model, interface = sim.model, at(sim.state.interfaces, endpoint)
+    link = model.first_injection_link + endpoint
+    first, vc, soonest = link * model.vcs, 0, NEVER
+    while at(sim.state.send_cycles, first + vc) > now.cycle:
+        soonest = min(soonest, at(sim.state.send_cycles, first + vc))
+        vc += 1
+        if vc == model.vcs:
+            interface.wants_credit = True
+            return soonest
+
+    channel, packet_id = at(sim.state.channels, first + vc), _new_packet(sim, now, rank)
+    address_packet(sim, now, rank, at(sim.state.packets, packet_id))
+    append(sim, channel, packet_id)
+    transmit(sim, now, link, vc)
+    put(sim.state.send_cycles, first + vc, credit_cycle(channel))
+    interface.free_cycle = now.cycle + model.flits
+    return int(interface.free_cycle)
+
+
+@inlined
+def _new_packet(sim: Sim, now: Now, rank: int) -> int:
+    clock = sim.state.clock[0]
+    packet_id = int(clock.free_packet)
+    if packet_id:
+        clock.free_packet = at(sim.state.packets, packet_id).next
+    else:
+        clock.fresh_packet += 1
+        packet_id = clock.fresh_packet
+    clock.in_flight += 1
+
+    packet = at(sim.state.packets, packet_id)
+    packet.rank, packet.job = rank, at(sim.tables.ranks, rank).job
+    packet.born, packet.hops, packet.state = now.cycle + sim.model.link_delay, 0, 0
+    at(sim.state.jobs, packet.job).injected += 1
+    return packet_id
+
+
+@inlined
+def deliver(sim: Sim, now: Now, packet_id: int) -> None:
+    """A packet's tail reaches its endpoint."""
+    clock, packet = sim.state.clock[0], at(sim.state.packets, packet_id)
+    count_delivery(sim, now, packet)
+    if packet.mailbox:
+        put(sim.state.mailboxes, packet.mailbox, at(sim.state.mailboxes, packet.mailbox) + 1)
+        if at(sim.state.interfaces, packet.target).listens:
+            wake_node(sim, packet.target, now.cycle)
+    at(sim.state.jobs, packet.job).delivered += 1
+    end_job_if_done(sim, now, packet.job)
+    packet.next, clock.free_packet = clock.free_packet, packet_id
+    clock.in_flight -= 1
+
+
+@inlined
+def book_sleepers(sim: Sim, cycle: int) -> int:
+    """Put the nodes that wake within the horizon in the calendar, and return the cycle to run.
+
+    That is a later one if nothing is in flight: a compute pause costs no time.
+    """
+    model, clock = sim.model, sim.state.clock[0]
+    if clock.in_flight == 0:
+        soonest = model.last_cycle
+        for endpoint in sim.tables.nodes:
+            soonest = min(soonest, at(sim.state.interfaces, endpoint).wake_cycle)
+        cycle = soonest if soonest < NEVER else cycle
+    clock.booked_until = cycle + model.horizon
+    for endpoint in sim.tables.nodes:
+        if at(sim.state.interfaces, endpoint).wake_cycle < clock.booked_until:
+            schedule(sim, Event.NODE, at(sim.state.interfaces, endpoint).wake_cycle, endpoint)
+    clock.work += len(sim.tables.nodes)
+    return cycle

@@ -1,0 +1,167 @@
+"""The records that the engine's arrays hold.
+
+A channel is one VC of one link. Its packets stay in one queue while they pass from the sender's
+output buffer to the receiver's input buffer, since a link never reorders them.
+"""
+
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from hxalloc._network.fabric import MAX_RADIX
+from hxalloc._network.hyperx import MAX_DIMENSIONS
+from hxalloc.routing import _MAX_OFFERS
+
+
+def _record(*fields: tuple[Any, ...]) -> np.dtype[np.void]:
+    return np.dtype(list(fields), align=True)
+
+
+# Constant
+
+ENDPOINT = _record(
+    ("switch", "u4"),
+    ("offset", "u4"),  # among the endpoints of that switch
+    ("first_resident", "u4"),  # where its ranks start in `Tables.residents`
+    ("ranks", "u4"),
+)
+HOME = _record(("endpoint", "u4"), ("switch", "u4"), ("job", "u4"))
+VC_CLASS = _record(("first", "i4"), ("stop", "i4"))
+JOB_TERMS = _record(
+    ("gap_scale", "f8"),  # 1 / log(1 - chance of a packet in a cycle)
+    ("endless", "i8"),
+    ("first_class", "i8"),
+)
+
+# Changing
+
+# Packets and channels are 32 bytes each, so that neither straddles two cache lines.
+PACKET = _record(
+    ("next", "u4"),
+    ("rank", "u4"),  # that sent it
+    ("target", "u4"),  # an endpoint
+    ("mailbox", "u4"),
+    ("state", "i4"),
+    ("born", "i4"),  # the low bits of a cycle; see `full_cycle`
+    ("arrival", "i4"),  # likewise: when its head gets to the buffer that it is bound for
+    ("hops", "u2"),
+    ("job", "u2"),
+)
+
+CHANNEL = _record(
+    ("front", "u4"),
+    ("unsent", "u4"),  # the first packet that is still in the output buffer
+    ("back", "u4"),
+    ("queued", "i2"),  # packets in the output buffer
+    ("credits", "i2"),  # whole packets, counting one whose credit is still coming in
+    ("credit_cycle", "i8"),  # when the latest of them is complete
+    ("free_tick", "i8"),  # when the input buffer's next packet may ask for a port
+)
+
+LINK = _record(
+    ("wake_cycle", "i8"),  # an event for any other cycle is stale
+    ("free_cycle", "i8"),
+    ("queued", "i4"),  # packets in the output buffers of all its VCs
+    ("last_vc", "i4"),
+    ("turn", "i4"),  # how many VCs after `last_vc` are passed over at the next wake-up
+    ("last_job", "i4"),
+)
+
+# A packet at the head of an input buffer. Its candidates are kept as offers: one for each block
+# and VC class, with a row of penalties.
+HEAD = _record(("link", "u4"), ("vc", "u2"), ("offers", "u2"))
+OFFER = _record(("block", "u2"), ("vc_class", "u2"), ("row", "u4"))
+
+# A node's end of the link to its switch, which its ranks share.
+INTERFACE = _record(
+    ("wake_cycle", "i8"),  # of the node and all its ranks
+    ("free_cycle", "i8"),
+    ("turn", "u4"),  # the place among the node's ranks of the first to be asked for a packet
+    ("wants_credit", "?"),
+    ("listens", "?"),  # a rank waits for a message
+)
+
+
+class Waiting(IntEnum):
+    """Why a rank is not moving."""
+
+    TIME = 0
+    INTERFACE = 1
+    MESSAGE = 2
+    ENDED = 3
+
+
+RANK = _record(
+    ("ready_cycle", "i8"),  # it does nothing before this
+    ("sent", "i8"),  # within the current instruction
+    ("serial", "i8"),  # in all
+    ("created_cycle", "i8"),  # when an endless source has its next packet
+    ("delivered", "i8"),  # of its packets, within the window
+    ("last_cycle", "i8"),  # when it ended, or its latest packet arrived
+    ("instruction", "u4"),
+    ("waiting", "u4"),
+)
+
+JOB = _record(
+    ("running_ranks", "i8"),
+    ("injected", "i8"),
+    ("delivered", "i8"),
+    ("end_cycle", "i8"),
+    # Within the window:
+    ("packets", "i8"),
+    ("latency", "i8"),
+    ("max_latency", "i8"),
+    ("hops", "i8"),
+    ("derouted", "i8"),
+)
+
+# A packet's head starts over a link.
+DEPARTURE = _record(
+    *((name, "i8") for name in ("cycle", "born")),
+    *((name, "u4") for name in ("link", "rank", "target")),
+    *((name, "u2") for name in ("vc", "hops")),
+)
+
+
+class Status(IntEnum):
+    RUNNING = 0
+    FINISHED = 1
+    NEEDS_PACKETS = 2
+    NEEDS_WIDE_LANES = 3
+    NO_CANDIDATE = 4
+    BAD_CANDIDATE = 5
+    TOO_MANY_HOPS = 6
+
+
+CLOCK = _record(
+    *((name, "i8") for name in ("status", "tick", "work", "last_grant_tick", "open_jobs")),
+    ("epoch", "i8"),  # the cycle from which lanes count time
+    ("booked_until", "i8"),  # nodes that wake before this cycle are in the calendar
+    ("in_flight", "i8"),
+    ("grants", "i8"),
+    ("departures", "i8"),
+    ("timeline_shift", "i8"),
+    *((name, "i8") for name in ("free_packet", "fresh_packet", "free_chunk", "fresh_chunk")),
+)
+
+# Scratch
+
+GRANT = _record(("entry", "i8"), ("link", "u4"), ("vc", "u4"))  # `entry` is a packed channel
+REQUEST = _record(("ticket", "i8"), ("weight", "i8"), ("head", "i4"), ("port", "u2"), ("vc", "u2"))
+
+# What a routing sees; `hxalloc.routing.Hop` describes it.
+HOP = _record(
+    *((name, "i2", (MAX_DIMENSIONS,)) for name in ("here", "source", "target")),
+    *((name, "i8") for name in ("switch", "source_switch", "target_switch", "target_endpoint")),
+    *((name, "i8") for name in ("state", "hops", "entry_dimension", "_random", "_offered")),
+    *((name, "i8") for name in ("dimensions", "switches", "ports", "classes", "_host_count")),
+    *((name, "i8") for name in ("deroute_penalty", "max_deroutes", "_on_grid")),
+    *((name, "i8", (MAX_DIMENSIONS,)) for name in ("sides", "_strides", "_parallel")),
+    ("_first_port", "i8", (MAX_DIMENSIONS + 1,)),
+    # Each of these is the address, rows and columns of a table.
+    *((name, "i8", (3,)) for name in ("_peers", "_hops", "_dor_ports", "_forward", "_hosts")),
+    ("_off_grid", "i8", (5,)),
+    ("_offers", "i8", (_MAX_OFFERS, 4)),
+    ("_occupancy", "i4", (2 * MAX_RADIX + 2 * MAX_DIMENSIONS,)),
+)

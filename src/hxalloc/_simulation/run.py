@@ -1,0 +1,34 @@
+"""Run a plan on the compiled engine."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from pathlib import Path
+
+import numpy as np
+
+from hxalloc._simulation.plan import Plan
+from hxalloc._simulation.result import SimulationResult
+
+Progress = Callable[[float, float], None]
+"""Called with the work done and the work in all."""
+
+
+def run_plan(
+    plan: Plan, *, links: bool = False, trace: Path | None = None, progress: Progress | None = None
+) -> SimulationResult:
+    # Only now, so that bad input is refused without waiting for Numba.
+    from hxalloc._simulation.driver import drive
+    from hxalloc._simulation.summary import summarize
+
+    with nullcontext() if trace is None else trace.open("w", encoding="ascii") as file:
+        return summarize(plan, drive(plan, links, file, progress))
+
+
+def estimate_work(plan: Plan) -> float:
+    """About how many packet-hops a run takes; good enough to start the longest first."""
+    flits = plan.router.packet_flits
+    loads = np.repeat([load or 0 for load in plan.loads], np.diff(plan.first_ranks))
+    finite = plan.program.packets[loads == 0]
+    cycles = min(2 * flits * finite.max(), plan.last_cycle) if len(finite) else plan.last_cycle
+    packets = np.minimum(finite, cycles / flits).sum() + loads.sum() * cycles / flits
+    return float(packets * (1 + plan.channels.diameter))
