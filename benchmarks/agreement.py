@@ -66,10 +66,14 @@ def criteria(rows: list[Comparison]) -> list[tuple[str, float, float]]:
 
 
 def main() -> None:
+    sys.exit(not all([agrees("caminos.jsonl"), agrees("caminos-fabrics.jsonl")]))
+
+
+def agrees(file: str) -> bool:
     print(f"{'scenario':<46}{'CAMINOS':>10}{'hxalloc':>10}{'error':>8}{'hops':>8}{'latency':>8}")
     rows = []
     with ThreadPoolExecutor(2) as pool:
-        for row in pool.map(compare, read_records()):
+        for row in pool.map(compare, read_records(file)):
             rows.append(row)
             print(
                 f"{row.name:<46}{row.theirs:>10.4g}{row.ours:>10.4g}{row.error:>+8.1%}"
@@ -78,7 +82,8 @@ def main() -> None:
     print(f"\n{len(rows)} scenarios, {len(SEEDS)} seeds each")
     for what, measured, limit in criteria(rows):
         print(f"{what}: {measured:.2%} (limit {limit:.1%})")
-    sys.exit(any(measured > limit for _, measured, limit in criteria(rows)))
+    print()
+    return all(measured <= limit for _, measured, limit in criteria(rows))
 
 
 if __name__ == "__main__":

@@ -166,10 +166,8 @@ def test_users_code_may_import_its_neighbours_but_not_end_the_program(tmp_path, 
         hxalloc.analyze(document({"strategy": f"{tmp_path}/mine.py:leave"}))
 
 
-def test_failed_cables_are_not_silently_dropped():
+def test_a_fabric_object_keeps_its_failed_cables():
     machine = hxalloc.HyperX([4, 4], failed_cables=[(0, 1)])
-    with pytest.raises(hxalloc.InputError, match="intact fabric"):
-        hxalloc.analyze(document(topology=machine))
-    with pytest.raises(hxalloc.InputError, match="intact fabric"):
-        hxalloc.study(document(), vary={"topology": [machine]})
-    assert hxalloc.analyze(document(topology=machine.intact)).jobs[0].bandwidth == 1
+    assert hxalloc.analyze(document(topology=machine)).jobs[0].max_distance == 2
+    hops = hxalloc.study(document(), vary={"topology": [machine, machine.intact]}).mean_hops
+    assert hops[0] > hops[1]

@@ -11,7 +11,10 @@ from hxalloc._network.hyperx import HyperX
 
 
 def neighbours(machine):
-    """Each switch's neighbours: last dimension first, then in ascending order."""
+    """Each switch's neighbours, once for each cable: on a HyperX the last dimension first."""
+    if machine.kind != "hyperx":
+        return [[peer for peer in row if peer >= 0] for row in machine.peers.tolist()]
+    failed = Counter(machine.failed_cables)
     points = list(product(*map(range, machine.sides)))
     return [
         [
@@ -19,7 +22,10 @@ def neighbours(machine):
             for axis in reversed(range(machine.dimensions))
             for value in range(machine.sides[axis])
             if (other := points.index((*point[:axis], value, *point[axis + 1 :]))) != switch
-            and (min(switch, other), max(switch, other)) not in machine.failed_cables
+            and not {switch, other} & set(machine.failed_switches)
+            for _ in range(
+                machine.parallel_cables[axis] - failed[min(switch, other), max(switch, other)]
+            )
         ]
         for switch, point in enumerate(points)
     ]
@@ -44,7 +50,7 @@ def ports(graph):
 
 def metrics(machine, endpoints):
     """None if the job is on one switch or cut in two."""
-    weights = Counter(int(endpoint) // machine.concentration for endpoint in endpoints)
+    weights = Counter(machine.switch_of(endpoints).tolist())
     graph, ranks = neighbours(machine), len(endpoints)
     reach = {source: shortest_paths(graph, source) for source in weights}
     if len(weights) == 1 or any(target not in reach[s] for s in weights for target in weights):
@@ -57,22 +63,23 @@ def metrics(machine, endpoints):
     even, dor = Counter(), Counter()
     for demand, paths in pairs:
         dor.update(dict.fromkeys(pairwise(paths[0]), demand))
-        for path in paths:
+        for path in paths:  # each appears once for each choice among parallel cables
             even.update(dict.fromkeys(pairwise(path), demand / len(paths)))
+    cables = {(here, there): graph[here].count(there) for here, there in even}
     inside = [[set(path) <= set(weights) for path in paths] for _, paths in pairs]
     mean = sum(demand * (len(paths[0]) - 1) for demand, paths in pairs) / ranks**2
-    hull = len({frozenset(link) for link in even})
+    hull = sum(cables.values()) // 2
     weak = "weakly-convex" if all(map(any, inside)) else "non-convex"
     return {
         "mean_distance": mean,
         "max_distance": max(len(paths[0]) - 1 for _, paths in pairs),
         "convexity": "convex" if all(map(all, inside)) else weak,
-        "switch_locality": set(weights.values()) == {machine.concentration},
+        "switch_locality": all(n == machine.endpoint_counts[s] for s, n in weights.items()),
         "hull_links": hull,
         "bandwidth_bound": 2 * hull / (ranks * mean),
-        "bandwidth": ranks * highest_rate(pairs, list(even)),
-        "bandwidth_even": ranks / max(even.values()),
-        "bandwidth_dor": ranks / max(dor.values()),
+        "bandwidth": ranks * highest_rate(pairs, cables),
+        "bandwidth_even": ranks / max(even[link] / cables[link] for link in even),
+        "bandwidth_dor": ranks / max(dor[link] / cables[link] for link in dor),
         "bandwidth_skipped": False,
     }
 
@@ -86,7 +93,7 @@ def highest_rate(pairs, links):
         carried[[rows[link] for link in pairwise(path)], column] = 1
         served[pair, column], served[pair, -1] = 1, -pairs[pair][0]
     goal = [0] * len(paths) + [-1]
-    return -linprog(goal, carried, np.ones(len(links)), served, np.zeros(len(pairs))).fun
+    return -linprog(goal, carried, list(links.values()), served, np.zeros(len(pairs))).fun
 
 
 @st.composite

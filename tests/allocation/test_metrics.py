@@ -1,11 +1,13 @@
 import json
 from math import inf
 from pathlib import Path
+from random import Random
 
 import numpy as np
 import pytest
 from allocation import naive
 from hypothesis import assume, given, settings
+from network.fabrics import KINDS, build, random_topology
 
 from hxalloc._errors import InputError
 from hxalloc._metrics import bandwidth, best_split
@@ -47,6 +49,23 @@ def test_metrics_match_their_definitions(machine, seed):
     assert partition_bandwidth(machine, endpoints) == pytest.approx(expected["bandwidth"])
     assert bandwidth_even(machine, endpoints) == pytest.approx(expected["bandwidth_even"])
     assert bandwidth_dor(machine, endpoints) == pytest.approx(expected["bandwidth_dor"])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("seed", range(15))
+def test_metrics_match_their_definitions_on_any_fabric(kind, seed):
+    random = Random(seed)
+    fabric = build(random_topology(random, kind, 30))
+    live = fabric.live_endpoints.tolist()
+    endpoints = sorted({live[0], live[-1], *random.sample(live, min(len(live), 8))})
+    assert measure(fabric, endpoints).to_dict() == pytest.approx(naive.metrics(fabric, endpoints))
+
+
+def test_a_fabric_too_large_for_a_dense_matrix():
+    job = np.arange(0, 289 * 2, 7)
+    trunked, single = (measure(HyperX([17, 17], 2, parallel_cables=n), job) for n in (2, 1))
+    for key in ("hull_links", "bandwidth", "bandwidth_even", "bandwidth_dor"):
+        assert getattr(trunked, key) == pytest.approx(2 * getattr(single, key))
 
 
 @pytest.mark.parametrize("failed", [[], [(0, 1), (5, 9)]])

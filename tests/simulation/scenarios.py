@@ -3,7 +3,12 @@
 from math import prod
 from random import Random
 
-from hxalloc._network.routings import ROUTINGS
+from network.fabrics import build, random_topology
+
+from hxalloc._network.routings import ANYWHERE, ROUTINGS
+
+WITHOUT_TABLES = [name for name in ROUTINGS if name != "tables"]
+ON_ANY_FABRIC = [name for name in ANYWHERE if name != "tables"]
 
 
 def scenario(workload, sides=(4, 4), concentration=4, ranks=None, strategy="row", **keys):
@@ -67,3 +72,15 @@ def random_scenario(routing, seed, switches, packets, noise):
         "router": random_router(random, routing, len(sides)),
         "jobs": [job, {"strategy": "rest", "workload": {"kind": "permutation", **other}}],
     }
+
+
+def on_a_random_fabric(kind, routing, seed, switches, packets, noise):
+    """A `random_scenario` on a fabric that is usually damaged, with the VCs that it needs."""
+    document = random_scenario(routing, seed, 9, packets, noise)
+    random = Random(f"{kind} {routing} {seed}")
+    document["topology"] = random_topology(random, kind, switches)
+    endpoints = len(build(document["topology"]).live_endpoints)
+    job = {"strategy": "random-endpoint", "ranks": random.randint(endpoints // 2, endpoints)}
+    document["jobs"][0] |= job
+    del document["router"]["virtual_channels"]
+    return document

@@ -7,3 +7,9 @@ def test_the_engine_agrees_with_caminos():
     rows = [compare(record) for record in read_records() if not record["name"].startswith(slow)]
     assert len(rows) > 60
     assert [what for what, measured, limit in criteria(rows) if measured > limit] == []
+
+
+def test_the_engine_agrees_with_caminos_on_other_fabrics():
+    rows = [compare(record) for record in read_records("caminos-fabrics.jsonl")]
+    assert len(rows) > 50
+    assert [what for what, measured, limit in criteria(rows) if measured > limit] == []

@@ -1,9 +1,15 @@
 """What must hold in any run. `test_bounds.py` runs this file again with checked indices."""
 
 import pytest
-from simulation.scenarios import random_scenario, scenario
+from network.fabrics import KINDS
+from simulation.scenarios import (
+    ON_ANY_FABRIC,
+    WITHOUT_TABLES,
+    on_a_random_fabric,
+    random_scenario,
+    scenario,
+)
 
-from hxalloc._network.routings import ROUTINGS
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._scenarios.simulate import plan_scenario
 from hxalloc._simulation.driver import drive
@@ -35,13 +41,13 @@ def assert_drains(document):
     return plan, sim
 
 
-@pytest.mark.parametrize("routing", ROUTINGS)
+@pytest.mark.parametrize("routing", WITHOUT_TABLES)
 @pytest.mark.parametrize("seed", range(6))
 def test_any_workload_drains(routing, seed):
     assert_drains(random_scenario(routing, seed, switches=60, packets=40, noise=False))
 
 
-@pytest.mark.parametrize("routing", ROUTINGS)
+@pytest.mark.parametrize("routing", WITHOUT_TABLES)
 @pytest.mark.parametrize("seed", range(12))
 def test_saturating_adversarial_traffic_drains_within_the_hop_limit(routing, seed):
     document = random_scenario(routing, 100 + seed, switches=100, packets=1, noise=False)
@@ -53,6 +59,24 @@ def test_saturating_adversarial_traffic_drains_within_the_hop_limit(routing, see
     limits = {"min": q, "dor": q, "omni-war": q + deroutes, "dal": q + min(q, deroutes)}
     # A freed record still holds its last packet.
     assert sim.state.packets["hops"].max() <= limits.get(routing, 2 * q)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("routing", ON_ANY_FABRIC)
+@pytest.mark.parametrize("seed", range(5))
+def test_saturating_traffic_drains_on_any_damaged_fabric(kind, routing, seed):
+    document = on_a_random_fabric(kind, routing, seed, switches=80, packets=1, noise=False)
+    document["jobs"] = [
+        {"strategy": "rest", "workload": {"kind": ADVERSARIES[1 + seed % 2], "packets": 100}}
+    ]
+    assert_drains(document)
+
+
+@pytest.mark.parametrize("routing", WITHOUT_TABLES)
+def test_every_routing_drains_a_hyperx_that_has_lost_some_parallel_cables(routing):
+    topology = {"sides": [3, 4], "parallel_cables": 2, "failed_cables": [[0, 1], [0, 4], [5, 6]]}
+    document = scenario({"kind": "switch-permutation", "packets": 60}, (3, 4), 8, routing=routing)
+    assert_drains({**document, "topology": {**topology, "concentration": 8}})
 
 
 def test_a_machine_large_enough_to_prefetch():

@@ -1,17 +1,26 @@
 """The engine against the simulator that moves every flit.
 
-Both draw their random numbers by tick and channel, so even random runs must match exactly.
+Both draw their random numbers by tick and channel, so even random runs must match exactly:
+every packet takes the same links and VCs in the same cycles.
 """
 
+import csv
 from pathlib import Path
 from statistics import fmean
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pytest
-from simulation.scenarios import random_scenario, scenario
+from network.fabrics import KINDS
+from simulation.scenarios import (
+    ON_ANY_FABRIC,
+    WITHOUT_TABLES,
+    on_a_random_fabric,
+    random_scenario,
+    scenario,
+)
 
 import hxalloc
-from hxalloc._network.routings import ROUTINGS
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._scenarios.simulate import plan_scenario
 from hxalloc._simulation.reference import Reference
@@ -23,8 +32,28 @@ def run_reference(document):
     return Reference(plan_scenario(Scenario.parse(document))).run()
 
 
+def traced(document):
+    with TemporaryDirectory() as folder:
+        result = hxalloc.simulate(document, trace=Path(folder, "trace.csv"))
+        _, *rows = csv.reader(Path(folder, "trace.csv").read_text().splitlines())
+    return result, [tuple(int(cell) if cell else None for cell in row) for row in rows]
+
+
+def journeys(reference):
+    """The rows of a trace."""
+    slots = reference.slots
+    for number, packet in enumerate(sorted(reference.injected, key=lambda p: (p.born, p.source))):
+        for hop, (cycle, link, vc) in enumerate(packet.journey):
+            here, port = divmod(link, slots.ports) if hop else (None, None)
+            there = None if slots.peers[link] < 0 else slots.peers[link]
+            way = here, None if there is None else port, there
+            yield number, packet.job, packet.source, packet.target, hop, *way, vc, cycle
+
+
 def assert_engine_matches(document):
-    result, reference = hxalloc.simulate(document), run_reference(document)
+    (result, rows), reference = traced(document), run_reference(document)
+    assert sorted(rows, key=lambda row: (row[0], row[4])) == list(journeys(reference))
+    assert [row[-1] for row in rows] == sorted(row[-1] for row in rows)
     assert result.cycles == reference.cycle
     machine = result.machine
     for index, job in enumerate(result.jobs):
@@ -36,23 +65,31 @@ def assert_engine_matches(document):
         if not packets:
             continue
         latencies = [p.delivered - p.born for p in packets]
-        ends = np.array([(p.source, p.target) for p in packets]).T // machine.concentration
+        ends = machine.switch_of([(p.source, p.target) for p in packets]).T
         hops = np.array([p.hops for p in packets])
         assert job.network_latency == sum(latencies) / len(packets)
         assert job.mean_hops == hops.sum() / len(packets)
-        assert job.derouted_share == (hops > machine.distance(*ends)).sum() / len(packets)
+        assert job.derouted_share == (hops > machine.hops(*ends)).sum() / len(packets)
         for name, share in {"p50": 50, "p90": 90, "p99": 99, "max": 100}.items():
             exact = sorted(latencies)[-(-len(packets) * share // 100) - 1]
             assert job.latency_percentiles[name] == pytest.approx(exact, rel=1 / 128)
 
 
-@pytest.mark.parametrize("routing", ROUTINGS)
+@pytest.mark.parametrize("routing", WITHOUT_TABLES)
 @pytest.mark.parametrize("seed", range(8))
 def test_random_machines_routers_and_workloads(routing, seed):
     assert_engine_matches(random_scenario(routing, seed, switches=9, packets=8, noise=True))
 
 
-@pytest.mark.parametrize("routing", [*ROUTINGS, UGAL], ids=[*ROUTINGS, "ugal"])
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("routing", ON_ANY_FABRIC)
+@pytest.mark.parametrize("seed", range(2))
+def test_random_fabrics_of_every_kind(kind, routing, seed):
+    document = on_a_random_fabric(kind, routing, seed, 12, packets=6, noise=True)
+    assert_engine_matches({**document, "window": {"measure": 500}})
+
+
+@pytest.mark.parametrize("routing", [*WITHOUT_TABLES, UGAL], ids=[*WITHOUT_TABLES, "example"])
 def test_saturation_with_the_default_router(routing):
     workload = {"kind": "switch-permutation", "load": 1.0}
     window = {"warmup": 100, "measure": 300}
@@ -75,6 +112,17 @@ def test_a_run_longer_than_the_lanes_can_count():
 def test_weights_too_large_for_narrow_lanes():
     workload = {"kind": "switch-permutation", "packets": 20}
     assert_engine_matches(scenario(workload, (3,), 3, router={"deroute_penalty": 10**6}))
+
+
+def test_a_trace_longer_than_the_engines_buffer(monkeypatch):
+    monkeypatch.setattr("hxalloc._simulation.layout._DEPARTURES_PER_FLUSH", 5)
+    assert_engine_matches(scenario({"kind": "uniform", "packets": 9}, (2, 2), 2))
+
+
+def test_the_reference_notices_a_lost_credit(monkeypatch):
+    monkeypatch.setattr(Reference, "return_credit", lambda _, c: setattr(c, "under_way", 0))
+    with pytest.raises(AssertionError, match="credit was lost"):
+        run_reference(scenario({"kind": "all-to-all"}, (2,), 1))
 
 
 def test_independent_seeds_agree_on_average():

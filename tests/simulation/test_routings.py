@@ -6,14 +6,14 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from simulation.scenarios import scenario
+from simulation.scenarios import WITHOUT_TABLES, scenario
 
 import hxalloc
-from hxalloc._network.routings import ROUTINGS
+from hxalloc._network.routings import ON_A_GRID
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._scenarios.simulate import plan_scenario
 from hxalloc._simulation.reference import Reference
-from hxalloc.routing import Routing, offer, offer_all
+from hxalloc.routing import Routing, hops_between, offer, offer_all, offer_port, peer, table_port
 
 MACHINE = hxalloc.HyperX((3, 2, 4))
 SWITCHES = list(product(*map(range, MACHINE.sides)))
@@ -43,19 +43,20 @@ def offered(name, path, target, state, random):
         switches=MACHINE.switches,
         deroute_penalty=64,
         max_deroutes=MAX_DEROUTES,
+        _on_grid=True,
         _strides=MACHINE.strides,
+        _first_port=MACHINE.first_ports,
+        _parallel=MACHINE.parallel_cables,
         _random=random.getrandbits(32),
         _offered=0,
         _offers=np.empty((100, 4), int),
     )
-    ROUTINGS[name].candidates(hop)
-    found = {}
-    for d, to, vc_class, penalty in sorted(
+    ON_A_GRID[name].candidates(hop)
+    found, peers = {}, MACHINE.peers[MACHINE.switch_at(here)]
+    for first, stop, vc_class, penalty in sorted(
         hop._offers[: hop._offered].tolist(), key=lambda o: -o[3]
     ):
-        for value in range(MACHINE.sides[d]) if to < 0 else [to]:
-            found[(*here[:d], value, *here[d + 1 :])] = vc_class, penalty
-    found.pop(here, None)
+        found |= {SWITCHES[peer]: (vc_class, penalty) for peer in peers[first:stop] if peer >= 0}
     return found, hop.state
 
 
@@ -88,7 +89,7 @@ def expected(name, path, target):
     return dict.fromkeys(deroutes, (hops, 64)) | dict.fromkeys(minimal, (hops, 0))
 
 
-@pytest.mark.parametrize("name", sorted(set(ROUTINGS) - {"valiant"}))
+@pytest.mark.parametrize("name", sorted(set(ON_A_GRID) - {"valiant"}))
 def test_candidates_follow_the_definition(name):
     random = Random(name)
     for _ in range(300):
@@ -132,6 +133,76 @@ def test_one_hop_may_offer_several_classes():
     assert hxalloc.simulate(document).network_latency == latency
 
 
+@pytest.mark.parametrize("name", ["min", "omni-war"])
+@pytest.mark.parametrize("cables", [1, 2])
+def test_the_fast_path_of_a_hyperx_gives_what_the_general_routing_does(name, cables, monkeypatch):
+    document = scenario({"kind": "switch-permutation", "packets": 30}, (3, 2, 4), 6)
+    document["topology"]["parallel_cables"] = cables
+    document["router"] = {"virtual_channels": 6}
+    fast = hxalloc.simulate({**document, "routing": name})
+    for module in ("channels", "hop"):
+        monkeypatch.setattr(f"hxalloc._simulation.{module}.coordinate_grid", lambda _: None)
+    assert hxalloc.simulate({**document, "routing": name}) == fast
+
+
+@pytest.mark.parametrize("routing", WITHOUT_TABLES)
+def test_every_routing_uses_parallel_cables(routing):
+    def cycles(cables):
+        document = scenario({"kind": "switch-permutation", "packets": 60}, (3, 3), 12)
+        document["topology"]["parallel_cables"] = cables
+        return hxalloc.simulate({**document, "routing": routing}).cycles
+
+    assert cycles(2) < 0.6 * cycles(1)
+
+
+def by_target_endpoint(hop):
+    """Spread the targets over a fat tree's spines, as its subnet managers do."""
+    left, nearer = hops_between(hop, hop.switch, hop.target_switch), 0
+    for port in range(hop.ports):
+        if peer(hop, port) >= 0 and hops_between(hop, peer(hop, port), hop.target_switch) < left:
+            if nearer <= hop.target_endpoint % 2:
+                chosen = port
+            nearer += 1
+    offer_port(hop, chosen, hop.hops, 0)
+
+
+TREE = {"kind": "fat-tree", "children": [2], "parents": [3], "failed_cables": [[0, 2]]}
+
+
+def test_a_users_routing_sees_live_cables_distances_and_the_target_endpoint():
+    workload = {"kind": "pairs", "destinations": [3, 3, 4, 3, 4, 5], "packets": 5}
+    routing = Routing(by_target_endpoint, lambda diameter, _: diameter)
+    jobs = [{"strategy": "rest", "workload": workload}]
+    links = hxalloc.simulate({"topology": TREE, "routing": routing, "jobs": jobs}, links=True).links
+    odd, even = [(0, 4), (4, 1)], [(0, 3), (3, 1)]
+    assert [(link["source"], link["target"]) for link in links.hottest()] == odd + even
+
+
+def test_a_routing_by_coordinates_is_told_that_a_fabric_has_none():
+    document = {**scenario({"kind": "all-to-all"}, ranks=6), "topology": TREE}
+    with pytest.raises(hxalloc.InputError, match=r"Coordinates do not tell the way.*offer_port"):
+        hxalloc.simulate({**document, "routing": Routing(tunable, 2)})
+
+
+@pytest.mark.parametrize(("share", "least"), [(0.05, 0.75), (0.2, 0.5)])
+def test_omni_war_keeps_its_throughput_as_cables_fail(share, least):
+    document = scenario({"kind": "uniform", "load": 1}, (8, 8), 8)
+    document["topology"]["random_failures"] = share
+    window = {"warmup": 1500, "measure": 2500}
+    assert hxalloc.simulate({**document, "window": window}).accepted_load > least
+
+
+def test_ugal_goes_round_only_when_that_pays():
+    def run(kind, routing):
+        window = {"warmup": 1500, "measure": 1500}
+        document = scenario({"kind": kind, "load": 0.4}, (6, 6), 6, routing=routing, window=window)
+        return hxalloc.simulate(document)
+
+    assert run("uniform", "ugal").derouted_share < 0.02
+    ugal, minimal = (run("switch-permutation", each).accepted_load for each in ("ugal", "min"))
+    assert ugal > 1.2 * minimal
+
+
 PENALTY = 10**6
 
 
@@ -161,6 +232,10 @@ def test_a_changed_global_compiles_the_routing_again(monkeypatch):
         (lambda hop: offer(hop, 0, hop.target[0], 5, 0), "classes 0 to 0"),
         (lambda hop: offer(hop, 0, hop.target[hop.hops + 99], 0, 0), "raised an exception"),
         (lambda hop: offer(hop, 0, 1 - min(hop.here[0], 1), 0, 0), "1000 hops"),
+        (lambda hop: offer_port(hop, 4, 0, 0), r"\[\(4, 0, 0\)\]"),
+        (lambda hop: offer_port(hop, hop.switch, 0, 0), "offers no hop over a live cable"),
+        (lambda hop: offer_port(hop, peer(hop, 99), 0, 0), "raised an exception"),
+        (lambda hop: offer_port(hop, table_port(hop), 0, 0), "raised an exception"),
         (lambda hop: offer(hop, 0, hop.taget[0], 0, 0), "taget"),
     ],
 )

@@ -119,7 +119,7 @@ def test_a_machine_file_uses_only_its_nodes_and_respects_failed_cables(tmp_path)
     assert set(rows) == {*ORDERS, "balanced"} and comparison.routing == "min"
     assert all(endpoint % 2 == 0 for row in rows.values() for endpoint in row.endpoints)
     assert rows["row"].metrics.max_distance == 2
-    assert "the simulator models the intact fabric" in comparison.notes[0]
+    assert comparison.machine.failed_cables == {(0, 1)}
 
 
 @pytest.mark.parametrize("ranks", [1, 4, 63, 64])

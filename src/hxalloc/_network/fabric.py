@@ -173,7 +173,7 @@ class Fabric(ABC):
         here, port = np.nonzero(self.peers > np.arange(self.switches)[:, None])
         return np.column_stack([here, self.peers[here, port]])
 
-    @property
+    @cached_property
     def dor_ports(self) -> Ints:
         """The ports in the order in which `dor` tries them."""
         return np.arange(self.peers.shape[1])

@@ -81,7 +81,7 @@ class HyperX(Fabric):
     def dimensions(self) -> int:
         return len(self.sides)
 
-    @property
+    @cached_property
     def switches(self) -> int:
         return prod(self.sides)
 
@@ -172,7 +172,7 @@ class HyperX(Fabric):
         """
         return np.cumsum((0, *map(mul, self.sides, self.parallel_cables)))
 
-    @property
+    @cached_property
     def dor_ports(self) -> Ints:
         """The last side first."""
         by_dimension = np.split(np.arange(self.first_ports[-1]), self.first_ports[1:-1])

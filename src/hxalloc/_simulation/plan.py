@@ -16,7 +16,7 @@ from hxalloc._network.router import Router
 from hxalloc._schema import Count, Table, Whole
 from hxalloc._simulation.channels import Channels, assign_channels
 from hxalloc._simulation.job import PlacedJob, job_steps
-from hxalloc._simulation.slots import Slots
+from hxalloc._simulation.slots import Slots, slots_of
 from hxalloc._workloads.program import Program, link_program
 from hxalloc._workloads.schema import MAX_PAUSE, Traffic
 
@@ -93,7 +93,7 @@ def make_plan(
     window: Window | None = None,
     fabric_partitioning: bool = False,
 ) -> Plan:
-    slots = Slots(machine.topology)
+    slots = slots_of(machine.topology)
     channels = assign_channels(machine, len(jobs) if fabric_partitioning else 1)
     _check_channels(slots, channels.vcs)
     first_ranks = np.cumsum([0, *(len(job.endpoints) for job in jobs)])

@@ -6,7 +6,7 @@ blocks of `BLOCK`, which the engine weighs at once; a slot may be empty.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -25,7 +25,7 @@ def _whole_blocks(ports: int) -> int:
 class Slots:
     fabric: Fabric
 
-    @property
+    @cached_property
     def first_ejection_port(self) -> int:
         return _whole_blocks(len(self.fabric.dor_ports))
 
@@ -33,11 +33,11 @@ class Slots:
     def ports(self) -> int:
         return self.first_ejection_port + _whole_blocks(self.fabric.concentration)
 
-    @property
+    @cached_property
     def first_injection_link(self) -> int:
         return self.fabric.switches * self.ports
 
-    @property
+    @cached_property
     def links(self) -> int:
         return self.first_injection_link + self.fabric.endpoints
 
@@ -59,3 +59,7 @@ class Slots:
             ports = np.arange(self.fabric.dimensions).repeat(np.diff(self.fabric.first_ports))
             dimensions[: self.first_injection_link].reshape(-1, self.ports)[:, : len(ports)] = ports
         return dimensions
+
+
+slots_of = lru_cache(maxsize=4)(Slots)
+"""The runs of a study share their tables."""
