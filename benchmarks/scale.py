@@ -1,4 +1,4 @@
-"""CPU time per packet-hop and peak memory on the paper's largest machines.
+"""CPU time per packet-hop and peak memory on fabrics of several kinds and sizes.
 
 python benchmarks/scale.py
 """
@@ -13,14 +13,22 @@ from speed import delivered
 
 import hxalloc
 
-MACHINES = {"8x8": 8, "22x22": 22, "16x16x16": 16}
+MACHINES = {
+    "8x8": {"sides": [8, 8]},
+    "8x8, 5% failed": {"sides": [8, 8], "random_failures": 0.05},
+    "fat tree of 512": {"kind": "fat-tree", "children": [32], "parents": [16]},
+    "3-level tree of 512": {"kind": "fat-tree", "children": [8, 8], "parents": [8, 8]},
+    "22x22": {"sides": [22, 22]},
+    "16x16x16": {"sides": [16, 16, 16]},
+    "16x16x16, 5% failed": {"sides": [16, 16, 16], "random_failures": 0.05},
+}
 TRAFFIC = [("uniform", 0.5), ("switch-permutation", 1.0)]
 
 
-def measure(sides: str, kind: str, load: float) -> tuple[float, float, float]:
+def measure(name: str, kind: str, load: float) -> tuple[float, float, float]:
     """CPU seconds, nanoseconds per packet-hop, and peak megabytes of the process."""
     scenario = {
-        "topology": {"sides": sides, "concentration": MACHINES[sides]},
+        "topology": MACHINES[name],
         "window": {"warmup": 1500, "measure": 1500},
         "jobs": [{"strategy": "rest", "workload": {"kind": kind, "load": load}}],
     }
@@ -36,16 +44,16 @@ def measure(sides: str, kind: str, load: float) -> tuple[float, float, float]:
 
 
 def main() -> None:
-    print(f"{'traffic':<26}{'machine':<10}{'CPU s':>8}{'ns/hop':>8}{'vs 8x8':>8}{'peak MB':>9}")
+    print(f"{'traffic':<26}{'machine':<22}{'CPU s':>8}{'ns/hop':>8}{'vs 8x8':>8}{'peak MB':>9}")
     for kind, load in TRAFFIC:
         costs = []
-        for sides in MACHINES:
+        for name in MACHINES:
             # A process for each, so that its peak memory is its own.
             with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                seconds, cost, megabytes = pool.submit(measure, sides, kind, load).result()
+                seconds, cost, megabytes = pool.submit(measure, name, kind, load).result()
             costs.append(cost)
             print(
-                f"{f'{kind} at {load}':<26}{sides:<10}{seconds:>8.2f}{cost:>8.0f}"
+                f"{f'{kind} at {load}':<26}{name:<22}{seconds:>8.2f}{cost:>8.0f}"
                 f"{cost / costs[0]:>7.1f}×{megabytes:>9.0f}"
             )
 

@@ -130,7 +130,7 @@ def test_a_routing_that_is_not_admitted_names_those_that_are(routing, topology):
 
 
 def test_a_strategy_that_is_not_admitted_names_those_that_are():
-    with pytest.raises(InputError, match=r"diagonal needs a HyperX.*row, full-spread"):
+    with pytest.raises(InputError, match=r"diagonal needs a HyperX.* row, full-spread"):
         hxalloc.analyze({"topology": TREE, "jobs": [{"strategy": "diagonal", "ranks": 4}]})
 
 

@@ -21,8 +21,8 @@ class UnsuitedShape(InputError):
 def as_hyperx(fabric: Fabric, strategy: str) -> HyperX:
     if not isinstance(fabric, HyperX):
         raise UnsuitedShape(
-            f"{strategy} needs a HyperX, and this is {fabric} (here, choose from: row, "
-            "full-spread, random-switch, random-endpoint, balanced)"
+            f"{strategy} needs a HyperX; on a {fabric.kind}, choose from: "
+            + ", ".join([name for name in ORDERS if name not in NEED_COORDINATES] + ["balanced"])
         )
     return fabric
 
@@ -100,3 +100,4 @@ ORDERS: dict[str, Order] = {
     "random-switch": random_switch,
     "random-endpoint": random_endpoint,
 }
+NEED_COORDINATES = ("diagonal", "rectangular", "l-shape")

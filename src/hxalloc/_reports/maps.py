@@ -1,6 +1,7 @@
 """Pictures of a fabric: a cell for each switch, by its coordinates or else in titled rows."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from math import ceil, prod, sqrt
 from typing import Any, Protocol
 
@@ -95,10 +96,10 @@ def _label_axes(axes: Axes, machine: Fabric) -> None:
     # Without a frame, the planes of one map would mingle with those of the next.
     axes.spines[:].set(visible=has_planes, color="#999999", position=("outward", 3))
     if not isinstance(machine, HyperX):
-        titles = [title for title, _ in machine.rows()]
+        titles, switches = zip(*machine.rows(), strict=True)
         every = ceil(len(titles) / _MOST_ROW_TITLES)
         axes.set(xticks=[], yticks=range(0, len(titles), every), yticklabels=titles[::every])
-        axes.set_aspect("auto")
+        axes.set_aspect(float(np.clip(0.4 * max(map(len, switches)) / len(titles), 1, 3)))
     elif has_planes:
         planes = f"{prod(machine.sides[:-2]):,} planes of {machine.sides[-2]}x{machine.sides[-1]}"
         axes.set(xticks=[], yticks=[])
@@ -156,18 +157,26 @@ def draw_links(axes: Axes, machine: Fabric, links: LinkUse) -> AxesImage:
     return _draw(axes, machine, pixels, gap=np.nan, cmap=_HEAT, vmin=0, vmax=1)
 
 
-def _map_size(maps: Sequence[tuple[str, Fabric, object]]) -> tuple[float, float]:
-    """Inches for the tallest of the maps with its title."""
-    width = 5.0 if len(maps) == 1 else 2.5
+def _panels(
+    maps: Sequence[tuple[str, Fabric, object]],
+) -> AbstractContextManager[tuple[Figure, list[Axes]]]:
+    """Each as large as the tallest of the maps with its title."""
+    width = 5.0 if len(maps) == 1 else 10 / _abreast(maps)
     shapes = [_cells(machine) for _, machine, _ in maps]
     aspect = max((rows.max() + 1) / (columns.max() + 1) for rows, columns in shapes)
     lines = max(len(title.splitlines()) for title, _, _ in maps)
-    return width, width * float(np.clip(aspect, 0.4, 1.4)) + 0.1 + 0.18 * lines
+    height = min(width * float(np.clip(aspect, 0.3, 1.4)), 7 if len(maps) == 1 else 3.5)
+    return panels(len(maps), columns=_abreast(maps), size=(width, height + 0.1 + 0.18 * lines))
+
+
+def _abreast(maps: Sequence[tuple[str, Fabric, object]]) -> int:
+    """The titles of rows need room."""
+    return 4 if all(isinstance(machine, HyperX) for _, machine, _ in maps) else 2
 
 
 def placement_maps(maps: Sequence[tuple[str, Fabric, Sequence[DrawnJob]]]) -> Figure:
     """One map for each (title, machine, jobs)."""
-    with panels(len(maps), columns=4, size=_map_size(maps)) as (figure, grid):
+    with _panels(maps) as (figure, grid):
         for axes, (title, machine, jobs) in zip(grid, maps, strict=True):
             draw_placement(axes, machine, jobs)
             axes.set_title(title)
@@ -176,7 +185,7 @@ def placement_maps(maps: Sequence[tuple[str, Fabric, Sequence[DrawnJob]]]) -> Fi
 
 def link_heat_maps(maps: Sequence[tuple[str, Fabric, LinkUse]]) -> Figure:
     """One map for each (title, machine, links), all on one scale."""
-    with panels(len(maps), columns=4, size=_map_size(maps)) as (figure, grid):
+    with _panels(maps) as (figure, grid):
         for axes, (title, machine, links) in zip(grid, maps, strict=True):
             image = draw_links(axes, machine, links)
             axes.set_title(title)
@@ -186,6 +195,6 @@ def link_heat_maps(maps: Sequence[tuple[str, Fabric, LinkUse]]) -> Figure:
             ax=grid,
             label="link utilisation",
             format=PercentFormatter(1),
-            shrink=0.8 / ceil(len(maps) / 4),
+            shrink=0.8 / ceil(len(maps) / _abreast(maps)),
         )
     return figure

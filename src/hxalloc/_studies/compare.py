@@ -17,9 +17,10 @@ from hxalloc._errors import InputError
 from hxalloc._files import Source
 from hxalloc._metrics.metrics import Metrics, measure
 from hxalloc._network.fabric import Fabric
+from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine, load_machine
 from hxalloc._network.sources import machine_from_topology
-from hxalloc._placement.orders import ORDERS, UnsuitedShape
+from hxalloc._placement.orders import NEED_COORDINATES, ORDERS, UnsuitedShape
 from hxalloc._placement.strategies import Strategy, StrategyField, allocate
 from hxalloc._reports.files import check_report_path
 from hxalloc._runs.runner import run_all
@@ -231,6 +232,9 @@ def _place(
             notes.append(f"{reason}, so it is left out")
     if not placements:
         raise InputError(f"{notes[0]}; choose another strategy")
+    if notes and not isinstance(site.topology, HyperX):
+        left_out = ", ".join(each for each in NEED_COORDINATES if each in strategies)
+        notes = [f"strategies that need a HyperX are left out: {left_out}"]
     return placements, notes
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from hxalloc._reports.figures import draw_bars, panels
-from hxalloc._reports.maps import HEAT_KEY, link_heat_maps, placement_maps
+from hxalloc._reports.maps import HEAT_KEY, PLACEMENT_KEY, link_heat_maps, placement_maps
 from hxalloc._reports.page import Page
 from hxalloc._runs.statistics import mean_interval
 from hxalloc._runs.store import Run
@@ -34,7 +34,7 @@ def write_compare_report(comparison: Comparison, alone: Mapping[str, Run], path:
     page.figure(
         placement_maps([(row.strategy, machine, [(row.strategy, row.endpoints)]) for row in rows]),
         "placements",
-        "With the first seed. Each square is a switch and each stripe an endpoint.",
+        f"With the first seed. {PLACEMENT_KEY}",
     )
     page.section("Link use")
     heat = [(row.strategy, machine, use) for row in rows if (use := alone[row.strategy].links)]
