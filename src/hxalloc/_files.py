@@ -1,4 +1,4 @@
-"""Reading users' TOML and JSON files."""
+"""Reading users' files: text, TOML and JSON."""
 
 import gzip
 import json
@@ -7,6 +7,7 @@ import tomllib
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from io import BufferedReader
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ Source = Mapping[str, Any] | str | PathLike[str]
 
 MAX_DOCUMENT_BYTES = 64 << 20
 MAX_PACKED_BYTES = 1 << 30
+_GZIP_MAGIC = b"\x1f\x8b"
 
 
 def read_text(path: Path, max_bytes: int = MAX_DOCUMENT_BYTES) -> str:
@@ -31,6 +33,18 @@ def read_text(path: Path, max_bytes: int = MAX_DOCUMENT_BYTES) -> str:
     if len(text) > max_bytes:
         raise InputError(f"the file is past the limit of {max_bytes >> 20} MiB")
     return text
+
+
+@contextmanager
+def unpacked(path: Path) -> Iterator[BufferedReader | gzip.GzipFile]:
+    """The bytes of a file that may be gzipped, whatever its name."""
+    try:
+        with path.open("rb") as raw:
+            yield gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP_MAGIC) else raw
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"the gzip file is damaged ({error}); copy it again") from None
+    except OSError as error:
+        raise InputError(f"cannot read it ({error.strerror}); check the path") from None
 
 
 def read_document(path: Path) -> dict[str, Any]:

@@ -1,11 +1,9 @@
 """From a log file of either format to the jobs that a machine can replay."""
 
-import gzip
 import re
-import zlib
 from collections import Counter
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import dataclass
 from fractions import Fraction
 from io import TextIOWrapper
@@ -15,6 +13,7 @@ from operator import attrgetter
 from pathlib import Path
 
 from hxalloc._errors import InputError, blame
+from hxalloc._files import unpacked
 from hxalloc._replay.records import LogRecord, Reason, Skip
 from hxalloc._replay.sacct import ADVICE, parse_header, read_sacct
 from hxalloc._replay.swf import read_swf
@@ -22,7 +21,6 @@ from hxalloc._replay.swf import read_swf
 MAX_LINES = 10_000_000
 MAX_LINE_LENGTH = 1 << 20
 _LINES_TO_FIND_A_HEADER = 20
-_GZIP_MAGIC = b"\x1f\x8b"
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,21 +134,13 @@ def _is_swf(lines: list[str]) -> bool:
 
 
 def _lines(path: Path) -> Generator[str, None, None]:
-    try:
-        with ExitStack() as stack:
-            raw = stack.enter_context(path.open("rb"))
-            stream = gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP_MAGIC) else raw
-            # Job names come in any encoding, and we read none of them.
-            text = stack.enter_context(TextIOWrapper(stream, "utf-8-sig", "replace"))
-            for count, line in enumerate(iter(lambda: text.readline(MAX_LINE_LENGTH), ""), 1):
-                if len(line) == MAX_LINE_LENGTH:
-                    raise InputError(f"line {count} is past the limit of 1 MiB; is this a job log?")
-                if count > MAX_LINES:
-                    raise InputError(
-                        f"the log is past the limit of {MAX_LINES:,} lines; replay a shorter period"
-                    )
-                yield line
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"the gzip file is damaged ({error}); copy it again") from None
-    except OSError as error:
-        raise InputError(f"cannot read it ({error.strerror}); check the path") from None
+    # Job names come in any encoding, and we read none of them.
+    with unpacked(path) as stream, TextIOWrapper(stream, "utf-8-sig", "replace") as text:
+        for count, line in enumerate(iter(lambda: text.readline(MAX_LINE_LENGTH), ""), 1):
+            if len(line) == MAX_LINE_LENGTH:
+                raise InputError(f"line {count} is past the limit of 1 MiB; is this a job log?")
+            if count > MAX_LINES:
+                raise InputError(
+                    f"the log is past the limit of {MAX_LINES:,} lines; replay a shorter period"
+                )
+            yield line

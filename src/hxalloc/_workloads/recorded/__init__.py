@@ -1,0 +1,1 @@
+"""Readers of recorded traffic: matrices, and schedules with their dependencies."""
