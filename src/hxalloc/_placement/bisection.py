@@ -1,0 +1,67 @@
+"""Parts of exact sizes from the top down, by recursive bisection with METIS."""
+
+from threading import Lock
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from hxalloc._arrays import Flags, Floats, Ints
+
+ATTEMPTS = 4
+# METIS seeds and draws from the C library's one generator.
+_METIS_LOCK = Lock()
+
+
+def bisect_recursively(graph: csr_array, sizes: Ints) -> Ints:
+    """Each vertex's part, where part p has `sizes[p]` vertices, which may be none."""
+    parts = np.empty(graph.shape[0], dtype=np.int64)
+
+    # Plain arrays, because slicing a sparse matrix costs more than METIS does on small graphs.
+    def divide(vertices: Ints, tails: Ints, heads: Ints, weights: Floats, numbers: Ints) -> None:
+        if len(numbers) == 1 or len(vertices) == 2 or not len(weights):
+            parts[vertices] = np.repeat(numbers, sizes[numbers])
+            return
+        lower, upper = np.split(numbers, [len(numbers) // 2])
+        in_upper = _bisect(tails, heads, weights, len(vertices), int(sizes[upper].sum()))
+        for inside, half in (~in_upper, lower), (in_upper, upper):
+            kept = inside[tails] & inside[heads]
+            index = np.cumsum(inside) - 1
+            divide(vertices[inside], index[tails[kept]], index[heads[kept]], weights[kept], half)
+
+    edges = graph.tocoo()
+    tails, heads = edges.row.astype(np.int64), edges.col.astype(np.int64)
+    divide(np.arange(len(parts)), tails, heads, edges.data, np.flatnonzero(sizes))
+    return parts
+
+
+def _bisect(tails: Ints, heads: Ints, weights: Floats, count: int, wanted: int) -> Flags:
+    """Choose exactly `wanted` of `count` vertices, given the edges sorted by tail."""
+    import pymetis
+
+    integer = pymetis.zero_copy_dtype()
+    starts = np.searchsorted(tails, np.arange(count + 1))
+    # No sum may overflow. Light edges round up, and regain their detail in lighter subgraphs.
+    scaled = np.ceil(weights / weights.sum() * (np.iinfo(integer).max >> 4))
+    with _METIS_LOCK:
+        _, sides = pymetis.part_graph(
+            2,
+            pymetis.CSRAdjacency(starts.astype(integer), heads.astype(integer)),
+            eweights=scaled.astype(integer),
+            tpwgts=[1 - wanted / count, wanted / count],
+            recursive=True,
+            options=pymetis.Options(ncuts=ATTEMPTS, seed=0),
+        )
+    chosen = np.array(sides, dtype=np.bool_)
+
+    # METIS only comes close to the sizes, so move the vertices that cost least.
+    if excess := int(chosen.sum()) - wanted:
+        crowded = chosen == (excess > 0)
+        gains = np.bincount(tails, np.where(crowded[heads], -weights, weights), count)
+        gains = np.where(crowded, gains, -np.inf)
+        for _ in range(abs(excess)):
+            vertex = gains.argmax()
+            chosen[vertex] = not chosen[vertex]
+            row = slice(starts[vertex], starts[vertex + 1])
+            gains[heads[row]] += 2 * weights[row]
+            gains[vertex] = -np.inf
+    return chosen
