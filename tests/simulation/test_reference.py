@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pytest
 from network.fabrics import KINDS
+from simulation.applications import random_application, random_schedule
 from simulation.scenarios import (
     ON_ANY_FABRIC,
     WITHOUT_TABLES,
@@ -62,6 +63,14 @@ def assert_engine_matches(document):
         ]
         assert job.cycles == reference.end_cycles.get(index, reference.cycle)
         assert job.packets == len(packets)
+        if job.compute_seconds is not None:
+            ranks, cycle = (
+                reference.ranks[reference.plan.ranks_of(index)],
+                reference.plan.cycle_seconds,
+            )
+            assert job.compute_seconds == [len(rank.computing_cycles) * cycle for rank in ranks]
+            lives = np.add(job.compute_seconds, job.wait_seconds)
+            assert lives == pytest.approx([rank.end_cycle * cycle for rank in ranks])
         if not packets:
             continue
         latencies = [p.delivered - p.born for p in packets]
@@ -87,6 +96,19 @@ def test_random_machines_routers_and_workloads(routing, seed):
 def test_random_fabrics_of_every_kind(kind, routing, seed):
     document = on_a_random_fabric(kind, routing, seed, 12, packets=6, noise=True)
     assert_engine_matches({**document, "window": {"measure": 500}})
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_applications_with_several_ranks_a_node(seed, tmp_path):
+    assert_engine_matches(random_application(seed, tmp_path))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_schedules(seed, tmp_path):
+    document = random_application(seed, tmp_path)
+    job = document["jobs"][0]
+    job["workload"] = {"kind": "goal", "file": random_schedule(seed, job["ranks"], tmp_path)}
+    assert_engine_matches(document)
 
 
 @pytest.mark.parametrize("routing", [*WITHOUT_TABLES, UGAL], ids=[*WITHOUT_TABLES, "example"])

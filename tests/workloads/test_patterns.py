@@ -10,7 +10,6 @@ import hxalloc
 from hxalloc._metrics.dilation import dilation
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._scenarios.simulate import plan_scenario
-from hxalloc._simulation.job import job_steps
 from hxalloc._simulation.reference import Reference
 from hxalloc._workloads.pattern import Op
 
@@ -126,7 +125,7 @@ def test_loops_nest():
 
 
 def dilation_of(plan):
-    return dilation(plan.fabric, plan.endpoints, job_steps(plan.jobs[0], plan.fabric, 1, 0))
+    return dilation(plan.fabric, plan.endpoints, plan.jobs[0].script.steps)
 
 
 def test_dilation_counts_each_edge_once():

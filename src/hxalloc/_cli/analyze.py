@@ -38,6 +38,8 @@ def analyze(file: ScenarioFile, seed: SeedOption = None, as_json: JsonFlag = Fal
         print_json(analysis.to_dict())
     else:
         _show(analysis)
+    for text in analysis.remarks:
+        remark(text)
     if skipped := sum(job.bandwidth_skipped for job in analysis.jobs):
         remark(
             f"Skipped the partition bandwidth of {skipped:,} of {len(analysis.jobs):,} jobs: the "
@@ -47,6 +49,8 @@ def analyze(file: ScenarioFile, seed: SeedOption = None, as_json: JsonFlag = Fal
 
 def _show(analysis: "Analysis") -> None:
     import numpy as np
+
+    from hxalloc._units import size_text
 
     print(plain(f"{analysis.machine}, {analysis.routing} routing, seed {analysis.seed}\n"))
     placed = [(job.name, np.array(job.endpoints, int)) for job in analysis.jobs]
@@ -81,6 +85,10 @@ def _show(analysis: "Analysis") -> None:
     if any(job.mean_dilation is not None for job in jobs.values()):
         columns["mean\ndilation"] = [number(job.mean_dilation, 3) for job in jobs.values()]
         columns["max\ndilation"] = [number(job.max_dilation, 0) for job in jobs.values()]
+    for name in ("node_bytes", "hop_bytes"):
+        sizes = [getattr(job, name) for job in jobs.values()]
+        if any(sizes):
+            columns[name.replace("_", "\n")] = ["-" if s is None else size_text(s) for s in sizes]
     print()
     print_table(list(columns), zip(*columns.values(), strict=True))
     if len(analysis.jobs) > _MAX_ROWS:
@@ -88,8 +96,9 @@ def _show(analysis: "Analysis") -> None:
     print(
         "\nBandwidths are flits per cycle and endpoint, under uniform traffic within the job."
         "\nPB (partition bandwidth) splits it over all minimal paths; dor keeps each pair to one."
-        + "\nRouted follows the machine's forwarding tables."
-        * ("routed" in columns)
+        + "\nRouted follows the machine's forwarding tables." * ("routed" in columns)
+        + "\nNode bytes are those that leave a node; hop bytes count each times its distance."
+        * ("node\nbytes" in columns)
     )
 
 

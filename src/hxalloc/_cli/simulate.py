@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hxalloc._cli.terminal import (
+    ExactFlag,
     JsonFlag,
     ScenarioFile,
     SeedOption,
@@ -44,6 +45,7 @@ def simulate(
             metavar="FILE", help="Write every hop of every packet, with its time, as CSV."
         ),
     ] = None,
+    exact: ExactFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Run a scenario in the packet simulator, and report the run and each job."""
@@ -54,7 +56,12 @@ def simulate(
         check_report_path(report)
     with progress_bar("simulate") as progress:
         result = hxalloc.simulate(
-            file, seed=seed, links=links or bool(report), trace=trace, progress=progress
+            file,
+            seed=seed,
+            links=links or bool(report),
+            trace=trace,
+            exact=exact,
+            progress=progress,
         )
     if report:  # first, as a closed pipe ends the command
         from hxalloc._reports.simulation import write_simulation_report
@@ -75,6 +82,8 @@ def simulate(
 
 
 def _print_run(result: "SimulationResult") -> None:
+    from hxalloc._reports.times import TIME_HEADERS, time_cells
+
     print(f"{result.machine}, {result.routing} routing, seed {result.seed}\n")
     rows = [
         [job.name, job.ranks, *_figures(job), number(job.slowest_rank, 0)] for job in result.jobs
@@ -82,6 +91,9 @@ def _print_run(result: "SimulationResult") -> None:
     rows.append(["whole run", sum(job.ranks for job in result.jobs), *_figures(result), ""])
     figures = ["cycles", "packets", "accepted\nload", "latency\nmean", "p50", "p99", "hops"]
     print_table(["job", "ranks", *figures, "derouted", "slowest\nrank"], rows)
+    if result.seconds is not None:
+        print()
+        print_table(TIME_HEADERS, map(time_cells, result.jobs))
     if result.timeline.accepted_load:
         print(f"\nAccepted load over time, from cycle 0 to {result.cycles:,}:")
         print(_sparkline(result.timeline))

@@ -10,6 +10,9 @@ from typing import Annotated, Any
 
 import typer
 
+ExactFlag = Annotated[
+    bool, typer.Option("--exact", help="Simulate every packet, however many there are.")
+]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")]
 ScenarioFile = Annotated[Path, typer.Argument(metavar="FILE", help="A scenario, TOML or JSON.")]
 WorkersOption = Annotated[

@@ -21,12 +21,20 @@ def dilation(machine: Fabric, endpoints: Ints, steps: Steps) -> tuple[float, int
             hops += _hops_within(machine, switches, groups, partitions[:position])
         else:  # the whole job is one group, so there are no other edges
             return _mean_and_longest(_hops_among_all(grid, switches))
-    direct = steps[steps["op"] == Op.SEND]
+    direct = steps[np.isin(steps["op"], (Op.SEND, Op.SHARE)) & (steps["rank"] != steps["peer"])]
     ends = np.sort(np.stack([direct["rank"], direct["peer"]]).astype(np.int64), axis=0)
     one, other = np.divmod(np.unique(ends[0] * len(switches) + ends[1]), len(switches))
     new = _apart_in_all(partitions, one, other)
     hops += np.bincount(machine.hops(switches[one], switches[other])[new], minlength=len(hops))
     return _mean_and_longest(hops)
+
+
+def pairs_by_distance(machine: Fabric, switches: Ints) -> Ints:
+    """Among ranks on these switches, each pair counted once."""
+    grid = coordinate_grid(machine)
+    if grid is not None and len(switches) ** 2 > machine.switches:
+        return _hops_among_all(grid, switches)
+    return _hops_within(machine, switches, np.zeros_like(switches), [])
 
 
 def _mean_and_longest(hops: Ints) -> tuple[float, int] | None:

@@ -25,6 +25,7 @@ from hxalloc._network.routings import RoutingField, find_routing
 from hxalloc._network.tables import ForwardingTables, read_tables
 from hxalloc._network.topology import Failures, Topology, check_connected, read_cable
 from hxalloc._schema import FORMAT_VERSION, FormatVersion, Table, as_key
+from hxalloc._units import Hardware, Units
 from hxalloc.routing import Routing
 
 
@@ -40,6 +41,11 @@ class Machine:
     tables: ForwardingTables | None = field(default=None, repr=False)
     lost_nodes: frozenset[str] = field(default=frozenset(), repr=False)
     """Those on failed switches. They are not among the `nodes`."""
+    hardware: Hardware | None = field(default=None, repr=False)
+
+    @property
+    def units(self) -> Units:
+        return Units(self.hardware or Hardware(), self.router.packet_flits)
 
     @property
     def static_routing(self) -> bool:
@@ -92,6 +98,7 @@ class MachineFile(Table):
     routing: RoutingField = "omni-war"
     topology: Topology
     router: Router = Field(default_factory=Router)
+    hardware: Hardware | None = None
     nodes: Any
     failed_cables: Failures = ()
     failed_switches: Failures = ()
@@ -119,7 +126,7 @@ def load_machine(source: Source | Machine) -> Machine:
         with blame("tables"):
             tables = _read_tables(file, folder, fabric, nodes)
         lost = frozenset(named.keys() - nodes.keys())
-        return Machine(fabric, nodes, file.routing, file.router, tables, lost)
+        return Machine(fabric, nodes, file.routing, file.router, tables, lost, file.hardware)
 
 
 def _read_fabric(file: MachineFile) -> Fabric:

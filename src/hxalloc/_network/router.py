@@ -7,6 +7,7 @@ from pydantic import Field
 from hxalloc._schema import Count, Table, Whole
 
 MAX_PENALTY = 10**8
+MAX_LINK_DELAY = 10_000
 
 
 class Router(Table):
@@ -19,4 +20,4 @@ class Router(Table):
     speedup: Annotated[Count, Field(le=16)] = 2
     deroute_penalty: Annotated[Whole, Field(le=MAX_PENALTY)] = 64
     max_deroutes: Annotated[Whole, Field(le=128)] | None = None
-    link_delay: Annotated[Count, Field(le=10_000)] = 1
+    link_delay: Annotated[Count, Field(le=MAX_LINK_DELAY)] = 1

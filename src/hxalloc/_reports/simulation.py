@@ -8,10 +8,13 @@ from matplotlib.figure import Figure
 from hxalloc._reports.figures import panels
 from hxalloc._reports.maps import HEAT_KEY, PLACEMENT_KEY, link_heat_maps, placement_maps
 from hxalloc._reports.page import Page
+from hxalloc._reports.times import TIME_HEADERS, time_cells
 from hxalloc._simulation.result import JobResult, Links, SimulationResult, Timeline, switch_text
+from hxalloc._units import time_unit
 
 _MOST_JOBS = 500
 _JOBS_NAMED_PER_LINK = 3
+_JOBS_DRAWN = 4
 
 
 def write_simulation_report(result: SimulationResult, path: Path) -> None:
@@ -33,6 +36,8 @@ def write_simulation_report(result: SimulationResult, path: Path) -> None:
         map(_job_row, result.jobs[:_MOST_JOBS]),
         caption=f"{cut}Times are cycles; loads are flits per cycle and endpoint.",
     )
+    if result.seconds is not None:
+        _add_times(page, result.jobs[:_MOST_JOBS])
     page.section("Throughput over time")
     page.figure(
         _timeline(result.timeline),
@@ -63,6 +68,31 @@ def _job_row(job: JobResult) -> list[str]:
         shown(job.derouted_share, ".0%"),
         shown(job.slowest_rank, "d"),
     ]
+
+
+def _add_times(page: Page, jobs: list[JobResult]) -> None:
+    page.section("Where the time goes")
+    page.table(
+        [header.replace("\n", ", ") for header in TIME_HEADERS],
+        map(time_cells, jobs),
+        caption="Over each job's ranks. A rank that is not computing waits: for its own messages "
+        "to leave, for the network, or for other ranks.",
+    )
+    for job in [job for job in jobs if any(job.compute_seconds or ())][:_JOBS_DRAWN]:
+        page.figure(_rank_times(job), "time of each rank", f"Each rank of {job.name}.")
+
+
+def _rank_times(job: JobResult) -> Figure:
+    unit, name = time_unit(job.seconds or 0)
+    computing, waiting = (np.array(each) / unit for each in (job.compute_seconds, job.wait_seconds))
+    edges = np.arange(job.ranks + 1) - 0.5
+    with panels(size=(8, 2.6)) as (figure, [axes]):
+        axes.stairs(computing + waiting, edges, fill=True, color="#DDCC77", label="waiting")
+        axes.stairs(computing, edges, fill=True, color="#332288", label="computing")
+        axes.set(xlabel="rank", ylabel=f"time ({name})", xlim=(edges[0], edges[-1]))
+        axes.locator_params("x", integer=True)
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+    return figure
 
 
 def _timeline(timeline: Timeline) -> Figure:

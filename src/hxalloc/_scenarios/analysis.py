@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 from hxalloc._files import Source
 from hxalloc._metrics.dilation import dilation
 from hxalloc._metrics.metrics import Metrics, measure_all
+from hxalloc._metrics.volume import carried
 from hxalloc._network.fabric import Fabric
 from hxalloc._plugins import label
 from hxalloc._scenarios.jobs import place_jobs
 from hxalloc._scenarios.schema import Scenario, open_scenario
-from hxalloc._simulation.job import PlacedJob, job_steps
+from hxalloc._simulation.job import PlacedJob
+from hxalloc._workloads.volumes import Volumes
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,10 +28,19 @@ class JobAnalysis(Metrics):
     strategy: str | None
     ranks: int
     endpoints: list[int] = field(repr=False)
-    """In rank order."""
+    """Its nodes, in the order of their first ranks."""
+    node_bytes: int | None = None
+    """The bytes that leave a node. None without a workload that ends."""
+    hop_bytes: int | None = None
+    """Each byte times its distance."""
+    rank_endpoints: list[int] | None = field(default=None, repr=False)
+    """The endpoint of each rank, if some share a node."""
 
     def to_dict(self) -> dict[str, Any]:
-        return {"name": self.name, "strategy": self.strategy, **super().to_dict()}
+        fields = {"name": self.name, "strategy": self.strategy, **super().to_dict()}
+        if self.rank_endpoints is None:
+            del fields["rank_endpoints"]
+        return fields
 
 
 @dataclass(frozen=True)
@@ -38,6 +49,7 @@ class Analysis:
     routing: str
     seed: int
     jobs: list[JobAnalysis]
+    remarks: list[str] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
         """What ``hxalloc analyze --json`` prints."""
@@ -46,14 +58,15 @@ class Analysis:
             "routing": self.routing,
             "seed": self.seed,
             "jobs": [job.to_dict() for job in self.jobs],
+            "remarks": self.remarks,
         }
 
     def to_frame(self) -> "pd.DataFrame":
         """One row per job."""
         import pandas as pd
 
-        table = pd.DataFrame([vars(job) for job in self.jobs]).drop(columns="endpoints")
-        return table.set_index("name")
+        table = pd.DataFrame([vars(job) for job in self.jobs])
+        return table.drop(columns=["endpoints", "rank_endpoints"]).set_index("name")
 
     def _repr_html_(self) -> str:
         return self.to_frame().to_html()
@@ -68,19 +81,20 @@ def analyze(scenario: Source | Scenario, *, seed: int | None = None) -> Analysis
     with open_scenario(scenario, seed) as opened:
         machine = opened.build_machine()
         placed = place_jobs(opened, machine)
-        metrics = measure_all(machine, (job.endpoints for job in placed))
+        metrics = measure_all(machine, (job.nodes for job in placed))
         jobs = [
-            _describe(machine.topology, job, metrics[index], opened.seed, index)
-            for index, job in enumerate(placed)
+            _describe(machine.topology, job, metrics[index]) for index, job in enumerate(placed)
         ]
-    return Analysis(machine.topology, label(opened.routing), opened.seed, jobs)
+    remarks = [f"Job {job.name!r}: {job.remark}." for job in placed if job.remark]
+    return Analysis(machine.topology, label(opened.routing), opened.seed, jobs, remarks)
 
 
-def _describe(
-    machine: Fabric, job: PlacedJob, metrics: Metrics, seed: int, index: int
-) -> JobAnalysis:
-    dilations = dilation(machine, job.endpoints, job_steps(job, machine, seed, index))
-    mean, longest = dilations or (None, None)
+def _describe(machine: Fabric, job: PlacedJob, metrics: Metrics) -> JobAnalysis:
+    script, node_bytes, hop_bytes = job.script, None, None
+    mean, longest = dilation(machine, job.endpoints, script.steps) or (None, None)
+    if script.load is None and len(script.steps):
+        volumes = Volumes.of(script.steps, script.ranks)
+        node_bytes, hop_bytes = map(round, carried(machine, job.endpoints, volumes))
     return JobAnalysis(
         **vars(metrics),
         mean_dilation=mean,
@@ -88,5 +102,8 @@ def _describe(
         name=job.name,
         strategy=job.strategy,
         ranks=len(job.endpoints),
-        endpoints=job.endpoints.tolist(),
+        endpoints=job.nodes.tolist(),
+        node_bytes=node_bytes,
+        hop_bytes=hop_bytes,
+        rank_endpoints=job.endpoints.tolist() if len(job.nodes) < len(job.endpoints) else None,
     )

@@ -5,7 +5,8 @@ import numpy as np
 from hxalloc._arrays import Ints
 from hxalloc._errors import InputError, blame
 from hxalloc._network.machine import Machine
-from hxalloc._placement.mappings import map_ranks
+from hxalloc._placement.mappings import in_blocks, map_ranks
+from hxalloc._placement.ranks import Ranks, script_for
 from hxalloc._placement.strategies import allocate
 from hxalloc._plugins import label
 from hxalloc._scenarios.schema import Job, Scenario
@@ -29,30 +30,39 @@ def place_jobs(scenario: Scenario, machine: Machine) -> list[PlacedJob]:
             with blame(f"jobs[{table}].strategy"):
                 nodes = _pick(job, machine, owners, scenario.seed) if listed is None else listed
             owners[nodes] = table
-            rng = generator(scenario.seed, Stream.MAPPING, len(placed))
-            endpoints = map_ranks(job.mapping, nodes, rng)
+            with blame(f"jobs[{table}].ranks"):
+                slots = in_blocks(nodes, job.ranks_per_node, job.size)
+            with blame(f"jobs[{table}].workload"):
+                rng = generator(scenario.seed, Stream.PATTERN, len(placed))
+                script = script_for(machine, job.workload, len(slots), job.ranks_per_node, rng)
+            with blame(f"jobs[{table}].mapping"):
+                ranks = Ranks(script, job.ranks_per_node)
+                endpoints, remark = map_ranks(
+                    job.mapping, machine, slots, ranks, scenario.seed, len(placed)
+                )
             strategy = None if job.strategy is None else label(job.strategy)
             name = job.name or strategy or f"job {table}"
             name += f" #{replica}" if job.replicas > 1 else ""
-            placed.append(PlacedJob(name, table, strategy, endpoints, job.workload))
+            placed.append(PlacedJob(name, strategy, endpoints, script, remark))
     return placed
 
 
 def _pick(job: Job, machine: Machine, owners: Ints, seed: int) -> Ints:
     free = np.flatnonzero(owners == _FREE)
-    if job.strategy is None or job.ranks is None:
+    if job.strategy is None or job.nodes is None:
         return free
     # Every job sees the same generator, so that a random strategy is one order of the machine.
-    return allocate(job.strategy, machine, free, job.ranks, generator(seed, Stream.PLACEMENT))
+    return allocate(job.strategy, machine, free, job.nodes, generator(seed, Stream.PLACEMENT))
 
 
 def _check_room(job: Job, free: int, machine: Machine) -> None:
-    if job.strategy is not None and job.ranks is not None and job.ranks * job.replicas > free:
+    if job.strategy is not None and job.nodes is not None and job.nodes * job.replicas > free:
         copies = f"{job.replicas:,} replicas of " if job.replicas > 1 else ""
+        each = f" at {job.ranks_per_node} a node" if job.ranks_per_node > 1 else ""
         raise InputError(
-            f"{copies}{job.ranks:,} ranks do not fit: {machine.topology} has "
+            f"{copies}{job.size:,} ranks{each} do not fit: {machine.topology} has "
             f"{len(machine.endpoints):,} endpoints, of which {free:,} are free. "
-            "Use fewer ranks or a larger machine"
+            "Use fewer ranks, more `ranks_per_node` or a larger machine"
         )
 
 
@@ -76,8 +86,12 @@ def _listed(job: Job, owners: Ints, machine: Machine) -> Ints | None:
         return f"node {machine.names_of(endpoint)[0]!r}" if job.hosts else f"endpoint {endpoint}"
 
     distinct, counts = np.unique(listed, return_counts=True)
-    for endpoint in distinct[counts > 1]:
-        raise InputError(f"{name(endpoint)} is listed twice; each rank needs its own")
+    for endpoint in distinct[counts > job.ranks_per_node]:
+        raise InputError(
+            f"{name(endpoint)} is listed twice; each rank needs its own, or set `ranks_per_node`"
+            if job.ranks_per_node == 1
+            else f"{name(endpoint)} is listed more than `ranks_per_node` times; raise that"
+        )
     for endpoint in distinct[owners[distinct] == _UNUSABLE]:
         is_live = endpoint in machine.topology.live_endpoints
         why = "has no node in the machine file" if is_live else "is on a failed switch"

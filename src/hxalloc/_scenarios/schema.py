@@ -23,7 +23,7 @@ from hxalloc._network.machine import Machine, load_machine, read_names
 from hxalloc._network.router import Router
 from hxalloc._network.routings import RoutingField
 from hxalloc._network.topology import Topology, connected_fabric
-from hxalloc._placement.mappings import MAPPINGS
+from hxalloc._placement.mappings import MappingField, RanksPerNode
 from hxalloc._placement.strategies import NAMES, Strategy, check_strategy
 from hxalloc._plugins import is_reference
 from hxalloc._schema import (
@@ -35,10 +35,10 @@ from hxalloc._schema import (
     Whole,
     as_key,
     choose,
-    one_of,
 )
-from hxalloc._simulation.plan import Window
-from hxalloc._workloads.schema import KINDS, WorkloadField
+from hxalloc._simulation.plan import PACKET_BUDGET, Window
+from hxalloc._units import Hardware
+from hxalloc._workloads.schema import KINDS, Recorded, WorkloadField
 
 
 def _check_job_strategy(value: Any, info: ValidationInfo) -> str | Strategy:
@@ -55,8 +55,9 @@ class Job(Table):
         None
     )
     ranks: Count | None = None
+    ranks_per_node: RanksPerNode = 1
     replicas: Annotated[Count, Field(le=MAX_ENDPOINTS)] = 1
-    mapping: Annotated[str, one_of("mapping", *MAPPINGS)] = "linear"
+    mapping: MappingField = "linear"
     workload: WorkloadField | None = None
 
     @model_validator(mode="after")
@@ -64,18 +65,36 @@ class Job(Table):
         if [self.strategy, self.endpoints, self.hosts].count(None) != 2:
             raise InputError("give either `strategy` with `ranks`, or `endpoints`, or `hosts`")
         for key, listed in (("endpoints", self.endpoints), ("hosts", self.hosts)):
-            if listed is not None and self.ranks not in (None, len(listed)):
+            if listed is None or self.size is None:
+                continue
+            # With several ranks a node, a list names each node once, or the node of each rank.
+            is_per_rank = len(set(listed)) < len(listed)
+            if len(listed) != (self.size if is_per_rank else self.nodes):
                 raise InputError(
-                    f"`ranks` is {self.ranks} but `{key}` lists {len(listed)}; drop `ranks`"
+                    f"`ranks` is {self.size} but `{key}` lists {len(listed)}; drop `ranks`"
+                    if self.ranks and self.ranks_per_node == 1
+                    else f"{self.size:,} ranks at {self.ranks_per_node} a node need {self.nodes:,} "
+                    f"nodes, but `{key}` lists {len(listed):,}; change that or `ranks_per_node`"
                 )
         if self.strategy == "rest" and self.ranks is not None:
             raise InputError("`rest` takes every free endpoint; drop `ranks`, or use `row`")
         if self.strategy in (None, "rest"):
             if self.replicas > 1:
                 raise InputError("replicas would overlap on the same endpoints; name a strategy")
-        elif self.ranks is None:
+        elif self.size is None:
             raise InputError("a strategy needs the job's size; add `ranks`")
         return self
+
+    @property
+    def size(self) -> int | None:
+        """Its ranks, unless they follow from its nodes."""
+        if self.ranks is None and isinstance(self.workload, Recorded) and self.strategy != "rest":
+            return self.workload.ranks
+        return self.ranks
+
+    @property
+    def nodes(self) -> int | None:
+        return self.size and -(-self.size // self.ranks_per_node)
 
 
 class Scenario(Table):
@@ -87,12 +106,15 @@ class Scenario(Table):
     topology: Topology | None = None
     machine: InstanceOf[Machine] | None = None
     router: Router = Field(default_factory=Router)
+    hardware: Hardware | None = None
+    exact: bool = False
+    packet_budget: Count = PACKET_BUDGET
     jobs: Annotated[tuple[Job, ...], Field(min_length=1)]
 
     @model_validator(mode="before")
     @classmethod
     def _inherit_from_machine(cls, given: Any, info: ValidationInfo) -> Any:
-        """A machine file's routing and router hold, but for the keys that the scenario gives."""
+        """A machine file's routing, router and hardware hold, but for the keys given here."""
         table = cls.spelt(given)
         if not isinstance(table, dict):
             return table
@@ -109,19 +131,23 @@ class Scenario(Table):
             source = (info.context or {}).get("folder", Path()) / Path(source).expanduser()
         with blame("machine"):
             machine = load_machine(source)
-        router = table.get("router", {})
-        if isinstance(router, Mapping):
-            router = {**dict(machine.router), **{as_key(key): router[key] for key in router}}
-        return {"routing": machine.routing, **table, "machine": machine, "router": router}
+        for name, inherited in (("router", machine.router), ("hardware", machine.hardware)):
+            own = {} if table.get(name) is None else table[name]
+            if inherited is not None and isinstance(own, Mapping):
+                table[name] = {**dict(inherited), **{as_key(key): own[key] for key in own}}
+        return {"routing": machine.routing, **table, "machine": machine}
 
     def build_machine(self) -> Machine:
-        """What the jobs run on, with this scenario's routing, router and random failures."""
+        """What the jobs run on, with this scenario's settings and random failures."""
+        settings: dict[str, Any] = {
+            key: getattr(self, key) for key in ("routing", "router", "hardware")
+        }
         if self.machine is not None:
-            return replace(self.machine, routing=self.routing, router=self.router)
+            return replace(self.machine, **settings)
         assert self.topology is not None
         with blame("topology"):
             fabric = connected_fabric(self.topology, self.seed)
-        return Machine(fabric, routing=self.routing, router=self.router)
+        return Machine(fabric, **settings)
 
     @classmethod
     def _misplaced(cls, key: str, found_in: tuple[int | str, ...]) -> str | None:
@@ -140,6 +166,7 @@ class Scenario(Table):
             "under [topology]": [Topology],
             "under [router]": [Router],
             "under [window]": [Window],
+            "under [hardware]": [Hardware],
         }
         for home, tables in homes.items():
             if any(key in table.model_fields for table in tables):

@@ -19,22 +19,25 @@ def simulate(
     seed: int | None = None,
     links: bool = False,
     trace: str | PathLike[str] | None = None,
+    exact: bool = False,
     progress: Progress | None = None,
 ) -> SimulationResult:
     """Simulate a scenario: a mapping, or the path of a TOML or JSON file.
 
     ``seed`` replaces the scenario's own. ``links`` adds the utilisation of every link. ``trace``
-    names a CSV file for every hop of every packet. ``progress(done, total)`` is called many
-    times a second, and may raise to stop the run.
+    names a CSV file for every hop of every packet. ``exact`` simulates every packet, however
+    many there are. ``progress(done, total)`` is called many times a second, and may raise to
+    stop the run.
     """
     path = None if trace is None else Path(trace)
     if path is not None:
         check_destination(path, "trace", "trace.csv")
     with open_scenario(scenario, seed) as parsed:
-        return run_plan(plan_scenario(parsed), links=links, trace=path, progress=progress)
+        plan = plan_scenario(parsed, exact or path is not None)
+        return run_plan(plan, links=links, trace=path, progress=progress)
 
 
-def plan_scenario(scenario: Scenario) -> Plan:
+def plan_scenario(scenario: Scenario, exact: bool = False) -> Plan:
     """Place the jobs, and refuse whatever cannot be simulated."""
     _check_workloads(scenario)
     machine = scenario.build_machine()
@@ -44,6 +47,7 @@ def plan_scenario(scenario: Scenario) -> Plan:
         scenario.seed,
         window=scenario.window,
         fabric_partitioning=scenario.fabric_partitioning,
+        budget=None if exact or scenario.exact else scenario.packet_budget,
     )
 
 

@@ -40,6 +40,7 @@ _SOURCES = (
     "_simulation/slots.py",
     "_simulation/channels.py",
     "_simulation/compiler.py",
+    "_simulation/dependencies.py",
     "_simulation/plan.py",
     "_simulation/engine/*.py",
 )

@@ -72,7 +72,7 @@ def _flusher(plan: Plan, trace: TextIO | None) -> Callable[[Sim], None]:
 
 
 def _share_done(plan: Plan, sim: Sim) -> float:
-    finite = sim.tables.jobs["endless"] == 0
-    packets = plan.program.packets[finite.repeat(np.diff(plan.first_ranks))].sum()
+    finite = ~sim.tables.jobs["endless"].repeat(np.diff(plan.first_ranks))
     by_time = sim.state.clock["tick"][0] / sim.model.speedup / plan.last_cycle
-    return float(max(by_time, sim.state.jobs["delivered"][finite].sum() / max(packets, 1)))
+    sent = sim.state.ranks["serial"][finite].sum()
+    return float(max(by_time, sent / max(plan.program.packets[finite].sum(), 1)))

@@ -1,16 +1,10 @@
-"""A job as the simulators take it: its ranks already have their endpoints."""
+"""A job as the simulators take it: its ranks already have their nodes."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
-import numpy as np
-
-from hxalloc._arrays import Ints
-from hxalloc._errors import blame
-from hxalloc._network.fabric import Fabric
-from hxalloc._seeds import Stream, generator
-from hxalloc._workloads.kernels import Context, build_pattern
-from hxalloc._workloads.pattern import STEP, Steps
-from hxalloc._workloads.schema import Workload
+from hxalloc._arrays import Ints, distinct
+from hxalloc._workloads.script import Script
 
 
 @dataclass(frozen=True)
@@ -18,18 +12,13 @@ class PlacedJob:
     """One replica of a job."""
 
     name: str
-    table: int
-    """Which of the scenario's `jobs` it comes from."""
     strategy: str | None
     endpoints: Ints
     """Of each rank. Empty for a `rest` job on a full machine."""
-    workload: Workload | None
+    script: Script
+    remark: str = ""
 
-
-def job_steps(job: PlacedJob, fabric: Fabric, seed: int, index: int) -> Steps:
-    """The steps of the scenario's `index`th placed job."""
-    if job.workload is None or not len(job.endpoints):
-        return np.empty(0, STEP)
-    context = Context(fabric.concentration, generator(seed, Stream.PATTERN, index))
-    with blame(f"jobs[{job.table}].workload"):
-        return build_pattern(job.workload, len(job.endpoints), context)._steps()
+    @cached_property
+    def nodes(self) -> Ints:
+        """Each endpoint once, in the order of its first rank."""
+        return distinct(self.endpoints)

@@ -11,11 +11,11 @@ from hxalloc._network.hyperx import HyperX
 from hxalloc._network.paths import NO_PEER
 from hxalloc._simulation.engine import records
 from hxalloc._simulation.engine.calendar import CHUNK, KINDS
+from hxalloc._simulation.engine.flow import NONE
 from hxalloc._simulation.engine.heads import TIER
 from hxalloc._simulation.engine.measures import LATENCY_BINS, TIMELINE_BINS
 from hxalloc._simulation.engine.occupancy import GAUGES
 from hxalloc._simulation.engine.state import (
-    CROSSBAR_TICKS,
     Array,
     Model,
     Scratch,
@@ -24,8 +24,9 @@ from hxalloc._simulation.engine.state import (
     Tables,
 )
 from hxalloc._simulation.hop import hop_constants
-from hxalloc._simulation.plan import NEVER, Plan
+from hxalloc._simulation.plan import CROSSBAR_TICKS, NEVER, Plan
 from hxalloc._simulation.slots import BLOCK
+from hxalloc._workloads.pattern import Op
 
 MAX_LINK_COUNTERS = 1 << 27
 
@@ -137,6 +138,9 @@ def _tables(plan: Plan, hops: Array) -> Tables:
         ranks=_rank_table(plan),
         jobs=_job_table(plan),
         instructions=plan.program.instructions.view(),
+        operations=plan.dependencies.operations.view(),
+        first_edges=plan.dependencies.first_edges.view(),
+        edges=plan.dependencies.edges.view(),
     )
     for table in tables:
         table.flags.writeable = False  # so Numba refuses to compile a write
@@ -156,15 +160,17 @@ def _endpoint_table(plan: Plan) -> Array:
 def _rank_table(plan: Plan) -> Array:
     table = _zeros(len(plan.endpoints), records.HOME)
     table["endpoint"], table["switch"] = plan.endpoints, plan.fabric.switch_of(plan.endpoints)
+    table["stream"] = plan.streams
     table["job"] = np.arange(len(plan.jobs)).repeat(np.diff(plan.first_ranks))
     return table
 
 
 def _job_table(plan: Plan) -> Array:
     jobs = np.zeros(len(plan.jobs), records.JOB_TERMS)
-    chances = [(load or 1) / plan.router.packet_flits for load in plan.loads]
+    chances = [(load or 1) / plan.router.packet_flits for load in plan.rank_loads]
     jobs["gap_scale"] = [1 / log1p(-max(chance, 1e-300)) if chance < 1 else 0 for chance in chances]
     jobs["endless"] = [load is not None for load in plan.loads]
+    jobs["follows_schedule"] = [job.script.schedule is not None for job in plan.jobs]
     classes = len(plan.channels.classes[0])
     jobs["first_class"] = [plan.set_of(job) * classes for job in range(len(jobs))]
     return jobs
@@ -185,7 +191,7 @@ def _state(plan: Plan, model: Model, lane: Lane) -> State:
         links=_links(plan),
         channels=_channels(plan),
         send_cycles=_send_cycles(plan),
-        packets=_zeros(64 * len(plan.endpoints) + 1, records.PACKET),
+        packets=_zeros(64 * len(np.unique(plan.endpoints)) + 1, records.PACKET),
         gauges=_zeros(blocks * model.vcs * GAUGES * BLOCK, lane),
         live_vcs=_zeros(blocks, np.int16),
         busy_bits=_zeros(switches // 32 + 1, np.int64),
@@ -201,6 +207,7 @@ def _state(plan: Plan, model: Model, lane: Lane) -> State:
         laps=_zeros(len(plan.program.instructions), np.int64),
         mailboxes=_zeros(plan.program.mailboxes, np.int64),
         jobs=_jobs(plan),
+        **_schedule_state(plan),
         latencies=_zeros(LATENCY_BINS * jobs, np.int64),
         timeline=_zeros(TIMELINE_BINS, np.int64),
         link_flits=_zeros(slots.first_injection_link * jobs * model.counts_links, np.int64),
@@ -255,6 +262,7 @@ def _interfaces(plan: Plan) -> Array:
 def _ranks(plan: Plan) -> Array:
     ranks = _zeros(len(plan.endpoints), records.RANK)
     ranks["created_cycle"], ranks["instruction"] = -1, plan.program.starts
+    ranks["alarm_cycle"] = NEVER
     return ranks
 
 
@@ -262,6 +270,32 @@ def _jobs(plan: Plan) -> Array:
     jobs = np.zeros(len(plan.jobs), records.JOB)
     jobs["running_ranks"] = np.diff(plan.first_ranks)
     return jobs
+
+
+def _schedule_state(plan: Plan) -> dict[str, Array]:
+    graph, starts = plan.dependencies, plan.program.starts
+    size, ranks = len(graph.operations), len(graph.first_cpus) - 1
+    progress, agendas = np.zeros(size, records.PROGRESS), np.zeros(ranks, records.AGENDA)
+    ready = np.zeros(size, np.int64)
+    if size:
+        progress["needs"], progress["end_cycle"] = graph.operations["needs"], NEVER
+        progress["partner"] = agendas["sending"] = NONE
+        agendas["first"], agendas["open"] = starts, np.diff(starts, append=size) - 1
+        agendas["first_cpu"], agendas["stop_cpu"] = graph.first_cpus[:-1], graph.first_cpus[1:]
+        # Sorted, those without dependencies are a heap already.
+        ops, owners = plan.program.instructions["op"], np.arange(ranks).repeat(agendas["open"] + 1)
+        is_ready = (graph.operations["needs"] == 0) & (ops != Op.END)
+        keys = graph.operations["priority"]
+        ready[:] = keys[np.lexsort((keys, ~is_ready, owners))]
+        agendas["ready"] = np.bincount(owners[is_ready], minlength=ranks)
+    outboxes, queues = (np.full(count, NONE, records.QUEUE) for count in (ranks, graph.queues))
+    return {
+        "progress": progress,
+        "agendas": agendas,
+        "outboxes": outboxes,
+        "ready": ready,
+        "queues": queues,
+    }
 
 
 # Scratch space

@@ -1,7 +1,7 @@
 """Placed jobs with every default filled in and every refusal behind them: what a simulator runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated
 
@@ -10,21 +10,27 @@ from pydantic import Field
 
 from hxalloc._arrays import Ints
 from hxalloc._errors import InputError
-from hxalloc._network.fabric import Fabric
+from hxalloc._network.fabric import MAX_ENDPOINTS, Fabric
 from hxalloc._network.machine import Machine
-from hxalloc._network.router import Router
+from hxalloc._network.router import MAX_LINK_DELAY, Router
 from hxalloc._schema import Count, Table, Whole
 from hxalloc._simulation.channels import Channels, assign_channels
-from hxalloc._simulation.job import PlacedJob, job_steps
+from hxalloc._simulation.dependencies import Dependencies, link_dependencies
+from hxalloc._simulation.job import PlacedJob
 from hxalloc._simulation.slots import Slots, slots_of
+from hxalloc._workloads.coarsening import choose_factor, coarsened
+from hxalloc._workloads.pattern import sends
 from hxalloc._workloads.program import Program, link_program
-from hxalloc._workloads.schema import MAX_PAUSE, Traffic
+from hxalloc._workloads.schema import MAX_PAUSE
 
+PACKET_BUDGET = 10_000_000
 MAX_JOBS = 1 << 16
 MAX_CHANNELS = 1 << 24
 MAX_PORT_FLITS = 1 << 28
 MAX_PAUSE_IN_ALL = 10**15
+MAX_MESSAGES_ON_SHARED_NODES = 10**10
 NEVER = 1 << 52
+CROSSBAR_TICKS = 2
 
 
 class Window(Table):
@@ -35,41 +41,104 @@ class Window(Table):
 @dataclass(frozen=True)
 class Plan:
     machine: Machine
+    jobs: Sequence[PlacedJob]
     seed: int
     window: Window | None
-    slots: Slots
     channels: Channels
-    jobs: Sequence[PlacedJob]
-    loads: list[float | None]
-    """What each job offers; None if it is finite."""
-    first_ranks: Ints
-    """The number of each job's rank 0 among all ranks, and then how many there are."""
-    program: Program
+    coarsening: int = 1
+    """How many packets one stands for, and how many cycles. All else here counts coarse ones."""
 
     @property
     def fabric(self) -> Fabric:
         return self.machine.topology
 
-    @property
+    @cached_property
+    def slots(self) -> Slots:
+        return slots_of(self.fabric)
+
+    @cached_property
     def router(self) -> Router:
-        return self.machine.router
+        router, units = self.machine.router, self.machine.units
+        delay = units.hardware.link_delay_ns
+        cycles = router.link_delay if delay is None else units.cycles(delay)
+        if cycles > MAX_LINK_DELAY:
+            raise InputError(
+                f"hardware.link_delay_ns: that is {cycles:,.0f} cycles, past the limit of "
+                f"{MAX_LINK_DELAY:,}; use a shorter delay, slower links or larger packets"
+            )
+        return router.model_copy(update={"link_delay": max(round(cycles / self.coarsening), 1)})
 
     @property
     def vcs(self) -> int:
         return self.channels.vcs
 
     @cached_property
+    def loads(self) -> list[float | None]:
+        """What each job's nodes offer; None if it is finite."""
+        return [job.script.load for job in self.jobs]
+
+    @cached_property
+    def rank_loads(self) -> list[float]:
+        """The ranks of a node share its load. 0 for a finite job."""
+        return [
+            (load or 0) * len(job.nodes) / len(job.endpoints) if load and len(job.endpoints) else 0
+            for job, load in zip(self.jobs, self.loads, strict=True)
+        ]
+
+    @cached_property
+    def first_ranks(self) -> Ints:
+        """The number of each job's rank 0 among all ranks, and then how many there are."""
+        return np.cumsum([0, *(len(job.endpoints) for job in self.jobs)])
+
+    @cached_property
     def endpoints(self) -> Ints:
         """Of all ranks."""
         return np.concatenate([job.endpoints for job in self.jobs])
 
+    @cached_property
+    def streams(self) -> Ints:
+        """What names each rank's random numbers: its endpoint, and its place in that node."""
+        order = self.endpoints.argsort(kind="stable")
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order)) - self.endpoints[order].searchsorted(
+            self.endpoints[order]
+        )
+        return -1 - self.endpoints - places * MAX_ENDPOINTS
+
+    @cached_property
+    def program(self) -> Program:
+        factor, units = self.coarsening, self.machine.units
+        steps = [job.script.steps for job in self.jobs]
+        steps = steps if factor == 1 else [coarsened(each, factor) for each in steps]
+        overhead = units.cycles(units.hardware.message_overhead_ns) / factor
+        return link_program(steps, self.first_ranks, overhead)
+
+    @cached_property
+    def dependencies(self) -> Dependencies:
+        return link_dependencies([job.script for job in self.jobs], self.first_ranks, self.program)
+
+    @property
+    def cycle_seconds(self) -> float:
+        return self.machine.units.cycle_seconds * self.coarsening
+
+    @cached_property
+    def is_timed(self) -> bool:
+        """Whether the user speaks of bytes or seconds."""
+        return self.machine.hardware is not None or any(job.script.is_timed for job in self.jobs)
+
     @property
     def warmup(self) -> int:
-        return self.window.warmup if self.window else 0
+        return self.window.warmup // self.coarsening if self.window else 0
 
     @property
     def last_cycle(self) -> int:
-        return self.warmup + self.window.measure if self.window else NEVER
+        return self.warmup - self.window.measure // -self.coarsening if self.window else NEVER
+
+    @property
+    def head_latency(self) -> int:
+        """About the cycles of a packet's head over the longest idle route."""
+        hop = self.router.link_delay - CROSSBAR_TICKS // -self.router.speedup
+        return (self.channels.diameter + 1) * hop
 
     @property
     def heaviest_occupancy(self) -> int:
@@ -84,6 +153,15 @@ class Plan:
         """Which set of VCs a job uses between switches."""
         return job % len(self.channels.classes)
 
+    def expected_packets(self) -> float:
+        """A rough count, from what the ranks send and how long the busiest must take."""
+        flits, program = self.router.packet_flits, self.program
+        loads = np.repeat(self.rank_loads, np.diff(self.first_ranks))
+        by_node = np.bincount(self.endpoints, program.packets * (loads == 0))
+        busiest = 2 * flits * by_node.max() + program.pauses.max()
+        cycles = min(busiest, self.last_cycle) if (loads == 0).any() else self.last_cycle
+        return float(np.minimum(by_node, cycles / flits).sum() + loads.sum() * cycles / flits)
+
 
 def make_plan(
     machine: Machine,
@@ -92,37 +170,31 @@ def make_plan(
     *,
     window: Window | None = None,
     fabric_partitioning: bool = False,
+    budget: float | None = PACKET_BUDGET,
 ) -> Plan:
-    slots = slots_of(machine.topology)
+    """A timed run that would pass its `budget` of packets is made coarser, where it can be."""
     channels = assign_channels(machine, len(jobs) if fabric_partitioning else 1)
-    _check_channels(slots, channels.vcs)
-    first_ranks = np.cumsum([0, *(len(job.endpoints) for job in jobs)])
-    steps = [job_steps(job, machine.topology, seed, index) for index, job in enumerate(jobs)]
-    plan = Plan(
-        machine,
-        seed,
-        window,
-        slots,
-        channels,
-        jobs,
-        loads=[job.workload.load if isinstance(job.workload, Traffic) else None for job in jobs],
-        first_ranks=first_ranks,
-        program=link_program(steps, first_ranks),
-    )
-    _check_magnitudes(plan)
+    plan = Plan(machine, jobs, seed, window, channels)
+    _check_sizes(plan)
+    if budget is not None and plan.is_timed and any(load is None for load in plan.loads):
+        return within_budget(plan, budget)
     return plan
 
 
-def _check_channels(slots: Slots, vcs: int) -> None:
-    if slots.links * vcs > MAX_CHANNELS:
+def within_budget(plan: Plan, budget: float) -> Plan:
+    scripts, wanted = [job.script for job in plan.jobs], plan.expected_packets() / budget
+    coarse_latency = replace(plan, coarsening=MAX_LINK_DELAY).head_latency
+    factor = choose_factor(scripts, wanted, plan.router.packet_flits, coarse_latency)
+    return plan if factor == 1 else replace(plan, coarsening=factor)
+
+
+def _check_sizes(plan: Plan) -> None:
+    if (channels := plan.slots.links * plan.vcs) > MAX_CHANNELS:
         raise InputError(
-            f"topology: {slots.fabric} and {vcs} virtual channels a port comes to "
-            f"{slots.links * vcs:,} channels, past the simulator's limit of "
+            f"topology: {plan.fabric} and {plan.vcs} virtual channels a port comes to "
+            f"{channels:,} channels, past the simulator's limit of "
             f"{MAX_CHANNELS:,}; use a smaller machine or fewer virtual channels"
         )
-
-
-def _check_magnitudes(plan: Plan) -> None:
     if plan.heaviest_occupancy > MAX_PORT_FLITS:
         raise InputError(
             f"router: a port's buffers are past the limit of {MAX_PORT_FLITS:,} flits; "
@@ -133,3 +205,12 @@ def _check_magnitudes(plan: Plan) -> None:
             f"jobs: a rank computes for more than the limit of {MAX_PAUSE_IN_ALL:.0e} cycles; "
             "use shorter pauses or fewer rounds"
         )
+    for job in plan.jobs:
+        # Messages within a node may take no time at all, so the engine cannot pause among them.
+        if job.script.load is None and len(job.nodes) < len(job.endpoints):
+            sent = job.script.steps[sends(job.script.steps)]
+            if sent["messages"] @ sent["runs"] > MAX_MESSAGES_ON_SHARED_NODES:
+                raise InputError(
+                    f"jobs: {job.name!r} is past the limit of {MAX_MESSAGES_ON_SHARED_NODES:.0e} "
+                    "messages for several ranks a node; use fewer rounds"
+                )

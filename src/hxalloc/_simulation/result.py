@@ -30,6 +30,8 @@ class Figures:
     derouted_share: float | None
     saturated: bool
     """An endless job offered more than the network accepted."""
+    seconds: float | None = field(default=None, kw_only=True)
+    """Only if the scenario speaks of hardware, bytes or seconds."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,20 @@ class JobResult(Figures):
     slowest_rank: int | None
     """The last to finish or, if the job did not end, the sender that got the fewest through."""
     endpoints: list[int] = field(repr=False)
+    """Its nodes, in the order of their first ranks."""
+    rank_endpoints: list[int] | None = field(default=None, repr=False)
+    """The endpoint of each rank, if some share a node."""
+    compute_seconds: list[float] | None = field(default=None, repr=False)
+    """For each rank of a job that ended, if there are `seconds`."""
+    wait_seconds: list[float] | None = field(default=None, repr=False)
+    """The rest of each rank's life: sending, and waiting for the network or for other ranks."""
+
+    @property
+    def wait_share(self) -> float | None:
+        """Of all its ranks' time."""
+        if not self.compute_seconds or not self.wait_seconds:
+            return None
+        return sum(self.wait_seconds) / (sum(self.compute_seconds + self.wait_seconds) or 1)
 
 
 @dataclass(frozen=True)
@@ -101,11 +117,13 @@ class SimulationResult(Figures):
     timeline: Timeline = field(repr=False)
     links: Links | None = field(repr=False, compare=False)
     """Only with ``links=True``."""
+    coarsening: int = 1
+    """Above 1, the figures are estimates from a run in which a packet stood for so many."""
 
     def to_dict(self) -> dict[str, Any]:
         """What ``hxalloc simulate --json`` prints."""
-        fields = {**vars(self), "timeline": asdict(self.timeline)}
-        fields["jobs"] = [dict(vars(job)) for job in self.jobs]
+        fields = {**_given(self), "timeline": asdict(self.timeline)}
+        fields["jobs"] = [_given(job) for job in self.jobs]
         del fields["machine"], fields["links"]
         fields["topology"] = self.machine.to_dict()
         if self.links is not None:
@@ -116,9 +134,24 @@ class SimulationResult(Figures):
         """One row per job."""
         import pandas as pd
 
-        table = pd.json_normalize([vars(job) for job in self.jobs]).drop(columns="endpoints")
+        rows = [
+            {key: value for key, value in _given(job).items() if not isinstance(value, list)}
+            for job in self.jobs
+        ]
+        table = pd.json_normalize(rows)
         table.columns = table.columns.str.replace("latency_percentiles.", "latency_")
         return table.set_index("name")
 
     def _repr_html_(self) -> str:
         return f"<p>{self.cycles:,} cycles, {self.packets:,} packets</p>{self.to_frame().to_html()}"
+
+
+def _given(figures: Figures) -> dict[str, Any]:
+    """Its fields, but for those of applications that a run in packets and cycles lacks."""
+    fields = dict(vars(figures))
+    for name in ("seconds", "rank_endpoints", "compute_seconds", "wait_seconds"):
+        if fields.get(name) is None:
+            fields.pop(name, None)
+    if figures.seconds is None:
+        fields.pop("coarsening", None)
+    return fields

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
 
-import numpy as np
-
 from hxalloc._simulation.plan import Plan
 from hxalloc._simulation.result import SimulationResult
 
@@ -26,9 +24,4 @@ def run_plan(
 
 def estimate_work(plan: Plan) -> float:
     """About how many packet-hops a run takes; good enough to start the longest first."""
-    flits = plan.router.packet_flits
-    loads = np.repeat([load or 0 for load in plan.loads], np.diff(plan.first_ranks))
-    finite = plan.program.packets[loads == 0]
-    cycles = min(2 * flits * finite.max(), plan.last_cycle) if len(finite) else plan.last_cycle
-    packets = np.minimum(finite, cycles / flits).sum() + loads.sum() * cycles / flits
-    return float(packets * (1 + plan.channels.diameter))
+    return plan.expected_packets() * (1 + plan.channels.diameter)

@@ -9,8 +9,8 @@ from hxalloc import __version__
 from hxalloc._network.paths import NO_PEER
 from hxalloc._plugins import label
 from hxalloc._simulation.engine.measures import latency_of_bin
-from hxalloc._simulation.engine.state import CROSSBAR_TICKS, Array, Sim
-from hxalloc._simulation.plan import Plan
+from hxalloc._simulation.engine.state import Array, Sim
+from hxalloc._simulation.plan import CROSSBAR_TICKS, Plan
 from hxalloc._simulation.result import JobResult, Links, SimulationResult, Timeline
 
 _PERCENTILES = (50, 90, 99)
@@ -37,6 +37,7 @@ def summarize(plan: Plan, sim: Sim) -> SimulationResult:
         machine=plan.fabric,
         timeline=_timeline(plan, sim, cycles),
         links=_links(plan, sim, cycles) if sim.model.counts_links else None,
+        coarsening=plan.coarsening,
     )
 
 
@@ -54,13 +55,15 @@ def _traffic(
         f"p{p}": latency_of_bin(b) for p, b in zip(_PERCENTILES, bins.tolist(), strict=True)
     }
     percentiles["max"] = int(counters["max_latency"].max())
+    is_exact = plan.coarsening == 1  # a coarse packet's latency says nothing of a real one's
     return {
-        "cycles": cycles,
-        "packets": packets,
+        "cycles": cycles * plan.coarsening,
+        "seconds": cycles * plan.cycle_seconds if plan.is_timed else None,
+        "packets": packets * plan.coarsening,
         "accepted_load": flits / capacity if packets else 0.0,
-        "network_latency": mean("latency"),
+        "network_latency": mean("latency") if is_exact else None,
         "mean_hops": mean("hops"),
-        "latency_percentiles": percentiles if packets else {},
+        "latency_percentiles": percentiles if packets and is_exact else {},
         "derouted_share": mean("derouted"),
     }
 
@@ -73,22 +76,35 @@ def _job(plan: Plan, sim: Sim, index: int, cycles: int, latencies: Array) -> Job
     ranks = sim.state.ranks[plan.ranks_of(index)]
     senders = np.flatnonzero(plan.program.packets[plan.ranks_of(index)])
     if finished and cycles:
-        slowest = int(ranks["last_cycle"].argmax())
+        slowest = int(np.maximum(ranks["last_cycle"], ranks["end_cycle"] * plan.is_timed).argmax())
     elif len(senders):
         slowest = int(senders[ranks["delivered"][senders].argmin()])
     else:
         slowest = None
+    offered, sent = (
+        plan.rank_loads[index] * len(senders),
+        counters["packets"] + counters["local_packets"],
+    )
     return JobResult(
-        **_traffic(plan, sim.state.jobs[index : index + 1], latencies, cycles, len(job.endpoints)),
-        saturated=_falls_short(plan, (load or 0) * len(senders), int(counters["packets"]), cycles),
+        **_traffic(plan, sim.state.jobs[index : index + 1], latencies, cycles, len(job.nodes)),
+        **(_rank_times(plan, ranks) if finished and plan.is_timed else {}),
+        saturated=_falls_short(plan, offered, int(sent), cycles),
         name=job.name,
         strategy=job.strategy,
         ranks=len(job.endpoints),
         offered_load=load,
         finished=finished,
         slowest_rank=slowest,
-        endpoints=job.endpoints.tolist(),
+        endpoints=job.nodes.tolist(),
+        rank_endpoints=job.endpoints.tolist() if len(job.nodes) < len(job.endpoints) else None,
     )
+
+
+def _rank_times(plan: Plan, ranks: Array) -> dict[str, Any]:
+    return {
+        "compute_seconds": (ranks["computed"] * plan.cycle_seconds).tolist(),
+        "wait_seconds": ((ranks["end_cycle"] - ranks["computed"]) * plan.cycle_seconds).tolist(),
+    }
 
 
 def _falls_short(plan: Plan, offered_flits: float, packets: int, cycles: int) -> bool:
@@ -101,7 +117,19 @@ def _falls_short(plan: Plan, offered_flits: float, packets: int, cycles: int) ->
 
 
 def _remarks(plan: Plan, jobs: list[JobResult], cycles: int) -> list[str]:
-    remarks = []
+    remarks = [f"Job {job.name!r}: {job.remark}." for job in plan.jobs if job.remark]
+    if plan.coarsening > 1:
+        remarks.append(
+            f"This is an estimate from a run coarser by a factor of {plan.coarsening:,}: each "
+            "packet stood for so many. For the exact run, use --exact or `exact = true`."
+        )
+    router = plan.router
+    held, trip = router.input_buffer_packets * router.packet_flits * plan.vcs, 2 * router.link_delay
+    if plan.is_timed and held < trip:
+        remarks.append(
+            f"A port's buffers hold {held:,} flits, and its credits take {trip:,} cycles to come "
+            "back, so links cannot run at full speed. If real ones do, raise input_buffer_packets."
+        )
     if plan.warmup and cycles <= plan.warmup:
         remarks.append("The finite jobs ended within the warm-up, so nothing was measured.")
     for job in jobs:
@@ -118,7 +146,9 @@ def _remarks(plan: Plan, jobs: list[JobResult], cycles: int) -> list[str]:
 def _timeline(plan: Plan, sim: Sim, cycles: int) -> Timeline:
     interval = 1 << int(sim.state.clock["timeline_shift"][0])
     flits = sim.state.timeline[: max(cycles // interval, 1)] * sim.model.flits
-    return Timeline(interval, (flits / interval / len(plan.machine.endpoints)).tolist())
+    return Timeline(
+        interval * plan.coarsening, (flits / interval / len(plan.machine.endpoints)).tolist()
+    )
 
 
 def _links(plan: Plan, sim: Sim, cycles: int) -> Links:

@@ -4,10 +4,12 @@ import numpy as np
 
 from hxalloc._errors import InputError, SimulationError
 from hxalloc._plugins import label
+from hxalloc._simulation.dependencies import instruction_numbers
 from hxalloc._simulation.engine.records import Status, Waiting
 from hxalloc._simulation.engine.state import MAX_HOPS, RAISED, Record, Sim
 from hxalloc._simulation.plan import NEVER, Plan
 from hxalloc._simulation.result import switch_text
+from hxalloc._workloads.recorded.goal import Action, Schedule
 from hxalloc.routing import _MAX_OFFERS
 
 _STARVED_PACKET_TIMES = 20_000
@@ -84,6 +86,8 @@ class Watchdog:
             waits = ranks["waiting"] == Waiting.MESSAGE
             wakes = sim.state.interfaces["wake_cycle"][job.endpoints] < NEVER
             if waits.sum() == jobs["running_ranks"][index] and not wakes.any():
+                if job.script.schedule is not None:
+                    raise self._unmatched_receive(sim, index, job.script.schedule)
                 rank = int(waits.argmax())
                 step = sim.tables.instructions[ranks["instruction"][rank]]
                 missing = step["count"] - sim.state.mailboxes[step["mailbox"]]
@@ -94,6 +98,18 @@ class Watchdog:
                     "not depend on it"
                 )
 
+    def _unmatched_receive(self, sim: Sim, job: int, schedule: Schedule) -> InputError:
+        plan = self._plan
+        numbers = instruction_numbers(schedule, plan.program.starts[plan.first_ranks[job]])
+        progress = sim.state.progress[numbers]
+        is_posted = (schedule.kind == Action.RECEIVE) & (progress["needs"] == 0)
+        stuck = int((is_posted & (progress["partner"] < 0)).argmax())
+        return InputError(
+            f"{schedule.path}: line {schedule.line[stuck]}: nothing matches this receive of rank "
+            f"{schedule.rank[stuck]}, and every other rank waits or has ended. Give it a send "
+            "that does not depend on it"
+        )
+
     def _check_starvation(self, sim: Sim, cycle: int) -> None:
         """A deadlock in part of the network would otherwise hide behind endless traffic."""
         jobs, model = sim.state.jobs, sim.model
@@ -102,7 +118,7 @@ class Watchdog:
         self._stuck_since = np.where(moved, NEVER, np.minimum(self._stuck_since, cycle))
         patience = _STARVED_PACKET_TIMES * (model.flits + model.link_delay)
         for index in np.flatnonzero(
-            (cycle - self._stuck_since > patience) & (sim.tables.jobs["endless"] == 0)
+            (cycle - self._stuck_since > patience) & ~sim.tables.jobs["endless"]
         ).tolist():
             raise SimulationError(
                 f"job {self._plan.jobs[index].name!r} cannot progress: none of its packets has "

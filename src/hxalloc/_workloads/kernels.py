@@ -1,7 +1,6 @@
 """The built-in workloads, written as patterns."""
 
 from dataclasses import dataclass, replace
-from math import isqrt
 
 import numpy as np
 from numpy.random import Generator
@@ -9,20 +8,23 @@ from numpy.random import Generator
 from hxalloc import _plugins
 from hxalloc._arrays import Ints
 from hxalloc._errors import InputError, blame
-from hxalloc._workloads import schema
-from hxalloc._workloads.pattern import FOREVER, Op, Pattern
+from hxalloc._units import Units
+from hxalloc._workloads import collectives, schema
+from hxalloc._workloads.pattern import FOREVER, Amount, Op, Pattern
+from hxalloc._workloads.stencil import stencil
 
 
 @dataclass(frozen=True)
 class Context:
-    concentration: int
+    ranks_per_switch: int
+    units: Units
     rng: Generator
     in_phase: bool = False
     """A phase ends, for a rank, only when the packets meant for it have arrived."""
 
 
 def build_pattern(workload: schema.Workload, ranks: int, context: Context) -> Pattern:
-    pattern = Pattern(ranks)
+    pattern = Pattern(ranks, context.units)
     if workload.group_size is None and workload.group_stride == 1:
         _fill(pattern, workload, context)
     else:
@@ -35,15 +37,21 @@ def _fill(pattern: Pattern, workload: schema.Workload, context: Context) -> None
         case schema.Traffic():
             _traffic(pattern, workload, context)
         case schema.AllToAll():
-            _all_to_all(pattern, workload, context)
-        case schema.Stencil():
-            _stencil(pattern, workload, context)
+            collectives.all_to_all(pattern, workload, context.in_phase)
         case schema.AllReduce():
-            _all_reduce(pattern, workload)
-        case schema.RingAllReduce():
-            _ring_all_reduce(pattern, workload)
+            collectives.all_reduce(pattern, workload)
+        case schema.Ring():
+            collectives.ring(pattern, workload)
+        case schema.Broadcast():
+            collectives.broadcast(pattern, workload)
+        case schema.Pipeline():
+            collectives.pipeline(pattern, workload)
+        case schema.Stencil():
+            stencil(pattern, workload, context.in_phase)
+        case schema.Matrix():
+            _matrix(pattern, workload)
         case schema.Compute():
-            pattern.compute(np.arange(pattern.ranks), workload.cycles)
+            pattern.compute(np.arange(pattern.ranks), workload.cycles, seconds=workload.seconds)
         case schema.Phases():
             _phases(pattern, workload, context)
         case schema.Custom():
@@ -60,7 +68,7 @@ def _fill_groups(pattern: Pattern, workload: schema.Workload, context: Context) 
             f"a group of {size} ranks, {stride} apart, does not fit in {pattern.ranks} ranks; "
             "lower `group_size` or `group_stride`"
         )
-    group = Pattern(size)
+    group = Pattern(size, context.units)
     _fill(group, workload, context)
     pattern._embed(group, firsts, stride)
 
@@ -82,14 +90,15 @@ def _custom(pattern: Pattern, workload: schema.Custom, context: Context) -> None
 
 
 def _traffic(pattern: Pattern, workload: schema.Traffic, context: Context) -> None:
-    packets = workload.packets or FOREVER
+    amount = Amount(FOREVER) if workload.endless else workload.amount
     if workload.kind == "uniform":
-        pattern._add_collective(Op.SCATTER, packets)
+        pattern._add_collective(Op.SCATTER, **pattern._streamed(amount))
         return
     ranks, partners = np.arange(pattern.ranks), _partners(workload, pattern.ranks, context)
-    pattern.send(ranks, partners, packets)
+    columns = pattern._streamed(amount) if workload.endless else pattern._sized(amount)
+    pattern._add_between(Op.SEND, ranks, partners, **columns)
     if context.in_phase:
-        pattern.receive(partners, ranks, packets)
+        pattern._add_between(Op.RECEIVE, partners, ranks, **columns)
 
 
 def _partners(workload: schema.Traffic, ranks: int, context: Context) -> Ints:
@@ -103,7 +112,7 @@ def _partners(workload: schema.Traffic, ranks: int, context: Context) -> Ints:
         couples = context.rng.permutation(ranks)[: ranks // 2 * 2].reshape(-1, 2)
         partners[couples] = couples[:, ::-1]
     elif ranks > 1:
-        size = context.concentration if workload.kind == "switch-permutation" else 1
+        size = context.ranks_per_switch if workload.kind == "switch-permutation" else 1
         if ranks < 2 * size:
             raise InputError(
                 f"switch-permutation needs two groups of {size} ranks, and the job has {ranks}; "
@@ -121,58 +130,11 @@ def _derangement(size: int, rng: Generator) -> Ints:
             return shuffled
 
 
-def _all_to_all(pattern: Pattern, workload: schema.AllToAll, context: Context) -> None:
-    packets = workload.rounds * (pattern.ranks - 1)
-    pattern._add_collective(Op.SWEEP, packets)
-    if context.in_phase:
-        pattern._add_collective(Op.RECEIVE, packets)
-
-
-def squarest_grid(ranks: int) -> tuple[int, int]:
-    rows = next(rows for rows in range(isqrt(ranks), 0, -1) if ranks % rows == 0)
-    return rows, ranks // rows
-
-
-def _stencil(pattern: Pattern, workload: schema.Stencil, context: Context) -> None:
-    rows, columns = workload.grid or squarest_grid(pattern.ranks)
-    if rows * columns != pattern.ranks:
-        raise InputError(
-            f"`grid` [{rows}, {columns}] holds {rows * columns} ranks and the job has "
-            f"{pattern.ranks}; use {list(squarest_grid(pattern.ranks))}, or leave `grid` out"
-        )
-    reach = 2 if workload.neighborhood == "moore" else 1
-    around = [(dx, dy) for dx in (-1, 0, 1) for dy in (-1, 0, 1) if 0 < abs(dx) + abs(dy) <= reach]
-    ranks = np.arange(pattern.ranks)[:, None]
-    x, y = ranks % columns + np.array(around)[:, 0], ranks // columns + np.array(around)[:, 1]
-    exists = workload.periodic | ((x >= 0) & (x < columns) & (y >= 0) & (y < rows))
-    neighbours = np.where(exists, y % rows * columns + x % columns, ranks)
-    with pattern.repeat(workload.rounds):
-        pattern.send(ranks, neighbours, workload.packets)
-    if context.in_phase:
-        pattern.receive(ranks, neighbours, workload.packets * workload.rounds)
-
-
-def _all_reduce(pattern: Pattern, workload: schema.AllReduce) -> None:
-    """Rabenseifner's algorithm, on the largest power of two of the ranks."""
-    levels = pattern.ranks.bit_length() - 1
-    core, extra = np.arange(1 << levels), np.arange(1 << levels, pattern.ranks)
-    masks = [1 << level for level in range(levels)]
-    sizes = [-(-workload.packets // (2 * mask)) for mask in masks]
-    gather_masks = masks if workload.order == "ascending" else masks[::-1]
-    messages = [
-        (extra, extra - len(core), workload.packets),
-        *((core, core ^ mask, size) for mask, size in zip(masks, sizes, strict=True)),
-        *((core, core ^ mask, size) for mask, size in zip(gather_masks, sizes[::-1], strict=True)),
-        (extra - len(core), extra, workload.packets),
-    ]
-    for tag, (senders, receivers, packets) in enumerate(messages):
-        pattern.send(senders, receivers, packets, tag)
-        pattern.receive(receivers, senders, packets, tag)
-
-
-def _ring_all_reduce(pattern: Pattern, workload: schema.RingAllReduce) -> None:
-    size, ranks = pattern.ranks, np.arange(pattern.ranks)
-    chunk = -(-workload.packets // size)
-    with pattern.repeat(2 * (size - 1)):
-        pattern.send(ranks, (ranks + 1) % size, chunk)
-        pattern.receive(ranks, (ranks - 1) % size, chunk)
+def _matrix(pattern: Pattern, workload: schema.Matrix) -> None:
+    workload.check_ranks(pattern.ranks)
+    matrix = workload.recording
+    shares = pattern._sized(Amount(matrix.bytes, in_bytes=True)) | {"burst": 0}
+    senders, firsts, spans = np.unique(matrix.sources, return_index=True, return_counts=True)
+    count, messages = (np.add.reduceat(each, firsts) for each in (shares["count"], matrix.messages))
+    pattern._add(op=Op.INTERLEAVE, rank=senders, span=spans, count=count, messages=messages)
+    pattern._add(op=Op.SHARE, rank=matrix.sources, peer=matrix.destinations, **shares)

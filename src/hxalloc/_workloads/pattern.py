@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from hxalloc._arrays import Ints
+from hxalloc._arrays import Flags, Ints
 from hxalloc._errors import InputError
+from hxalloc._units import Hardware, Units, parse_bytes
 
 MAX_STEPS = 20_000_000
 FOREVER = 1 << 60
@@ -20,15 +21,19 @@ class Op(IntEnum):
     SEND = 1
     """`count` packets to `peer`."""
     SWEEP = 2
-    """`count` packets to the other members of a group, in turn."""
+    """`count` packets to the other members of a group, a message to each in turn."""
     SCATTER = 3
     """`count` packets, each to a random other member of a group."""
-    RECEIVE = 4
+    INTERLEAVE = 4
+    """`count` packets, evenly mixed, for the `span` SHARE steps that follow."""
+    RECEIVE = 5
     """Wait for `count` packets from `peer`, or from any member of a group."""
-    COMPUTE = 5
+    COMPUTE = 6
     """Pause for `count` cycles."""
-    REPEAT = 6
+    REPEAT = 7
     """Go back `span` steps, until they have run `count` times."""
+    SHARE = 8
+    """`count` of an INTERLEAVE's packets are for `peer`."""
 
 
 # A group is the `span` ranks `peer`, `peer + stride`, ...; so an all-to-all is one step a rank.
@@ -42,14 +47,27 @@ STEP = np.dtype(
         ("scope", "i4"),  # keeps the tags of different phases apart
         ("tag", "i8"),
         ("count", "i8"),
+        ("burst", "i8"),  # the packets of one message; 0 for a stream, which may be cut anywhere
+        ("messages", "f8"),  # each costs its sender the overhead
+        ("bytes", "f8"),  # of all of them
         ("runs", "f8"),  # how often the enclosing loops run the step
     ]
 )
 Steps = NDArray[np.void]
 
 
-def sends(steps: Steps) -> NDArray[np.bool_]:
-    return np.asarray((steps["op"] >= Op.SEND) & (steps["op"] <= Op.SCATTER))
+def sends(steps: Steps) -> Flags:
+    return np.asarray((steps["op"] >= Op.SEND) & (steps["op"] <= Op.INTERLEAVE))
+
+
+class Amount(NamedTuple):
+    """The size of a message, or those of many."""
+
+    value: Any
+    in_bytes: bool = False
+
+    def part(self, parts: int) -> "Amount":
+        return Amount(-(-self.value // parts), self.in_bytes)
 
 
 class Pattern:
@@ -58,26 +76,52 @@ class Pattern:
     Every argument may be a number or an array; arrays broadcast, and add one step an element.
     """
 
-    def __init__(self, ranks: int) -> None:
+    def __init__(self, ranks: int, units: Units | None = None) -> None:
         self.ranks = ranks
+        self._units = units or Units(Hardware(), packet_flits=16)
+        self._is_timed = False
         self._chunks: list[Steps] = []
         self._size = 0
         self._scopes = 1
 
     def send(
-        self, source: ArrayLike, destination: ArrayLike, packets: ArrayLike = 1, tag: ArrayLike = 0
+        self,
+        source: ArrayLike,
+        destination: ArrayLike,
+        packets: ArrayLike | None = None,
+        tag: ArrayLike = 0,
+        *,
+        bytes: ArrayLike | None = None,
     ) -> None:
-        """Send as fast as the network takes it. The step ends as the last flit leaves."""
-        self._add_message(Op.SEND, source, destination, packets, tag)
+        """Send a message of so many `packets` or `bytes`, by default one packet.
+
+        It goes as fast as the network takes it. The step ends as the last flit leaves.
+        """
+        self._add_message(Op.SEND, source, destination, _amount(packets, bytes), tag)
 
     def receive(
-        self, rank: ArrayLike, source: ArrayLike, packets: ArrayLike = 1, tag: ArrayLike = 0
+        self,
+        rank: ArrayLike,
+        source: ArrayLike,
+        packets: ArrayLike | None = None,
+        tag: ArrayLike = 0,
+        *,
+        bytes: ArrayLike | None = None,
     ) -> None:
-        """Wait until so many more packets with this tag have arrived from `source`."""
-        self._add_message(Op.RECEIVE, rank, source, packets, tag)
+        """Wait for so many more `packets`, or a message of `bytes`, with this source and tag."""
+        self._add_message(Op.RECEIVE, rank, source, _amount(packets, bytes), tag)
 
-    def compute(self, rank: ArrayLike, cycles: ArrayLike) -> None:
-        """Pause. Packets keep arriving meanwhile."""
+    def compute(
+        self, rank: ArrayLike, cycles: ArrayLike | None = None, *, seconds: ArrayLike | None = None
+    ) -> None:
+        """Pause for `cycles` or `seconds`. Packets keep arriving meanwhile."""
+        if (cycles is None) == (seconds is None):
+            raise InputError("give a pause either `cycles` or `seconds`")
+        if cycles is None:
+            exact = np.asarray(seconds, float) / self._units.cycle_seconds
+            if not ((exact >= 0) & (exact <= FOREVER)).all():
+                raise InputError(f"seconds must be 0 or more, and finite, not {seconds!r:.60}")
+            cycles, self._is_timed = exact.round().astype(np.int64), True
         self._add(op=Op.COMPUTE, rank=self._as_ranks(rank), count=_whole("cycles", cycles))
 
     @contextmanager
@@ -96,17 +140,45 @@ class Pattern:
             )
             self._add(op=Op.REPEAT, rank=ranks, span=lengths, count=count)
 
-    def _add_message(
-        self, op: Op, rank: ArrayLike, peer: ArrayLike, packets: ArrayLike, tag: ArrayLike
-    ) -> None:
-        rank, peer = self._as_ranks(rank), self._as_ranks(peer)
-        count = np.where(rank == peer, 0, _whole("packets", packets))
-        self._add(op=op, rank=rank, peer=peer, count=count, tag=_whole("tag", tag))
+    def _sized(self, amount: Amount, messages: int = 1) -> dict[str, Any]:
+        """The columns of a step that has so many messages of this size."""
+        self._is_timed |= amount.in_bytes
+        burst = self._units.packets(amount.value) if amount.in_bytes else amount.value
+        if messages > 1 and float(np.max(burst)) * messages > FOREVER:
+            raise InputError(f"a rank's step is past the limit of {FOREVER:.0e} packets; send less")
+        each = amount.value * (1.0 if amount.in_bytes else float(self._units.hardware.packet_bytes))
+        return {
+            "count": burst * messages,
+            "burst": burst,
+            "messages": messages,
+            "bytes": each * messages,
+        }
 
-    def _add_collective(self, op: Op, count: int) -> None:
+    def _streamed(self, amount: Amount) -> dict[str, Any]:
+        """The columns of a step in which every packet is a message."""
+        columns = self._sized(amount)
+        return columns | {"burst": 0, "messages": columns["count"]}
+
+    def _add_message(
+        self,
+        op: Op,
+        rank: ArrayLike,
+        peer: ArrayLike,
+        amount: Amount,
+        tag: ArrayLike = 0,
+        messages: int = 1,
+    ) -> None:
+        self._add_between(op, rank, peer, tag=_whole("tag", tag), **self._sized(amount, messages))
+
+    def _add_between(self, op: Op, rank: ArrayLike, peer: ArrayLike, **columns: Any) -> None:
+        rank, peer = self._as_ranks(rank), self._as_ranks(peer)
+        columns["count"] = np.where(rank == peer, 0, columns["count"])
+        self._add(op=op, rank=rank, peer=peer, **columns)
+
+    def _add_collective(self, op: Op, **columns: Any) -> None:
         """One step for every rank, on the group of all ranks."""
         if self.ranks > 1:
-            self._add(op=op, rank=np.arange(self.ranks), stride=1, span=self.ranks, count=count)
+            self._add(op=op, rank=np.arange(self.ranks), stride=1, span=self.ranks, **columns)
 
     def _embed(self, part: "Pattern", firsts: Ints, stride: int) -> None:
         """Run another pattern on each group of ranks that starts at one of `firsts`."""
@@ -117,6 +189,7 @@ class Pattern:
         steps["stride"] *= stride
         steps["scope"] += self._scopes
         self._scopes += part._scopes
+        self._is_timed |= part._is_timed
         self._chunks.append(steps.ravel())
 
     def _steps(self) -> Steps:
@@ -133,8 +206,11 @@ class Pattern:
         self._chunks.append(steps[steps["count"] > 0].ravel())
 
     def _make_room(self, steps: int) -> None:
+        self._check_room(steps)
         self._size += steps
-        if self._size > MAX_STEPS:
+
+    def _check_room(self, steps: int) -> None:
+        if self._size + steps > MAX_STEPS:
             raise InputError(
                 f"the pattern is past the limit of {MAX_STEPS:,} steps; "
                 "use `repeat` or `rounds`, which store their steps once"
@@ -152,3 +228,11 @@ def _whole(what: str, values: ArrayLike) -> Ints:
     if array.size and (array.dtype.kind not in "iu" or array.min() < 0 or array.max() > FOREVER):
         raise InputError(f"{what} must be a whole number, 0 or more, not {values!r:.60}")
     return array.astype(np.int64)
+
+
+def _amount(packets: ArrayLike | None, size: ArrayLike | None) -> Amount:
+    if size is None:
+        return Amount(_whole("packets", 1 if packets is None else packets))
+    if packets is not None:
+        raise InputError("give a message either `packets` or `bytes`")
+    return Amount(_whole("bytes", parse_bytes(size)), in_bytes=True)

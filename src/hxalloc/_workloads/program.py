@@ -1,7 +1,8 @@
-"""The patterns of all jobs, linked into the one table that a simulator runs."""
+"""The steps of all jobs, linked into the one table that a simulator runs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import gcd
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,15 +13,20 @@ from hxalloc._workloads.pattern import STEP, Op, Steps, sends
 # Ranks are numbered across all jobs. A mailbox counts the packets that a RECEIVE may take.
 INSTRUCTION = np.dtype(
     [
-        ("count", "i8"),
+        ("count", "i8"),  # of a SHARE: its packets and those of the shares before it
+        ("burst", "i8"),  # the packets of one message
+        ("overhead", "f8"),  # cycles before each message
+        ("stride", "i8"),  # of an INTERLEAVE: from one packet to the next, among the shares'
         ("op", "i4"),
         ("peer", "i4"),
-        ("stride", "i4"),
         ("span", "i4"),
         ("member", "i4"),  # the rank's own place in the group
         ("mailbox", "i4"),  # of a group's first member; 0 if nobody waits for these packets
-    ]
+    ],
+    align=True,
 )
+
+_GOLDEN_SHARE = (5**0.5 - 1) / 2
 
 
 @dataclass(frozen=True)
@@ -30,13 +36,16 @@ class Program:
     starts: Ints
     mailboxes: int
     packets: Floats
-    """How many each rank sends in all."""
+    """How many each rank sends in all, those that stay in its node included."""
     pauses: Floats
     """How many cycles each rank computes in all."""
 
 
-def link_program(jobs: Sequence[Steps], first_ranks: Ints) -> Program:
-    """`first_ranks` numbers each job's rank 0, and ends with the number of all ranks."""
+def link_program(jobs: Sequence[Steps], first_ranks: Ints, overhead: float) -> Program:
+    """`first_ranks` numbers each job's rank 0, and ends with the number of all ranks.
+
+    `overhead` is the cycles that a message costs its sender.
+    """
     ranks = int(first_ranks[-1])
     ends = np.zeros(ranks, STEP)
     ends["rank"] = np.arange(ranks)
@@ -49,8 +58,13 @@ def link_program(jobs: Sequence[Steps], first_ranks: Ints) -> Program:
     instructions = np.zeros(len(steps), INSTRUCTION)
     for column in ("count", "op", "peer", "stride", "span"):
         instructions[column] = steps[column]
+    instructions["burst"] = np.maximum(steps["burst"], 1)
+    if overhead:
+        bursts = np.maximum(steps["count"], 1) / instructions["burst"]
+        instructions["overhead"] = overhead * steps["messages"] / bursts
     instructions["member"] = (steps["rank"] - steps["peer"]) // np.maximum(steps["stride"], 1)
-    instructions["mailbox"] = _mailboxes(steps)
+    instructions["mailbox"] = mailboxes_of(steps)
+    _link_shares(instructions)
     totals = steps["count"] * steps["runs"]
     return Program(
         instructions,
@@ -61,7 +75,23 @@ def link_program(jobs: Sequence[Steps], first_ranks: Ints) -> Program:
     )
 
 
-def _mailboxes(steps: Steps) -> Ints:
+def _link_shares(instructions: NDArray[np.void]) -> None:
+    """Line the shares' packets up, and step through them by the golden ratio.
+
+    A stride that has no factor in common with the count visits each once, and mixes them evenly.
+    """
+    for head in np.flatnonzero(instructions["op"] == Op.INTERLEAVE).tolist():
+        count, span = instructions[["count", "span"]][head].item()
+        shares = instructions["count"][head + 1 : head + 1 + span]
+        ends = shares.cumsum()
+        shares[:] = (ends * (count / ends[-1])).round()  # in a coarse run, the count is smaller
+        shares[-1], stride = count, max(round(count * _GOLDEN_SHARE), 1)
+        while gcd(stride, count) > 1:
+            stride += 1
+        instructions["stride"][head] = stride
+
+
+def mailboxes_of(steps: Steps) -> Ints:
     """Match sends to receives. A group's mailboxes come out consecutive, in member order."""
     receives, in_group = steps["op"] == Op.RECEIVE, steps["stride"] > 0
     mailboxes = np.zeros(len(steps), np.int64)

@@ -1,6 +1,10 @@
 """The `workload` table of a job: its kinds and their keys."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Mapping
+from os import PathLike
+from pathlib import Path
+from reprlib import repr as abridged
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -15,9 +19,15 @@ from pydantic import (
 from hxalloc import _plugins
 from hxalloc._errors import InputError, unknown
 from hxalloc._schema import Count, Real, Table, Whole, as_key, as_name, choose, one_of
+from hxalloc._units import Bytes, Seconds
+from hxalloc._workloads.pattern import Amount
+from hxalloc._workloads.recorded.cache import remembered
+from hxalloc._workloads.recorded.goal import Schedule, read_goal
+from hxalloc._workloads.recorded.matrix import TrafficMatrix, read_matrix
 
 MAX_COUNT = 10**9
 MAX_PAUSE = 10**12
+MAX_GRID_DIMENSIONS = 8
 
 Size = Annotated[Count, Field(le=MAX_COUNT)]
 
@@ -34,10 +44,24 @@ class Workload(Table):
         return False
 
 
-class Traffic(Workload):
-    """So many `packets` from each rank, or an endless `load`."""
-
+class Sized(Workload):
     packets: Size | None = None
+    bytes: Bytes | None = None
+
+    @property
+    def amount(self) -> Amount:
+        return Amount(self.packets or 1) if self.bytes is None else Amount(self.bytes, True)
+
+    @model_validator(mode="after")
+    def _one_amount(self) -> Self:
+        if (self.packets is None) == (self.bytes is None):
+            raise InputError('give either `packets` or `bytes`, such as bytes = "64 KiB"')
+        return self
+
+
+class Traffic(Sized):
+    """So much from each rank, or an endless `load`."""
+
     load: Annotated[Real, Field(gt=0, le=1)] | None = None
 
     @property
@@ -46,8 +70,10 @@ class Traffic(Workload):
 
     @model_validator(mode="after")
     def _one_amount(self) -> Self:
-        if (self.packets is None) == (self.load is None):
-            raise InputError("give either `packets` (a finite job) or `load` (an endless one)")
+        if [self.packets, self.bytes, self.load].count(None) != 2:
+            raise InputError(
+                "give either `packets` or `bytes` (a finite job), or `load` (an endless one)"
+            )
         return self
 
 
@@ -56,28 +82,110 @@ class Pairs(Traffic):
 
 
 class AllToAll(Workload):
+    bytes: Bytes | None = None
     rounds: Size = 1
 
 
-class Stencil(Workload):
+class Stencil(Sized):
     neighborhood: Annotated[str, one_of("neighborhood", "von-neumann", "moore")] = "von-neumann"
-    grid: tuple[Size, Size] | None = None
-    packets: Size = 1
+    grid: (
+        Annotated[tuple[Size, ...], Field(min_length=1, max_length=MAX_GRID_DIMENSIONS)] | None
+    ) = None
+    dimensions: Annotated[Count, Field(le=MAX_GRID_DIMENSIONS)] | None = None
     rounds: Size = 1
     periodic: bool = False
+    wait: bool = False
+
+    @model_validator(mode="after")
+    def _one_amount(self) -> Self:
+        if self.packets is not None and self.bytes is not None:
+            raise InputError("give either `packets` or `bytes`")
+        if self.grid is not None and self.dimensions not in (None, len(self.grid)):
+            raise InputError(f"`grid` has {len(self.grid)} dimensions; drop `dimensions`")
+        return self
 
 
-class AllReduce(Workload):
-    packets: Size
+class AllReduce(Sized):
     order: Annotated[str, one_of("order", "ascending", "mirrored")] = "ascending"
 
 
-class RingAllReduce(Workload):
-    packets: Size
+class Ring(Sized):
+    pass
+
+
+class Broadcast(Sized):
+    pass
+
+
+class Pipeline(Sized):
+    rounds: Size = 1
+    backward: bool = False
 
 
 class Compute(Workload):
-    cycles: Annotated[Whole, Field(le=MAX_PAUSE)]
+    cycles: Annotated[Whole, Field(le=MAX_PAUSE)] | None = None
+    seconds: Seconds | None = None
+
+    @model_validator(mode="after")
+    def _one_length(self) -> Self:
+        if (self.cycles is None) == (self.seconds is None):
+            raise InputError('give either `cycles` or `seconds`, such as seconds = "2 ms"')
+        return self
+
+
+def _anchored(path: Any, info: ValidationInfo) -> str:
+    if not isinstance(path, str | PathLike):
+        raise InputError(f"give a path in quotes, not {abridged(path)}")
+    return str(((info.context or {}).get("folder", Path()) / Path(path).expanduser()).absolute())
+
+
+class Recorded(Workload):
+    """Traffic from a file, which also tells the job's size."""
+
+    file: Annotated[str, PlainValidator(_anchored)]
+
+    @property
+    @abstractmethod
+    def recording(self) -> Any: ...
+
+    @property
+    def ranks(self) -> int:
+        return int(self.recording.ranks)
+
+    @model_validator(mode="after")
+    def _is_readable(self) -> Self:
+        self.recording  # noqa: B018
+        return self
+
+
+class Matrix(Recorded):
+    @property
+    def recording(self) -> TrafficMatrix:
+        return remembered(read_matrix, Path(self.file))
+
+    def check_ranks(self, ranks: int) -> None:
+        if ranks < self.recording.ranks:
+            read_matrix(Path(self.file), ranks)  # to name the line
+            raise InputError(f"{self.file} has {self.recording.ranks:,} ranks; drop `ranks`")
+
+
+class Goal(Recorded):
+    @property
+    def recording(self) -> Schedule:
+        return remembered(read_goal, Path(self.file))
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if self.group_size is not None or self.group_stride > 1:
+            raise InputError("a schedule cannot run in groups; use `replicas` of the job")
+        return self
+
+    def check_ranks(self, ranks: int) -> None:
+        if ranks != self.recording.ranks:
+            raise InputError(
+                f"{self.file} has {self.recording.ranks:,} ranks, and the job {ranks:,}; "
+                "drop `ranks`, or give it as many nodes as it needs"
+            )
 
 
 def _check_pattern(value: Any, info: ValidationInfo) -> Any:
@@ -123,6 +231,8 @@ class Phases(Workload):
     def _phases_end(self) -> Self:
         if any(phase.endless for phase in self.phases):
             raise InputError("a phase must end; give it `packets` instead of `load`")
+        if any(isinstance(phase, Goal) for phase in self.phases):
+            raise InputError("a schedule cannot be a phase; make it a job's whole workload")
         return self
 
 
@@ -135,7 +245,13 @@ KINDS: dict[str, type[Workload]] = {
     "all-to-all": AllToAll,
     "stencil": Stencil,
     "all-reduce": AllReduce,
-    "ring-all-reduce": RingAllReduce,
+    "ring-all-reduce": Ring,
+    "all-gather": Ring,
+    "reduce-scatter": Ring,
+    "broadcast": Broadcast,
+    "pipeline": Pipeline,
+    "matrix": Matrix,
+    "goal": Goal,
     "compute": Compute,
     "phases": Phases,
     "custom": Custom,

@@ -11,8 +11,9 @@ from hxalloc._simulation.engine.measures import stretch_timeline
 from hxalloc._simulation.engine.nodes import book_sleepers, deliver, run_node
 from hxalloc._simulation.engine.occupancy import EPOCH_TICKS, move_epoch
 from hxalloc._simulation.engine.records import Status
-from hxalloc._simulation.engine.state import CROSSBAR_TICKS, Now, Sim, at
+from hxalloc._simulation.engine.state import Now, Sim, at
 from hxalloc._simulation.engine.switches import allocate, cross
+from hxalloc._simulation.plan import CROSSBAR_TICKS
 
 
 @inlined

@@ -1,11 +1,14 @@
 """A node wakes, lets its ranks go on, and injects a packet for one of them."""
 
 from hxalloc._simulation.engine.calendar import Event, schedule
+from hxalloc._simulation.engine.flow import arrive, flow_of
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.links import append, credit_cycle, transmit, wake_node
 from hxalloc._simulation.engine.measures import count_delivery
-from hxalloc._simulation.engine.ranks import address_packet, end_job_if_done, run_rank
+from hxalloc._simulation.engine.messages import take_packet
+from hxalloc._simulation.engine.ranks import run_steps
 from hxalloc._simulation.engine.records import Waiting
+from hxalloc._simulation.engine.schedules import run_schedule
 from hxalloc._simulation.engine.state import Now, Record, Sim, at, put
 from hxalloc._simulation.plan import NEVER
 
@@ -16,13 +19,17 @@ def run_node(sim: Sim, now: Now, endpoint: int) -> None:
     if interface.wake_cycle != now.cycle:
         return
     interface.wake_cycle, interface.wants_credit, interface.listens = NEVER, False, False
-    for place in range(node.ranks):
-        run_rank(sim, now, _resident(sim, node, place))
+    interface.has_news = True
+    while interface.has_news:
+        interface.has_news = False
+        for place in range(node.ranks):
+            _run_rank(sim, now, _resident(sim, node, place))
     open_cycle = _serve_interface(sim, now, endpoint)
 
     wake = NEVER
     for place in range(node.ranks):
         rank = at(sim.state.ranks, _resident(sim, node, place))
+        wake = min(wake, rank.alarm_cycle)
         if rank.waiting == Waiting.TIME:
             wake = min(wake, rank.ready_cycle)
         elif rank.waiting == Waiting.INTERFACE:
@@ -30,6 +37,30 @@ def run_node(sim: Sim, now: Now, endpoint: int) -> None:
         elif rank.waiting == Waiting.MESSAGE:
             interface.listens = True
     wake_node(sim, endpoint, wake)
+
+
+@inlined
+def _run_rank(sim: Sim, now: Now, number: int) -> None:
+    rank, job = at(sim.state.ranks, number), at(sim.tables.ranks, number).job
+    if rank.waiting == Waiting.ENDED:
+        return
+    if at(sim.tables.jobs, job).follows_schedule:
+        run_schedule(sim, now, number)
+    else:
+        run_steps(sim, now, number)
+    if rank.waiting == Waiting.ENDED:
+        rank.end_cycle = now.cycle
+        at(sim.state.jobs, job).running_ranks -= 1
+        _end_job_if_done(sim, now, job)
+
+
+@inlined
+def _end_job_if_done(sim: Sim, now: Now, number: int) -> None:
+    job = at(sim.state.jobs, number)
+    is_drained = job.running_ranks == 0 and job.delivered == job.injected
+    if is_drained and not at(sim.tables.jobs, number).endless:
+        job.end_cycle = now.cycle
+        sim.state.clock[0].open_jobs -= 1
 
 
 @inlined
@@ -68,7 +99,6 @@ def _inject(sim: Sim, now: Now, endpoint: int, rank: int) -> int:
             return soonest
 
     channel, packet_id = at(sim.state.channels, first + vc), _new_packet(sim, now, rank)
-    address_packet(sim, now, rank, at(sim.state.packets, packet_id))
     append(sim, channel, packet_id)
     transmit(sim, now, link, vc)
     put(sim.state.send_cycles, first + vc, credit_cycle(channel))
@@ -88,7 +118,7 @@ def _new_packet(sim: Sim, now: Now, rank: int) -> int:
     clock.in_flight += 1
 
     packet = at(sim.state.packets, packet_id)
-    packet.rank, packet.job = rank, at(sim.tables.ranks, rank).job
+    take_packet(sim, now, rank, packet)
     packet.born, packet.hops, packet.state = now.cycle + sim.model.link_delay, 0, 0
     at(sim.state.jobs, packet.job).injected += 1
     return packet_id
@@ -99,12 +129,15 @@ def deliver(sim: Sim, now: Now, packet_id: int) -> None:
     """A packet's tail reaches its endpoint."""
     clock, packet = sim.state.clock[0], at(sim.state.packets, packet_id)
     count_delivery(sim, now, packet)
-    if packet.mailbox:
+    if at(sim.tables.jobs, packet.job).follows_schedule:
+        arrive(flow_of(sim), packet.mailbox, 1)
+        wake_node(sim, packet.target, now.cycle)
+    elif packet.mailbox:
         put(sim.state.mailboxes, packet.mailbox, at(sim.state.mailboxes, packet.mailbox) + 1)
         if at(sim.state.interfaces, packet.target).listens:
             wake_node(sim, packet.target, now.cycle)
     at(sim.state.jobs, packet.job).delivered += 1
-    end_job_if_done(sim, now, packet.job)
+    _end_job_if_done(sim, now, packet.job)
     packet.next, clock.free_packet = clock.free_packet, packet_id
     clock.in_flight -= 1
 

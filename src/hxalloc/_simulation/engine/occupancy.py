@@ -21,7 +21,8 @@ from hxalloc._simulation.engine.lanes import (
     store,
     where,
 )
-from hxalloc._simulation.engine.state import CROSSBAR_TICKS, Now, Sim, at, lane_of, put, quotient
+from hxalloc._simulation.engine.state import Now, Sim, at, lane_of, put, quotient
+from hxalloc._simulation.plan import CROSSBAR_TICKS
 from hxalloc._simulation.slots import BLOCK
 
 # The rows of gauges that each VC of a block has:

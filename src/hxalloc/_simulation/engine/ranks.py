@@ -1,40 +1,36 @@
-"""Ranks run their instructions. They know nothing of links: their node sends for them."""
+"""Ranks that take their steps in order. They know nothing of links: their node sends for them."""
 
-from hxalloc._simulation.engine.chance import below, draw, geometric
+from hxalloc._simulation.engine.chance import below
 from hxalloc._simulation.engine.jit import inlined
+from hxalloc._simulation.engine.messages import await_next_packet, pay_overhead, random_bits
 from hxalloc._simulation.engine.records import Waiting
-from hxalloc._simulation.engine.state import Now, Record, Sim, at, put
+from hxalloc._simulation.engine.state import Array, Now, Record, Sim, at, put
 from hxalloc._workloads.pattern import Op
 
 
 @inlined
-def run_rank(sim: Sim, now: Now, number: int) -> None:
+def run_steps(sim: Sim, now: Now, number: int) -> None:
     """Take a rank's steps until it has to wait."""
-    rank, job = at(sim.state.ranks, number), at(sim.tables.ranks, number).job
-    while rank.ready_cycle <= now.cycle and rank.waiting != Waiting.ENDED:
-        step, rank.waiting = at(sim.tables.instructions, rank.instruction), Waiting.TIME.value
-        if Op.SEND <= step.op <= Op.SCATTER:
-            if at(sim.tables.jobs, job).endless and rank.created_cycle < 0:
-                _await_next_packet(sim, number)
-                continue
+    rank, mailboxes = at(sim.state.ranks, number), sim.state.mailboxes
+    while rank.ready_cycle <= now.cycle:
+        if rank.unsent:
             rank.waiting = Waiting.INTERFACE.value
             return
-        if step.op == Op.END:
-            rank.waiting, rank.last_cycle = Waiting.ENDED.value, now.cycle
-            at(sim.state.jobs, job).running_ranks -= 1
-            end_job_if_done(sim, now, job)
+        step, rank.waiting = at(sim.tables.instructions, rank.instruction), Waiting.TIME.value
+        if Op.SEND <= step.op <= Op.INTERLEAVE:
+            _start_message(sim, now, number, step)
+        elif step.op == Op.END:
+            rank.waiting = Waiting.ENDED.value
+            return
         elif step.op == Op.COMPUTE:
             rank.instruction, rank.ready_cycle = rank.instruction + 1, now.cycle + step.count
+            rank.computed += step.count
         elif step.op == Op.REPEAT:
             laps = at(sim.state.laps, rank.instruction) + 1
             put(sim.state.laps, rank.instruction, laps if laps < step.count else 0)
             rank.instruction += -step.span if laps < step.count else 1
-        elif at(sim.state.mailboxes, step.mailbox) >= step.count:
-            put(
-                sim.state.mailboxes,
-                step.mailbox,
-                at(sim.state.mailboxes, step.mailbox) - step.count,
-            )
+        elif at(mailboxes, step.mailbox) >= step.count:
+            put(mailboxes, step.mailbox, at(mailboxes, step.mailbox) - step.count)
             rank.instruction += 1
         else:
             rank.waiting = Waiting.MESSAGE.value
@@ -42,46 +38,65 @@ def run_rank(sim: Sim, now: Now, number: int) -> None:
 
 
 @inlined
-def _random_bits(sim: Sim, number: int, purpose: int) -> int:
-    """Two draws for each of a rank's packets: when it is created, and where it goes."""
-    key = draw(sim.model.seed, -1 - int(at(sim.tables.ranks, number).endpoint))
-    return draw(key, 2 * at(sim.state.ranks, number).serial + purpose)
+def _start_message(sim: Sim, now: Now, number: int, step: Record) -> None:
+    seed, rank, home = sim.model.seed, at(sim.state.ranks, number), at(sim.tables.ranks, number)
+    terms = at(sim.tables.jobs, home.job)
+    if terms.endless and rank.created_cycle < 0:
+        await_next_packet(seed, home, rank, terms)
+        return
+    if step.overhead and not rank.has_paid:
+        pay_overhead(rank, now.cycle, step.overhead)
+        return
 
-
-@inlined
-def _await_next_packet(sim: Sim, number: int) -> None:
-    rank, terms = at(sim.state.ranks, number), at(sim.tables.jobs, at(sim.tables.ranks, number).job)
-    rank.created_cycle += geometric(_random_bits(sim, number, 0), terms.gap_scale)
-    rank.ready_cycle = max(rank.ready_cycle, rank.created_cycle)
-
-
-@inlined
-def address_packet(sim: Sim, now: Now, number: int, packet: Record) -> None:
-    """The interface takes a rank's next packet. The rank goes on once that has left."""
-    rank = at(sim.state.ranks, number)
-    step, member = at(sim.tables.instructions, rank.instruction), 0
-    if step.op != Op.SEND:
-        others = step.span - 1
-        is_sweep = step.op == Op.SWEEP
-        skip = rank.sent % others if is_sweep else below(_random_bits(sim, number, 1), others)
-        member = step.member + 1 + skip
-        member -= step.span if member >= step.span else 0
-    packet.target = at(sim.tables.ranks, step.peer + member * step.stride).endpoint
-    packet.mailbox = step.mailbox + member if step.mailbox else 0
-
-    rank.waiting, rank.ready_cycle = Waiting.TIME.value, now.cycle + sim.model.flits
-    rank.serial += 1
-    rank.sent += 1
+    peer, rank.mailbox = _addressee(seed, sim.tables.instructions, home, rank, step)
+    rank.target, rank.has_paid = at(sim.tables.ranks, peer).endpoint, False
+    rank.sent += step.burst
     if rank.sent == step.count:
-        rank.instruction, rank.sent = rank.instruction + 1, 0
-    if at(sim.tables.jobs, packet.job).endless:
-        _await_next_packet(sim, number)
+        rank.instruction += 1 + (step.span if step.op == Op.INTERLEAVE else 0)
+        rank.sent = rank.cursor = 0
+    if rank.target != home.endpoint:
+        rank.unsent = step.burst
+        return
+
+    # Within a node, the whole message is there at once.
+    if rank.mailbox:
+        put(sim.state.mailboxes, rank.mailbox, at(sim.state.mailboxes, rank.mailbox) + step.burst)
+        at(sim.state.interfaces, home.endpoint).has_news = True
+    rank.serial += step.burst
+    at(sim.state.jobs, home.job).local_packets += step.burst * (now.cycle > sim.model.warmup)
+    if terms.endless:
+        await_next_packet(seed, home, rank, terms)
 
 
 @inlined
-def end_job_if_done(sim: Sim, now: Now, number: int) -> None:
-    job = at(sim.state.jobs, number)
-    is_drained = job.running_ranks == 0 and job.delivered == job.injected
-    if is_drained and not at(sim.tables.jobs, number).endless:
-        job.end_cycle = now.cycle
-        sim.state.clock[0].open_jobs -= 1
+def _addressee(
+    seed: int, instructions: Array, home: Record, rank: Record, step: Record
+) -> tuple[int, int]:
+    """The rank that the step's next message is for, and its mailbox."""
+    if step.op == Op.SEND:
+        return int(step.peer), int(step.mailbox)
+    if step.op == Op.INTERLEAVE:
+        return _next_share(instructions, rank, step), 0
+    # The cursor of a sweep is how many members it has passed.
+    skip = int(rank.cursor)
+    if step.op == Op.SWEEP:
+        rank.cursor = skip + 1 if skip + 2 < step.span else 0
+    else:
+        skip = below(random_bits(seed, home, rank, 1), step.span - 1)
+    member = step.member + 1 + skip
+    member -= step.span if member >= step.span else 0
+    return step.peer + member * step.stride, step.mailbox + member if step.mailbox else 0
+
+
+@inlined
+def _next_share(instructions: Array, rank: Record, step: Record) -> int:
+    """Bisect for the share that holds the packet under the cursor."""
+    low, high = rank.instruction + 1, rank.instruction + step.span
+    while low < high:
+        middle = (low + high) >> 1
+        if at(instructions, middle).count > rank.cursor:
+            high = middle
+        else:
+            low = middle + 1
+    rank.cursor = (rank.cursor + step.stride) % step.count
+    return int(at(instructions, low).peer)

@@ -26,11 +26,15 @@ ENDPOINT = _record(
     ("first_resident", "u4"),  # where its ranks start in `Tables.residents`
     ("ranks", "u4"),
 )
-HOME = _record(("endpoint", "u4"), ("switch", "u4"), ("job", "u4"))
+HOME = _record(
+    ("stream", "i8"),  # of its random numbers
+    *((name, "u4") for name in ("endpoint", "switch", "job")),
+)
 VC_CLASS = _record(("first", "i4"), ("stop", "i4"))
 JOB_TERMS = _record(
     ("gap_scale", "f8"),  # 1 / log(1 - chance of a packet in a cycle)
-    ("endless", "i8"),
+    ("endless", "?"),
+    ("follows_schedule", "?"),
     ("first_class", "i8"),
 )
 
@@ -41,7 +45,7 @@ PACKET = _record(
     ("next", "u4"),
     ("rank", "u4"),  # that sent it
     ("target", "u4"),  # an endpoint
-    ("mailbox", "u4"),
+    ("mailbox", "u4"),  # or, in a schedule, the send that it is part of
     ("state", "i4"),
     ("born", "i4"),  # the low bits of a cycle; see `full_cycle`
     ("arrival", "i4"),  # likewise: when its head gets to the buffer that it is bound for
@@ -80,6 +84,7 @@ INTERFACE = _record(
     ("turn", "u4"),  # the place among the node's ranks of the first to be asked for a packet
     ("wants_credit", "?"),
     ("listens", "?"),  # a rank waits for a message
+    ("has_news", "?"),  # one of its ranks has sent another a message
 )
 
 
@@ -94,13 +99,42 @@ class Waiting(IntEnum):
 
 RANK = _record(
     ("ready_cycle", "i8"),  # it does nothing before this
-    ("sent", "i8"),  # within the current instruction
-    ("serial", "i8"),  # in all
+    ("alarm_cycle", "i8"),  # but for this, when one of a schedule's calcs ends
+    ("unsent", "i8"),  # packets of the message at hand
+    ("target", "u4"),  # of that message
+    ("mailbox", "u4"),
+    ("serial", "i8"),  # packets sent in all
     ("created_cycle", "i8"),  # when an endless source has its next packet
     ("delivered", "i8"),  # of its packets, within the window
-    ("last_cycle", "i8"),  # when it ended, or its latest packet arrived
+    ("last_cycle", "i8"),  # when its latest packet arrived
     ("instruction", "u4"),
-    ("waiting", "u4"),
+    ("waiting", "u2"),
+    ("has_paid", "?"),  # the overhead of its next message
+    ("sent", "i8"),  # packets within the current instruction
+    ("cursor", "i8"),  # among that instruction's destinations
+    ("debt", "f8"),  # overhead that has not come to a whole cycle
+    ("computed", "i8"),  # cycles
+    ("end_cycle", "i8"),
+)
+
+# For schedules; see `flow`.
+QUEUE = _record(("first", "i4"), ("last", "i4"))
+PROGRESS = _record(
+    ("end_cycle", "i8"),  # of a calc that has started
+    ("arrived", "i8"),  # packets of a send
+    ("needs", "i4"),  # dependencies that still hold it back
+    ("next", "i4"),  # in its queue
+    ("partner", "i4"),  # the receive that matches a send, and the reverse
+    ("is_announced", "?"),  # a send is known to its receiver
+)
+AGENDA = _record(
+    ("busy_until", "i8"),  # some cpu of the rank
+    ("first", "i4"),  # operation
+    ("open", "i4"),  # operations that have not ended
+    ("ready", "i4"),  # how many are in its heap
+    ("sending", "i4"),
+    ("first_cpu", "i4"),
+    ("stop_cpu", "i4"),
 )
 
 JOB = _record(
@@ -110,6 +144,7 @@ JOB = _record(
     ("end_cycle", "i8"),
     # Within the window:
     ("packets", "i8"),
+    ("local_packets", "i8"),  # that stayed in their node
     ("latency", "i8"),
     ("max_latency", "i8"),
     ("hops", "i8"),

@@ -16,7 +16,6 @@ Array = NDArray[Any]
 Record = Any
 
 NO_PACKET = 0
-CROSSBAR_TICKS = 2
 MAX_HOPS = 1000
 RAISED = 1 << 40  # as a hop's count of offers: the routing raised an exception
 
@@ -64,6 +63,9 @@ class Tables(NamedTuple):
     ranks: Array
     jobs: Array
     instructions: Array
+    operations: Array  # these three are the `Dependencies` of schedules
+    first_edges: Array
+    edges: Array
 
 
 class State(NamedTuple):
@@ -91,6 +93,12 @@ class State(NamedTuple):
     laps: Array  # for each instruction, the counter that it has if it is a REPEAT
     mailboxes: Array
     jobs: Array
+    # Schedules
+    progress: Array  # for each operation
+    agendas: Array  # for each rank
+    outboxes: Array  # for each rank, the queue of its sends
+    ready: Array  # for each rank, a heap that starts at its first operation
+    queues: Array
     # Measurements
     latencies: Array
     timeline: Array

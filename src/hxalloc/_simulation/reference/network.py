@@ -1,14 +1,9 @@
-"""The definition of the model: every flit is moved on every tick, in plain Python.
-
-It is a thousand times slower than the engine, which the tests hold to it hop for hop.
-It asserts its own invariants as it runs.
-"""
+"""Switches and links, flit by flit."""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from math import log, log1p
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,7 +11,6 @@ import numpy as np
 from hxalloc._network.paths import NO_PEER
 from hxalloc._simulation.hop import hop_constants, hop_tables
 from hxalloc._simulation.plan import Plan
-from hxalloc._workloads.pattern import Op
 from hxalloc.routing import _MAX_OFFERS
 
 CROSSBAR_TICKS = 2
@@ -35,8 +29,8 @@ class Packet:
     job: int
     source: int
     target: int
-    mailbox: int
     born: int
+    on_arrival: Callable[[], None]
     delivered: int = 0
     hops: int = 0
     state: int = 0
@@ -72,8 +66,9 @@ class Link:
     busy: bool = False
 
 
-class Reference:
-    def __init__(self, plan: Plan) -> None:
+class Network:
+    def __init__(self, plan: Plan, deliver: Callable[[Packet], None]) -> None:
+        self.deliver = deliver
         self.plan, self.slots, self.router = plan, plan.slots, plan.router
         self.hop_fields = hop_constants(plan) | hop_tables(plan)
         self.flits = self.router.packet_flits
@@ -86,39 +81,17 @@ class Reference:
         self.channels = [channel for link in self.links for channel in link.channels]
         self.tick = 0
         self.arrivals: dict[int, list[Callable[[], None]]] = defaultdict(list)
-        self.mailboxes: Counter[int] = Counter()
-        self.unfinished: Counter[int] = Counter()  # a job's running ranks and packets in flight
-        self.end_cycles: dict[int, int] = {}
-        self.injected: list[Packet] = []
-        self.delivered: list[Packet] = []
 
     @property
     def cycle(self) -> int:
         return self.tick // self.router.speedup
 
-    def run(self) -> "Reference":
-        jobs = range(len(self.plan.jobs))
-        finite = [job for job in jobs if self.plan.loads[job] is None]
-        ranks = []
-        for job in jobs:
-            self.unfinished[job] = len(self.plan.jobs[job].endpoints)
-            ranks += [self.rank(job, rank) for rank in range(self.unfinished[job])]
-        while True:
-            for arrive in self.arrivals.pop(self.tick, ()):
-                arrive()
-            self.allocate()
-            self.cross()
-            if self.tick % self.router.speedup == 0:
-                for rank in ranks:
-                    next(rank, None)
-                for link in self.links:
-                    self.transmit(link)
-                self.check_invariants()
-                ended = [job for job in finite if not self.unfinished[job]]
-                self.end_cycles = dict.fromkeys(ended, self.cycle) | self.end_cycles
-                if (finite and ended == finite) or self.cycle == self.plan.last_cycle:
-                    return self
-            self.tick += 1
+    def move_flits(self) -> None:
+        """What every tick begins with. Links send only once a cycle."""
+        for arrive in self.arrivals.pop(self.tick, ()):
+            arrive()
+        self.allocate()
+        self.cross()
 
     def later(self, ticks: int, action: Callable[[], None]) -> None:
         self.arrivals[self.tick + ticks].append(action)
@@ -251,67 +224,12 @@ class Reference:
             assert link is self.ejection_link(packet), "a packet left at the wrong endpoint"
             self.later(self.link_ticks, partial(self.deliver, packet))
 
-    # Endpoints
-
-    def deliver(self, packet: Packet) -> None:
-        packet.delivered = self.cycle
-        self.delivered.append(packet)
-        self.mailboxes[packet.mailbox] += 1
-        self.unfinished[packet.job] -= 1
-
-    def rank(self, job: int, rank: int) -> Iterator[None]:
-        """A rank's life. Each `yield` lets a cycle pass."""
-        plan, load, endpoints = self.plan, self.plan.loads[job], self.plan.endpoints.tolist()
-        number = plan.first_ranks[job] + rank
-        source = endpoints[number]
-        link = self.links[self.slots.first_injection_link + source]
-        key, serial, created = draw(plan.seed, -1 - source), 0, -1
-        for op, count, peer, stride, span, member, mailbox in self.steps(number):
-            if op == Op.COMPUTE:
-                yield from [None] * count
-            elif op == Op.RECEIVE:
-                while self.mailboxes[mailbox] < count:
-                    yield
-                self.mailboxes[mailbox] -= count
-            else:
-                for sent in range(count):
-                    created += self.gap(load, draw(key, 2 * serial)) if load else 0
-                    while created > self.cycle or all(
-                        c.credits < self.flits for c in link.channels
-                    ):
-                        yield
-                    scatter = (draw(key, 2 * serial + 1) >> 32) * (span - 1) >> 31
-                    skip = sent % (span - 1) if op == Op.SWEEP else scatter
-                    to = 0 if op == Op.SEND else (member + 1 + skip) % span
-                    target, born = (
-                        endpoints[peer + to * stride],
-                        self.cycle + self.router.link_delay,
-                    )
-                    self.inject(link, Packet(job, source, target, mailbox and mailbox + to, born))
-                    serial += 1
-                    yield from [None] * self.flits
-        self.unfinished[job] -= 1
-
-    def inject(self, link: Link, packet: Packet) -> None:
-        channel = next(each for each in link.channels if each.credits >= self.flits)
-        channel.output.extend((packet, index == self.flits - 1) for index in range(self.flits))
-        channel.reserved += self.flits
-        self.injected.append(packet)
-        self.unfinished[packet.job] += 1
-
-    def gap(self, load: float, bits: int) -> int:
-        """Cycles until a source that tosses a coin in each of them has its next packet."""
-        scale = 1 / log1p(-load / self.flits) if load < self.flits else 0
-        return 1 + int(log((bits + 1.0) * 2.0**-63) * scale)
-
-    def steps(self, rank: int) -> Iterator[tuple[int, ...]]:
-        """A rank's steps, with its loops unrolled."""
-        program, position = self.plan.program, int(self.plan.program.starts[rank])
-        laps: Counter[int] = Counter()
-        while (step := program.instructions[position])["op"] != Op.END:
-            if step["op"] == Op.REPEAT:
-                laps[position] = (laps[position] + 1) % int(step["count"])
-                position += -int(step["span"]) if laps[position] else 1
-            else:
-                yield step[["op", "count", "peer", "stride", "span", "member", "mailbox"]].item()
-                position += 1
+    def inject(self, packet: Packet) -> bool:
+        """Put a packet on its node's idle link, on the lowest VC that has credit, if any has."""
+        link = self.links[self.slots.first_injection_link + packet.source]
+        open_channels = [each for each in link.channels if each.credits >= self.flits]
+        if link.busy or not open_channels:
+            return False
+        open_channels[0].output.extend((packet, n == self.flits - 1) for n in range(self.flits))
+        open_channels[0].reserved += self.flits
+        return True

@@ -1,0 +1,151 @@
+"""The bookkeeping of schedules: which operations are ready, and which messages match.
+
+An operation's number is that of its instruction. It is in at most one queue at a time.
+"""
+
+from typing import NamedTuple
+
+from hxalloc._simulation.dependencies import ANY, NUMBER_BITS
+from hxalloc._simulation.engine.jit import inlined
+from hxalloc._simulation.engine.state import Array, Record, Sim, at, put
+
+NONE = -1
+
+
+class Flow(NamedTuple):
+    """The parts of a `Sim` that schedules need. So few compile much sooner than the whole."""
+
+    instructions: Array
+    operations: Array
+    first_edges: Array
+    edges: Array
+    progress: Array
+    agendas: Array
+    ready: Array
+    queues: Array
+
+
+@inlined
+def flow_of(sim: Sim) -> Flow:
+    tables, state = sim.tables, sim.state
+    return Flow(
+        tables.instructions,
+        tables.operations,
+        tables.first_edges,
+        tables.edges,
+        state.progress,
+        state.agendas,
+        state.ready,
+        state.queues,
+    )
+
+
+# Queues
+
+
+@inlined
+def push(progress: Array, queue: Record, operation: int) -> None:
+    at(progress, operation).next = NONE
+    if queue.first == NONE:
+        queue.first = operation
+    else:
+        at(progress, queue.last).next = operation
+    queue.last = operation
+
+
+@inlined
+def pop(progress: Array, queue: Record) -> int:
+    operation = int(queue.first)
+    queue.first = at(progress, operation).next
+    return operation
+
+
+# Ready operations, in a heap for each rank
+
+
+@inlined
+def _add_ready(ready: Array, agenda: Record, key: int) -> None:
+    place = int(agenda.ready)
+    agenda.ready += 1
+    while place and at(ready, agenda.first + (place - 1 >> 1)) > key:
+        put(ready, agenda.first + place, at(ready, agenda.first + (place - 1 >> 1)))
+        place = place - 1 >> 1
+    put(ready, agenda.first + place, key)
+
+
+@inlined
+def next_ready(ready: Array, agenda: Record) -> int:
+    agenda.ready -= 1
+    first, place = int(agenda.first), 0
+    lowest, last = at(ready, first), at(ready, first + agenda.ready)
+    while 2 * place + 1 < agenda.ready:
+        left, right = 2 * place + 1, min(2 * place + 2, agenda.ready - 1)
+        child = right if at(ready, first + right) < at(ready, first + left) else left
+        if at(ready, first + child) > last:
+            break
+        put(ready, first + place, at(ready, first + child))
+        place = child
+    put(ready, first + place, last)
+    return int(lowest & (1 << NUMBER_BITS) - 1)
+
+
+@inlined
+def release(flow: Flow, operation: int, has_ended: bool) -> None:
+    """An operation has started or ended, so those that waited for that may be ready."""
+    agenda = at(flow.agendas, at(flow.operations, operation).rank)
+    agenda.open -= has_ended
+    event = 2 * operation + (not has_ended)
+    for edge in range(at(flow.first_edges, event), at(flow.first_edges, event + 1)):
+        follower = at(flow.edges, edge)
+        at(flow.progress, follower).needs -= 1
+        if at(flow.progress, follower).needs == 0:
+            _add_ready(flow.ready, agenda, at(flow.operations, follower).priority)
+
+
+# Matching
+
+
+@inlined
+def post_receive(flow: Flow, receive: int) -> None:
+    send = _match(flow, receive, False)
+    if send != NONE and at(flow.progress, send).arrived == at(flow.instructions, send).count:
+        release(flow, receive, True)
+
+
+@inlined
+def arrive(flow: Flow, send: int, packets: int) -> None:
+    """A message is matched when its first packet is here, but never before one sent earlier."""
+    message, route = at(flow.progress, send), at(flow.queues, at(flow.operations, send).route)
+    while not message.is_announced:
+        earliest = pop(flow.progress, route)
+        at(flow.progress, earliest).is_announced = True
+        _match(flow, earliest, True)
+    message.arrived += packets
+    if message.arrived == at(flow.instructions, send).count and message.partner != NONE:
+        release(flow, message.partner, True)
+
+
+@inlined
+def _match(flow: Flow, operation: int, is_send: bool) -> int:
+    """Pair it with the first that suits among those who wait on the other side, or let it wait."""
+    own = at(flow.operations, operation)
+    waiting = at(flow.queues, own.queue + (not is_send))
+    before, found = NONE, int(waiting.first)
+    while found != NONE and not _suits(own, at(flow.operations, found)):
+        before, found = found, int(at(flow.progress, found).next)
+    if found == NONE:
+        push(flow.progress, at(flow.queues, own.queue + is_send), operation)
+        return NONE
+    if before == NONE:
+        waiting.first = at(flow.progress, found).next
+    else:
+        at(flow.progress, before).next = at(flow.progress, found).next
+    waiting.last = before if waiting.last == found else waiting.last
+    at(flow.progress, found).partner, at(flow.progress, operation).partner = operation, found
+    return found
+
+
+@inlined
+def _suits(one: Record, other: Record) -> bool:
+    sources = one.source == other.source or one.source == ANY or other.source == ANY
+    return bool(sources and (one.tag == other.tag or one.tag == ANY or other.tag == ANY))

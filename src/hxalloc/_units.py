@@ -1,0 +1,97 @@
+"""Bytes and seconds, and the `[hardware]` table that turns them into packets and cycles."""
+
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from reprlib import repr as abridged
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from hxalloc._errors import InputError
+from hxalloc._schema import Count, Real, Table, Whole
+
+MAX_BYTES = 1 << 50
+
+_QUANTITY = re.compile(r"\s*((?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*([^\W\d]*)\s*")
+_BYTE_UNITS = {"": 1, "b": 1, "byte": 1, "bytes": 1} | {
+    f"{prefix}{infix}b": base**power
+    for power, prefix in enumerate("kmgt", 1)
+    for infix, base in (("", 1000), ("i", 1024))
+}
+_TIME_UNITS = {"": 1, "s": 1, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ns": 1e-9}
+
+
+def parse_bytes(given: Any) -> Any:
+    """Let `64 KiB` stand for 65536."""
+    if not isinstance(given, str):
+        return given
+    match = _QUANTITY.fullmatch(given)
+    if match and re.fullmatch("[KMGT]i?b", match[2]):
+        raise InputError(f"{given!r} would be bits; for bytes, write {match[1]} {match[2][:-1]}B")
+    if not match or match[2].lower() not in _BYTE_UNITS:
+        raise InputError(
+            f'cannot read {abridged(given)} as a size; write it like 65536, "64 KiB" or "1.5 GB". '
+            "kB, MB, GB and TB are powers of 1000, and KiB, MiB, GiB and TiB of 1024"
+        )
+    return round(Decimal(match[1].replace("_", "")) * _BYTE_UNITS[match[2].lower()])
+
+
+def _parse_seconds(given: Any) -> Any:
+    if not isinstance(given, str):
+        return given
+    match = _QUANTITY.fullmatch(given)
+    if not match or match[2].lower() not in _TIME_UNITS:
+        raise InputError(f'cannot read {abridged(given)} as a time; write it like 0.002 or "2 ms"')
+    return float(match[1].replace("_", "")) * _TIME_UNITS[match[2].lower()]
+
+
+Bytes = Annotated[Whole, Field(le=MAX_BYTES), BeforeValidator(parse_bytes)]
+Seconds = Annotated[Real, Field(ge=0), BeforeValidator(_parse_seconds)]
+
+
+def size_text(size: float) -> str:
+    unit, name = next(
+        (pair for pair in ((2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB")) if size >= pair[0]),
+        (1, "B"),
+    )
+    return f"{size / unit:,.4g} {name}"
+
+
+def time_unit(seconds: float) -> tuple[float, str]:
+    """The seconds in the unit that suits a time, and its name."""
+    units = ((1, "s"), (1e-3, "ms"), (1e-6, "µs"))
+    return next((unit for unit in units if seconds >= unit[0]), units[-1])
+
+
+def time_text(seconds: float) -> str:
+    unit, name = time_unit(seconds)
+    return f"{seconds / unit:,.2f} {name}"
+
+
+class Hardware(Table):
+    link_gbps: Annotated[Real, Field(ge=1e-3, le=1e9)] = 200
+    """Of data, in each direction."""
+    packet_bytes: Annotated[Count, Field(le=1 << 30), BeforeValidator(parse_bytes)] = 2048
+    message_overhead_ns: Annotated[Real, Field(ge=0, le=1e9)] = 0
+    link_delay_ns: Annotated[Real, Field(ge=0, le=1e9)] | None = None
+
+
+@dataclass(frozen=True)
+class Units:
+    """What a packet and a cycle are worth."""
+
+    hardware: Hardware
+    packet_flits: int
+
+    @property
+    def cycle_seconds(self) -> float:
+        return self.hardware.packet_bytes * 8 / self.packet_flits / self.hardware.link_gbps / 1e9
+
+    def packets(self, size: Any) -> Any:
+        """A message is at least one packet."""
+        return (size - 1) // self.hardware.packet_bytes + 1 + (size == 0)
+
+    def cycles(self, nanoseconds: Any) -> Any:
+        """Not rounded."""
+        return nanoseconds / 1e9 / self.cycle_seconds
