@@ -19,6 +19,7 @@ def random_application(seed, folder):
     kinds = ["uniform", "permutation", "all-to-all", "all-reduce", "all-gather", "broadcast"]
     workloads = [
         *({"kind": kind, **size} for kind in kinds),
+        {"kind": "hotspot", "hotspots": [0, 1], "share": 0.5, **size},
         {"kind": "pipeline", "rounds": 2, **size},
         {"kind": "stencil", "dimensions": 3, "wait": True, "rounds": 2, **size},
         {"kind": "matrix", "file": folder / "matrix.csv"},
@@ -31,13 +32,14 @@ def random_application(seed, folder):
         "mapping": random.choice(["linear", "cyclic", "random"]),
         "workload": {"kind": "phases", "phases": random.sample(workloads, 3), "rounds": 2},
     }
-    noise = {"kind": random.choice(["uniform", "permutation"]), "load": 0.4}
+    job["start"] = random.choice([0, 150])
+    noise = {"kind": random.choice(["uniform", "permutation", "hotspot"]), "load": 0.4}
     return {
         "seed": seed,
         "topology": {"sides": [2, 2], "concentration": 2},
         "router": random_router(random, "omni-war", 2) | {"packet_flits": random.choice([1, 4])},
         "hardware": {"packet_bytes": 256, "message_overhead_ns": random.choice([0, 1.7, 30])},
-        "jobs": [job, {"strategy": "rest", "ranks_per_node": 2, "workload": noise}],
+        "jobs": [job, {"strategy": "rest", "ranks_per_node": 2, "start": 9, "workload": noise}],
     }
 
 

@@ -61,7 +61,8 @@ def assert_engine_matches(document):
         packets = [
             p for p in reference.delivered if p.job == index and p.delivered > reference.plan.warmup
         ]
-        assert job.cycles == reference.end_cycles.get(index, reference.cycle)
+        start = reference.plan.starts[index]
+        assert job.cycles == max(reference.end_cycles.get(index, reference.cycle) - start, 0)
         assert job.packets == len(packets)
         if job.compute_seconds is not None:
             ranks, cycle = (
@@ -70,13 +71,18 @@ def assert_engine_matches(document):
             )
             assert job.compute_seconds == [len(rank.computing_cycles) * cycle for rank in ranks]
             lives = np.add(job.compute_seconds, job.wait_seconds)
-            assert lives == pytest.approx([rank.end_cycle * cycle for rank in ranks])
+            assert lives == pytest.approx([(rank.end_cycle - start) * cycle for rank in ranks])
         if not packets:
             continue
         latencies = [p.delivered - p.born for p in packets]
         ends = machine.switch_of([(p.source, p.target) for p in packets]).T
         hops = np.array([p.hops for p in packets])
         assert job.network_latency == sum(latencies) / len(packets)
+        first = reference.plan.warmup + reference.router.link_delay
+        waits = [
+            p.born - p.created for p in reference.injected if p.job == index and p.born >= first
+        ]
+        assert job.packet_latency == pytest.approx(job.network_latency + fmean(waits))
         assert job.mean_hops == hops.sum() / len(packets)
         assert job.derouted_share == (hops > machine.hops(*ends)).sum() / len(packets)
         for name, share in {"p50": 50, "p90": 90, "p99": 99, "max": 100}.items():

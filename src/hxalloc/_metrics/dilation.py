@@ -6,7 +6,7 @@ from hxalloc._arrays import Ints
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hyperx import HyperX, coordinate_grid
 from hxalloc._network.paths import UNREACHABLE
-from hxalloc._workloads.pattern import Op, Steps
+from hxalloc._workloads.pattern import Steps, to_groups, to_peers
 
 _PAIRS_AT_ONCE = 1 << 20
 _DISTANCES = UNREACHABLE + 1
@@ -21,7 +21,7 @@ def dilation(machine: Fabric, endpoints: Ints, steps: Steps) -> tuple[float, int
             hops += _hops_within(machine, switches, groups, partitions[:position])
         else:  # the whole job is one group, so there are no other edges
             return _mean_and_longest(_hops_among_all(grid, switches))
-    direct = steps[np.isin(steps["op"], (Op.SEND, Op.SHARE)) & (steps["rank"] != steps["peer"])]
+    direct = steps[to_peers(steps)]
     ends = np.sort(np.stack([direct["rank"], direct["peer"]]).astype(np.int64), axis=0)
     one, other = np.divmod(np.unique(ends[0] * len(switches) + ends[1]), len(switches))
     new = _apart_in_all(partitions, one, other)
@@ -45,7 +45,7 @@ def _mean_and_longest(hops: Ints) -> tuple[float, int] | None:
 
 def _partitions(steps: Steps, ranks: int) -> list[Ints]:
     """For each phase in which groups talk among themselves, a group label for every rank."""
-    collective = steps[(steps["op"] == Op.SWEEP) | (steps["op"] == Op.SCATTER)]
+    collective = steps[to_groups(steps)]
     partitions = []
     for scope in np.unique(collective["scope"]):
         phase = collective[collective["scope"] == scope]

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.random import Generator
 
+from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine
-from hxalloc._workloads.kernels import Context
+from hxalloc._workloads.context import Context
 from hxalloc._workloads.schema import Workload
 from hxalloc._workloads.script import Script, write_script
 from hxalloc._workloads.volumes import Volumes
@@ -41,5 +42,7 @@ class Ranks:
 def script_for(
     machine: Machine, workload: Workload | None, ranks: int, ranks_per_node: int, rng: Generator
 ) -> Script:
-    ranks_per_switch = machine.topology.concentration * ranks_per_node
-    return write_script(workload, ranks, Context(ranks_per_switch, machine.units, rng))
+    fabric = machine.topology
+    sides = fabric.sides if isinstance(fabric, HyperX) else ()
+    context = Context(sides, fabric.concentration * ranks_per_node, machine.units, rng)
+    return write_script(workload, ranks, context)

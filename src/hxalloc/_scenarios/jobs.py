@@ -1,5 +1,7 @@
 """From a scenario's job tables to jobs whose ranks have endpoints."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hxalloc._arrays import Ints
@@ -12,6 +14,8 @@ from hxalloc._plugins import label
 from hxalloc._scenarios.schema import Job, Scenario
 from hxalloc._seeds import Stream, generator
 from hxalloc._simulation.job import PlacedJob
+from hxalloc._units import parse_seconds
+from hxalloc._workloads.schema import MAX_PAUSE
 
 _FREE, _UNUSABLE = -1, -2
 
@@ -43,8 +47,20 @@ def place_jobs(scenario: Scenario, machine: Machine) -> list[PlacedJob]:
             strategy = None if job.strategy is None else label(job.strategy)
             name = job.name or strategy or f"job {table}"
             name += f" #{replica}" if job.replicas > 1 else ""
-            placed.append(PlacedJob(name, strategy, endpoints, script, remark))
+            with blame(f"jobs[{table}].start"):
+                placed.append(
+                    _started(PlacedJob(name, strategy, endpoints, script, remark), job, machine)
+                )
     return placed
+
+
+def _started(placed: PlacedJob, job: Job, machine: Machine) -> PlacedJob:
+    if isinstance(job.start, int):
+        return replace(placed, start=job.start)
+    cycles = parse_seconds(job.start) / machine.units.cycle_seconds
+    if cycles > MAX_PAUSE:
+        raise InputError(f"that is past the limit of {MAX_PAUSE:.0e} cycles; start sooner")
+    return replace(placed, start=round(cycles), script=replace(placed.script, is_timed=True))
 
 
 def _pick(job: Job, machine: Machine, owners: Ints, seed: int) -> Ints:

@@ -3,8 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from math import inf
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
+from reprlib import repr as abridged
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -37,14 +40,30 @@ from hxalloc._schema import (
     choose,
 )
 from hxalloc._simulation.plan import PACKET_BUDGET, Window
-from hxalloc._units import Hardware
-from hxalloc._workloads.schema import KINDS, Recorded, WorkloadField
+from hxalloc._units import Hardware, parse_seconds
+from hxalloc._workloads.schema import KINDS, MAX_PAUSE, Recorded, WorkloadField
 
 
 def _check_job_strategy(value: Any, info: ValidationInfo) -> str | Strategy:
     if callable(value) or is_reference(value):
         return check_strategy(value, info)
     return choose("strategy", value, (*NAMES, "rest"))
+
+
+def _check_start(value: Any) -> int | str:
+    if isinstance(value, str) and value.strip().isdecimal():
+        value = int(value)
+    if isinstance(value, str) and value.strip()[-1:].isalpha() and parse_seconds(value) < inf:
+        return value
+    if (
+        not isinstance(value, Integral)
+        or isinstance(value, bool)
+        or not 0 <= int(value) <= MAX_PAUSE
+    ):
+        raise InputError(
+            f'give a whole number of cycles, or a time such as "2 us", not {abridged(value)}'
+        )
+    return int(value)
 
 
 class Job(Table):
@@ -58,6 +77,8 @@ class Job(Table):
     ranks_per_node: RanksPerNode = 1
     replicas: Annotated[Count, Field(le=MAX_ENDPOINTS)] = 1
     mapping: MappingField = "linear"
+    start: Annotated[int | str, PlainValidator(_check_start)] = 0
+    """Cycles, or a time with its unit."""
     workload: WorkloadField | None = None
 
     @model_validator(mode="after")

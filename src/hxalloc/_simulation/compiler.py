@@ -22,12 +22,13 @@ from hxalloc._network.routings import is_built_in
 from hxalloc._simulation.engine.jit import OPTIONS
 from hxalloc._simulation.engine.lanes import read_byte, read_int
 from hxalloc._simulation.engine.loop import advance
+from hxalloc._simulation.engine.packed import Packed
 from hxalloc._simulation.engine.records import HOP
 from hxalloc._simulation.engine.state import RAISED, Sim
 from hxalloc._threads import interruptibly
 from hxalloc.routing import Routing
 
-Engine = Callable[[Sim, int], None]
+Engine = Callable[[Packed, int], None]
 
 _PACKAGE = Path(routing.__file__).parent
 _SOURCES = (
@@ -95,7 +96,7 @@ def _compile_engine(sim: Sim) -> Engine:
 
     dispatcher = _cached(partial(numba.njit, nogil=True, **OPTIONS), run_engine)
     with event.install_listener("numba:compile", _Announcement()):
-        engine: Engine = dispatcher.compile((numba.typeof(sim), numba.int64))
+        engine: Engine = dispatcher.compile((numba.typeof(Packed(sim)), numba.int64))
     return engine
 
 

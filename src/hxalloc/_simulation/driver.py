@@ -9,6 +9,7 @@ import numpy as np
 from hxalloc._errors import blame
 from hxalloc._network.routings import is_built_in
 from hxalloc._simulation.compiler import compile_routing, engine_for
+from hxalloc._simulation.engine.packed import Packed
 from hxalloc._simulation.engine.records import Status
 from hxalloc._simulation.engine.state import Sim
 from hxalloc._simulation.hop import hop_tables
@@ -40,7 +41,7 @@ def drive(
     if progress:
         progress(0.0, 1.0)
     while status[0] != Status.FINISHED:
-        one_slice = partial(engine, sim, _EVENTS_PER_SLICE)
+        one_slice = partial(engine, Packed(sim), _EVENTS_PER_SLICE)
         if is_built_in(plan.channels.routing):
             one_slice()
         else:

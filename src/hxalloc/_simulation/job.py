@@ -17,6 +17,8 @@ class PlacedJob:
     """Of each rank. Empty for a `rest` job on a full machine."""
     script: Script
     remark: str = ""
+    start: int = 0
+    """The cycle in which its ranks begin."""
 
     @cached_property
     def nodes(self) -> Ints:

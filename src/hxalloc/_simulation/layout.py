@@ -227,7 +227,6 @@ def _chunks(plan: Plan, model: Model) -> int:
 def _clock(plan: Plan) -> Array:
     clock = np.zeros(1, records.CLOCK)
     clock["epoch"] = -CROSSBAR_TICKS
-    # A packet counts when its tail arrives, so a shorter interval would show loads above 1.
     clock["timeline_shift"] = (plan.router.packet_flits - 1).bit_length()
     finite = [job for job, load in zip(plan.jobs, plan.loads, strict=True) if load is None]
     clock["open_jobs"] = sum(len(job.endpoints) > 0 for job in finite) if finite else -1
@@ -255,7 +254,7 @@ def _send_cycles(plan: Plan) -> Array:
 def _interfaces(plan: Plan) -> Array:
     interfaces = _zeros(plan.fabric.endpoints, records.INTERFACE)
     interfaces["wake_cycle"] = NEVER
-    interfaces["wake_cycle"][plan.endpoints] = 0
+    interfaces["wake_cycle"][plan.endpoints] = np.repeat(plan.starts, np.diff(plan.first_ranks))
     return interfaces
 
 

@@ -86,6 +86,10 @@ class Plan:
         ]
 
     @cached_property
+    def starts(self) -> list[int]:
+        return [job.start // self.coarsening for job in self.jobs]
+
+    @cached_property
     def first_ranks(self) -> Ints:
         """The number of each job's rank 0 among all ranks, and then how many there are."""
         return np.cumsum([0, *(len(job.endpoints) for job in self.jobs)])
@@ -158,7 +162,7 @@ class Plan:
         flits, program = self.router.packet_flits, self.program
         loads = np.repeat(self.rank_loads, np.diff(self.first_ranks))
         by_node = np.bincount(self.endpoints, program.packets * (loads == 0))
-        busiest = 2 * flits * by_node.max() + program.pauses.max()
+        busiest = 2 * flits * by_node.max() + program.pauses.max() + max(self.starts)
         cycles = min(busiest, self.last_cycle) if (loads == 0).any() else self.last_cycle
         return float(np.minimum(by_node, cycles / flits).sum() + loads.sum() * cycles / flits)
 

@@ -32,11 +32,15 @@ class Figures:
     """An endless job offered more than the network accepted."""
     seconds: float | None = field(default=None, kw_only=True)
     """Only if the scenario speaks of hardware, bytes or seconds."""
+    packet_latency: float | None = field(default=None, kw_only=True)
+    """Mean, from a packet's creation: `network_latency` and the wait at the source."""
+    fairness: float | None = field(default=None, kw_only=True)
+    """Jain's index of the senders' throughputs: 1 if they are equal, 1/n if one has it all."""
 
 
 @dataclass(frozen=True)
 class JobResult(Figures):
-    """One replica. Its `accepted_load` is per endpoint of the job, while the job ran."""
+    """One replica. Its times count from its `start`, and its load is per node while it ran."""
 
     name: str
     strategy: str | None
@@ -54,6 +58,7 @@ class JobResult(Figures):
     """For each rank of a job that ended, if there are `seconds`."""
     wait_seconds: list[float] | None = field(default=None, repr=False)
     """The rest of each rank's life: sending, and waiting for the network or for other ranks."""
+    start: int = 0
 
     @property
     def wait_share(self) -> float | None:

@@ -25,8 +25,7 @@ def _offers(hop: Record) -> str:
 class Watchdog:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._delivered = np.zeros(len(plan.jobs), np.int64)
-        self._stuck_since = np.full(len(plan.jobs), NEVER)
+        self._delivered, self._stuck_since = 0, NEVER
 
     def check(self, sim: Sim) -> None:
         cycle = int(sim.state.clock["tick"][0]) // sim.model.speedup
@@ -111,17 +110,23 @@ class Watchdog:
         )
 
     def _check_starvation(self, sim: Sim, cycle: int) -> None:
-        """A deadlock in part of the network would otherwise hide behind endless traffic."""
-        jobs, model = sim.state.jobs, sim.model
-        moved = (jobs["delivered"] != self._delivered) | (jobs["delivered"] == jobs["injected"])
-        self._delivered = jobs["delivered"].copy()
-        self._stuck_since = np.where(moved, NEVER, np.minimum(self._stuck_since, cycle))
-        patience = _STARVED_PACKET_TIMES * (model.flits + model.link_delay)
-        for index in np.flatnonzero(
-            (cycle - self._stuck_since > patience) & ~sim.tables.jobs["endless"]
-        ).tolist():
+        """A deadlock in part of the network would otherwise hide behind endless traffic.
+
+        While any finite job moves, another may only be queueing behind it.
+        """
+        is_finite, model = ~sim.tables.jobs["endless"], sim.model
+        jobs = sim.state.jobs[is_finite]
+        delivered, in_flight = int(jobs["delivered"].sum()), jobs["injected"] - jobs["delivered"]
+        has_moved = delivered != self._delivered or not in_flight.any()
+        self._delivered = delivered
+        self._stuck_since = NEVER if has_moved else min(self._stuck_since, cycle)
+        # Every packet in the network may be ahead of theirs, on one link.
+        packet_times = _STARVED_PACKET_TIMES + 2 * int(sim.state.clock["in_flight"][0])
+        patience = packet_times * (model.flits + model.link_delay)
+        if cycle - self._stuck_since > patience and not is_finite.all():
+            job = self._plan.jobs[np.flatnonzero(is_finite)[in_flight.argmax()]]
             raise SimulationError(
-                f"job {self._plan.jobs[index].name!r} cannot progress: none of its packets has "
+                f"job {job.name!r} cannot progress: none of its packets has "
                 f"arrived for {patience:,} cycles. Other traffic starves it or the routing "
                 "deadlocks; lower the other jobs' load, or use fabric_partitioning"
             )

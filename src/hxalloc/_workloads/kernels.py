@@ -1,26 +1,17 @@
 """The built-in workloads, written as patterns."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-from numpy.random import Generator
 
 from hxalloc import _plugins
-from hxalloc._arrays import Ints
 from hxalloc._errors import InputError, blame
-from hxalloc._units import Units
 from hxalloc._workloads import collectives, schema
-from hxalloc._workloads.pattern import FOREVER, Amount, Op, Pattern
+from hxalloc._workloads.context import Context
+from hxalloc._workloads.endless import made_endless
+from hxalloc._workloads.partners import partners_of
+from hxalloc._workloads.pattern import CHANCES, FOREVER, Amount, Op, Pattern
 from hxalloc._workloads.stencil import stencil
-
-
-@dataclass(frozen=True)
-class Context:
-    ranks_per_switch: int
-    units: Units
-    rng: Generator
-    in_phase: bool = False
-    """A phase ends, for a rank, only when the packets meant for it have arrived."""
 
 
 def build_pattern(workload: schema.Workload, ranks: int, context: Context) -> Pattern:
@@ -29,7 +20,9 @@ def build_pattern(workload: schema.Workload, ranks: int, context: Context) -> Pa
         _fill(pattern, workload, context)
     else:
         _fill_groups(pattern, workload, context)
-    return pattern
+    return (
+        made_endless(pattern) if isinstance(workload, schema.Own) and workload.endless else pattern
+    )
 
 
 def _fill(pattern: Pattern, workload: schema.Workload, context: Context) -> None:
@@ -85,49 +78,39 @@ def _custom(pattern: Pattern, workload: schema.Custom, context: Context) -> None
     function = _plugins.load(given) if isinstance(given, str) else given
     with _plugins.users_code(f"pattern {_plugins.label(given)!r}"):
         returned = function(pattern, context.rng)
+    if pattern._has_chances and not workload.endless:
+        raise InputError("a pattern of chances is endless; add a `load` to its workload")
     if returned is not None and returned is not pattern:
         raise InputError("a pattern function adds steps to its first argument, and returns nothing")
 
 
 def _traffic(pattern: Pattern, workload: schema.Traffic, context: Context) -> None:
     amount = Amount(FOREVER) if workload.endless else workload.amount
+    if isinstance(workload, schema.Hotspot):
+        _hotspot(pattern, workload, amount)
+        return
     if workload.kind == "uniform":
         pattern._add_collective(Op.SCATTER, **pattern._streamed(amount))
         return
-    ranks, partners = np.arange(pattern.ranks), _partners(workload, pattern.ranks, context)
+    ranks, partners = np.arange(pattern.ranks), partners_of(workload, pattern.ranks, context)
     columns = pattern._streamed(amount) if workload.endless else pattern._sized(amount)
     pattern._add_between(Op.SEND, ranks, partners, **columns)
     if context.in_phase:
         pattern._add_between(Op.RECEIVE, partners, ranks, **columns)
 
 
-def _partners(workload: schema.Traffic, ranks: int, context: Context) -> Ints:
-    """Each rank's destination; itself if it has none."""
-    partners = np.arange(ranks)
-    if isinstance(workload, schema.Pairs):
-        if len(workload.destinations) != ranks or max(workload.destinations, default=0) >= ranks:
-            raise InputError(f"`destinations` must list {ranks} ranks, each from 0 to {ranks - 1}")
-        partners[:] = workload.destinations
-    elif workload.kind == "involution":
-        couples = context.rng.permutation(ranks)[: ranks // 2 * 2].reshape(-1, 2)
-        partners[couples] = couples[:, ::-1]
-    elif ranks > 1:
-        size = context.ranks_per_switch if workload.kind == "switch-permutation" else 1
-        if ranks < 2 * size:
-            raise InputError(
-                f"switch-permutation needs two groups of {size} ranks, and the job has {ranks}; "
-                "add ranks, or use `permutation`"
-            )
-        groups = partners[: ranks // size * size].reshape(-1, size)
-        groups[:] = groups[_derangement(len(groups), context.rng)]
-    return partners
-
-
-def _derangement(size: int, rng: Generator) -> Ints:
-    while True:  # about one shuffle in e has no fixed point
-        shuffled = rng.permutation(size)
-        if (shuffled != np.arange(size)).all():
-            return shuffled
+def _hotspot(pattern: Pattern, workload: schema.Hotspot, amount: Amount) -> None:
+    ranks, hot = np.arange(pattern.ranks), pattern._as_ranks(workload.hotspots)
+    if pattern.ranks == 1:
+        return
+    columns = pattern._streamed(amount)
+    pattern._add(op=Op.DRAW, rank=ranks, span=len(hot) + 1, **columns)
+    for share, where in (
+        (workload.share / len(hot), {"rank": ranks[:, None], "peer": hot}),
+        (1 - workload.share, {"rank": ranks, "stride": 1, "span": pattern.ranks}),
+    ):
+        weight = max(round(share * CHANCES), 1)
+        pattern._add(op=Op.SHARE, count=weight, bytes=share * columns["bytes"], **where)
 
 
 def _matrix(pattern: Pattern, workload: schema.Matrix) -> None:

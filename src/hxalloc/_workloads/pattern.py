@@ -14,6 +14,8 @@ from hxalloc._units import Hardware, Units, parse_bytes
 
 MAX_STEPS = 20_000_000
 FOREVER = 1 << 60
+CHANCES = 1 << 30
+"""What the shares of a DRAW add up to."""
 
 
 class Op(IntEnum):
@@ -24,16 +26,18 @@ class Op(IntEnum):
     """`count` packets to the other members of a group, a message to each in turn."""
     SCATTER = 3
     """`count` packets, each to a random other member of a group."""
-    INTERLEAVE = 4
+    DRAW = 4
+    """`count` packets, each for one of the `span` SHARE steps that follow, by their chances."""
+    INTERLEAVE = 5
     """`count` packets, evenly mixed, for the `span` SHARE steps that follow."""
-    RECEIVE = 5
+    RECEIVE = 6
     """Wait for `count` packets from `peer`, or from any member of a group."""
-    COMPUTE = 6
+    COMPUTE = 7
     """Pause for `count` cycles."""
-    REPEAT = 7
+    REPEAT = 8
     """Go back `span` steps, until they have run `count` times."""
-    SHARE = 8
-    """`count` of an INTERLEAVE's packets are for `peer`."""
+    SHARE = 9
+    """`count` packets or chances are for `peer`, or for a random other member of a group."""
 
 
 # A group is the `span` ranks `peer`, `peer + stride`, ...; so an all-to-all is one step a rank.
@@ -60,6 +64,17 @@ def sends(steps: Steps) -> Flags:
     return np.asarray((steps["op"] >= Op.SEND) & (steps["op"] <= Op.INTERLEAVE))
 
 
+def to_groups(steps: Steps) -> Flags:
+    """Those that send evenly to a group's other members."""
+    return np.asarray((steps["stride"] > 0) & (steps["op"] != Op.RECEIVE))
+
+
+def to_peers(steps: Steps) -> Flags:
+    """Those that send to one other rank."""
+    is_direct = np.isin(steps["op"], (Op.SEND, Op.SHARE)) & (steps["stride"] == 0)
+    return np.asarray(is_direct & (steps["rank"] != steps["peer"]))
+
+
 class Amount(NamedTuple):
     """The size of a message, or those of many."""
 
@@ -79,7 +94,7 @@ class Pattern:
     def __init__(self, ranks: int, units: Units | None = None) -> None:
         self.ranks = ranks
         self._units = units or Units(Hardware(), packet_flits=16)
-        self._is_timed = False
+        self._is_timed = self._has_chances = False
         self._chunks: list[Steps] = []
         self._size = 0
         self._scopes = 1
@@ -123,6 +138,22 @@ class Pattern:
                 raise InputError(f"seconds must be 0 or more, and finite, not {seconds!r:.60}")
             cycles, self._is_timed = exact.round().astype(np.int64), True
         self._add(op=Op.COMPUTE, rank=self._as_ranks(rank), count=_whole("cycles", cycles))
+
+    def chances(self, matrix: ArrayLike) -> None:
+        """For a workload with a `load`: how likely each rank (a row) is to pick each other.
+
+        A row may have any sum. A rank with a row of zeros sends nothing.
+        """
+        weights = np.array(matrix, float)
+        if weights.shape != (self.ranks,) * 2 or not (np.isfinite(weights) & (weights >= 0)).all():
+            raise InputError(
+                f"chances must be {self.ranks} rows of {self.ranks} numbers, 0 or more"
+            )
+        np.fill_diagonal(weights, 0)
+        sources, destinations = np.nonzero(weights)
+        shares = weights[sources, destinations] / weights.sum(axis=1)[sources]
+        self._has_chances = True
+        self.send(sources, destinations, np.ceil(shares * CHANCES).astype(np.int64))
 
     @contextmanager
     def repeat(self, times: int) -> Iterator[None]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hxalloc._arrays import Floats, Ints
-from hxalloc._workloads.pattern import STEP, Op, Steps, sends
+from hxalloc._workloads.pattern import CHANCES, STEP, Op, Steps, sends
 
 # Ranks are numbered across all jobs. A mailbox counts the packets that a RECEIVE may take.
 INSTRUCTION = np.dtype(
@@ -76,17 +76,18 @@ def link_program(jobs: Sequence[Steps], first_ranks: Ints, overhead: float) -> P
 
 
 def _link_shares(instructions: NDArray[np.void]) -> None:
-    """Line the shares' packets up, and step through them by the golden ratio.
+    """Line the shares' packets up. An INTERLEAVE steps through them by the golden ratio.
 
     A stride that has no factor in common with the count visits each once, and mixes them evenly.
     """
-    for head in np.flatnonzero(instructions["op"] == Op.INTERLEAVE).tolist():
-        count, span = instructions[["count", "span"]][head].item()
+    for head in np.flatnonzero(np.isin(instructions["op"], (Op.DRAW, Op.INTERLEAVE))).tolist():
+        op, count, span = instructions[["op", "count", "span"]][head].item()
+        total = CHANCES if op == Op.DRAW else count  # in a coarse run, the count is smaller
         shares = instructions["count"][head + 1 : head + 1 + span]
         ends = shares.cumsum()
-        shares[:] = (ends * (count / ends[-1])).round()  # in a coarse run, the count is smaller
-        shares[-1], stride = count, max(round(count * _GOLDEN_SHARE), 1)
-        while gcd(stride, count) > 1:
+        shares[:] = (ends * (total / ends[-1])).round()
+        shares[-1], stride = total, max(round(total * _GOLDEN_SHARE), 1)
+        while gcd(stride, total) > 1:
             stride += 1
         instructions["stride"][head] = stride
 
@@ -102,7 +103,7 @@ def mailboxes_of(steps: Steps) -> Ints:
     )
     receiver = np.where(receives, steps["rank"], steps["peer"])
     keys = (receiver, sender, steps["tag"], steps["scope"])
-    messages = np.flatnonzero(receives | sends(steps))
+    messages = np.flatnonzero(receives | sends(steps) & (steps["op"] < Op.DRAW))
     messages = messages[np.lexsort([key[messages] for key in keys])]
     opens = np.any([np.diff(key[messages], prepend=-(1 << 62)) != 0 for key in keys], axis=0)
     numbers = opens.cumsum()

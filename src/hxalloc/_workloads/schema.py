@@ -30,12 +30,17 @@ MAX_PAUSE = 10**12
 MAX_GRID_DIMENSIONS = 8
 
 Size = Annotated[Count, Field(le=MAX_COUNT)]
+Rank = Annotated[Whole, Field(le=MAX_COUNT)]
+Load = Annotated[Real, Field(gt=0, le=1)]
+Grid = Annotated[tuple[Size, ...], Field(min_length=1, max_length=MAX_GRID_DIMENSIONS)]
 
 
 class Workload(Table):
     """Any kind may run within groups: `group_size` ranks that lie `group_stride` apart."""
 
     kind: Annotated[str, AfterValidator(as_name)]
+    name: str | None = None
+    """What tables and figures call it."""
     group_size: Size | None = None
     group_stride: Size = 1
 
@@ -62,7 +67,7 @@ class Sized(Workload):
 class Traffic(Sized):
     """So much from each rank, or an endless `load`."""
 
-    load: Annotated[Real, Field(gt=0, le=1)] | None = None
+    load: Load | None = None
 
     @property
     def endless(self) -> bool:
@@ -78,7 +83,33 @@ class Traffic(Sized):
 
 
 class Pairs(Traffic):
-    destinations: tuple[Annotated[Whole, Field(le=MAX_COUNT)], ...]
+    destinations: tuple[Rank, ...]
+
+
+class Shift(Traffic):
+    offset: Annotated[int, Field(ge=-MAX_COUNT, le=MAX_COUNT)] | None = None
+    """By default, the ranks of one switch."""
+
+
+class OnSwitches(Traffic):
+    """The ranks of a switch move together."""
+
+    grid: Grid | None = None
+
+
+class Hotspot(Traffic):
+    hotspots: Annotated[tuple[Rank, ...], Field(min_length=1)] = (0,)
+    share: Annotated[Real, Field(ge=0, le=1)] = 0.1
+
+
+class Own(Workload):
+    """A user's traffic. With a `load` it is endless, and tells only where packets go."""
+
+    load: Load | None = None
+
+    @property
+    def endless(self) -> bool:
+        return self.load is not None
 
 
 class AllToAll(Workload):
@@ -88,9 +119,7 @@ class AllToAll(Workload):
 
 class Stencil(Sized):
     neighborhood: Annotated[str, one_of("neighborhood", "von-neumann", "moore")] = "von-neumann"
-    grid: (
-        Annotated[tuple[Size, ...], Field(min_length=1, max_length=MAX_GRID_DIMENSIONS)] | None
-    ) = None
+    grid: Grid | None = None
     dimensions: Annotated[Count, Field(le=MAX_GRID_DIMENSIONS)] | None = None
     rounds: Size = 1
     periodic: bool = False
@@ -158,7 +187,7 @@ class Recorded(Workload):
         return self
 
 
-class Matrix(Recorded):
+class Matrix(Recorded, Own):
     @property
     def recording(self) -> TrafficMatrix:
         return remembered(read_matrix, Path(self.file))
@@ -196,7 +225,7 @@ def _check_pattern(value: Any, info: ValidationInfo) -> Any:
     return value
 
 
-class Custom(Workload):
+class Custom(Own):
     pattern: Annotated[str | Callable[..., None], PlainValidator(_check_pattern)]
 
 
@@ -241,6 +270,13 @@ KINDS: dict[str, type[Workload]] = {
     "permutation": Traffic,
     "switch-permutation": Traffic,
     "involution": Traffic,
+    "tornado": OnSwitches,
+    "dimension-complement-reverse": OnSwitches,
+    "bit-complement": Traffic,
+    "bit-reversal": Traffic,
+    "transpose": Traffic,
+    "shift": Shift,
+    "hotspot": Hotspot,
     "pairs": Pairs,
     "all-to-all": AllToAll,
     "stencil": Stencil,

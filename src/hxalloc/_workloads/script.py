@@ -6,7 +6,8 @@ import numpy as np
 
 from hxalloc._errors import InputError
 from hxalloc._workloads import schema
-from hxalloc._workloads.kernels import Context, build_pattern
+from hxalloc._workloads.context import Context
+from hxalloc._workloads.kernels import build_pattern
 from hxalloc._workloads.pattern import FOREVER, STEP, Amount, Op, Pattern, Steps
 from hxalloc._workloads.recorded.goal import Action, Schedule
 
@@ -24,7 +25,7 @@ class Script:
 
 
 def write_script(workload: schema.Workload | None, ranks: int, context: Context) -> Script:
-    load = workload.load if isinstance(workload, schema.Traffic) else None
+    load = workload.load if isinstance(workload, schema.Traffic | schema.Own) else None
     if workload is None or not ranks:
         return Script(ranks, np.empty(0, STEP), load)
     if isinstance(workload, schema.Goal):

@@ -7,7 +7,7 @@ import numpy as np
 
 from hxalloc._arrays import Floats, Ints
 from hxalloc._errors import InputError
-from hxalloc._workloads.pattern import Op, Steps
+from hxalloc._workloads.pattern import Steps, to_groups, to_peers
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -35,10 +35,8 @@ class Volumes:
 
     @classmethod
     def of(cls, steps: Steps, ranks: int) -> Self:
-        direct = steps[np.isin(steps["op"], (Op.SEND, Op.SHARE)) & (steps["rank"] != steps["peer"])]
-        leading = steps[
-            np.isin(steps["op"], (Op.SWEEP, Op.SCATTER)) & (steps["rank"] == steps["peer"])
-        ]
+        direct = steps[to_peers(steps)]
+        leading = steps[to_groups(steps) & (steps["rank"] == steps["peer"])]
         cliques = [
             Clique(first + stride * np.arange(span), size * runs / (span - 1))
             for first, stride, span, size, runs in leading[

@@ -3,41 +3,11 @@
 An operation's number is that of its instruction. It is in at most one queue at a time.
 """
 
-from typing import NamedTuple
-
 from hxalloc._simulation.dependencies import ANY, NUMBER_BITS
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.state import Array, Record, Sim, at, put
 
 NONE = -1
-
-
-class Flow(NamedTuple):
-    """The parts of a `Sim` that schedules need. So few compile much sooner than the whole."""
-
-    instructions: Array
-    operations: Array
-    first_edges: Array
-    edges: Array
-    progress: Array
-    agendas: Array
-    ready: Array
-    queues: Array
-
-
-@inlined
-def flow_of(sim: Sim) -> Flow:
-    tables, state = sim.tables, sim.state
-    return Flow(
-        tables.instructions,
-        tables.operations,
-        tables.first_edges,
-        tables.edges,
-        state.progress,
-        state.agendas,
-        state.ready,
-        state.queues,
-    )
 
 
 # Queues
@@ -90,58 +60,67 @@ def next_ready(ready: Array, agenda: Record) -> int:
 
 
 @inlined
-def release(flow: Flow, operation: int, has_ended: bool) -> None:
+def release(sim: Sim, operation: int, has_ended: bool) -> None:
     """An operation has started or ended, so those that waited for that may be ready."""
-    agenda = at(flow.agendas, at(flow.operations, operation).rank)
+    agenda = at(sim.state.agendas, at(sim.tables.operations, operation).rank)
     agenda.open -= has_ended
     event = 2 * operation + (not has_ended)
-    for edge in range(at(flow.first_edges, event), at(flow.first_edges, event + 1)):
-        follower = at(flow.edges, edge)
-        at(flow.progress, follower).needs -= 1
-        if at(flow.progress, follower).needs == 0:
-            _add_ready(flow.ready, agenda, at(flow.operations, follower).priority)
+    for edge in range(at(sim.tables.first_edges, event), at(sim.tables.first_edges, event + 1)):
+        follower = at(sim.tables.edges, edge)
+        at(sim.state.progress, follower).needs -= 1
+        if at(sim.state.progress, follower).needs == 0:
+            _add_ready(sim.state.ready, agenda, at(sim.tables.operations, follower).priority)
 
 
 # Matching
 
 
 @inlined
-def post_receive(flow: Flow, receive: int) -> None:
-    send = _match(flow, receive, False)
-    if send != NONE and at(flow.progress, send).arrived == at(flow.instructions, send).count:
-        release(flow, receive, True)
+def post_receive(sim: Sim, receive: int) -> None:
+    send = _match(sim, receive, False)
+    if (
+        send != NONE
+        and at(sim.state.progress, send).arrived == at(sim.tables.instructions, send).count
+    ):
+        release(sim, receive, True)
 
 
 @inlined
-def arrive(flow: Flow, send: int, packets: int) -> None:
+def arrive(sim: Sim, send: int, packets: int) -> None:
     """A message is matched when its first packet is here, but never before one sent earlier."""
-    message, route = at(flow.progress, send), at(flow.queues, at(flow.operations, send).route)
+    message, route = (
+        at(sim.state.progress, send),
+        at(sim.state.queues, at(sim.tables.operations, send).route),
+    )
     while not message.is_announced:
-        earliest = pop(flow.progress, route)
-        at(flow.progress, earliest).is_announced = True
-        _match(flow, earliest, True)
+        earliest = pop(sim.state.progress, route)
+        at(sim.state.progress, earliest).is_announced = True
+        _match(sim, earliest, True)
     message.arrived += packets
-    if message.arrived == at(flow.instructions, send).count and message.partner != NONE:
-        release(flow, message.partner, True)
+    if message.arrived == at(sim.tables.instructions, send).count and message.partner != NONE:
+        release(sim, message.partner, True)
 
 
 @inlined
-def _match(flow: Flow, operation: int, is_send: bool) -> int:
+def _match(sim: Sim, operation: int, is_send: bool) -> int:
     """Pair it with the first that suits among those who wait on the other side, or let it wait."""
-    own = at(flow.operations, operation)
-    waiting = at(flow.queues, own.queue + (not is_send))
+    own = at(sim.tables.operations, operation)
+    waiting = at(sim.state.queues, own.queue + (not is_send))
     before, found = NONE, int(waiting.first)
-    while found != NONE and not _suits(own, at(flow.operations, found)):
-        before, found = found, int(at(flow.progress, found).next)
+    while found != NONE and not _suits(own, at(sim.tables.operations, found)):
+        before, found = found, int(at(sim.state.progress, found).next)
     if found == NONE:
-        push(flow.progress, at(flow.queues, own.queue + is_send), operation)
+        push(sim.state.progress, at(sim.state.queues, own.queue + is_send), operation)
         return NONE
     if before == NONE:
-        waiting.first = at(flow.progress, found).next
+        waiting.first = at(sim.state.progress, found).next
     else:
-        at(flow.progress, before).next = at(flow.progress, found).next
+        at(sim.state.progress, before).next = at(sim.state.progress, found).next
     waiting.last = before if waiting.last == found else waiting.last
-    at(flow.progress, found).partner, at(flow.progress, operation).partner = operation, found
+    at(sim.state.progress, found).partner, at(sim.state.progress, operation).partner = (
+        operation,
+        found,
+    )
     return found
 
 

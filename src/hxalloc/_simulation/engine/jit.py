@@ -4,6 +4,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from numba import njit
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -12,5 +14,30 @@ OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def inlined(function: F) -> F:
-    """A piece of the engine. Inlining makes passing the whole state around free."""
-    return cast(F, njit(forceinline=True, no_cpython_wrapper=True, **OPTIONS)(function))
+    """A piece of the engine, which only compiled code can call. A call costs nothing."""
+    options = {"forceinline": True, "no_cpython_wrapper": True, "pipeline_class": _PieceCompiler}
+    return cast(F, njit(**options, **OPTIONS)(function))
+
+
+class _Piece(JITCodeLibrary):  # type: ignore[misc]
+    """Numba would optimise each piece, and make machine code of it, with all the pieces below it.
+
+    Only the whole engine ever runs. Leaving that work out saves two fifths of the compilation.
+    """
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()  # what callers link in
+        _set_linkage(self._shared_module, "linkonce_odr")
+        _set_linkage(self._final_module, "available_externally")
+
+
+def _set_linkage(module: Any, linkage: str) -> None:
+    for function in module.functions:
+        if not function.is_declaration:
+            function.linkage = linkage
+
+
+class _PieceCompiler(Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _Piece(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)

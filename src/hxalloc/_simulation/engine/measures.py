@@ -33,9 +33,19 @@ def stretch_timeline(sim: Sim, cycle: int) -> None:
     while cycle > TIMELINE_BINS << clock.timeline_shift:
         clock.timeline_shift += 1
         for index in range(TIMELINE_BINS):
-            packets = sim.state.timeline[index]
+            flits = sim.state.timeline[index]
             sim.state.timeline[index] = 0
-            sim.state.timeline[index // 2] += packets
+            sim.state.timeline[index // 2] += flits
+
+
+@inlined
+def _add_to_timeline(sim: Sim, tail_cycle: int) -> None:
+    """A bin is at least a packet long, so the flits fall in this bin and the one before."""
+    timeline, shift = sim.state.timeline, sim.state.clock[0].timeline_shift
+    last, first = tail_cycle - 1 >> shift, tail_cycle - sim.model.flits >> shift
+    late = min(tail_cycle - (last << shift), sim.model.flits)
+    put(timeline, last, at(timeline, last) + late)
+    put(timeline, first, at(timeline, first) + sim.model.flits - late)
 
 
 @inlined
@@ -49,8 +59,7 @@ def _distance(sim: Sim, one: int, other: int) -> int:
 @inlined
 def count_delivery(sim: Sim, now: Now, packet: Record) -> None:
     model, job, sender = sim.model, at(sim.state.jobs, packet.job), at(sim.state.ranks, packet.rank)
-    moment = now.cycle - 1 >> sim.state.clock[0].timeline_shift
-    put(sim.state.timeline, moment, at(sim.state.timeline, moment) + 1)
+    _add_to_timeline(sim, now.cycle)
     sender.last_cycle = now.cycle
     if now.cycle <= model.warmup:
         return

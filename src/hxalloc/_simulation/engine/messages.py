@@ -36,6 +36,10 @@ def take_packet(sim: Sim, now: Now, number: int, packet: Record) -> None:
     rank.waiting, rank.ready_cycle = Waiting.TIME.value, now.cycle + sim.model.flits
     rank.unsent -= 1
     rank.serial += 1
-    terms = at(sim.tables.jobs, home.job)
+    terms, job = at(sim.tables.jobs, home.job), at(sim.state.jobs, home.job)
+    job.injected += 1
+    if now.cycle >= sim.model.warmup:
+        job.departed += 1
+        job.source_wait += now.cycle - rank.created_cycle
     if terms.endless:
         await_next_packet(sim.model.seed, home, rank, terms)

@@ -1,7 +1,7 @@
 """A node wakes, lets its ranks go on, and injects a packet for one of them."""
 
 from hxalloc._simulation.engine.calendar import Event, schedule
-from hxalloc._simulation.engine.flow import arrive, flow_of
+from hxalloc._simulation.engine.flow import arrive
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.links import append, credit_cycle, transmit, wake_node
 from hxalloc._simulation.engine.measures import count_delivery
@@ -120,7 +120,6 @@ def _new_packet(sim: Sim, now: Now, rank: int) -> int:
     packet = at(sim.state.packets, packet_id)
     take_packet(sim, now, rank, packet)
     packet.born, packet.hops, packet.state = now.cycle + sim.model.link_delay, 0, 0
-    at(sim.state.jobs, packet.job).injected += 1
     return packet_id
 
 
@@ -130,7 +129,7 @@ def deliver(sim: Sim, now: Now, packet_id: int) -> None:
     clock, packet = sim.state.clock[0], at(sim.state.packets, packet_id)
     count_delivery(sim, now, packet)
     if at(sim.tables.jobs, packet.job).follows_schedule:
-        arrive(flow_of(sim), packet.mailbox, 1)
+        arrive(sim, packet.mailbox, 1)
         wake_node(sim, packet.target, now.cycle)
     elif packet.mailbox:
         put(sim.state.mailboxes, packet.mailbox, at(sim.state.mailboxes, packet.mailbox) + 1)

@@ -5,7 +5,7 @@ from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.messages import await_next_packet, pay_overhead, random_bits
 from hxalloc._simulation.engine.records import Waiting
 from hxalloc._simulation.engine.state import Array, Now, Record, Sim, at, put
-from hxalloc._workloads.pattern import Op
+from hxalloc._workloads.pattern import CHANCES, Op
 
 
 @inlined
@@ -42,6 +42,7 @@ def _start_message(sim: Sim, now: Now, number: int, step: Record) -> None:
     seed, rank, home = sim.model.seed, at(sim.state.ranks, number), at(sim.tables.ranks, number)
     terms = at(sim.tables.jobs, home.job)
     if terms.endless and rank.created_cycle < 0:
+        rank.created_cycle = now.cycle - 1
         await_next_packet(seed, home, rank, terms)
         return
     if step.overhead and not rank.has_paid:
@@ -52,10 +53,11 @@ def _start_message(sim: Sim, now: Now, number: int, step: Record) -> None:
     rank.target, rank.has_paid = at(sim.tables.ranks, peer).endpoint, False
     rank.sent += step.burst
     if rank.sent == step.count:
-        rank.instruction += 1 + (step.span if step.op == Op.INTERLEAVE else 0)
+        rank.instruction += 1 + (step.span if step.op >= Op.DRAW else 0)
         rank.sent = rank.cursor = 0
     if rank.target != home.endpoint:
         rank.unsent = step.burst
+        rank.created_cycle = rank.created_cycle if terms.endless else now.cycle
         return
 
     # Within a node, the whole message is there at once.
@@ -75,28 +77,33 @@ def _addressee(
     """The rank that the step's next message is for, and its mailbox."""
     if step.op == Op.SEND:
         return int(step.peer), int(step.mailbox)
-    if step.op == Op.INTERLEAVE:
-        return _next_share(instructions, rank, step), 0
+    bits = random_bits(seed, home, rank, 1)
+    if step.op >= Op.DRAW:
+        step = _next_share(instructions, rank, step, bits & CHANCES - 1)
+        if not step.span:
+            return int(step.peer), 0
     # The cursor of a sweep is how many members it has passed.
     skip = int(rank.cursor)
     if step.op == Op.SWEEP:
         rank.cursor = skip + 1 if skip + 2 < step.span else 0
     else:
-        skip = below(random_bits(seed, home, rank, 1), step.span - 1)
+        skip = below(bits, step.span - 1)
     member = step.member + 1 + skip
     member -= step.span if member >= step.span else 0
     return step.peer + member * step.stride, step.mailbox + member if step.mailbox else 0
 
 
 @inlined
-def _next_share(instructions: Array, rank: Record, step: Record) -> int:
-    """Bisect for the share that holds the packet under the cursor."""
+def _next_share(instructions: Array, rank: Record, step: Record, chance: int) -> Record:
+    """Bisect for the share that holds the chance, or the packet under the cursor."""
+    place = chance
+    if step.op == Op.INTERLEAVE:
+        place, rank.cursor = rank.cursor, (rank.cursor + step.stride) % step.count
     low, high = rank.instruction + 1, rank.instruction + step.span
     while low < high:
         middle = (low + high) >> 1
-        if at(instructions, middle).count > rank.cursor:
+        if at(instructions, middle).count > place:
             high = middle
         else:
             low = middle + 1
-    rank.cursor = (rank.cursor + step.stride) % step.count
-    return int(at(instructions, low).peer)
+    return at(instructions, low)

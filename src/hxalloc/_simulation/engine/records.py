@@ -104,7 +104,7 @@ RANK = _record(
     ("target", "u4"),  # of that message
     ("mailbox", "u4"),
     ("serial", "i8"),  # packets sent in all
-    ("created_cycle", "i8"),  # when an endless source has its next packet
+    ("created_cycle", "i8"),  # of the message at hand, or of an endless source's next
     ("delivered", "i8"),  # of its packets, within the window
     ("last_cycle", "i8"),  # when its latest packet arrived
     ("instruction", "u4"),
@@ -145,6 +145,8 @@ JOB = _record(
     # Within the window:
     ("packets", "i8"),
     ("local_packets", "i8"),  # that stayed in their node
+    ("departed", "i8"),  # from their node
+    ("source_wait", "f8"),  # of those, from their creation
     ("latency", "i8"),
     ("max_latency", "i8"),
     ("hops", "i8"),

@@ -31,6 +31,7 @@ class Packet:
     target: int
     born: int
     on_arrival: Callable[[], None]
+    created: int = 0
     delivered: int = 0
     hops: int = 0
     state: int = 0

@@ -4,11 +4,11 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
-from math import gcd, log, log1p
+from math import log, log1p
 from typing import Any
 
 from hxalloc._simulation.reference.network import Network, draw
-from hxalloc._workloads.pattern import Op
+from hxalloc._workloads.pattern import CHANCES, Op
 
 Life = Iterator[None]
 """Each `yield` waits. It is resumed at least once a cycle, and looks again."""
@@ -21,7 +21,7 @@ class Sender(ABC):
         self.network, self.plan, self.job, self.number = network, network.plan, job, number
         self.endpoint = int(self.plan.endpoints[number])
         self.outgoing: list[tuple[int, Callable[[], None]]] = []  # each packet's target and effect
-        self.ready_cycle = 0
+        self.ready_cycle = self.created_cycle = 0
         self.debt = 0.0
         self.has_news = False  # for another rank of its node
         self.computing_cycles: set[int] = set()
@@ -67,7 +67,7 @@ class StepTaker(Sender):
         return next(self.life, False) is None
 
     def live(self) -> Life:
-        load, created = self.plan.rank_loads[self.job], -1
+        load, created = self.plan.rank_loads[self.job], self.network.cycle - 1
         for position, step in self.steps():
             size, burst = int(step["count"]), int(step["burst"])
             if step["op"] == Op.COMPUTE:
@@ -83,19 +83,21 @@ class StepTaker(Sender):
                         created += self.gap(load)
                         yield from self.pause(created)
                     yield from self.pay(float(step["overhead"]))
+                    self.created_cycle = created if load else self.network.cycle
                     peer, mailbox = self.addressee(position, step, message)
                     yield from self.send(peer, burst, partial(self.mailboxes.update, [mailbox]))
                     self.serial += burst
 
     def addressee(self, position: int, step: Any, message: int) -> tuple[int, int]:
+        bits = draw(self.key, 2 * self.serial + 1)
+        if step["op"] in (Op.DRAW, Op.INTERLEAVE):
+            is_drawn, shares = step["op"] == Op.DRAW, self.plan.program.instructions[position + 1 :]
+            place = bits % CHANCES if is_drawn else message * step["stride"] % step["count"]
+            step = next(share for share in shares if share["count"] > place)
         peer, span, mailbox, stride = step[["peer", "span", "mailbox", "stride"]].item()
-        if step["op"] == Op.SEND:
+        if not span:
             return peer, mailbox
-        if step["op"] == Op.INTERLEAVE:
-            assert gcd(stride, int(step["count"])) == 1, "some packets would be sent twice"
-            packet, shares = message * stride % step["count"], self.plan.program.instructions
-            return next(int(s["peer"]) for s in shares[position + 1 :] if s["count"] > packet), 0
-        scatter = (draw(self.key, 2 * self.serial + 1) >> 32) * (span - 1) >> 31
+        scatter = (bits >> 32) * (span - 1) >> 31
         skip = message % (span - 1) if step["op"] == Op.SWEEP else scatter
         member = (int(step["member"]) + 1 + skip) % span
         return peer + member * stride, mailbox and mailbox + member

@@ -49,7 +49,8 @@ class Reference(Network):
         """Go round a node's ranks for as long as they send each other messages."""
         for rank in ranks:
             rank.has_news = False
-            if rank.end_cycle is None and not rank.advance():
+            is_running = self.plan.starts[rank.job] <= self.cycle and rank.end_cycle is None
+            if is_running and not rank.advance():
                 rank.end_cycle = self.cycle
                 self.unfinished[rank.job] -= 1
         if any(rank.has_news for rank in ranks):
@@ -65,6 +66,7 @@ class Reference(Network):
         packet = Packet(rank.job, endpoint, target, self.cycle + self.router.link_delay, on_arrival)
         if self.inject(packet):
             rank.outgoing.pop()
+            packet.created = rank.created_cycle
             rank.ready_cycle = self.cycle + self.flits
             self.turns[endpoint] = (ranks.index(rank) + 1) % len(ranks)
             self.injected.append(packet)

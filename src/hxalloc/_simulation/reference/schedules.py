@@ -121,7 +121,7 @@ class Follower(Sender):
             if self.outbox:
                 send = self.outbox[0]
                 yield from self.pay(send.overhead)
-                receiver = self.peers[send.peer]
+                receiver, self.created_cycle = self.peers[send.peer], self.network.cycle
                 receiver.on_the_way.append(send)
                 yield from self.send(receiver.number, send.size, partial(receiver.hear, send))
                 self.outbox.pop(0).has_ended = True

@@ -1,0 +1,18 @@
+"""What a workload may know of its surroundings."""
+
+from dataclasses import dataclass
+
+from numpy.random import Generator
+
+from hxalloc._units import Units
+
+
+@dataclass(frozen=True)
+class Context:
+    sides: tuple[int, ...]
+    """Of the machine's switches; none unless it is a HyperX."""
+    ranks_per_switch: int
+    units: Units
+    rng: Generator
+    in_phase: bool = False
+    """A phase ends, for a rank, only when the packets meant for it have arrived."""
