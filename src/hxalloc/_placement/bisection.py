@@ -56,8 +56,8 @@ def _bisect(tails: Ints, heads: Ints, weights: Floats, count: int, wanted: int) 
     # METIS only comes close to the sizes, so move the vertices that cost least.
     if excess := int(chosen.sum()) - wanted:
         crowded = chosen == (excess > 0)
-        gains = np.bincount(tails, np.where(crowded[heads], -weights, weights), count)
-        gains = np.where(crowded, gains, -np.inf)
+        pulls = np.bincount(tails, np.where(crowded[heads], -weights, weights), count)
+        gains: Floats = np.where(crowded, pulls, -np.inf)
         for _ in range(abs(excess)):
             vertex = gains.argmax()
             chosen[vertex] = not chosen[vertex]

@@ -102,7 +102,7 @@ def _statements(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
                 continue
             comment_opened = 0
         elif "/" not in line and "{" not in line and "}" not in line:
-            yield number, line
+            yield number, line.lstrip()
             continue
         if any(comment["open"] is not None for comment in _COMMENT.finditer(line)):
             comment_opened = number
@@ -148,7 +148,7 @@ class _GoalParser:
         dependencies = []
         for number, text in self.statements:
             if dependency := _DEPENDENCY.fullmatch(text):
-                dependencies.append((number, *dependency.groups()))
+                dependencies.append((number, dependency[1], dependency[2], dependency[3]))
             elif operation := _OPERATION.fullmatch(text):
                 index = len(self.operations) // 7
                 if (label := operation[1]) and labels.setdefault(label, index) != index:
@@ -177,14 +177,14 @@ class _GoalParser:
             raise self._out_of_range(number, peer)
         if amount > MAX_AMOUNT:
             raise at_line(number, f"{amount:,} is past the limit of {MAX_AMOUNT:.0e}; split it")
-        self.operations.extend((rank, kind, amount, peer, int(tag or 0), int(cpu or 0), number))
+        self.operations.fromlist([rank, kind, amount, peer, int(tag or 0), int(cpu or 0), number])
 
     def _add_edges(
         self, rank: int, labels: dict[str, int], dependencies: list[tuple[int, str, str, str]]
     ) -> None:
         for number, after, on_start, before in dependencies:
             try:
-                self.edges.extend((labels[before], labels[after], bool(on_start), number))
+                self.edges.fromlist([labels[before], labels[after], bool(on_start), number])
             except KeyError as error:
                 raise at_line(
                     number,

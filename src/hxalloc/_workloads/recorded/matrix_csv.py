@@ -8,9 +8,9 @@ order and among others, and a title may stand above it. Blank rows and `#` comme
 import csv
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 
 from hxalloc._errors import InputError
@@ -21,11 +21,14 @@ _NAMES = {
     "destination": {"destination", "dest", "dst", "to", "receiver", "target"},
     "bytes": {"bytes", "byte", "size", "sizebytes"},
 }
-_SEPARATORS = ",;\t| "
+_SEPARATORS = ";\t|, "  # where an earlier one parts the columns, a later may stand in numbers
 _LINES_TO_FIND_A_HEADER = 20
 _FORM = "write rows of source,destination,bytes, like 0,1,4096"
+_COMMENT = re.compile(r'[\s"]*#(?!N/A|[A-Z/0]+[!?])')  # a spreadsheet's errors are no comments
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,.'_\s\u2019])\d{3}(\1\d{3}){0,5}")
 _DECIMAL = re.compile(r"\+?\d{1,20}([.,]\d{0,20})?([eE][+-]?\d\d?)?")
+
+NumberedLine = tuple[int, str]
 
 
 @dataclass(frozen=True)
@@ -37,14 +40,12 @@ class _Columns:
 
 def read_rows(path: Path, ranks: int | None) -> Iterator[tuple[int, int, int, int]]:
     """Each row's source, destination, bytes and messages. There is at least one."""
-    lines = (
-        (number, line)
-        for number, line in numbered_lines(path)
-        if line.lstrip(_SEPARATORS + '"')[:1] not in "#"
-    )
-    columns, opening = _find_columns(list(islice(lines, _LINES_TO_FIND_A_HEADER)))
+    lines = (each for each in numbered_lines(path) if each[1].strip(_SEPARATORS + '"'))
+    columns, opening = _find_columns(lines)
     is_empty = True
     for number, line in chain(opening, lines):
+        if _COMMENT.match(line):
+            continue
         cells = _split(line, columns.separator)
         if not max(columns.positions) < len(cells) <= columns.count:
             raise at_line(number, f"{quoted(line)} has {len(cells)} columns; {_FORM}")
@@ -63,24 +64,35 @@ def read_rows(path: Path, ranks: int | None) -> Iterator[tuple[int, int, int, in
         raise InputError(f"it has no traffic; {_FORM}")
 
 
-def _find_columns(opening: list[tuple[int, str]]) -> tuple[_Columns, list[tuple[int, str]]]:
-    """The columns, and those of the opening lines that follow the header."""
-    for at, (number, line) in enumerate(opening):
-        if header := _header(number, line):
-            return header, opening[at + 1 :]
-        if re.match(r"num_ranks\b", line):
+def _find_columns(lines: Iterator[NumberedLine]) -> tuple[_Columns, list[NumberedLine]]:
+    """Read as far as the first row. Returns the columns, and the lines read below the header."""
+    opening: list[NumberedLine] = []
+    commented, row, separator = None, [], ","
+    for number, line in lines:
+        if comment := _COMMENT.match(line):
+            commented = _header(number, line[comment.end() :]) or commented
+            continue
+        if line.lstrip().startswith("num_ranks"):
             raise at_line(number, 'this is a GOAL schedule; give it as kind = "goal"')
-        if not re.search(r"[^\W\deE]", line):  # a title has words
+        opening.append((number, line))
+        if fitting := [each for each in _SEPARATORS if _is_row(_split(line, each))]:
+            separator, row = fitting[0], _split(line, fitting[0])
+        if row or len(opening) == _LINES_TO_FIND_A_HEADER:
             break
-    first = opening[0][1] if opening else ""
-    fitting = [each for each in _SEPARATORS if len(_split(first, each)) == 3]
-    # Where semicolons part the columns, commas may stand in the numbers.
-    separator = next((each for each in ";\t|, " if each in fitting), ",")
-    if fitting and not re.search(r"\d", first):
-        raise at_line(
-            opening[0][0], f"{quoted(first)} does not name the columns source, destination, bytes"
-        )
+    for at in reversed(range(len(opening))):
+        if header := _header(*opening[at]):
+            return header, opening[at + 1 :]
+    if opening and not re.search(r"\d", opening[0][1]):
+        number, line = opening[0]
+        raise at_line(number, f"{quoted(line)} does not name the columns; {_FORM}")
+    # NumPy writes its header as a comment, but a comment may also just happen to use our words.
+    if commented and commented.count == len(row):
+        return replace(commented, separator=separator), opening
     return _Columns(separator, 3, (0, 1, 2)), opening
+
+
+def _is_row(cells: list[str]) -> bool:
+    return sum(cell.strip()[:1].isdecimal() for cell in cells) >= 3
 
 
 def _header(number: int, line: str) -> _Columns | None:

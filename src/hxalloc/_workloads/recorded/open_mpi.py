@@ -68,10 +68,11 @@ def find_run(path: Path) -> dict[int, Path]:
             f"{path}: it holds files of different runs, such as {one}.*.prof and {other}.*.prof; "
             f"choose one, as in {path / one}"
         )
-    if is_folder and not runs:
+    if not runs and (is_folder or not path.suffix):
+        problem = "the folder has no" if is_folder else "no such file or folder, nor stem of"
         raise InputError(
-            f"{path}: the folder has no monitoring files, such as prof.0.prof. Open MPI writes "
-            f"them if DIR exists, `--mca pml` is not set, and mpirun is given: {FLAGS}"
+            f"{path}: {problem} monitoring files like prof.0.prof. Open MPI writes them if DIR "
+            f"exists, `--mca pml ob1` is not set, and mpirun is given: {FLAGS}"
         )
     return dict(sorted(runs.popitem()[1].items())) if runs else {}
 
@@ -87,9 +88,9 @@ def read_run(files: dict[int, Path], ranks: int | None) -> tuple[int, Ints]:
                 f"{file.parent}: it is past the limit of {MAX_LINES:,} lines of traffic; "
                 "record fewer ranks"
             )
-    if cut := [files[rank] for rank, profile in profiles.items() if not profile.is_whole]:
-        if len(cut) < len(files):
-            raise InputError(f"{cut[0]}: the file is cut short; copy it again, or {_AGAIN}")
+    cut = [files[rank] for rank, profile in profiles.items() if not profile.is_whole]
+    if 0 < len(cut) < len(files):
+        raise InputError(f"{cut[0]}: the file is cut short; copy it again, or {_AGAIN}")
     rows = np.concatenate([profile.rows for profile in profiles.values()])
     return _count_ranks(files, profiles, int(rows[:, 1].max(initial=0))), rows
 
@@ -118,6 +119,7 @@ def _read_profile(path: Path, rank: int, ranks: int | None) -> _Profile:
     rows, world, is_whole, number = [], None, False, 0
     highest = (0, 0)
     for number, line in numbered_lines(path):
+        line = line.lstrip()
         if sent := _SENT.fullmatch(line):
             source, destination, size, messages = map(int, sent.group(1, 2, 3, 4))
             if source != rank:

@@ -1,0 +1,179 @@
+"""Reading GOAL schedules."""
+
+import gzip
+import re
+from graphlib import CycleError, TopologicalSorter
+from itertools import permutations
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from hxalloc import InputError
+from hxalloc._workloads.recorded.goal import Action, read_goal
+from hxalloc._workloads.recorded.goal_checks import find_cycle, unmatched_receive
+
+SEND, RECEIVE, CALC = Action
+TRACE = """num_ranks 4
+rank 2 {
+l1: recv 64b from -1 tag -1 nic 1
+l2: calc 5 cpu 3
+l2 requires l1
+send 0b to 3
+}
+rank 0 {
+l2 irequires l1
+l2: calc 500
+l1: send 64b to 2 tag 4000000000 cpu 1 nic 2
+}
+"""
+
+
+def read(folder, content):
+    path = folder / "trace.goal"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_goal(path)
+
+
+def meaning(schedule):
+    fields = ("rank", "kind", "amount", "peer", "tag", "cpu"), ("before", "after", "on_start")
+    return [np.column_stack([getattr(schedule, f) for f in each]).tolist() for each in fields]
+
+
+def test_operations_are_sorted_by_rank_and_keep_their_edges_and_lines(tmp_path):
+    schedule = read(tmp_path, TRACE)
+    assert (schedule.path, schedule.ranks) == (tmp_path / "trace.goal", 4)
+    assert meaning(schedule) == [
+        [
+            [0, CALC, 500, 0, 0, 0],
+            [0, SEND, 64, 2, 4_000_000_000, 1],
+            [2, RECEIVE, 64, -1, -1, 0],
+            [2, CALC, 5, 0, 0, 3],
+            [2, SEND, 0, 3, 0, 0],
+        ],
+        [[2, 3, False], [1, 0, True]],
+    ]
+    assert schedule.line.tolist() == [10, 11, 3, 4, 6]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        gzip.compress(TRACE.encode()),
+        "\ufeff" + TRACE.replace("\n", "\r\n"),
+        TRACE.upper().rstrip(),
+        TRACE.replace(" ", " \t").replace("\n", " \n\n  "),
+        TRACE.replace(": ", ":").replace("64b", "64 b").replace(" {", "{"),
+        TRACE.replace(" {", "\n{"),
+        TRACE.replace("{\n", "{ ").replace("\n}\n", " } "),
+        TRACE.replace("\n", " // calc 1 } /* \n"),
+        TRACE.replace("\n", " /* // } \n calc 1 \n */ "),
+        TRACE.replace("calc ", "calc/* 1 *//*/ 2 */"),
+        TRACE.replace("l1", "send_1").replace("l2", "rank2"),
+        TRACE + "rank 1 {\n}\n",
+        b"// caf\xe9\n" + TRACE.encode(),
+    ],
+)
+def test_a_schedule_reads_the_same_however_it_was_typed(tmp_path, content):
+    assert meaning(read(tmp_path, content)) == meaning(read(tmp_path, TRACE))
+
+
+def block(*statements):
+    """Its statements begin at line 3."""
+    return "\n".join(["num_ranks 2", "rank 0 {", *statements, "}", ""])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "line 1: expected `num_ranks N`"),
+        ("\nrank 0 {\n}", "line 2: expected `num_ranks N`"),
+        ("num_ranks 0", "line 1: num_ranks must be from 1"),
+        ("num_ranks 1048577", "line 1: num_ranks must be from 1 to the limit"),
+        (block(), "it has no operations"),
+        (block() + "calc 1", "line 4: expected a block"),
+        (block() + "rank 2 {}", "line 4: rank 2 is out of range"),
+        (block() + "rank 0 {}", "line 4: rank 0 has a block at line 2"),
+        (block() + "rank 1\ncalc 1", "line 4: the block needs a brace"),
+        (block() + "rank 1 {\ncalc 1", "line 4: the block of rank 1 never ends"),
+        (block("calc 1", "rank 1 {"), "line 2: the block of rank 0 never ends"),
+        (block("/* calc 1"), "line 3: this comment never ends"),
+        (block("send 64 to 1"), "line 3: cannot read 'send 64 to 1'; .* as `l1: send 64b to"),
+        (block("send 64b from 1"), "line 3: cannot read"),
+        (block("recv 64b from 1 tag -2"), "line 3: cannot read"),
+        (block("calc 1.5"), "line 3: cannot read"),
+        (block("calc 1 000"), "line 3: cannot read"),
+        (block("calc -1"), "line 3: cannot read"),
+        (block("calc 1 tag 2"), "line 3: cannot read"),
+        (block("calc 1 calc 2"), "line 3: cannot read"),
+        (block("calc " + "9" * 5000), "line 3: cannot read"),
+        (block("calc 1" + "0" * 16), "line 3: 10,000,000,000,000,000 is past the limit"),
+        (block("send 1b to 2"), "line 3: rank 2 is out of range"),
+        (block("send 1b to -1"), "line 3: rank -1 is out of range"),
+        (block("recv 1b from -2"), "line 3: rank -2 is out of range"),
+        (block("a: calc 1", "a: calc 2"), "line 4: the label 'a' is also at line 3"),
+        (block("a: calc 1", "a requires b"), "line 4: unknown label 'b'"),
+        (block("a: calc 1") + "rank 1 {\nb: calc 1\na requires b\n}", "line 7: unknown label 'a'"),
+        (block("a: calc 1", "a irequires a"), "line 4: this dependency closes a cycle;"),
+        (
+            block("a: calc 1", "b: calc 1", "a requires b", "b irequires a"),
+            "line 6: this dependency closes a cycle with line 5;",
+        ),
+        (
+            block("send 1b to 0 tag 1", "recv 1b from 0 tag 2"),
+            "line 4: nothing matches this receive, .* to rank 0 from rank 0 with tag 2",
+        ),
+        (block("send 1b to 0", "recv 1b from 0", "recv 1b from 0"), "line 5: nothing matches"),
+        (
+            block("send 1b to 0", "recv 1b from -1 tag -1", "recv 1b from 0"),
+            "line 4: nothing matches .* from any rank with any tag",
+        ),
+        (b"\x01\0\0\0", "this is not UTF-8 text"),
+    ],
+    ids=lambda value: repr(value[-30:]),
+)
+def test_a_bad_schedule_is_refused_by_file_and_line(tmp_path, content, message):
+    with pytest.raises(InputError, match=f"^{re.escape(str(tmp_path))}/trace.goal: {message}"):
+        read(tmp_path, content)
+
+
+def columns(rows, count):
+    return np.array(rows, np.int64).reshape(-1, count).T
+
+
+@settings(max_examples=200)
+@given(st.lists(st.tuples(st.integers(0, 6), st.integers(0, 6)), max_size=8))
+def test_a_cycle_is_found_exactly_when_there_is_one(edges):
+    before, after = columns(edges, 2)
+    cycle = find_cycle(before, after)
+    sorter = TopologicalSorter()
+    for earlier, later in edges:
+        sorter.add(later, earlier)
+    if len(cycle):
+        assert set(before[cycle]) == set(after[cycle])
+        with pytest.raises(CycleError):
+            sorter.prepare()
+    else:
+        sorter.prepare()
+
+
+def matchable(sends, receives):
+    return any(
+        all(
+            wanted in (sent, -1)
+            for send, receive in zip(chosen, receives, strict=True)
+            for sent, wanted in zip(send, receive, strict=True)
+        )
+        for chosen in permutations(sends, len(receives))
+    )
+
+
+def test_receives_are_refused_exactly_when_no_matching_serves_them_all():
+    random, verdicts = np.random.default_rng(0), []
+    for _ in range(500):
+        sends = random.integers([0, 0, -1], 2, (random.integers(7), 3))
+        receives = random.integers([0, -1, -1], 2, (random.integers(5), 3))
+        verdicts.append(unmatched_receive(sends.T, receives.T) is None)
+        assert verdicts[-1] == matchable(sends.tolist(), receives.tolist())
+    assert 100 < sum(verdicts) < 400
