@@ -6,6 +6,7 @@ from scipy.sparse import csr_array
 from hxalloc._arrays import Ints
 from hxalloc._placement.bisection import bisect_recursively
 from hxalloc._placement.clusters import cluster
+from hxalloc._placement.grids import best_blocks, find_grid
 
 SWAP_ROUNDS = 20
 
@@ -25,6 +26,11 @@ def group(graph: csr_array, sizes: Ints) -> Ints:
     candidates = [bisect_recursively(graph, sizes)]
     if graph.nnz and len(sizes) > 1 and (steps := _steps(int(np.bincount(sizes).argmax()))):
         candidates.append(_merge_upward(graph, sizes, steps))
+    if graph.nnz and len(sizes) > 1 and (points := find_grid(graph)) is not None:
+        for ragged in False, True:
+            blocks = best_blocks(graph, points, int(np.bincount(sizes).argmax()), ragged=ragged)
+            if blocks is not None:
+                candidates.append(_from_blocks(graph, blocks, sizes))
     return min((_swap(graph, parts) for parts in candidates), key=lambda parts: cut(graph, parts))
 
 
@@ -38,6 +44,19 @@ def _between_parts(graph: csr_array) -> csr_array:
     edges = graph.tocoo()
     kept = (edges.row != edges.col) & (edges.data > 0)
     return csr_array((edges.data[kept], (edges.row[kept], edges.col[kept])), shape=graph.shape)
+
+
+def _from_blocks(graph: csr_array, blocks: Ints, sizes: Ints) -> Ints:
+    """Whole blocks become parts of their size, and the rest is bisected."""
+    counts = np.bincount(blocks)
+    whole, fitting = (np.flatnonzero(each == counts.max()) for each in (counts, sizes))
+    whole, fitting = whole[: len(fitting)], fitting[: len(whole)]
+    numbers, open_sizes = np.full(len(counts), -1), sizes.copy()
+    numbers[whole], open_sizes[fitting] = fitting, 0
+    parts = numbers[blocks]
+    if len(left := np.flatnonzero(parts < 0)):
+        parts[left] = bisect_recursively(graph[left][:, left], open_sizes)
+    return parts
 
 
 def _steps(size: int) -> list[int]:
