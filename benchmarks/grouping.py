@@ -3,7 +3,7 @@
 python benchmarks/grouping.py [SHUFFLES [SHAPE ...]]
 
 A cell holds the worst ratio over the shuffles of four stencils: with and without diagonals,
-periodic and not. The last column is the longest time for parts of 8.
+periodic and not. The last column is the longest time of the row.
 """
 
 import sys
@@ -17,7 +17,7 @@ from scipy.sparse import csr_array
 from hxalloc._placement.grouping import cut, group
 
 SHAPES = ["8x8", "16x16", "24x24", "30x20", "64x64", "4x4x4", "8x8x8", "12x12x12", "16x16x16"]
-PART_SIZES = [2, 4, 6, 8, 9, 12, 16, 27, 32, 64]
+PART_SIZES = [2, 4, 6, 8, 9, 12, 16, 24, 27, 32, 48, 64]
 
 
 def stencil(shape: tuple[int, ...], diagonals: bool, periodic: bool) -> csr_array:
@@ -71,7 +71,7 @@ def main(shuffles: str = "3", *names: str) -> None:
         shape = tuple(map(int, name.split("x")))
         results = {size: measure(shape, size, int(shuffles)) for size in PART_SIZES}
         cells = (f"{ratio:5.3f}" if ratio else "    -" for ratio, _ in results.values())
-        print(f"{name:10}", *cells, f"{results[8][1]:7.3f}", flush=True)
+        print(f"{name:10}", *cells, f"{max(time for _, time in results.values()):7.3f}", flush=True)
 
 
 if __name__ == "__main__":

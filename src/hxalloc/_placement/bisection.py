@@ -8,6 +8,8 @@ from scipy.sparse import csr_array
 from hxalloc._arrays import Flags, Floats, Ints
 
 ATTEMPTS = 4
+MANY_PARTS = 2048
+"""Past this, each cut is tried only once."""
 # METIS seeds and draws from the C library's one generator.
 _METIS_LOCK = Lock()
 
@@ -15,14 +17,15 @@ _METIS_LOCK = Lock()
 def bisect_recursively(graph: csr_array, sizes: Ints) -> Ints:
     """Each vertex's part, where part p has `sizes[p]` vertices, which may be none."""
     parts = np.empty(graph.shape[0], dtype=np.int64)
+    attempts = ATTEMPTS if np.count_nonzero(sizes) <= MANY_PARTS else 1
 
     # Plain arrays, because slicing a sparse matrix costs more than METIS does on small graphs.
     def divide(vertices: Ints, tails: Ints, heads: Ints, weights: Floats, numbers: Ints) -> None:
         if len(numbers) == 1 or len(vertices) == 2 or not len(weights):
             parts[vertices] = np.repeat(numbers, sizes[numbers])
             return
-        lower, upper = np.split(numbers, [len(numbers) // 2])
-        in_upper = _bisect(tails, heads, weights, len(vertices), int(sizes[upper].sum()))
+        lower, upper = numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]
+        in_upper = _bisect(tails, heads, weights, len(vertices), int(sizes[upper].sum()), attempts)
         for inside, half in (~in_upper, lower), (in_upper, upper):
             kept = inside[tails] & inside[heads]
             index = np.cumsum(inside) - 1
@@ -34,7 +37,9 @@ def bisect_recursively(graph: csr_array, sizes: Ints) -> Ints:
     return parts
 
 
-def _bisect(tails: Ints, heads: Ints, weights: Floats, count: int, wanted: int) -> Flags:
+def _bisect(
+    tails: Ints, heads: Ints, weights: Floats, count: int, wanted: int, attempts: int
+) -> Flags:
     """Choose exactly `wanted` of `count` vertices, given the edges sorted by tail."""
     import pymetis
 
@@ -49,7 +54,7 @@ def _bisect(tails: Ints, heads: Ints, weights: Floats, count: int, wanted: int) 
             eweights=scaled.astype(integer),
             tpwgts=[1 - wanted / count, wanted / count],
             recursive=True,
-            options=pymetis.Options(ncuts=ATTEMPTS, seed=0),
+            options=pymetis.Options(ncuts=attempts, seed=0),
         )
     chosen = np.array(sides, dtype=np.bool_)
 

@@ -4,6 +4,8 @@ METIS cuts a grid into halves first, which splits blocks unless each side holds 
 """
 
 from collections.abc import Iterator
+from functools import cache
+from itertools import starmap
 from math import prod
 
 import numpy as np
@@ -23,7 +25,7 @@ def find_grid(graph: csr_array) -> Ints | None:
     """The vertices' coordinates, a row for each axis, if the heavy edges form a grid or torus."""
     edges, tried = graph.tocoo(), {0}
     for share in HEAVY_SHARES:
-        heavy = edges.data >= share * edges.data.max()
+        heavy = edges.data >= share * edges.data.max(initial=0)
         if (count := int(heavy.sum())) in tried or count > MOST_NEIGHBOURS * graph.shape[0]:
             continue
         tried.add(count)
@@ -36,26 +38,25 @@ def find_grid(graph: csr_array) -> Ints | None:
     return None
 
 
-def best_blocks(graph: csr_array, points: Ints, size: int, *, ragged: bool) -> Ints | None:
-    """Each vertex's block, of the shape of this size that cuts least.
+def best_blocks(graph: csr_array, points: Ints, size: int) -> Iterator[Ints]:
+    """Each vertex's block, for the shapes of this size that cut least.
 
-    Shapes are those that tile the grid or, if `ragged`, those that leave smaller blocks at its ends.
+    One is the best that tiles the grid, and one the best that leaves smaller blocks at its ends.
     """
     edges, sides = graph.tocoo(), (points.max(axis=1) + 1).tolist()
-    shapes = [shape for shape in _shapes(size, sides) if np.mod(sides, shape).any() == ragged]
 
     def cut(blocks: Ints) -> float:
-        return float(edges.data @ (blocks[edges.row] != blocks[edges.col]))
+        return float(edges.data[blocks[edges.row] != blocks[edges.col]].sum())
+
+    def tile(shape: tuple[int, ...]) -> Ints:
+        return np.ravel_multi_index(tuple(points // np.array(shape)[:, None]), sides)
 
     # Without diagonals, a shape's cut is the sum of those along each axis.
-    slices = {pair for shape in shapes for pair in enumerate(shape)}
-    costs = {(axis, length): cut(points[axis] // length) for axis, length in slices}
-    shapes.sort(key=lambda shape: sum(costs[pair] for pair in enumerate(shape)))
-    tilings = (
-        np.ravel_multi_index(tuple(points // np.array(shape)[:, None]), sides)
-        for shape in shapes[:SHAPES_TRIED]
-    )
-    return min(tilings, key=cut, default=None)
+    along = cache(lambda axis, length: cut(points[axis] // length))
+    shapes = sorted(_shapes(size, sides), key=lambda shape: sum(starmap(along, enumerate(shape))))
+    for is_ragged in False, True:
+        if alike := [shape for shape in shapes if np.mod(sides, shape).any() == is_ragged]:
+            yield min(map(tile, alike[:SHAPES_TRIED]), key=cut)
 
 
 def _shapes(size: int, sides: list[int]) -> Iterator[tuple[int, ...]]:

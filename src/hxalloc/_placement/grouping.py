@@ -5,7 +5,6 @@ from scipy.sparse import csr_array
 
 from hxalloc._arrays import Ints
 from hxalloc._placement.bisection import bisect_recursively
-from hxalloc._placement.clusters import cluster
 from hxalloc._placement.grids import best_blocks, find_grid
 
 SWAP_ROUNDS = 20
@@ -14,23 +13,18 @@ SWAP_ROUNDS = 20
 def group(graph: csr_array, sizes: Ints) -> Ints:
     """Each vertex's part, where part p has exactly `sizes[p]` vertices.
 
-    The graph is symmetric and has no diagonal. Parts with near numbers are near in the graph.
+    Edges count in both directions. The same input always gives the same parts.
     """
     if (sizes < 1).any() or graph.shape != (sizes.sum(), sizes.sum()):
         raise ValueError("sizes must be positive and add up to the number of vertices")
     if not (np.isfinite(graph.data) & (graph.data >= 0)).all():
         raise ValueError("weights must be finite and not negative")
     # METIS checks nothing, and may corrupt memory on one-way edges, loops or weights of zero.
-    graph = _between_parts(csr_array(graph + graph.T, dtype=np.float64))
-    # Bisection suits irregular traffic, but on regular traffic its early cuts split blocks.
+    graph = _without_loops(csr_array(graph + graph.T, dtype=np.float64))
     candidates = [bisect_recursively(graph, sizes)]
-    if graph.nnz and len(sizes) > 1 and (steps := _steps(int(np.bincount(sizes).argmax()))):
-        candidates.append(_merge_upward(graph, sizes, steps))
-    if graph.nnz and len(sizes) > 1 and (points := find_grid(graph)) is not None:
-        for ragged in False, True:
-            blocks = best_blocks(graph, points, int(np.bincount(sizes).argmax()), ragged=ragged)
-            if blocks is not None:
-                candidates.append(_from_blocks(graph, blocks, sizes))
+    if (points := find_grid(graph)) is not None:
+        tilings = best_blocks(graph, points, int(np.bincount(sizes).argmax()))
+        candidates += [_from_blocks(graph, blocks, sizes) for blocks in tilings]
     return min((_swap(graph, parts) for parts in candidates), key=lambda parts: cut(graph, parts))
 
 
@@ -40,7 +34,7 @@ def cut(graph: csr_array, parts: Ints) -> float:
     return float(edges.data[parts[edges.row] != parts[edges.col]].sum() / 2)
 
 
-def _between_parts(graph: csr_array) -> csr_array:
+def _without_loops(graph: csr_array) -> csr_array:
     edges = graph.tocoo()
     kept = (edges.row != edges.col) & (edges.data > 0)
     return csr_array((edges.data[kept], (edges.row[kept], edges.col[kept])), shape=graph.shape)
@@ -59,45 +53,12 @@ def _from_blocks(graph: csr_array, blocks: Ints, sizes: Ints) -> Ints:
     return parts
 
 
-def _steps(size: int) -> list[int]:
-    """The small prime factors of a size. Doubling comes last too, as it evens out a shape."""
-    factors = []
-    for prime in 2, 3, 5, 7:
-        while size % prime == 0:
-            factors.append(prime)
-            size //= prime
-    return factors[:1] + factors[:0:-1]
-
-
-def _membership(vertices: Ints, owners: Ints, shape: tuple[int, int]) -> csr_array:
-    return csr_array((np.ones(len(vertices)), (vertices, owners)), shape=shape)
-
-
-def _merge_upward(graph: csr_array, sizes: Ints, steps: list[int]) -> Ints:
-    """Merge vertices into clusters of `steps[0]`, those into clusters of `steps[1]`, and so on."""
-    if not steps:
-        return bisect_recursively(graph, sizes)
-    step, *later = steps
-    whole, spare = np.divmod(sizes, step)
-    count = int(whole.sum())
-    members = cluster(graph, step, count).ravel()
-    owners = np.arange(count).repeat(step)
-    merge = _membership(members, owners, (graph.shape[0], count))
-    coarse = csr_array(merge.T @ graph @ merge)
-    parts = np.full(graph.shape[0], -1)
-    # Rounding may leave the sums a little asymmetric.
-    parts[members] = _merge_upward(_between_parts(coarse + coarse.T), whole, later)[owners]
-    if spare.any():
-        left = np.flatnonzero(parts < 0)
-        parts[left] = bisect_recursively(graph[left][:, left], spare)
-    return parts
-
-
 def _swap(graph: csr_array, parts: Ints) -> Ints:
     """Exchange vertices between pairs of parts while that lowers the cut."""
     vertices, count = np.arange(len(parts)), int(parts.max()) + 1
     for _ in range(SWAP_ROUNDS):
-        pull = (graph @ _membership(vertices, parts, (len(parts), count))).tocoo()
+        membership = csr_array((np.ones(len(parts)), (vertices, parts)))
+        pull = (graph @ membership).tocoo()
         home = parts[pull.row] == pull.col
         held = np.bincount(pull.row[home], pull.data[home], len(parts))
         gains = pull.data - held[pull.row]
