@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 from benchmarks.grouping import ideal_cut, shuffled, stencil
+from hxalloc._placement import grouping
 from hxalloc._placement.grouping import cut, group
 
 
@@ -89,3 +90,11 @@ def test_any_graph_gets_the_exact_sizes_and_the_same_parts_again(sizes, density,
     parts = group(graph, np.array(sizes))
     assert np.bincount(parts).tolist() == sizes
     assert group(graph, np.array(sizes)).tolist() == parts.tolist()
+
+
+def test_a_large_grid_is_bisected_only_where_blocks_are_poor(monkeypatch):
+    monkeypatch.setattr(grouping, "SAMPLE", 128)
+    shape = (28, 28)
+    graph = stencil(shape, diagonals=False, periodic=True)
+    assert cut_into(graph, 16) == ideal_cut(graph, shape, 16)
+    assert cut_into(graph, 7) < 0.9 * ideal_cut(graph, shape, 7)

@@ -5,7 +5,6 @@ METIS cuts a grid into halves first, which splits blocks unless each side holds 
 
 from collections.abc import Iterator
 from functools import cache
-from itertools import starmap
 from math import prod
 
 import numpy as np
@@ -48,12 +47,22 @@ def best_blocks(graph: csr_array, points: Ints, size: int) -> Iterator[Ints]:
     def cut(blocks: Ints) -> float:
         return float(edges.data[blocks[edges.row] != blocks[edges.col]].sum())
 
-    def tile(shape: tuple[int, ...]) -> Ints:
-        return np.ravel_multi_index(tuple(points // np.array(shape)[:, None]), sides)
-
     # Without diagonals, a shape's cut is the sum of those along each axis.
-    along = cache(lambda axis, length: cut(points[axis] // length))
-    shapes = sorted(_shapes(size, sides), key=lambda shape: sum(starmap(along, enumerate(shape))))
+    axes = [csr_array((edges.data, (row[edges.row], row[edges.col]))).tocoo() for row in points]
+
+    @cache
+    def slicing(axis: int, length: int) -> tuple[float, int]:
+        """The least cut of slices this thick, and their offset, which on a ring is free."""
+        side, between = sides[axis], axes[axis]
+        slices = (np.arange(side) + np.arange(length)[:, None]) % side // length
+        cuts = [between.data[each[between.row] != each[between.col]].sum() for each in slices]
+        return float(min(cuts)), int(np.argmin(cuts))
+
+    def tile(shape: tuple[int, ...]) -> Ints:
+        offsets = [slicing(*each)[1] for each in enumerate(shape)]
+        return np.ravel_multi_index(tuple(((points.T + offsets) % sides // shape).T), sides)
+
+    shapes = sorted(_shapes(size, sides), key=lambda s: sum(slicing(*e)[0] for e in enumerate(s)))
     for is_ragged in False, True:
         if alike := [shape for shape in shapes if np.mod(sides, shape).any() == is_ragged]:
             yield min(map(tile, alike[:SHAPES_TRIED]), key=cut)

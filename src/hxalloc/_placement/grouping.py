@@ -8,6 +8,7 @@ from hxalloc._placement.bisection import bisect_recursively
 from hxalloc._placement.grids import best_blocks, find_grid
 
 SWAP_ROUNDS = 20
+SAMPLE = 2048
 
 
 def group(graph: csr_array, sizes: Ints) -> Ints:
@@ -21,10 +22,12 @@ def group(graph: csr_array, sizes: Ints) -> Ints:
         raise ValueError("weights must be finite and not negative")
     # METIS checks nothing, and may corrupt memory on one-way edges, loops or weights of zero.
     graph = _without_loops(csr_array(graph + graph.T, dtype=np.float64))
-    candidates = [bisect_recursively(graph, sizes)]
+    candidates = []
     if (points := find_grid(graph)) is not None:
         tilings = best_blocks(graph, points, int(np.bincount(sizes).argmax()))
-        candidates += [_from_blocks(graph, blocks, sizes) for blocks in tilings]
+        candidates = [_from_blocks(graph, blocks, sizes) for blocks in tilings]
+    if points is None or all(_bisection_may_beat(graph, parts, points) for parts in candidates):
+        candidates.append(bisect_recursively(graph, sizes))
     return min((_swap(graph, parts) for parts in candidates), key=lambda parts: cut(graph, parts))
 
 
@@ -51,6 +54,16 @@ def _from_blocks(graph: csr_array, blocks: Ints, sizes: Ints) -> Ints:
     if len(left := np.flatnonzero(parts < 0)):
         parts[left] = bisect_recursively(graph[left][:, left], open_sizes)
     return parts
+
+
+def _bisection_may_beat(graph: csr_array, parts: Ints, points: Ints) -> bool:
+    """Bisection takes seconds on a large grid, so try it on a corner first."""
+    if len(parts) <= 4 * SAMPLE:
+        return True
+    corner = points.max(axis=0).argsort(kind="stable")[:SAMPLE]
+    sample = np.flatnonzero(np.isin(parts, parts[corner]))
+    inside, parts = graph[sample][:, sample], parts[sample]
+    return cut(inside, bisect_recursively(inside, np.bincount(parts))) < cut(inside, parts)
 
 
 def _swap(graph: csr_array, parts: Ints) -> Ints:
