@@ -9,6 +9,7 @@ from hxalloc._placement.grids import best_blocks, find_grid
 
 SWAP_ROUNDS = 20
 SAMPLE = 2048
+WORTHWHILE_GAIN = 0.02
 
 
 def group(graph: csr_array, sizes: Ints) -> Ints:
@@ -63,7 +64,8 @@ def _bisection_may_beat(graph: csr_array, parts: Ints, points: Ints) -> bool:
     corner = points.max(axis=0).argsort(kind="stable")[:SAMPLE]
     sample = np.flatnonzero(np.isin(parts, parts[corner]))
     inside, parts = graph[sample][:, sample], parts[sample]
-    return cut(inside, bisect_recursively(inside, np.bincount(parts))) < cut(inside, parts)
+    bisected = bisect_recursively(inside, np.bincount(parts))
+    return cut(inside, bisected) < (1 - WORTHWHILE_GAIN) * cut(inside, parts)
 
 
 def _swap(graph: csr_array, parts: Ints) -> Ints:
