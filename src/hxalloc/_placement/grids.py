@@ -60,7 +60,8 @@ def best_blocks(graph: csr_array, points: Ints, size: int) -> Iterator[Ints]:
 
     def tile(shape: tuple[int, ...]) -> Ints:
         offsets = [slicing(*each)[1] for each in enumerate(shape)]
-        return np.ravel_multi_index(tuple(((points.T + offsets) % sides // shape).T), sides)
+        places: Ints = (points.T + offsets) % sides // shape
+        return np.asarray(np.ravel_multi_index(tuple(places.T), sides))
 
     shapes = sorted(_shapes(size, sides), key=lambda s: sum(slicing(*e)[0] for e in enumerate(s)))
     for is_ragged in False, True:

@@ -147,8 +147,8 @@ class _GoalParser:
         labels: dict[str, int] = {}
         dependencies = []
         for number, text in self.statements:
-            if dependency := _DEPENDENCY.fullmatch(text):
-                dependencies.append((number, dependency[1], dependency[2], dependency[3]))
+            if ":" not in text and (dependency := _DEPENDENCY.fullmatch(text)):
+                dependencies.append((number, dependency.groups()))
             elif operation := _OPERATION.fullmatch(text):
                 index = len(self.operations) // 7
                 if (label := operation[1]) and labels.setdefault(label, index) != index:
@@ -180,9 +180,9 @@ class _GoalParser:
         self.operations.fromlist([rank, kind, amount, peer, int(tag or 0), int(cpu or 0), number])
 
     def _add_edges(
-        self, rank: int, labels: dict[str, int], dependencies: list[tuple[int, str, str, str]]
+        self, rank: int, labels: dict[str, int], dependencies: list[tuple[int, tuple[str, ...]]]
     ) -> None:
-        for number, after, on_start, before in dependencies:
+        for number, (after, on_start, before) in dependencies:
             try:
                 self.edges.fromlist([labels[before], labels[after], bool(on_start), number])
             except KeyError as error:

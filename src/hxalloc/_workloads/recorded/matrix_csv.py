@@ -23,6 +23,7 @@ _NAMES = {
 }
 _SEPARATORS = ";\t|, "  # where an earlier one parts the columns, a later may stand in numbers
 _LINES_TO_FIND_A_HEADER = 20
+_LONGEST_HEADER = 10_000
 _FORM = "write rows of source,destination,bytes, like 0,1,4096"
 _COMMENT = re.compile(r'[\s"]*#(?!N/A|[A-Z/0]+[!?])')  # a spreadsheet's errors are no comments
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,.'_\s\u2019])\d{3}(\1\d{3}){0,5}")
@@ -42,26 +43,37 @@ def read_rows(path: Path, ranks: int | None) -> Iterator[tuple[int, int, int, in
     """Each row's source, destination, bytes and messages. There is at least one."""
     lines = (each for each in numbered_lines(path) if each[1].strip(_SEPARATORS + '"'))
     columns, opening = _find_columns(lines)
+    plain = re.compile(re.escape(columns.separator).join([r"(\d{1,18})"] * columns.count))
+    groups = [at + 1 for at in columns.positions]
     is_empty = True
     for number, line in chain(opening, lines):
-        if _COMMENT.match(line):
+        if digits := plain.fullmatch(line):  # as nearly all rows are
+            source, destination, size = map(int, digits.group(*groups))
+        elif row := _read_row(number, line, columns):
+            source, destination, size = row
+        else:
             continue
-        cells = _split(line, columns.separator)
-        if not max(columns.positions) < len(cells) <= columns.count:
-            raise at_line(number, f"{quoted(line)} has {len(cells)} columns; {_FORM}")
-        try:
-            source, destination, size = [
-                _whole(cells[at], columns.separator) for at in columns.positions
-            ]
-        except InputError as error:
-            if _header(number, line) == columns:  # where files were joined
-                continue
-            raise at_line(number, str(error)) from None
         check_message(number, source, destination, size, ranks)
         is_empty = False
         yield source, destination, size, 1
     if is_empty:
         raise InputError(f"it has no traffic; {_FORM}")
+
+
+def _read_row(number: int, line: str, columns: _Columns) -> list[int] | None:
+    """None for a comment, or for the header again, where files were joined."""
+    if _COMMENT.match(line):
+        return None
+    cells = _split(line, columns.separator)
+    if not max(columns.positions) < len(cells) <= columns.count:
+        found = f"{len(cells)} column{'s' * (len(cells) != 1)}"
+        raise at_line(number, f"{quoted(line)} has {found}, not {columns.count}; {_FORM}")
+    try:
+        return [_whole(cells[at], columns.separator) for at in columns.positions]
+    except InputError as error:
+        if _header(number, line) == columns:
+            return None
+        raise at_line(number, str(error)) from None
 
 
 def _find_columns(lines: Iterator[NumberedLine]) -> tuple[_Columns, list[NumberedLine]]:
@@ -96,6 +108,8 @@ def _is_row(cells: list[str]) -> bool:
 
 
 def _header(number: int, line: str) -> _Columns | None:
+    if len(line) > _LONGEST_HEADER:
+        return None
     for separator in _SEPARATORS:
         names = [re.sub(r"rank|[\W_]", "", cell.lower()) for cell in _split(line, separator)]
         positions = []
@@ -123,9 +137,9 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _whole(cell: str, separator: str) -> int:
+    cell = cell.strip()
     if cell.isdecimal() and len(cell) < 20:
         return int(cell)
-    cell = cell.strip()
     if grouped := _GROUPED.fullmatch(cell):
         mark, digits = grouped[1], cell.replace(grouped[1], "")
         if grouped[2] or mark not in ",." or mark == separator:
