@@ -37,7 +37,7 @@ _OTHER = re.compile(r"#|(?:[CDRS]|O2A|A2O|A2A)\s")
 
 
 @dataclass(frozen=True)
-class _Profile:
+class _RankFile:
     rows: Ints
     world: int | None
     """The number of ranks in the run, unless the program renamed its communicator."""
@@ -95,7 +95,7 @@ def read_run(files: dict[int, Path], ranks: int | None) -> tuple[int, Ints]:
     return _count_ranks(files, profiles, int(rows[:, 1].max(initial=0))), rows
 
 
-def _count_ranks(files: dict[int, Path], profiles: dict[int, _Profile], highest_peer: int) -> int:
+def _count_ranks(files: dict[int, Path], profiles: dict[int, _RankFile], highest_peer: int) -> int:
     worlds = {each.world: files[rank] for rank, each in reversed(profiles.items()) if each.world}
     if len(worlds) > 1:
         (size, file), (other_size, other), *_ = sorted(worlds.items())
@@ -115,7 +115,7 @@ def _count_ranks(files: dict[int, Path], profiles: dict[int, _Profile], highest_
     return count
 
 
-def _read_profile(path: Path, rank: int, ranks: int | None) -> _Profile:
+def _read_profile(path: Path, rank: int, ranks: int | None) -> _RankFile:
     rows, world, is_whole, number = [], None, False, 0
     highest = (0, 0)
     for number, line in numbered_lines(path):
@@ -139,4 +139,4 @@ def _read_profile(path: Path, rank: int, ranks: int | None) -> _Profile:
         raise at_line(
             highest[1], f"rank {highest[0]} is out of range in a run of {world:,} ranks; {_AGAIN}"
         )
-    return _Profile(np.array(rows, np.int64).reshape(-1, 4), world, is_whole)
+    return _RankFile(np.array(rows, np.int64).reshape(-1, 4), world, is_whole)
