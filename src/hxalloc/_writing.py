@@ -2,6 +2,7 @@
 
 import errno
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from uuid import uuid4
 
@@ -12,18 +13,25 @@ _INPUT_SUFFIXES = (".toml", ".json", ".py")
 
 def write_whole(path: Path, content: bytes) -> None:
     """After a crash or a full disk, the file is either as it was or complete."""
-    target = path.resolve()
-    draft = target.with_name(f".{uuid4().hex}.tmp")
+    write_together({path: content})
+
+
+def write_together(files: Mapping[Path, bytes]) -> None:
+    """No file is replaced until all are on the disk."""
+    drafts = {path: path.resolve().with_name(f".{uuid4().hex}.tmp") for path in files}
     try:
-        with draft.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
+        for path, draft in drafts.items():
+            with draft.open("wb") as file:
+                file.write(files[path])
+                file.flush()
+                os.fsync(file.fileno())
+        for path, draft in drafts.items():
+            draft.replace(path.resolve())
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
-        draft.unlink(missing_ok=True)
+        for draft in drafts.values():
+            draft.unlink(missing_ok=True)
 
 
 def check_destination(path: Path, what: str, example: str) -> None:

@@ -1,22 +1,36 @@
 """Reading the output of `ibnetdiscover`."""
 
-import gzip
-import io
 import re
-import zlib
-from collections import Counter
 from dataclasses import dataclass
-from os import PathLike
-from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
+from hxalloc._discover.lines import DumpSource, numbered_lines
+from hxalloc._discover.speeds import slower_of
 from hxalloc._errors import InputError
 
 MAX_DUMP_BYTES = 256 << 20
 
-_GZIP_MAGIC = b"\x1f\x8b"
 _RECORD = re.compile(r'(?i:switch|h?ca|rt)\s+\d+\s+"([SHR]-\w+)"(?:\s*#\s*"(.*)")?')
-_PORT = re.compile(r'\[(\d{1,9})\][^"]*"([SHR?]-\w+)"\s*\[(\d{1,9})\](?:[^"]*"(.*)")?')
+_PORT = re.compile(
+    r'\[(?P<port>\d{1,9})\][^"]*"(?P<peer>[SHR?]-\w+)"\s*\[(?P<peer_port>\d{1,9})\]'
+    r'(?:\[ext \d+\])?(?:\((?P<port_guid>\w+)\))?(?:[^"]*"(?P<description>.*)")?'
+    r"(?i:\s*lid\s+(?P<lid>\d{1,5}))?(?:\s+(?P<speed>\d{1,2}[xX]\w+))?"
+)
+
+
+class Plug(NamedTuple):
+    """One end of a cable: a switch's or an adapter's GUID, and its port."""
+
+    guid: str
+    port: int
+
+
+class Trunk(NamedTuple):
+    """A cable between two switches."""
+
+    one: Plug
+    other: Plug
+    speed: str
 
 
 class Adapter(NamedTuple):
@@ -25,52 +39,51 @@ class Adapter(NamedTuple):
     description: str
     port: int
     guid: str
-    switch: str
+    switch: Plug
+    port_guid: str
+    lid: int
+    speed: str
 
 
 @dataclass(frozen=True)
 class Cabling:
     switches: dict[str, str]
     """Each switch's description, by its GUID."""
-    cables: Counter[tuple[str, str]]
-    """How many cables join two switches."""
+    trunks: list[Trunk]
     adapters: list[Adapter]
     is_whole: bool
     """Whether every adapter has its own record. Those come last in a dump."""
 
+    def name(self, switch: str) -> str:
+        return f"{switch} ({self.switches[switch]})" if self.switches[switch] else switch
 
-def read_dump(source: str | PathLike[str] | BinaryIO) -> Cabling:
-    """The fabric in a dump, plain or gzipped."""
-    try:
-        if isinstance(source, str | PathLike):
-            with Path(source).open("rb") as file:
-                return read_dump(file)
-        data = source.read(MAX_DUMP_BYTES + 1)
-        if data.startswith(_GZIP_MAGIC):
-            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_DUMP_BYTES + 1)
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise InputError("the gzip data is damaged or cut short; copy the dump again") from None
-    except OSError as error:
-        raise InputError(f"cannot read it ({error.strerror}); check the path") from None
-    if len(data) > MAX_DUMP_BYTES:
-        raise InputError(f"the dump is past the limit of {MAX_DUMP_BYTES >> 20} MiB")
-    # A node's description is whatever bytes its owner put there.
-    return _parse(io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig", errors="replace"))
+    def name_plug(self, plug: Plug) -> str:
+        return f"port {plug.port} of {self.name(plug.guid)}"
+
+    def name_trunk(self, trunk: Trunk) -> str:
+        return f"from {self.name_plug(trunk.one)} to {self.name_plug(trunk.other)}"
 
 
-def _parse(lines: io.TextIOWrapper) -> Cabling:
+class _FarEnd(NamedTuple):
+    plug: Plug
+    description: str
+    port_guid: str
+    lid: int
+    speed: str
+
+
+def read_dump(source: DumpSource) -> Cabling:
     records: dict[str, str] = {}
-    peers: dict[tuple[str, int], tuple[str, int, str]] = {}
+    far_ends: dict[Plug, _FarEnd] = {}
     here = None
-    for number, line in enumerate(map(str.strip, lines), 1):
+    for number, line in numbered_lines(source, MAX_DUMP_BYTES):
         if here and line.startswith("["):
-            if port := _PORT.match(line):
-                if (here, int(port[1])) in peers:
-                    raise InputError(
-                        f"line {number} lists port {port[1]} of {here} again; "
-                        "give one dump, as ibnetdiscover wrote it"
-                    )
-                peers[here, int(port[1])] = port[2], int(port[3]), port[4] or ""
+            if found := _PORT.match(line):
+                port, peer, peer_port, port_guid, description, lid, speed = found.groups("")
+                if (plug := Plug(here, int(port))) in far_ends:
+                    raise _repeated(f"line {number} lists port {port} of {here}")
+                far = Plug(peer, int(peer_port))
+                far_ends[plug] = _FarEnd(far, description, port_guid, int(lid or 0), speed)
             elif re.match(r"\[\d+\]", line):
                 raise InputError(
                     f"line {number} names no other end for its port, as in "
@@ -79,35 +92,36 @@ def _parse(lines: io.TextIOWrapper) -> Cabling:
         elif record := _RECORD.match(line):
             here = record[1]
             if here in records:
-                raise InputError(
-                    f"line {number} describes {here} again; "
-                    "give one dump, as ibnetdiscover wrote it"
-                )
+                raise _repeated(f"line {number} describes {here}")
             records[here] = record[2] or ""
-    return _connect(records, peers)
+    return _connect(records, far_ends)
 
 
-def _connect(
-    records: dict[str, str], peers: dict[tuple[str, int], tuple[str, int, str]]
-) -> Cabling:
+def _repeated(what: str) -> InputError:
+    return InputError(f"{what} again; give one dump, as ibnetdiscover wrote it")
+
+
+def _connect(records: dict[str, str], far_ends: dict[Plug, _FarEnd]) -> Cabling:
     switches = {guid: description for guid, description in records.items() if guid[0] == "S"}
     if not switches:
         raise InputError(
             'no line like `Switch 36 "S-0002c90200400e30"` is here; '
             "give the output of `ibnetdiscover` without options, as UTF-8 text or gzipped"
         )
-    cables: Counter[tuple[str, str]] = Counter()
-    adapters = []
-    for (here, _), (there, port, description) in peers.items():
-        if there[0] == "S" and there not in switches:
+    trunks, adapters = [], []
+    for near, (far, description, port_guid, lid, speed) in far_ends.items():
+        if far.guid[0] == "S" and far.guid not in switches:
             raise InputError(
-                f"{here} is cabled to switch {there}, which has no record; "
+                f"{near.guid} is cabled to switch {far.guid}, which has no record; "
                 "the dump is cut short, so take it again"
             )
-        if here[0] != "S":
+        if near.guid[0] != "S":
             continue
-        if there[0] == "H":
-            adapters.append(Adapter(description or records.get(there, ""), port, there, here))
-        elif there[0] == "S" and (here < there or (here > there and (there, port) not in peers)):
-            cables[min(here, there), max(here, there)] += 1
-    return Cabling(switches, cables, adapters, all(each.guid in records for each in adapters))
+        if back := far_ends.get(far):
+            speed = slower_of(speed, back.speed)
+        if far.guid[0] == "H":
+            description = description or records.get(far.guid, "")
+            adapters.append(Adapter(description, far.port, far.guid, near, port_guid, lid, speed))
+        elif far.guid[0] == "S" and far.guid != near.guid and (near < far or not back):
+            trunks.append(Trunk(min(near, far), max(near, far), speed))
+    return Cabling(switches, trunks, adapters, all(each.guid in records for each in adapters))

@@ -4,13 +4,13 @@ The lines through one switch give the sides, and the axes. Every other switch th
 free position that is in line with most of its neighbours. Missing cables only take votes away.
 """
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from heapq import heappop, heappush
 from math import prod
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hxalloc._arrays import Ints
 from hxalloc._network.fabric import MAX_RADIX
@@ -18,7 +18,13 @@ from hxalloc._network.hyperx import MAX_DIMENSIONS, HyperX
 
 Neighbours = list[set[int]]
 """The neighbours of each switch."""
+_Frame = tuple[int, list[list[int]]]
+"""An origin, and the other switches of each line through it."""
 
+MAX_MISSING_SHARE = 0.15
+"""Any fabric is a large enough HyperX with cables missing; past this share, we call it none."""
+
+_SHAPES_TRIED = 4
 _ORIGINS_SURVEYED = 256
 _ORIGINS_TRIED = 8
 _NOWHERE = -1
@@ -45,29 +51,45 @@ class Fit:
         return len(self.stray_switches) + len(self.stray_cables)
 
     @property
-    def missing_share(self) -> float:
-        """Of the cables or of the switches, whichever is worse."""
-        return max(
-            self.missing_cables / self.grid.wires, self.missing_switches / self.grid.switches
-        )
+    def flaws(self) -> int:
+        return self.missing_switches + self.strays
+
+    @property
+    def is_close(self) -> bool:
+        grid = self.grid
+        missing = max(self.missing_cables / grid.wires, self.missing_switches / grid.switches)
+        return missing <= MAX_MISSING_SHARE and self.strays <= _most_strays(grid.switches)
 
 
-def fits(graph: Neighbours) -> Iterator[Fit]:
-    """Attempts from several origins, the most promising first."""
+def _most_strays(switches: int) -> float:
+    return max(min(2, switches // 4), MAX_MISSING_SHARE * switches)
+
+
+def close_fits(graph: Neighbours) -> list[Fit]:
+    """The grids that lack little of the graph and add little to it, the closest first."""
+    found: list[Fit] = []
+    for sides, frames in _frames_by_shape(graph)[:_SHAPES_TRIED]:
+        fewest_flaws = abs(prod(sides) - len(graph))
+        if any(not fit.strays and fit.flaws <= fewest_flaws for fit in found):
+            break
+        for origin, lines in frames[:_ORIGINS_TRIED]:
+            if (fit := _Layout(graph, origin, lines).complete()).is_close:
+                found.append(fit)
+                if fit.flaws == fewest_flaws:
+                    break
+    return sorted(found, key=lambda fit: (fit.flaws, fit.strays))
+
+
+def _frames_by_shape(graph: Neighbours) -> list[tuple[tuple[int, ...], list[_Frame]]]:
+    """What the lines through several origins suggest. Grids of the graph's size come first."""
     best_cabled = sorted(range(len(graph)), key=lambda switch: -len(graph[switch]))
-    frames = [
-        (origin, lines)
-        for origin in best_cabled[:_ORIGINS_SURVEYED]
-        if (lines := _lines_through(origin, graph))
-    ]
-    frames.sort(key=lambda frame: _misfit(frame[1], len(graph)))
-    for origin, lines in frames[:_ORIGINS_TRIED]:
-        yield _Layout(graph, origin, lines).complete()
-
-
-def _misfit(lines: list[list[int]], switches: int) -> tuple[bool, int]:
-    room = prod(len(line) + 1 for line in lines)
-    return abs(room - switches) > switches // 4, room - switches if room >= switches else switches
+    frames = defaultdict(list)
+    for origin in best_cabled[:_ORIGINS_SURVEYED]:
+        if lines := _lines_through(origin, graph):
+            room = prod(sides := tuple(sorted(len(line) + 1 for line in lines)))
+            if (1 - MAX_MISSING_SHARE) * room <= len(graph) <= room + _most_strays(room):
+                frames[sides].append((origin, lines))
+    return sorted(frames.items(), key=lambda shape: abs(prod(shape[0]) - len(graph)))
 
 
 def _lines_through(origin: int, graph: Neighbours) -> list[list[int]] | None:
@@ -143,17 +165,28 @@ class _Layout:
         for entry in zip((-self.voters[waiting]).tolist(), waiting.tolist(), strict=True):
             heappush(self.queue, entry)
 
-    def _assess(self) -> Fit:
-        is_placed = self.positions != _NOWHERE
+    def _placed_cables(self) -> tuple[Ints, NDArray[np.bool_]]:
+        """The cables between switches that have a position, and whether the grid has each."""
         ones = np.repeat(np.arange(len(self.neighbours)), list(map(len, self.neighbours)))
         cables = np.column_stack([ones, np.concatenate(self.neighbours)])
-        cables = cables[(cables[:, 0] < cables[:, 1]) & is_placed[cables].all(axis=1)]
-        belongs = self.grid.distance(*self.positions[cables].T) == 1
+        is_placed = (self.positions[cables] != _NOWHERE).all(axis=1)
+        cables = cables[(cables[:, 0] < cables[:, 1]) & is_placed]
+        return cables, self.grid.distance(*self.positions[cables].T) == 1
+
+    def _assess(self) -> Fit:
+        cables, belongs = self._placed_cables()
+        # A switch from outside the grid may have taken the position of one that is off.
+        wrong = np.bincount(cables[~belongs].ravel(), minlength=len(self.positions))
+        degrees = np.bincount(cables.ravel(), minlength=len(self.positions))
+        if (is_intruder := (wrong > 0) & (2 * wrong >= degrees)).any():
+            self.is_free[self.positions[is_intruder]] = True
+            self.positions[is_intruder] = _NOWHERE
+            cables, belongs = self._placed_cables()
         expected = np.count_nonzero(~self.is_free[self.in_line[~self.is_free]]) // 2
         return Fit(
             self.grid,
             self.positions,
-            stray_switches=np.flatnonzero(~is_placed).tolist(),
+            stray_switches=np.flatnonzero(self.positions == _NOWHERE).tolist(),
             stray_cables=[(one, other) for one, other in cables[~belongs].tolist()],
             missing_cables=int(expected - belongs.sum()),
         )

@@ -29,8 +29,9 @@ from hxalloc._schema import FORMAT_VERSION, FormatVersion, Table
 NO_ENTRY = 255
 """As in InfiniBand, whose ports are 1 to 254."""
 
+DUMP_AGAIN = "dump the fabric and its tables again, one right after the other, and run `discover`"
+
 _PAIRS_AT_ONCE = 1 << 20
-_REMEDY = "dump the fabric and its tables again, one right after the other, and run `discover`"
 
 _RealPort = Annotated[int, Field(ge=0, le=NO_ENTRY)]
 
@@ -97,7 +98,7 @@ class _Reader:
             self._tables = {fabric.read_switch(key): each for key, each in stored.switches.items()}
         for name in nodes:
             if name not in self._columns:
-                raise InputError(f"no switch has an entry for the node {name!r}; {_REMEDY}")
+                raise InputError(f"no switch has an entry for the node {name!r}; {DUMP_AGAIN}")
 
     @cached_property
     def ports(self) -> NDArray[np.int32]:
@@ -107,7 +108,7 @@ class _Reader:
         for switch, table in self._tables.items():
             with blame(self._name(switch)):
                 if len(table.forward) != len(self._columns):
-                    raise InputError(f"`forward` must have a port for each node; {_REMEDY}")
+                    raise InputError(f"`forward` must have a port for each node; {DUMP_AGAIN}")
                 ports[switch, endpoints] = self._our_ports(switch)[table.forward][columns]
         return ports
 
@@ -142,15 +143,15 @@ class _Reader:
         node, table = self._node(target), self._tables.get(switch)
         real = NO_ENTRY if table is None else table.forward[self._columns[node]]
         if real == NO_ENTRY:
-            return InputError(f"{self._name(switch)} has no entry for {node}; {_REMEDY}")
+            return InputError(f"{self._name(switch)} has no entry for {node}; {DUMP_AGAIN}")
         return InputError(
             f"{self._name(switch)} sends packets for {node} out of port {real}, which has no "
-            f"live cable to another switch; {_REMEDY}"
+            f"live cable to another switch; {DUMP_AGAIN}"
         )
 
     def _loop(self, switch: int, target: int) -> InputError:
         following = int(self._fabric.peers[switch, self.ports[switch, target]])
         return InputError(
             f"packets for {self._node(target)} go round in a loop: {self._name(switch)} sends "
-            f"them to {self._name(following)} and they come back; {_REMEDY}"
+            f"them to {self._name(following)} and they come back; {DUMP_AGAIN}"
         )

@@ -1,0 +1,180 @@
+"""The fabric that a dump's cabling is: a HyperX if one fits exactly, and otherwise a graph."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from hxalloc._discover.dump import Adapter, Cabling, Trunk
+from hxalloc._discover.grid import Fit, Neighbours, close_fits, neighbours_in
+from hxalloc._discover.hosts import named_like, some, some_hosts
+from hxalloc._discover.numbering import renumber
+from hxalloc._discover.routes import Routes
+from hxalloc._network.fabric import Cable, Fabric, as_cables
+from hxalloc._network.hostlist import name_order
+from hxalloc._network.hyperx import HyperX
+from hxalloc._network.kinds import Graph
+
+
+@dataclass(frozen=True)
+class Recognised:
+    fabric: Fabric
+    ids: dict[str, int]
+    """Of the switches that it holds, by GUID."""
+    nodes: Mapping[str, Adapter]
+    """Those that it holds."""
+    remarks: list[str]
+
+    def cable(self, trunk: Trunk) -> Cable | None:
+        """None if the fabric does not hold it."""
+        return _cable(trunk, self.ids)
+
+
+def _cable(trunk: Trunk, ids: Mapping[str, int]) -> Cable | None:
+    one, other = ids.get(trunk.one.guid), ids.get(trunk.other.guid)
+    return None if one is None or other is None else (min(one, other), max(one, other))
+
+
+class Recogniser:
+    """`nodes` are in name order. If the user `chose` them, none may be left out."""
+
+    def __init__(
+        self, cabling: Cabling, nodes: Mapping[str, Adapter], routes: Routes | None, *, chose: bool
+    ) -> None:
+        self._cabling, self._nodes, self._routes, self._chose = cabling, nodes, routes, chose
+        self._sizes = Counter(adapter.switch.guid for adapter in nodes.values())
+        empty = cabling.switches.keys() - self._sizes.keys()
+        by_description = sorted(empty, key=lambda guid: (name_order(cabling.switches[guid]), guid))
+        self._guids = [*self._sizes, *by_description]
+        self._numbers = {guid: number for number, guid in enumerate(self._guids)}
+        self._cables = self._cables_among(self._numbers)
+
+    def recognise(self) -> Recognised:
+        neighbours: Neighbours = [set() for _ in self._guids]
+        for one, other in self._cables:
+            neighbours[one].add(other)
+            neighbours[other].add(one)
+        objections = []
+        is_stacked_pair = len(self._guids) == 2 and self._cables.total() > 1
+        for fit in [] if is_stacked_pair else close_fits(neighbours):
+            if not (objection := self._objection(fit)):
+                return self._as_hyperx(fit)
+            objections.append(objection)
+        counts = tuple(self._sizes[guid] for guid in self._guids)
+        graph = Graph.of(as_cables(self._cables.elements()), counts)
+        return Recognised(graph, self._numbers, self._nodes, objections[:1])
+
+    def _cables_among(self, ids: Mapping[str, int]) -> Counter[Cable]:
+        return Counter(filter(None, (_cable(trunk, ids) for trunk in self._cabling.trunks)))
+
+    def _name(self, switch: int) -> str:
+        return self._cabling.name(self._guids[switch])
+
+    def _name_strays(self, fit: Fit) -> str:
+        switches = [f"switch {self._name(switch)}" for switch in fit.stray_switches]
+        ends = [map(self._name, cable) for cable in fit.stray_cables]
+        return some(switches + [f"the cable from {one} to {other}" for one, other in ends])
+
+    def _split_nodes(self, fit: Fit) -> tuple[dict[str, Adapter], list[str]]:
+        """Those in the grid, and those on stray switches."""
+        strays = {self._guids[switch] for switch in fit.stray_switches}
+        inside = {name: at for name, at in self._nodes.items() if at.switch.guid not in strays}
+        return inside, [name for name in self._nodes if name not in inside]
+
+    def _objection(self, fit: Fit) -> str | None:
+        """Why the machine is more than this grid. A graph loses nothing, so it wins in doubt."""
+        if not fit.strays:
+            return None
+        sides = "x".join(map(str, sorted(fit.grid.sides, reverse=True)))
+        almost = f"It would be a HyperX of {sides} switches but for {self._name_strays(fit)}"
+        if fit.stray_cables:
+            return f"{almost}."
+        inside, outside = self._split_nodes(fit)
+        if self._chose and outside:
+            return f"{almost}, where --only asks for {some_hosts(outside)}."
+        if alike := named_like(outside, inside) if inside else outside:
+            return (
+                f"{almost}, where the names {some_hosts(alike)} look like those of compute nodes. "
+                "If they are none, name the compute nodes with --only."
+            )
+        if node := self._crossing(fit, self._nodes_to_keep(fit)):
+            return f"{almost}, through which the tables send other nodes' packets for {node}."
+        return None
+
+    def _crossing(self, fit: Fit, nodes: Mapping[str, Adapter]) -> str | None:
+        """One of these nodes that another reaches through a stray switch."""
+        strays = {self._guids[switch] for switch in fit.stray_switches}
+        ends = (end for trunk in self._cabling.trunks for end in (trunk.one, trunk.other))
+        exits = {end for end in ends if end.guid in strays}
+        use = self._routes.first_user(exits, nodes) if self._routes else None
+        return use[1] if use else None
+
+    def _nodes_to_keep(self, fit: Fit) -> dict[str, Adapter]:
+        """Those in the grid; but login and storage hosts go too, if routes need the strays."""
+        inside = self._split_nodes(fit)[0]
+        if self._chose or not self._crossing(fit, inside):
+            return inside
+        compute = named_like(inside, inside)
+        return (
+            {name: inside[name] for name in compute} if 2 * len(compute) > len(inside) else inside
+        )
+
+    def _as_hyperx(self, fit: Fit) -> Recognised:
+        nodes = self._nodes_to_keep(fit)
+        sizes = Counter(adapter.switch.guid for adapter in nodes.values())
+        sides, new_ids = renumber(fit.grid, fit.positions[[self._numbers[guid] for guid in sizes]])
+        kept = np.setdiff1d(np.arange(len(self._guids)), fit.stray_switches)
+        ids = {self._guids[switch]: int(new_ids[fit.positions[switch]]) for switch in kept}
+        found = self._cables_among(ids)
+        lines = list(_pairs_by_side(HyperX(sides, 1)))
+        widths = [max(1, *(found[pair] for pair in pairs)) for pairs in lines]
+        missing = [
+            pair
+            for pairs, width in zip(lines, widths, strict=True)
+            for pair in pairs
+            for _ in range(width - found[pair])
+        ]
+        fabric = HyperX(
+            sides,
+            max(sizes.values()),
+            missing,
+            parallel_cables=widths,
+            failed_switches=set(range(fit.grid.switches)) - set(ids.values()),
+        )
+        remarks = list(self._remarks_on_strays(fit, nodes))
+        if missing:
+            remarks.append(
+                f"Missing cables are listed as failed: {len(missing):,} of {fabric.wires:,}."
+            )
+        for side, pairs, width in zip(sides, lines, widths, strict=True):
+            if width > 1 and 2 * (full := sum(found[pair] == width for pair in pairs)) < len(pairs):
+                remarks.append(
+                    f"Along a side of {side}, {width} cables join only {full:,} of {len(pairs):,} "
+                    "pairs of switches. A side has one count, so the others lack some."
+                )
+        if absent := len(fabric.failed_switches):
+            remarks.append(f"Switches that the dump lacks are listed as failed: {absent:,}.")
+        return Recognised(fabric, ids, nodes, remarks)
+
+    def _remarks_on_strays(self, fit: Fit, nodes: Mapping[str, Adapter]) -> Iterator[str]:
+        if not fit.strays:
+            return
+        yield f"Left out as no part of the HyperX: {self._name_strays(fit)}. " + (
+            "The tables send no packets between the file's nodes that way."
+            if self._routes
+            else "Whether packets between the file's nodes go that way, only --tables can tell."
+        )
+        if others := self._nodes.keys() - nodes.keys():
+            yield (
+                f"Left out with it, as storage or login hosts: {some_hosts(others)}. "
+                "To keep any, name all the nodes that you want with --only."
+            )
+
+
+def _pairs_by_side(grid: HyperX) -> Iterator[list[Cable]]:
+    """For each dimension, the pairs of switches that it joins."""
+    starts = np.cumsum([side - 1 for side in grid.sides])[:-1]
+    for peers in np.split(neighbours_in(grid), starts, axis=1):
+        lower, column = np.nonzero(peers > np.arange(grid.switches)[:, None])
+        yield list(zip(lower.tolist(), peers[lower, column].tolist(), strict=True))
