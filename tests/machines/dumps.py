@@ -24,11 +24,14 @@ def numbered_hosts(sides, concentration):
 
 
 def dump_text(cables, adapters, seed=0):
-    """A dump in which GUIDs, ports and the order of the records give nothing away."""
+    """A dump in which GUIDs, ports and the order of the records give nothing away.
+
+    A cable or an adapter may have its speed as a third item.
+    """
     random = Random(seed)
     guids = defaultdict(lambda: f"{random.getrandbits(64):016x}")
-    links = [(("S", one), ("S", other)) for one, other in cables]
-    links += [(("S", switch), ("H", n)) for n, (switch, _) in enumerate(adapters)]
+    links = [(("S", one), ("S", other), *speed) for one, other, *speed in cables]
+    links += [(("S", at), ("H", n), *speed) for n, (at, _, *speed) in enumerate(adapters)]
     random.shuffle(links)
 
     def name(node):
@@ -39,13 +42,14 @@ def dump_text(cables, adapters, seed=0):
 
     ports, lines = defaultdict(lambda: count(1)), defaultdict(list)
     for link in links:
-        ends = [(node, next(ports[node])) for node in link]
+        ends = [(node, next(ports[node])) for node in link[:2]]
+        speed = link[2] if link[2:] else "4xHDR"
         for (here, port), (there, far) in (ends, ends[::-1]):
             near_guid, far_guid = (f"({guids[n]}) " if n[0] == "H" else "" for n in (here, there))
             lid = "lid 9 lmc 0 " if here[0] == "H" else ""
             lines[here].append(
                 f"[{port}]{near_guid}\t{name(there)}[{far}]{far_guid}"
-                f'\t\t# {lid}"{description(there)}" lid 7 4xHDR\n'
+                f'\t\t# {lid}"{description(there)}" lid 7 {speed}\n'
             )
     records = []
     for node in sorted(lines, key=lambda node: (node[0] == "H", guids[node])):

@@ -2,6 +2,7 @@ import gzip
 import json
 import re
 import tomllib
+from collections import Counter
 from io import BytesIO
 from itertools import combinations, product
 from math import prod
@@ -33,6 +34,15 @@ def damaged(sides, seed):
     return [cable for cable in cables if cable not in lost], lost
 
 
+def real_cables(found, hosts):
+    """The live cables in the file, between the switches as they were numbered in the test."""
+    machine = load_machine(tomllib.loads(found.to_toml()))
+    assert machine == found.machine
+    real = {text.split()[0]: switch for switch, text in hosts}
+    true_id = {int(machine.topology.switch_of(at)): real[n] for n, at in machine.nodes.items()}
+    return Counter(tuple(sorted((true_id[a], true_id[b]))) for a, b in machine.topology.cables)
+
+
 def remarks(found):
     return "\n".join(found.remarks)
 
@@ -62,7 +72,11 @@ def test_names_that_give_no_hint_still_get_the_true_cabling(sides, seed):
 
 def test_output_of_the_real_ibnetdiscover():
     found = hxalloc.discover(Path(__file__).parent / "data" / "ibsim-2x3.topo")
-    assert found.machine.topology == HyperX([2, 3], 2, [(0, 2)])
+    fabric = found.machine.topology
+    assert (fabric.sides, fabric.parallel_cables) == ((2, 3), (1, 2))
+    cables = Counter(hyperx_cables([2, 3])) - Counter([(0, 2)]) + Counter([(3, 4)])
+    assert Counter(map(tuple, fabric.cables.tolist())) == cables
+    assert "2 cables join only 1 of 6 pairs" in remarks(found)
     assert found.machine.nodes == {f"n{n:02}": n for n in range(12) if n != 7}
     assert found.switches["1,2"] == "S-0000000000200005 (sw5)"
 
@@ -76,19 +90,86 @@ def test_an_empty_switch_does_not_upset_the_numbering(empty):
 
 
 @pytest.mark.parametrize("dead", [0, 6, 11])
-def test_a_switch_that_is_off_has_only_failed_cables(dead):
+def test_a_switch_that_is_off_has_failed_with_its_cables(dead):
     lost = [cable for cable in CABLES if dead in cable]
     hosts = [host for host in HOSTS if host[0] != dead]
     found = hxalloc.discover(dump(sorted(set(CABLES) - set(lost)), hosts))
     machine = load_machine(tomllib.loads(found.to_toml()))
-    assert machine.topology == HyperX([3, 4], 2, lost)
+    assert machine.topology == HyperX([3, 4], 2, lost, failed_switches=[dead])
     assert hxalloc.place(machine, 22).metrics.bandwidth > 0
 
 
-def test_parallel_and_looped_cables_change_nothing():
-    found = hxalloc.discover(dump([*CABLES, *CABLES[:5], (3, 3)], HOSTS))
+@given(shapes.filter(lambda sides: sides != [2]), seeds)
+def test_parallel_cables_come_back_exactly(sides, seed):
+    random, plain = Random(seed), HyperX(sides, 1)
+    whole = HyperX(sides, 1, parallel_cables=[random.randint(1, 3) for _ in sides])
+    cables = [each for each in hyperx_cables(sides) for _ in range(whole.cables_between(*each))]
+    lost = random.sample(cables, plain.wires // 20)
+    working = (Counter(cables) - Counter(lost)).elements()
+    found = hxalloc.discover(dump(working, numbered_hosts(sides, 1), seed))
+    assert found.machine.topology == whole.without(lost)
+
+
+@settings(max_examples=150)
+@given(st.integers(2, 12), seeds)
+def test_any_cabling_comes_back_exactly(switches, seed):
+    random = Random(seed)
+    cables = [(random.randrange(switch), switch) for switch in range(1, switches)]
+    cables += random.choices(list(combinations(range(switches), 2)), k=random.randrange(30))
+    hosts = numbered_hosts([switches], 1)
+    assert real_cables(hxalloc.discover(dump(cables, hosts, seed)), hosts) == Counter(cables)
+
+
+def test_a_looped_cable_changes_nothing():
+    assert hxalloc.discover(dump([*CABLES, (3, 3)], HOSTS)).machine.topology == HyperX([3, 4], 2)
+
+
+@pytest.mark.parametrize(
+    "form", ["Intel Infiniband HCA {}", "QLogic Infiniband HCA {}.hpc.example", "mlx5_0 {}", "{}"]
+)
+def test_the_host_name_may_come_last(form):
+    hosts = [(switch, form.format(text.split()[0])) for switch, text in HOSTS]
+    assert (
+        hxalloc.discover(dump(CABLES, [*hosts, (3, form.format("localhost"))])).machine.nodes
+        == NODES
+    )
+
+
+def test_adapters_go_by_their_guids_if_none_names_a_host():
+    hosts = [(switch, "MT4129 ConnectX7   Mellanox Technologies") for switch, _ in HOSTS]
+    text = dump_text(CABLES, [*hosts, (0, "Mellanox Technologies Aggregation Node")])
+    found = hxalloc.discover(BytesIO(text.encode()))
+    assert found.machine.nodes.keys() == set(re.findall(r'Ca.*"(H-\w+)".*ConnectX', text))
+    assert load_machine(tomllib.loads(found.to_toml())) == found.machine
+    assert "named by its GUID" in remarks(found)
+
+
+@pytest.mark.parametrize("speed", ["1xHDR", "4xEDR", "4xFDR10", "12xQDR"])
+def test_a_slow_cable_is_named_and_can_count_as_failed(speed):
+    cables = [(*CABLES[0], speed), (*CABLES[1], "4xNDR"), (*CABLES[2], "2xNDR"), *CABLES[3:]]
+    hosts = [(*host, "2xHDR") for host in HOSTS]
+    found = hxalloc.discover(dump(cables, hosts))
     assert found.machine.topology == HyperX([3, 4], 2)
-    assert "pairs of switches that have them: 5" in remarks(found)
+    (named,) = [remark for remark in found.remarks if " is slow: " in remark]
+    assert named.endswith(f"{speed} among 4xHDR.")
+    assert found.switches["0,0"] in named and found.switches["1,0"] in named
+    failed = hxalloc.discover(dump(cables, hosts), fail_slow=True)
+    assert failed.machine.topology == HyperX([3, 4], 2, CABLES[:1])
+
+
+def test_a_node_on_a_slow_cable_is_named_and_can_be_left_out():
+    hosts = [*HOSTS[:-1], (*HOSTS[-1], "1xSDR")]
+    assert re.search("from n23 to port .* is slow", remarks(hxalloc.discover(dump(CABLES, hosts))))
+    found = hxalloc.discover(dump(CABLES, hosts), fail_slow=True)
+    assert list(found.machine.nodes) == list(NODES)[:-1]
+
+
+def test_a_fabric_in_two_parts_is_refused():
+    hosts = numbered_hosts([4], 1)
+    with pytest.raises(InputError, match=r"without its slow cables.* n0 and n2; drop --fail-slow"):
+        hxalloc.discover(dump([(0, 1), (1, 2, "1xSDR"), (2, 3)], hosts), fail_slow=True)
+    with pytest.raises(InputError, match="cut in two: no path joins n0 and n2"):
+        hxalloc.discover(dump([(0, 1), (2, 3)], hosts))
 
 
 def test_only_adapters_that_name_one_host_become_nodes():
@@ -143,7 +224,7 @@ NOT_HYPERX = {
     "dragonfly": dragonfly(4),
     # The Shrikhande graph has the same degrees and counts of common neighbours as a 4x4 HyperX.
     "shrikhande": torus(4) + [(n, (n // 4 + 1) % 4 * 4 + (n + 1) % 4) for n in range(16)],
-    "two islands": CABLES + [(a + 12, b + 12) for a, b in CABLES],
+    "three leaves": list(product(range(3), (3, 4))),
     "a third missing": Random(0).sample(hyperx_cables([8, 8]), 300),
     "stacked pair": [(0, 1), (0, 1)],
     "one switch": [],
@@ -151,17 +232,42 @@ NOT_HYPERX = {
 
 
 @pytest.mark.parametrize("fabric", NOT_HYPERX)
-def test_other_fabrics_are_not_a_hyperx(fabric):
-    with pytest.raises(InputError, match="this fabric is not a HyperX"):
-        hxalloc.discover(dump(NOT_HYPERX[fabric], [(0, "n0 mlx5_0")]))
+def test_other_fabrics_become_graphs(fabric):
+    cables = [tuple(sorted(cable)) for cable in NOT_HYPERX[fabric]]
+    hosts = numbered_hosts([max((high for _, high in cables), default=0) + 1], 2)
+    found = hxalloc.discover(dump(cables, hosts))
+    assert found.machine.topology.kind == "graph"
+    assert real_cables(found, hosts) == Counter(cables)
+    assert sorted(hxalloc.place(found.machine, len(hosts)).endpoints) == list(range(len(hosts)))
 
 
-@pytest.mark.parametrize(("extra", "culprit"), [((0, 9), "the cable from"), ((0, 64), "switch")])
-def test_a_near_miss_names_what_does_not_belong(extra, culprit):
-    text = dump_text([*hyperx_cables([8, 8]), extra], [(extra[1], "marker mlx5_0")])
-    guid = re.search(r'Ca.*"marker mlx5_0"\n.*"(S-\w+)"', text)[1]
-    with pytest.raises(InputError, match=f"of 8x8 switches, but for {culprit} .*{guid}"):
-        hxalloc.discover(BytesIO(text.encode()))
+def test_a_graph_admits_no_routing_by_coordinates():
+    with pytest.raises(InputError, match=r"'dal' needs a HyperX.*ugal"):
+        hxalloc.discover(dump(NOT_HYPERX["star"], numbered_hosts([2], 1)), routing="dal")
+
+
+@pytest.mark.parametrize(
+    ("extra", "only", "culprit"),
+    [((0, 9), None, "the cable from"), ((0, 64), None, "switch"), ((0, 64), "n[0-64]", "switch")],
+)
+def test_a_near_miss_is_a_graph_and_names_what_does_not_belong(extra, only, culprit):
+    text = dump_text([*hyperx_cables([8, 8]), extra], [*numbered_hosts([64], 1), (extra[1], "n64")])
+    guid = re.search(r'Ca.*"n64"\n.*"(S-\w+)"', text)[1]
+    found = hxalloc.discover(BytesIO(text.encode()), only=only)
+    assert (found.machine.topology.kind, len(found.machine.nodes)) == ("graph", 65)
+    assert re.search(f"of 8x8 switches but for {culprit} .*{guid}", remarks(found))
+
+
+@pytest.mark.parametrize("uplinks", [[0], [0, 1], [0, 7], [3, 3, 20, 20], range(6), [1, 8, 15, 22]])
+@pytest.mark.parametrize("off", [None, 29])
+def test_a_storage_switch_is_left_out(uplinks, off):
+    cables = [cable for cable in hyperx_cables([5, 6]) if off not in cable]
+    hosts = [host for host in numbered_hosts([5, 6], 2) if host[0] != off]
+    storage = [(30, f"oss{n} mlx5_0") for n in range(4)]
+    found = hxalloc.discover(dump(cables + [(at, 30) for at in uplinks], hosts + storage))
+    assert found.machine.topology.intact == HyperX([5, 6], 2)
+    assert real_cables(found, hosts) == Counter(cables)
+    assert "storage or login hosts: oss[0-3]." in remarks(found)
 
 
 @pytest.mark.parametrize(
@@ -189,9 +295,9 @@ def test_dumps_as_people_save_them(data):
         (TEXT[: TEXT.rindex("Switch")].encode(), "the dump is cut short"),
         (TEXT[: TEXT.index('"S-', TEXT.index("\n[1]"))].encode(), "cut short"),
         (TEXT.encode() * 2, "give one dump"),
-        (dump_text(CABLES, [(0, "localhost HCA-1")]).encode(), "no nodes to list.*rdma-ndd"),
+        (dump_text(CABLES, []).encode(), "no nodes to list"),
     ],
-    ids=["empty", "utf-16", "cut gzip", "cut record", "cut line", "twice", "nameless"],
+    ids=["empty", "utf-16", "cut gzip", "cut record", "cut line", "twice", "no hosts"],
 )
 def test_a_bad_dump_is_refused_with_its_cause(tmp_path, data, message):
     path = tmp_path / "fabric.txt"

@@ -1,12 +1,6 @@
 """Forwarding tables: the port by which each switch sends to each node.
 
-The stored form keeps the real switches' port numbers, and names switches as machine files do:
-
-    {"format_version": 1, "nodes": "n[0-3]", "switches": {"0,1": {
-        "name": "S-0002c90200400e30", "ports": {"3": "0,0"}, "forward": [3, 3, 1, 2]}}}
-
-`ports` gives the switch behind each port that has a live cable to one, and `forward` the port
-for each of the `nodes`.
+The stored form keeps the real switches' port numbers; docs/machines.md describes it.
 """
 
 from collections.abc import Iterator, Mapping
