@@ -67,6 +67,7 @@ SPOILT = {
     "other switches": (TEXT.replace("000002000", "000007000"), r"sw-0-0.*n000.*another fabric"),
     "other hosts": (TEXT.replace("000001000", "000007000"), r"sw-0-0.*no entry for n000"),
     "twice": (TEXT * 2, r"line \d+ starts a second table"),
+    "lost heading": (BLOCKS[0] + BLOCKS[1].partition("\n")[2], "line 51 gives a switch a second"),
     "cut line": (TEXT[: TEXT.index("0x0005") + 6], "line 6 is not a LID and a port"),
     "no tables": (gzip.decompress(DUMP.read_bytes()).decode(), "give opensm-lfts.dump"),
 }

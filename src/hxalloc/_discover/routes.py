@@ -36,10 +36,15 @@ def _parse(source: DumpSource) -> tuple[dict[str, bytearray], dict[int, str]]:
             lid = int(entry[1], 16)
             if lid >= len(table):
                 table += _NOTHING * (lid + 256 - len(table))
+            if table[lid] != NO_ENTRY:
+                raise InputError(
+                    f"line {number} gives a switch a second port for LID 0x{entry[1]}; "
+                    "if a heading above it is lost, take the tables again"
+                )
             table[lid] = int(entry[2])
             if lid not in owners and (owner := _PORT_GUID.search(line)):
                 owners[lid] = _bare(owner[1])
-        elif heading := _HEADING.match(line):
+        elif heading := _HEADING.search(line):
             if heading[1].lower() == "multi":
                 table = None
             elif _bare(heading[2]) in tables:
