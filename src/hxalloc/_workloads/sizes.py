@@ -8,6 +8,10 @@ KERNELS = (
     "all-to-all",
     "all-reduce",
     "ring-all-reduce",
+    "all-gather",
+    "reduce-scatter",
+    "broadcast",
+    "pipeline",
     "stencil-von-neumann",
     "stencil-moore",
     "involution",
@@ -18,6 +22,10 @@ KERNELS = (
 _NEIGHBORS = {"von-neumann": 4, "moore": 8}
 
 
+def is_kernel(text: str) -> bool:
+    return as_name(text) in (*KERNELS, "stencil")
+
+
 def kernel_name(text: str) -> str:
     """The kernel that the user meant. A bare `stencil` has four neighbours, as in a scenario."""
     return choose(
@@ -25,15 +33,26 @@ def kernel_name(text: str) -> str:
     )
 
 
-def sized_workload(kernel: str, ranks: int, packets: int) -> dict[str, Any]:
-    """The `workload` table in which each of `ranks` ranks sends about `packets` packets."""
+def sized_workload(
+    kernel: str, ranks: int, packets: int, bytes: int | str | None = None
+) -> dict[str, Any]:
+    """The `workload` table in which each of `ranks` ranks sends about `packets` packets.
+
+    With `bytes`, it is instead one round with that key: a message, a face or a whole vector.
+    """
     kernel = kernel_name(kernel)
-    if kernel == "all-to-all":
-        return {"kind": kernel, "rounds": max(1, packets // ranks)}
-    if kernel.endswith("all-reduce"):
-        return {"kind": kernel, "packets": max(ranks, packets // 2)}
+    table: dict[str, Any] = {"kind": kernel}
     if kernel.startswith("stencil"):
-        neighborhood = kernel.removeprefix("stencil-")
-        rounds = max(1, packets // _NEIGHBORS[neighborhood])
-        return {"kind": "stencil", "neighborhood": neighborhood, "packets": 1, "rounds": rounds}
-    return {"kind": kernel, "packets": packets}
+        table = {"kind": "stencil", "neighborhood": kernel.removeprefix("stencil-")}
+    if bytes is not None:
+        return table | {"bytes": bytes}
+    if kernel == "all-to-all":
+        return table | {"rounds": max(1, packets // ranks)}
+    if kernel.endswith("all-reduce"):
+        return table | {"packets": max(ranks, packets // 2)}
+    if kernel in ("all-gather", "reduce-scatter"):
+        return table | {"packets": max(ranks, packets)}
+    if kernel.startswith("stencil"):
+        rounds = max(1, packets // _NEIGHBORS[table["neighborhood"]])
+        return table | {"packets": 1, "rounds": rounds}
+    return table | {"packets": packets}

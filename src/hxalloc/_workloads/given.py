@@ -1,0 +1,141 @@
+"""The ways in which a flag or an argument may name a workload."""
+
+import json
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from math import prod
+from os import PathLike
+from pathlib import Path
+from reprlib import repr as abridged
+from typing import Any
+
+from hxalloc import _plugins
+from hxalloc._errors import InputError, blame
+from hxalloc._files import opened, unpacked
+from hxalloc._schema import Table, as_key, as_name
+from hxalloc._workloads import schema
+from hxalloc._workloads.recorded.open_mpi import find_run
+from hxalloc._workloads.sizes import is_kernel, kernel_name, sized_workload
+
+DEFAULT_PACKETS = 128
+
+_GOAL_OPENING = re.compile(rb"^\W*num_ranks\s+\d", re.IGNORECASE | re.MULTILINE)
+_OPENING_BYTES = 1 << 16
+
+
+class _Given(Table):
+    workload: schema.WorkloadField
+
+
+def workload_table(
+    given: Any, ranks: int, packets: int | None = None, bytes: int | str | None = None
+) -> schema.Workload:
+    """A job's checked `workload`.
+
+    `given` is a kernel's name, sized to about `packets` from each rank; a table, as a mapping,
+    inline TOML or JSON, or a file; a pattern; or a recording's path. `bytes` is the table's key.
+    """
+    if packets is not None and bytes is not None:
+        raise InputError("give either `packets` or `bytes`")
+    if _is_name(given):
+        size = DEFAULT_PACKETS if packets is None else packets
+        return _parse(sized_workload(given, ranks, size, bytes))
+    return _written(given, bytes)
+
+
+def own_ranks(given: Any, bytes: int | str | None = None) -> int | None:
+    """How many ranks the workload has, if it says: a recording does, and a stencil's grid."""
+    match None if _is_name(given) else _written(given, bytes):
+        case schema.Workload() as workload if workload.group_size or workload.group_stride > 1:
+            return None
+        case schema.Recorded() as recorded:
+            return recorded.ranks
+        case schema.Stencil(grid=tuple() as grid):
+            return prod(grid)
+        case schema.Pairs(destinations=destinations):
+            return len(destinations)
+    return None
+
+
+def workload_name(given: Any, workload: schema.Workload) -> str:
+    """What tables and figures call it."""
+    if _is_name(given):
+        return kernel_name(given)
+    if isinstance(workload, schema.Recorded):
+        return Path(workload.file).name
+    return _plugins.label(
+        workload.pattern if isinstance(workload, schema.Custom) else workload.kind
+    )
+
+
+def is_path(given: object) -> bool:
+    """A kernel's name is never a path, whatever files lie about."""
+    if not isinstance(given, str):
+        return isinstance(given, PathLike)
+    if is_kernel(given) or _plugins.is_reference(given) or _is_inline(given):
+        return False
+    return bool(re.search(r"[./\\]", given)) or os.path.exists(given) or bool(find_run(Path(given)))
+
+
+def recording_table(path: Path) -> dict[str, str]:
+    """The workload that replays a file or a folder."""
+    with blame(path):
+        is_goal = ".goal" in map(str.lower, path.suffixes) and not os.path.isdir(path)
+        if not is_goal and os.path.isfile(path):
+            with unpacked(path) as file:
+                is_goal = bool(_GOAL_OPENING.search(file.read(_OPENING_BYTES)))
+    return {"kind": "goal" if is_goal else "matrix", "file": str(path)}
+
+
+def _is_inline(text: str) -> bool:
+    return bool(re.match(r"""\s*(\{|["']?[\w-]+["']?\s*=)""", text)) and not os.path.exists(text)
+
+
+def _is_name(given: object) -> bool:
+    return isinstance(given, str) and not (
+        _is_inline(given) or _plugins.is_reference(given) or is_path(given)
+    )
+
+
+def _written(given: Any, size: int | str | None) -> schema.Workload:
+    if isinstance(given, str) and _is_inline(given):
+        return _parse(_with_bytes(_inline_table(given), size))
+    if not is_path(given):
+        return _parse(_with_bytes(given, size))
+    path = Path(os.path.expanduser(given))
+    if path.suffix.lower() not in (".toml", ".json"):
+        return _parse(_with_bytes(recording_table(path), size))
+    with opened(path) as (document, folder):
+        keys = {as_key(key): value for key, value in document.items()}
+        if "jobs" in keys:
+            raise InputError("this is a scenario; give a file with only a job's `workload` table")
+        return _parse(_with_bytes(keys.get("workload", document), size), folder)
+
+
+def _inline_table(text: str) -> Any:
+    try:
+        if re.match(r'\s*\{\s*"[^"]*"\s*:', text):
+            return json.loads(text)
+        braced = text.strip() if text.lstrip().startswith("{") else f"{{{text}}}"
+        return tomllib.loads(f"workload = {braced}")["workload"]
+    except (ValueError, RecursionError):
+        raise InputError(
+            f"cannot read {abridged(text)} as a workload; write it like "
+            """'kind="stencil", grid=[8, 8, 8], bytes="64 KiB"'"""
+        ) from None
+
+
+def _with_bytes(table: Any, size: int | str | None) -> Any:
+    if size is None:
+        return table
+    keys = {as_key(key): table[key] for key in table} if isinstance(table, Mapping) else {}
+    kind = schema.KINDS.get(as_name(keys.get("kind")))
+    if not keys or (kind and "bytes" not in kind.model_fields):
+        raise InputError("this workload has its own sizes; drop `bytes`")
+    return {key: value for key, value in keys.items() if key != "packets"} | {"bytes": size}
+
+
+def _parse(table: Any, folder: Path = Path()) -> schema.Workload:
+    return _Given.parse({"workload": table}, folder).workload
