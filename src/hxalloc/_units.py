@@ -37,7 +37,7 @@ def parse_bytes(given: Any) -> Any:
     return round(Decimal(match[1].replace("_", "")) * _BYTE_UNITS[match[2].lower()])
 
 
-def _parse_seconds(given: Any) -> Any:
+def parse_seconds(given: Any) -> Any:
     if not isinstance(given, str):
         return given
     match = _QUANTITY.fullmatch(given)
@@ -47,7 +47,7 @@ def _parse_seconds(given: Any) -> Any:
 
 
 Bytes = Annotated[Whole, Field(le=MAX_BYTES), BeforeValidator(parse_bytes)]
-Seconds = Annotated[Real, Field(ge=0), BeforeValidator(_parse_seconds)]
+Seconds = Annotated[Real, Field(ge=0), BeforeValidator(parse_seconds)]
 
 
 def size_text(size: float) -> str:

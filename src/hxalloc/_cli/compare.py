@@ -1,12 +1,13 @@
 """`hxalloc compare`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from hxalloc._cli.terminal import (
     TOPOLOGY_HELP,
+    ExactFlag,
     JsonFlag,
     WorkersOption,
     plain,
@@ -17,9 +18,16 @@ from hxalloc._cli.terminal import (
 from hxalloc._errors import InputError
 
 _WORKLOADS = (
-    "all-to-all, all-reduce, ring-all-reduce, stencil-von-neumann, stencil-moore, involution, "
-    "uniform, permutation, switch-permutation, or FILE.py:NAME."
+    "A recording (Open MPI's monitoring folder, a CSV matrix, a GOAL file); a table, like "
+    """'kind="stencil", grid=[8,8,8]'; FILE.py:NAME; or all-to-all, all-reduce, """
+    "ring-all-reduce, all-gather, reduce-scatter, broadcast, pipeline, stencil-von-neumann, "
+    "stencil-moore, involution, uniform, permutation, switch-permutation."
 )
+_JOB, _HARDWARE = "The job", "Hardware (any of these gives times in seconds)"
+
+
+def _option(metavar: str, text: str, default: str | bool, panel: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, show_default=default, rich_help_panel=panel)
 
 
 def compare(
@@ -34,9 +42,44 @@ def compare(
         int | None,
         typer.Option(metavar="N", help="Endpoints per switch.", show_default="the shortest side"),
     ] = None,
-    ranks: Annotated[int, typer.Option(metavar="N", help="The job's size.")] = 64,
-    workload: Annotated[str, typer.Option(metavar="NAME", help=_WORKLOADS)] = "all-to-all",
-    packets: Annotated[int, typer.Option(metavar="N", help="Roughly, from each rank.")] = 128,
+    ranks: Annotated[
+        int | None, _option("N", "The job's size.", "a recording's own, or 64", _JOB)
+    ] = None,
+    ranks_per_node: Annotated[int, _option("N", "Ranks that share a node.", True, _JOB)] = 1,
+    workload: Annotated[str, _option("WHAT", _WORKLOADS, True, _JOB)] = "all-to-all",
+    packets: Annotated[int | None, _option("N", "Roughly, from each rank.", "128", _JOB)] = None,
+    size: Annotated[
+        str | None,
+        typer.Option(
+            "--bytes",
+            metavar="SIZE",
+            help="In place of --packets: a message, a stencil's face or a collective's vector, "
+            "like 64KiB.",
+            rich_help_panel=_JOB,
+        ),
+    ] = None,
+    mapping: Annotated[
+        list[str] | None,
+        _option(
+            "NAME",
+            "The order of ranks: linear, cyclic, random, optimized or FILE.py:NAME. "
+            "Repeat it to put them side by side.",
+            "linear",
+            _JOB,
+        ),
+    ] = None,
+    link_gbps: Annotated[
+        float | None, _option("GBPS", "Of data, in each direction.", "200", _HARDWARE)
+    ] = None,
+    packet_bytes: Annotated[
+        str | None, _option("SIZE", "A packet's size.", "2KiB", _HARDWARE)
+    ] = None,
+    message_overhead_ns: Annotated[
+        float | None, _option("NS", "The sender's time for each message.", "0", _HARDWARE)
+    ] = None,
+    link_delay_ns: Annotated[
+        float | None, _option("NS", "The latency of a link.", "a cycle", _HARDWARE)
+    ] = None,
     routing: Annotated[
         str | None,
         typer.Option(
@@ -60,6 +103,7 @@ def compare(
     ] = None,
     seeds: Annotated[int, typer.Option(metavar="N", help="How many seeds.")] = 3,
     seed: Annotated[int, typer.Option(metavar="N", help="The first seed.")] = 1,
+    exact: ExactFlag = False,
     workers: WorkersOption = None,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write an HTML report.")
@@ -73,6 +117,12 @@ def compare(
     from hxalloc._reports.files import csv_text
     from hxalloc._studies.compare import compare
 
+    hardware = {
+        "link_gbps": link_gbps,
+        "packet_bytes": packet_bytes,
+        "message_overhead_ns": message_overhead_ns,
+        "link_delay_ns": link_delay_ns,
+    }
     with progress_bar("compare") as progress:
         comparison = compare(
             machine,
@@ -80,7 +130,12 @@ def compare(
             concentration=concentration,
             ranks=ranks,
             workload=workload,
+            ranks_per_node=ranks_per_node,
             packets=packets,
+            bytes=size,
+            mapping=mapping or "linear",
+            hardware={key: value for key, value in hardware.items() if value is not None} or None,
+            exact=exact,
             routing=routing,
             fabric_partitioning=fabric_partitioning,
             strategies=strategy or None,

@@ -58,6 +58,8 @@ def study(
             print(f"\n{summary.legend}")
         print(f"Runs: {', '.join(f'{n:,} {what}' for what, n in counts.items() if n)}.")
         print(plain(f"Wrote {out / 'results.csv'} and {out / 'report.html'}."))
+    for note in done.notes:
+        remark(f"note: {note}")
     for kind in ("unsuited", "failed"):
         problems = done.problems(kind)
         for problem in problems[:_MOST_PROBLEMS]:

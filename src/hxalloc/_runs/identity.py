@@ -1,4 +1,4 @@
-"""What makes two runs the same: the whole scenario, the user's code in it, and our version."""
+"""What makes two runs the same: the scenario, the user's code and recordings, and our version."""
 
 import json
 from dataclasses import dataclass
@@ -11,12 +11,14 @@ from pydantic import BaseModel
 import hxalloc
 from hxalloc import _plugins
 from hxalloc._errors import blame
-from hxalloc._files import read_text
+from hxalloc._files import unpacked
 from hxalloc._fingerprint import fingerprint
 from hxalloc._network.machine import Machine
 from hxalloc._scenarios.schema import Scenario
+from hxalloc._workloads.recorded.open_mpi import find_run
+from hxalloc._workloads.schema import Recorded
 
-_CODE_KEYS = ("strategy", "routing", "pattern")
+_CODE_KEYS = ("strategy", "routing", "pattern", "mapping")
 
 
 @dataclass(frozen=True)
@@ -25,14 +27,19 @@ class Identity:
     document: dict[str, Any]
     """The scenario as JSON, with every default filled in."""
     code: list[dict[str, str]]
-    """The name and digest of each piece of the user's code."""
+    """The name and digest of each piece of the user's code, and of each recording."""
     files: dict[Path, str]
     """The digest of each of the user's files."""
 
 
 def file_digest(path: Path) -> str:
-    with blame(path):
-        return sha256(read_text(path).encode()).hexdigest()
+    """Of a file's unpacked contents, or of all the files of a monitored run."""
+    digest = sha256()
+    for each in find_run(path).values() or [path]:
+        with blame(each), unpacked(each) as file:
+            while block := file.read(1 << 20):
+                digest.update(block)
+    return digest.hexdigest()
 
 
 def as_document(scenario: Scenario) -> Any:
@@ -49,25 +56,36 @@ class Identifier:
     def identify(self, scenario: Scenario) -> Identity:
         found: list[Any] = []
         document = _plain(scenario, found, paths=True)
-        code = [{"name": _plugins.label(each), "digest": self._digest(each)} for each in found]
-        paths = [_plugins.split(each)[0] for each in found if isinstance(each, str)]
+        code = [{"name": _name(each), "digest": self._digest(each)} for each in found]
+        paths = [_file(each) for each in found if isinstance(each, str | Path)]
         # Paths are left out, so that a study's folder can move.
         essence = [hxalloc.__version__, _plain(scenario, [], paths=False), code]
         key = sha256(json.dumps(essence, sort_keys=True).encode()).hexdigest()[:32]
         return Identity(key, document, code, {path: self._files[path] for path in paths})
 
     def _digest(self, code: object) -> str:
-        handle = code if isinstance(code, str) else id(code)
+        handle = code if isinstance(code, str | Path) else id(code)
         if handle not in self._digests:
-            if isinstance(code, str):
-                path = _plugins.split(code)[0]
-                code = self._files.setdefault(path, file_digest(path)), _plugins.load(code)
+            if isinstance(code, str | Path):
+                text = self._files.setdefault(_file(code), file_digest(_file(code)))
+                code = text, _plugins.load(code) if isinstance(code, str) else None
             self._digests[handle] = fingerprint(code)
         return self._digests[handle]
 
 
+def _file(found: str | Path) -> Path:
+    return found if isinstance(found, Path) else _plugins.split(found)[0]
+
+
+def _name(found: object) -> str:
+    return found.name if isinstance(found, Path) else _plugins.label(found)
+
+
 def _plain(value: Any, found: list[Any], paths: bool, key: str = "") -> Any:
-    """A table as JSON. The user's code in it is named, and added to `found`."""
+    """A table as JSON. The user's code and recordings in it are named, and added to `found`."""
+    if isinstance(value, Recorded):
+        found.append(Path(value.file))
+        return {k: v for k, v in value if v is not None and (paths or k != "file")}
     if isinstance(value, BaseModel):
         return {k: _plain(v, found, paths, k) for k, v in value if v is not None}
     if isinstance(value, Machine):  # its routing and router are the scenario's too

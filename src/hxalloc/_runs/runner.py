@@ -119,6 +119,16 @@ def run_one(
     return Run(replace(result, links=None), loads, round(thread_time() - started, 3))
 
 
+def _unsearched(scenario: Scenario) -> Scenario:
+    """Much the same work, without the mappings that may be as costly as the run itself."""
+    linear = {"mapping": "linear"}
+    jobs = tuple(
+        job if isinstance(job.mapping, tuple) else job.model_copy(update=linear)
+        for job in scenario.jobs
+    )
+    return scenario.model_copy(update={"jobs": jobs})
+
+
 class _Batch:
     def __init__(self, store: Store | None, links: bool, progress: Progress) -> None:
         self._store, self._links, self._progress = store, links, progress
@@ -140,8 +150,8 @@ class _Batch:
         self._identities[key] = identity
         if stored is None:
             try:
-                self._work[key] = max(estimate_work(plan_scenario(scenario)), 1.0)
-            except InputError as error:  # it refuses whatever the run would
+                self._work[key] = max(estimate_work(plan_scenario(_unsearched(scenario))), 1.0)
+            except InputError as error:  # the run would refuse it too
                 self.outcomes[key] = Outcome(scenario, key, error=error)
 
     def run_on(self, executor: Executor) -> None:

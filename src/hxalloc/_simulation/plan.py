@@ -184,6 +184,10 @@ def make_plan(
 def within_budget(plan: Plan, budget: float) -> Plan:
     scripts, wanted = [job.script for job in plan.jobs], plan.expected_packets() / budget
     coarse_latency = replace(plan, coarsening=MAX_LINK_DELAY).head_latency
+    if any(load is not None for load in plan.loads):
+        # Beside endless traffic, a head also queues, behind packets that are just as coarse.
+        half_a_buffer = plan.router.input_buffer_packets * plan.router.packet_flits // 2
+        coarse_latency += (plan.channels.diameter + 1) * half_a_buffer
     factor = choose_factor(scripts, wanted, plan.router.packet_flits, coarse_latency)
     return plan if factor == 1 else replace(plan, coarsening=factor)
 

@@ -1,46 +1,48 @@
 """Where should this job go? Measure and simulate it under each strategy."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
+from contextlib import contextmanager
+from functools import partial
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from statistics import fmean
 from typing import Annotated, Any
 
-import numpy as np
 from pydantic import Field
 
 from hxalloc import _plugins
-from hxalloc._arrays import Ints
+from hxalloc._arrays import distinct
 from hxalloc._errors import InputError
 from hxalloc._files import Source
-from hxalloc._metrics.metrics import Metrics, measure
+from hxalloc._metrics.metrics import Metrics
 from hxalloc._network.fabric import Fabric
-from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine, load_machine
 from hxalloc._network.sources import machine_from_topology
-from hxalloc._placement.orders import NEED_COORDINATES, ORDERS, UnsuitedShape
-from hxalloc._placement.strategies import Strategy, StrategyField, allocate
+from hxalloc._placement.mappings import MappingField, RanksPerNode
+from hxalloc._placement.orders import ORDERS
+from hxalloc._placement.strategies import Strategy, StrategyField
 from hxalloc._reports.files import check_report_path
 from hxalloc._runs.runner import run_all
 from hxalloc._runs.store import Run
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._scenarios.simulate import plan_scenario
 from hxalloc._schema import Count, Seed, Table
-from hxalloc._seeds import Stream, generator
 from hxalloc._simulation.run import Progress
+from hxalloc._studies.candidates import Candidate, measure_candidates, place_candidates
 from hxalloc._studies.comparison import Comparison, Makespan, Row
-from hxalloc._studies.labels import label_values
+from hxalloc._studies.trials import Trials, why_no_noise
+from hxalloc._units import Bytes
+from hxalloc._workloads.given import own_ranks, workload_name, workload_table
 from hxalloc._workloads.schema import Size
-from hxalloc._workloads.sizes import kernel_name, sized_workload
 from hxalloc.routing import Routing
 
 MAX_SEEDS = 1000
 
 _PAPERS_SIDES = (8, 8)
-_NOISE = {"kind": "permutation", "load": 1.0}
-_CONVEXITIES = ("convex", "weakly-convex", "non-convex")
+_PAPERS_RANKS = 64
 
 
 class _FirstSeed(Table):
@@ -48,10 +50,13 @@ class _FirstSeed(Table):
 
 
 class _Options(_FirstSeed):
-    ranks: Count
-    packets: Size
+    ranks: Count | None
+    ranks_per_node: RanksPerNode
+    packets: Size | None
+    bytes: Bytes | None
     seeds: Annotated[Count, Field(le=MAX_SEEDS)]
-    strategies: Annotated[tuple[StrategyField, ...], Field(min_length=1)]
+    strategies: Annotated[tuple[StrategyField, ...], Field(min_length=1)] | None
+    mapping: Annotated[tuple[MappingField, ...], Field(min_length=1)]
 
 
 def compare(
@@ -59,12 +64,17 @@ def compare(
     *,
     topology: Source | Sequence[int] | Fabric | None = None,
     concentration: int | None = None,
-    ranks: int = 64,
+    ranks: int | None = None,
+    ranks_per_node: int = 1,
     workload: Any = "all-to-all",
-    packets: int = 128,
+    packets: int | None = None,
+    bytes: int | str | None = None,
+    mapping: Any = "linear",
     routing: str | Routing | None = None,
     router: Mapping[str, Any] | None = None,
+    hardware: Mapping[str, Any] | None = None,
     fabric_partitioning: bool = False,
+    exact: bool = False,
     strategies: Iterable[str | Strategy] | None = None,
     seeds: int = 3,
     seed: int = 1,
@@ -78,77 +88,69 @@ def compare(
     :param machine: a machine file, as a path or a mapping. Without one, `topology` (sides such
         as ``"12x8"``, or a scenario's table; by default the paper's 8x8) and `concentration`
         describe the machine. The first seed draws any `random_failures`.
-    :param workload: a kernel's name, sized to about `packets` per rank; or a scenario's workload
-        table; or your own pattern, as a function or ``"file.py:function"``.
+    :param ranks: by default a recording's own, else 64.
+    :param workload: a kernel's name, sized by `bytes` or to about `packets` (128) per rank; a
+        scenario's workload table; the path of a recording; or your own pattern, as a function
+        or ``"file.py:function"``.
+    :param mapping: the order of the ranks, as in a scenario, or several to put side by side.
     :param routing: by default the machine file's, else ``omni-war``.
     :param router: a scenario's `router` table.
+    :param hardware: a scenario's `hardware` table. It, or any size in bytes, adds seconds.
+    :param exact: simulate every packet, however many there are.
     :param strategies: names, functions or ``"file.py:function"``. By default the paper's seven,
-        and ``balanced`` too for a machine file.
+        and ``balanced`` too for a machine file or the ``optimized`` mapping.
     :param seeds: how many seeds to use, counting up from `seed`.
     :param report: where to write an HTML report.
     """
     site = _machine(machine, topology, concentration, _FirstSeed.parse({"seed": seed}).seed)
-    if strategies is None:
-        strategies = [*ORDERS, *["balanced"] * bool(site.nodes)]
-    listed = [strategies] if isinstance(strategies, str) or callable(strategies) else strategies
     options = _Options.parse(
-        {"ranks": ranks, "packets": packets, "seed": seed, "seeds": seeds, "strategies": listed}
+        {"ranks": ranks, "ranks_per_node": ranks_per_node, "packets": packets, "bytes": bytes}
+        | {"seed": seed, "seeds": seeds, "strategies": _listed(strategies)}
+        | {"mapping": _mappings(mapping)}
     )
-    template = _template(site, options, workload, routing, router, fabric_partitioning)
+    settings = {
+        "routing": site.routing if routing is None else routing,
+        "router": router or {},
+        "hardware": hardware,
+        "fabric_partitioning": fabric_partitioning,
+        "exact": exact,
+    }
     if report is not None:
         check_report_path(Path(report))
-    site = template.build_machine()
-    all_seeds = tuple(range(options.seed, options.seed + options.seeds))
-    placements, notes = _place(site, options, all_seeds)
-
-    conditions = (False, True) if len(site.endpoints) - options.ranks >= 2 else (False,)
-    scenarios = {
-        (name, noisy, each): _scenario(template, site, each, endpoints, noisy)
-        for name, by_seed in placements.items()
-        for noisy in conditions
-        for each, endpoints in zip(all_seeds, by_seed, strict=True)
-    }
-    outcomes = run_all(
-        scenarios.values(),
-        executor=executor,
-        workers=workers,
-        links=report is not None,
-        progress=progress,
+    links = report is not None
+    trials = Trials(
+        partial(run_all, executor=executor, workers=workers, links=links, progress=progress)
     )
-    runs = {key: outcome.unwrap() for key, outcome in zip(scenarios, outcomes, strict=True)}
-
-    def makespan(name: str, noisy: bool) -> Makespan:
-        return Makespan(tuple(runs[name, noisy, each].result.jobs[0].cycles for each in all_seeds))
-
-    rows = [
-        Row(
-            strategy=name,
-            metrics=_measure_over_seeds(site, by_seed),
-            alone=makespan(name, False),
-            under_noise=makespan(name, True) if True in conditions else None,
-            endpoints=by_seed[0].tolist(),
-        )
-        for name, by_seed in placements.items()
-    ]
-    sent = next(iter(runs.values())).result.packets
-    comparison = Comparison(
-        machine=site.topology,
-        ranks=options.ranks,
-        workload=_workload_name(workload, template),
-        packets_per_rank=sent / options.ranks,
-        routing=_plugins.label(template.routing),
-        static_routing=site.static_routing,
-        fabric_partitioning=template.fabric_partitioning,
-        seeds=all_seeds,
-        rows=sorted(rows, key=lambda row: (row.deciding.mean, row.alone.mean)),
-        notes=notes + _remarks(site, rows, sent),
-    )
+    with _of_the_only_job():
+        template = _template(site, options, workload, settings)
+        candidates, notes = _try_all(template, options, trials)
+    comparison = _comparison(workload, candidates, trials, notes)
     if report is not None:
         from hxalloc._studies.compare_report import write_compare_report
 
-        alone: dict[str, Run] = {name: runs[name, False, options.seed] for name in placements}
+        alone = {(each.strategy, each.mapping): trials.of(each, False)[0] for each in candidates}
         write_compare_report(comparison, alone, Path(report))
     return comparison
+
+
+def _listed(given: Any) -> Any:
+    return [given] if isinstance(given, str) or callable(given) else given
+
+
+def _mappings(given: Any) -> Any:
+    """A list of numbers is one mapping."""
+    listed = _listed(given)
+    listed = list(listed) if isinstance(listed, Iterable) else [listed]
+    return [listed] if listed and isinstance(listed[0], Integral) else listed
+
+
+@contextmanager
+def _of_the_only_job() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        error.args = (str(error).removeprefix("jobs[0]."),)  # the caller wrote no `jobs`
+        raise
 
 
 def _machine(given: Any, topology: Any, concentration: int | None, seed: int) -> Machine:
@@ -166,115 +168,116 @@ def _machine(given: Any, topology: Any, concentration: int | None, seed: int) ->
     return load_machine(given)
 
 
-def _is_kernel(workload: object) -> bool:
-    return isinstance(workload, str) and not _plugins.is_reference(workload)
-
-
-def _template(
-    site: Machine, options: _Options, workload: Any, routing: Any, router: Any, partitioning: bool
-) -> Scenario:
+def _template(site: Machine, options: _Options, given: Any, settings: dict[str, Any]) -> Scenario:
     """What all the runs share, checked before any of them starts."""
-    if options.ranks > len(site.endpoints):
+    ranks = options.ranks or own_ranks(given, options.bytes) or _PAPERS_RANKS
+    if ranks > len(site.endpoints) * options.ranks_per_node:
         raise InputError(
-            f"{options.ranks:,} ranks do not fit: {site.topology} has {len(site.endpoints):,} "
-            f"{'nodes' if site.nodes else 'endpoints'}. Use fewer ranks or a larger machine"
+            f"{ranks:,} ranks do not fit: {site.topology} has {len(site.endpoints):,} "
+            f"{'nodes' if site.nodes else 'endpoints'}. Use fewer ranks, more than "
+            f"{options.ranks_per_node} a node (--ranks-per-node), or a larger machine"
         )
-    if _is_kernel(workload):
-        workload = sized_workload(workload, options.ranks, options.packets)
-    job = {"strategy": "row", "ranks": options.ranks, "workload": workload}
-    document = {
-        "machine": site,
-        "routing": site.routing if routing is None else routing,
-        "router": router or {},
-        "fabric_partitioning": partitioning,
-        "jobs": [job],
-    }
-    try:
-        template = Scenario.parse(document)
-        parsed = template.jobs[0].workload
-        if parsed is not None and parsed.endless:
-            raise InputError(
-                "workload: a makespan needs a job that ends; give `packets`, not `load`"
-            )
-        plan_scenario(template)
-    except InputError as error:
-        error.args = (str(error).removeprefix("jobs[0]."),)  # the caller wrote no `jobs`
-        raise
+    workload = workload_table(given, ranks, options.packets, options.bytes)
+    if workload.endless:
+        raise InputError("workload: a makespan needs a job that ends; give `packets`, not `load`")
+    job = {"strategy": "row", "ranks": ranks, "ranks_per_node": options.ranks_per_node}
+    template = Scenario.parse({"machine": site, "jobs": [job | {"workload": workload}]} | settings)
+    plan_scenario(template)
     return template
 
 
-def _workload_name(given: Any, template: Scenario) -> str:
-    if _is_kernel(given):
-        return kernel_name(given)
-    table: Any = template.jobs[0].workload
-    return _plugins.label(getattr(table, "pattern", table.kind))
+def _try_all(
+    template: Scenario, options: _Options, trials: Trials
+) -> tuple[list[Candidate], list[str]]:
+    searches = bool(template.build_machine().nodes) or "optimized" in options.mapping
+    strategies = options.strategies or [*ORDERS, *["balanced"] * searches]
+    candidates, notes = place_candidates(template, strategies, options.mapping, options.seed)
+    obstacle = why_no_noise(candidates[0], options.seed)
+    seeds = range(options.seed, options.seed + options.seeds)
+    trials.run(candidates, [False] if obstacle else [False, True], seeds)
+    return candidates, [*notes, obstacle] if obstacle else notes
 
 
-def _place(
-    site: Machine, options: _Options, seeds: Sequence[int]
-) -> tuple[dict[str, list[Ints]], list[str]]:
-    """Each suited strategy's endpoints with each seed, and a note on each of the others."""
-    strategies = [s for i, s in enumerate(options.strategies) if s not in options.strategies[:i]]
-    placements, notes = {}, []
-    for name, strategy in zip(label_values("strategy", strategies), strategies, strict=True):
-        try:
-            placements[str(name)] = [
-                allocate(
-                    strategy,
-                    site,
-                    site.endpoints,
-                    options.ranks,
-                    generator(seed, Stream.PLACEMENT),
-                )
-                for seed in seeds
-            ]
-        except UnsuitedShape as reason:
-            notes.append(f"{reason}, so it is left out")
-    if not placements:
-        raise InputError(f"{notes[0]}; choose another strategy")
-    if notes and not isinstance(site.topology, HyperX):
-        left_out = ", ".join(each for each in NEED_COORDINATES if each in strategies)
-        notes = [f"strategies that need a HyperX are left out: {left_out}"]
-    return placements, notes
+def _comparison(
+    given: Any, candidates: Sequence[Candidate], trials: Trials, notes: list[str]
+) -> Comparison:
+    scenario, machine = candidates[0].scenario, candidates[0].machine
+    job, runs = scenario.jobs[0], [trials.of(each, False)[0] for each in candidates]
+    assert job.ranks is not None and job.workload is not None
+    rows = [
+        _row(candidate, metrics, trials)
+        for candidate, metrics in zip(candidates, measure_candidates(candidates), strict=True)
+    ]
+    return Comparison(
+        machine=machine.topology,
+        ranks=job.ranks,
+        workload=workload_name(given, job.workload),
+        packets_per_rank=runs[0].result.packets / job.ranks,
+        routing=_plugins.label(scenario.routing),
+        static_routing=machine.static_routing,
+        fabric_partitioning=scenario.fabric_partitioning,
+        seeds=tuple(candidates[0].endpoints),
+        rows=sorted(rows, key=lambda row: (row.deciding.mean, row.alone.mean)),
+        notes=notes + _remarks(rows, runs) + _mapping_remarks(candidates),
+        ranks_per_node=job.ranks_per_node,
+        hardware=None if runs[0].result.seconds is None else dict(machine.units.hardware),
+    )
 
 
-def _scenario(
-    template: Scenario, site: Machine, seed: int, endpoints: Ints, noisy: bool
-) -> Scenario:
-    jobs = [{"endpoints": endpoints.tolist(), "workload": template.jobs[0].workload}]
-    if noisy:
-        jobs.append(
-            {"endpoints": np.setdiff1d(site.endpoints, endpoints).tolist(), "workload": _NOISE}
+def _row(candidate: Candidate, metrics: Metrics, trials: Trials) -> Row:
+    def makespan(runs: Sequence[Run]) -> Makespan:
+        is_timed = runs[0].result.seconds is not None
+        return Makespan(
+            tuple(run.result.jobs[0].cycles for run in runs),
+            candidate.machine.units.cycle_seconds if is_timed else None,
+            max(run.result.coarsening for run in runs),
         )
-    return Scenario.parse({**dict(template), "seed": seed, "jobs": jobs})
+
+    alone, noisy = trials.of(candidate, False), trials.of(candidate, True)
+    jobs, ranks = [run.result.jobs[0] for run in alone], next(iter(candidate.endpoints.values()))
+    computes = any(jobs[0].compute_seconds or ())
+    return Row(
+        strategy=candidate.strategy,
+        metrics=metrics,
+        alone=makespan(alone),
+        under_noise=makespan(noisy) if noisy else None,
+        endpoints=distinct(ranks).tolist(),
+        mapping=candidate.mapping,
+        rank_endpoints=jobs[0].rank_endpoints,
+        node_bytes=round(candidate.carried.node_bytes),
+        hop_bytes=round(candidate.carried.hop_bytes),
+        wait_share=fmean(job.wait_share or 0 for job in jobs) if computes else None,
+    )
 
 
-def _measure_over_seeds(machine: Machine, placements: Sequence[Ints]) -> Metrics:
-    keys = [frozenset(endpoints.tolist()) for endpoints in placements]
-    measured = {key: measure(machine, sorted(key)) for key in set(keys)}
-    samples = [measured[key] for key in keys]
-    if len(measured) == 1:
-        return samples[0]
-    columns = {name: [getattr(each, name) for each in samples] for name in vars(samples[0])}
-    pooled: dict[str, Any] = {
-        "convexity": max(columns.pop("convexity"), key=_CONVEXITIES.index),
-        "switch_locality": all(columns.pop("switch_locality")),
-        "max_distance": max(columns.pop("max_distance")),
-        "hull_links": round(fmean(columns.pop("hull_links"))),
-    }
-    pooled |= {name: None if None in values else fmean(values) for name, values in columns.items()}
-    return Metrics(**pooled)
-
-
-def _remarks(site: Machine, rows: Sequence[Row], sent: int) -> list[str]:
+def _remarks(rows: Sequence[Row], alone: Sequence[Run]) -> list[str]:
     remarks = []
-    if not sent:
-        remarks.append("the job sends nothing, so its placement makes no difference")
-    if rows[0].under_noise is None:
-        remarks.append("the job fills the machine, which leaves no room for noise")
-    if skipped := [row.strategy for row in rows if row.metrics.bandwidth_skipped]:
+    if not any(run.result.packets for run in alone):
+        remarks.append("the job sends nothing between nodes, so its placement makes no difference")
+    factors = {
+        "alone": max(row.alone.coarsening for row in rows),
+        "under noise": max(row.under_noise.coarsening if row.under_noise else 1 for row in rows),
+    }
+    if coarse := [f"{factor:,} {name}" for name, factor in factors.items() if factor > 1]:
+        remarks.append(
+            f"times are estimates from coarser runs, by a factor of up to {' and '.join(coarse)}; "
+            "--exact simulates every packet"
+        )
+    if skipped := dict.fromkeys(row.strategy for row in rows if row.metrics.bandwidth_skipped):
         remarks.append(
             f"the linear program for PB is too large for {', '.join(skipped)}, and was skipped; "
             "the JSON and CSV forms hold the other bandwidths"
         )
-    return remarks
+    # Such as buffers too small for the links. A coarse run's remark is the note above.
+    others = (each for each in alone[0].result.remarks if "coarser" not in each)
+    return remarks + [each[0].lower() + each[1:].removesuffix(".") for each in others]
+
+
+def _mapping_remarks(candidates: Sequence[Candidate]) -> list[str]:
+    strategies: dict[str, list[str]] = {}
+    for candidate in candidates:
+        said = list(candidate.remarks.values())
+        for remark in filter(None, dict.fromkeys(said)):
+            sometimes = " (with some seeds)" * (said.count(remark) < len(said))
+            strategies.setdefault(remark, []).append(candidate.strategy + sometimes)
+    return [f"for {', '.join(names)}, {remark}" for remark, names in strategies.items()]

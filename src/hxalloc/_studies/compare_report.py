@@ -3,18 +3,22 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from hxalloc._reports.figures import draw_bars, panels
 from hxalloc._reports.maps import HEAT_KEY, PLACEMENT_KEY, link_heat_maps, placement_maps
 from hxalloc._reports.page import Page
+from hxalloc._reports.style import style_of
 from hxalloc._runs.statistics import mean_interval
 from hxalloc._runs.store import Run
 from hxalloc._studies.comparison import Comparison
 
 
-def write_compare_report(comparison: Comparison, alone: Mapping[str, Run], path: Path) -> None:
-    """`alone` holds each strategy's run without noise, with the first seed."""
+def write_compare_report(
+    comparison: Comparison, alone: Mapping[tuple[str, str], Run], path: Path
+) -> None:
+    """`alone` holds the run of each strategy and mapping without noise, with the first seed."""
     page = Page("Where should the job go?", comparison.question.replace("\n", "; "))
     headline, *rest = comparison.verdict.splitlines()
     page.callout(
@@ -25,30 +29,40 @@ def write_compare_report(comparison: Comparison, alone: Mapping[str, Run], path:
     )
     page.bullets(f"Note: {note}." for note in comparison.notes)
 
-    page.section("Makespan")
+    page.section("Time" if comparison.hardware else "Makespan")
     intervals = ", with 95% confidence intervals" * (len(comparison.seeds) > 1)
     page.figure(_makespans(comparison), "makespan", f"Lower is better{intervals}.")
 
     machine, rows = comparison.machine, comparison.rows
     page.section("Placements")
+    firsts = {row.strategy: row for row in reversed(rows)}
+    drawn = [row for row in rows if firsts[row.strategy] is row]
     page.figure(
-        placement_maps([(row.strategy, machine, [(row.strategy, row.endpoints)]) for row in rows]),
+        placement_maps([(row.strategy, machine, [(row.strategy, row.endpoints)]) for row in drawn]),
         "placements",
         f"With the first seed. {PLACEMENT_KEY}",
     )
     page.section("Link use")
-    heat = [(row.strategy, machine, use) for row in rows if (use := alone[row.strategy].links)]
+    heat = [
+        (comparison.name_of(row), machine, use)
+        for row in rows
+        if (use := alone[row.strategy, row.mapping].links)
+    ]
     page.figure(link_heat_maps(heat), "link use", f"The job alone, with the first seed. {HEAT_KEY}")
     page.write(path)
 
 
 def _makespans(comparison: Comparison) -> Figure:
-    rows = comparison.rows
-    conditions = {"alone": {row.strategy: mean_interval(row.alone.runs) for row in rows}}
-    if noisy := {r.strategy: mean_interval(r.under_noise.runs) for r in rows if r.under_noise}:
+    rows, (cycles, unit) = {comparison.name_of(r): r for r in comparison.rows}, comparison.time_unit
+    styles = {name: style_of(row.strategy) for name, row in rows.items()}
+    conditions = {"alone": {name: row.alone for name, row in rows.items()}}
+    if noisy := {name: row.under_noise for name, row in rows.items() if row.under_noise}:
         conditions["under noise"] = noisy
     with panels(len(conditions), size=(5, 1 + 0.3 * len(rows)), sharex=True) as (figure, grid):
         for axes, (title, bars) in zip(grid, conditions.items(), strict=True):
-            draw_bars(axes, bars)
-            axes.set(title=title, xlabel="makespan (cycles)")
+            times = {name: mean_interval(np.divide(bar.runs, cycles)) for name, bar in bars.items()}
+            draw_bars(axes, times, styles)
+            axes.set(
+                title=title, xlabel=f"{'time' if comparison.hardware else 'makespan'} ({unit})"
+            )
     return figure

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from html import escape
 from itertools import takewhile
-from math import inf
 from statistics import fmean, stdev
 from textwrap import fill
 from typing import TYPE_CHECKING, Any
@@ -12,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 from hxalloc._metrics.metrics import Metrics
 from hxalloc._network.fabric import Fabric
 from hxalloc._runs.statistics import difference_interval
+from hxalloc._studies.columns import Column, bandwidth_text, ruled, with_spreads
+from hxalloc._units import size_text, time_unit
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,6 +25,14 @@ class Makespan:
     """The cycles that the job took, with each seed."""
 
     runs: tuple[int, ...]
+    cycle_seconds: float | None = None
+    """Only if the job was given in bytes or seconds, or there is hardware."""
+    coarsening: int = 1
+    """Above 1, some runs are estimates in which a packet stood for so many."""
+
+    @property
+    def seconds(self) -> float | None:
+        return self.cycle_seconds and self.mean * self.cycle_seconds
 
     @property
     def mean(self) -> float:
@@ -42,9 +51,18 @@ class Row:
     """Means over the seeds; for convexity and locality, the worst case."""
     alone: Makespan
     under_noise: Makespan | None
-    """None if the job leaves no room for noise."""
+    """None if there was no noise; the notes say why."""
     endpoints: list[int] = field(repr=False)
-    """With the first seed, in rank order."""
+    """Its nodes with the first seed, in the order of their first ranks."""
+    mapping: str = "linear"
+    rank_endpoints: list[int] | None = field(default=None, repr=False)
+    """The endpoint of each rank, if some share a node."""
+    node_bytes: int = 0
+    """The bytes that leave a node."""
+    hop_bytes: int = 0
+    """Each byte times its distance."""
+    wait_share: float | None = None
+    """Of the ranks' time when the job is alone; None unless it is timed and computes."""
 
     @property
     def deciding(self) -> Makespan:
@@ -55,7 +73,14 @@ class Row:
         for name, makespan in (("alone", self.alone), ("noise", self.under_noise)):
             figures[f"makespan_{name}"] = makespan and makespan.mean
             figures[f"makespan_{name}_std"] = makespan and makespan.spread
-        return figures
+        if scale := self.alone.cycle_seconds:
+            for name, makespan in (("alone", self.alone), ("noise", self.under_noise)):
+                spread = makespan.spread if makespan else None
+                figures[f"seconds_{name}"] = makespan and makespan.seconds
+                figures[f"seconds_{name}_std"] = spread and spread * scale
+                figures[f"coarsening_{name}"] = makespan and makespan.coarsening
+            figures["wait_share"] = self.wait_share
+        return figures | {key: getattr(self, key) for key in ("mapping", "node_bytes", "hop_bytes")}
 
 
 @dataclass(frozen=True, repr=False)
@@ -73,6 +98,17 @@ class Comparison:
     rows: list[Row]
     """The best first."""
     notes: list[str]
+    ranks_per_node: int = 1
+    hardware: dict[str, Any] | None = None
+    """The table that the seconds rest on, if there are any."""
+
+    def name_of(self, row: Row) -> str:
+        """Its strategy, with its mapping if there are several."""
+        return f"{row.strategy} + {row.mapping}" if self._has_mappings else row.strategy
+
+    @property
+    def _has_mappings(self) -> bool:
+        return len({row.mapping for row in self.rows}) > 1
 
     @property
     def best(self) -> str:
@@ -80,16 +116,28 @@ class Comparison:
         return self.rows[0].strategy
 
     @property
+    def best_mapping(self) -> str:
+        return self.rows[0].mapping
+
+    @property
     def within_noise(self) -> list[str]:
         """The runners-up that the seeds cannot tell from the best, at 95% confidence."""
-        return [row.strategy for row in _leaders(self.rows, lambda row: row.deciding)[1:]]
+        return [self.name_of(row) for row in _leaders(self.rows, lambda row: row.deciding)[1:]]
 
     @property
     def question(self) -> str:
         seeds = f"{len(self.seeds)} seeds" if len(self.seeds) > 1 else f"seed {self.seeds[0]}"
+        each = f", {self.ranks_per_node} a node," * (self.ranks_per_node > 1)
+        size = f" ({self.packets_per_rank:,.0f} packets each)" * (not each and not self.hardware)
+        facts = [self._routing]
+        if not self._has_mappings and self.best_mapping != "linear":
+            facts.append(f"{self.best_mapping} mapping")
+        if self.hardware:
+            facts.append(f"{self.hardware['link_gbps']:g} Gb/s")
+            facts.append(f"packets of {size_text(self.hardware['packet_bytes'])}")
         return (
-            f"{self.ranks:,} ranks of {self.workload} ({self.packets_per_rank:,.0f} packets each) "
-            f"on {self.machine}\n{self._routing}, {seeds}"
+            f"{self.ranks:,} ranks of {self.workload}{size}{each} on {self.machine}\n"
+            f"{', '.join(facts)}, {seeds}"
         )
 
     @property
@@ -100,26 +148,28 @@ class Comparison:
     def verdict(self) -> str:
         """One paragraph for the job under noise, and one for the job alone."""
         best, noisy = self.rows[0], self.rows[0].under_noise is not None
-        lead = f"Best for {self._routing}{', under noise' * noisy}: {best.strategy}"
-        first_fit = next((row for row in self.rows if row.strategy == "row"), self.rows[-1])
+        lead = f"Best for {self._routing}{', under noise' * noisy}: {self.name_of(best)}"
+        first_fit = max(
+            self.rows[::-1], key=lambda row: (row.strategy == "row", row.mapping == "linear")
+        )
         if best.deciding.mean and first_fit.deciding.mean >= best.deciding.mean * 1.005:
             ratio = first_fit.deciding.mean / best.deciding.mean
-            lead += f", {ratio:.2f}× as fast as {first_fit.strategy}"
+            lead += f", {ratio:.2f}× as fast as {self.name_of(first_fit)}"
         lines = [f"{lead}.{self._doubt(lambda row: row.deciding)}"]
         if noisy:
             alone = min(self.rows, key=lambda row: row.alone.mean)
-            lines.append(f"Best alone: {alone.strategy}.{self._doubt(lambda row: row.alone)}")
+            lines.append(f"Best alone: {self.name_of(alone)}.{self._doubt(lambda row: row.alone)}")
         if len(self.seeds) == 1:
             lines.append("One seed cannot tell a lead from noise; use three or more.")
         return "\n".join(lines)
 
     def _doubt(self, makespan: Callable[[Row], Makespan]) -> str:
-        *others, last = (row.strategy for row in _leaders(self.rows, makespan))
+        *others, last = map(self.name_of, _leaders(self.rows, makespan))
         if len(self.seeds) == 1 or len(self.rows) == 1:
             return ""
         if not others:
             runner_up = sorted(self.rows, key=lambda row: makespan(row).mean)[1]
-            return f" Its lead over {runner_up.strategy} is significant."
+            return f" Its lead over {self.name_of(runner_up)} is significant."
         if len(others) + 1 == len(self.rows):
             return " All strategies are within noise of each other."
         return f" The leaders ({', '.join(others)} and {last}) are within noise of each other."
@@ -128,44 +178,80 @@ class Comparison:
     def _static_paths(self) -> str:
         return "routed" if self.routing == "tables" else "dor"
 
+    @property
+    def time_unit(self) -> tuple[float, str]:
+        """The cycles in the unit that the table uses, and its name."""
+        fastest = self.rows[0].alone
+        if not fastest.cycle_seconds:
+            return 1, "cycles"
+        seconds, name = time_unit(fastest.seconds or 0)
+        return seconds / fastest.cycle_seconds, name
+
+    @property
+    def _shows_bytes(self) -> bool:
+        return bool(self.hardware) or self._has_mappings
+
+    def _columns(self) -> list[Column]:
+        rows, metrics = self.rows, [row.metrics for row in self.rows]
+        columns = [Column("\nstrategy", [row.strategy for row in rows], "<")]
+        if self._has_mappings:
+            columns.append(Column("\nmapping", [row.mapping for row in rows], "<"))
+        if self._shows_bytes:
+            columns.append(Column("node\nbytes", [size_text(row.node_bytes) for row in rows]))
+            columns.append(Column("hop\nbytes", [size_text(row.hop_bytes) for row in rows]))
+        else:
+            local = ["yes" if each.switch_locality else "no" for each in metrics]
+            columns += [
+                Column("mean\ndistance", [f"{each.mean_distance:.2f}" for each in metrics]),
+                Column("\nconvexity", [each.convexity for each in metrics], "<"),
+                Column("switch\nlocality", local, "<"),
+            ]
+        if not self._has_mappings:
+            columns.append(Column("\nPB", [bandwidth_text(each.bandwidth) for each in metrics]))
+            if self.static_routing:
+                static = [bandwidth_text(each.static_bandwidth) for each in metrics]
+                columns.append(Column(f"PB\n{self._static_paths}", static))
+        if rows[0].wait_share is not None:
+            columns.append(Column("\nwaiting", [f"{row.wait_share:.1%}" for row in rows]))
+        cycles, unit = self.time_unit
+        title, decimals = (f"time ({unit})", 2) if self.hardware else ("makespan", 0)
+        for name, makespans in (
+            ("alone", [row.alone for row in rows]),
+            ("under noise", [row.under_noise for row in rows]),
+        ):
+            pairs = [(each.mean, each.spread) if each else None for each in makespans]
+            columns.append(Column(f"{title}\n{name}", with_spreads(pairs, cycles, decimals)))
+        return columns
+
     def headers(self) -> list[str]:
-        return [
-            *("\nstrategy", "mean\ndistance", "\nconvexity", "switch\nlocality", "\nPB"),
-            *([f"PB\n{self._static_paths}"] if self.static_routing else []),
-            *("makespan\nalone", "makespan\nunder noise"),
-        ]
+        return [column.header for column in self._columns()]
 
     def cells(self) -> list[list[str]]:
-        alone = _column([row.alone for row in self.rows])
-        under_noise = _column([row.under_noise for row in self.rows])
-        return [
-            [
-                row.strategy,
-                f"{row.metrics.mean_distance:.2f}",
-                row.metrics.convexity,
-                "yes" if row.metrics.switch_locality else "no",
-                _bandwidth(row.metrics.bandwidth),
-                *([_bandwidth(row.metrics.static_bandwidth)] if self.static_routing else []),
-                *makespans,
-            ]
-            for row, *makespans in zip(self.rows, alone, under_noise, strict=True)
-        ]
+        return [list(row) for row in zip(*(each.cells for each in self._columns()), strict=True)]
 
     @property
     def legend(self) -> str:
         paths = "the forwarding tables" if self._static_paths == "routed" else "dimension order"
         dor = f"; PB {self._static_paths} is what {paths} can use" * self.static_routing
         spread = ", ± the standard deviation over seeds" * (len(self.seeds) > 1)
-        return (
-            f"PB is partition bandwidth{dor}. Makespans are cycles{spread}. Noise is a "
-            "permutation at full load on all other endpoints."
-        )
+        sentences = {
+            "Node bytes leave a node; hop bytes count once for each hop.": self._shows_bytes,
+            f"PB is partition bandwidth{dor}.": not self._has_mappings,
+            "Waiting is the share of the ranks' time, alone, that is not spent computing.": (
+                self.rows[0].wait_share is not None
+            ),
+            f"{'Times are means' if self.hardware else 'Makespans are cycles'}{spread}.": (
+                spread or not self.hardware
+            ),
+            "Noise is a permutation at full load on all other endpoints.": self.rows[0].under_noise,
+        }
+        return " ".join(sentence for sentence, applies in sentences.items() if applies)
 
     def __repr__(self) -> str:
         prose = [self.legend, *(f"Note: {note}." for note in self.notes), ""]
         prose += self.verdict.splitlines()
         return "\n".join(
-            [self.question, "", *_ruled(self.headers(), self.cells()), ""]
+            [self.question, "", *ruled(self._columns()), ""]
             + [fill(text, _PAGE_WIDTH, break_on_hyphens=False) for text in prose]
         )
 
@@ -178,6 +264,8 @@ class Comparison:
         return {
             "topology": self.machine.to_dict(),
             **{key: getattr(self, key) for key in plain},
+            "ranks_per_node": self.ranks_per_node,
+            "hardware": self.hardware,
             "seeds": list(self.seeds),
             "strategies": [
                 {
@@ -187,14 +275,16 @@ class Comparison:
                     "makespan_alone_runs": list(row.alone.runs),
                     "makespan_noise_runs": row.under_noise and list(row.under_noise.runs),
                     "endpoints": row.endpoints,
+                    **({"rank_endpoints": row.rank_endpoints} if row.rank_endpoints else {}),
                 }
                 for row in self.rows
             ],
+            "best_mapping": self.best_mapping,
             **{key: getattr(self, key) for key in ("best", "within_noise", "verdict", "notes")},
         }
 
     def to_frame(self) -> "pd.DataFrame":
-        """One row per strategy, as ``hxalloc compare --csv`` prints them."""
+        """One row per strategy and mapping, as ``hxalloc compare --csv`` prints them."""
         import pandas as pd
 
         rows = [
@@ -217,30 +307,3 @@ def _leaders(rows: Sequence[Row], makespan: Callable[[Row], Makespan]) -> list[R
         return not difference_interval(makespan(row).runs, makespan(best).runs).excludes(0)
 
     return [best, *takewhile(is_close, others)]
-
-
-def _column(makespans: Sequence[Makespan | None]) -> list[str]:
-    spreads = [
-        f" ±{each.spread / (each.mean or 1):.0%}" if each and each.spread is not None else ""
-        for each in makespans
-    ]
-    width = max(map(len, spreads))
-    return [
-        f"{each.mean:,.0f}{spread:>{width}}" if each else "-"
-        for each, spread in zip(makespans, spreads, strict=True)
-    ]
-
-
-def _bandwidth(value: float | None) -> str:
-    return "skipped" if value is None else "no limit" if value == inf else f"{value:.2f}"
-
-
-def _ruled(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
-    """Two lines of headers, a rule and the rows; tight enough for 80 columns."""
-    top = list(zip(*(header.split("\n") for header in headers), strict=True))
-    widths = [max(map(len, column)) for column in zip(*top, *rows, strict=True)]
-    sides = ["<" if name in ("strategy", "convexity", "locality") else ">" for name in top[1]]
-    return [
-        "  ".join(f"{c:{s}{w}}" for c, s, w in zip(line, sides, widths, strict=True)).rstrip()
-        for line in (*top, ["─" * width for width in widths], *rows)
-    ]

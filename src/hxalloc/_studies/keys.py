@@ -10,6 +10,7 @@ from hxalloc._network.topology import Topology
 from hxalloc._scenarios.schema import Job, Scenario
 from hxalloc._schema import as_key, as_name
 from hxalloc._simulation.plan import Window
+from hxalloc._units import Hardware
 from hxalloc._workloads.schema import KINDS
 
 KeyPath = tuple[str | int, ...]
@@ -23,9 +24,12 @@ _HOMES: dict[str, KeyPath] = {
     **dict.fromkeys(Topology.model_fields.keys() - {"kind"}, ("topology",)),
     **dict.fromkeys(Router.model_fields, ("router",)),
     **dict.fromkeys(Window.model_fields, ("window",)),
+    **dict.fromkeys(Hardware.model_fields, ("hardware",)),
     **dict.fromkeys(Job.model_fields, ("jobs", 0)),
 }
-_RIVALS: dict[str | int, str] = {"load": "packets", "packets": "load"}
+_RIVALS: dict[str | int, tuple[str, ...]] = {
+    key: keys for keys in (("load", "packets", "bytes"), ("cycles", "seconds")) for key in keys
+}
 
 
 def split_key(written: str) -> KeyPath:
@@ -57,7 +61,9 @@ def locate(key: KeyPath, scenario: Mapping[str, Any], *, workload_varies: bool) 
 
 def _takes(workload: object, key: str) -> bool:
     kind = KINDS.get(as_name(get(workload, ("kind",))))
-    has_rival = key in _RIVALS and get(workload, (_RIVALS[key],)) is not None
+    # A size goes to a job that ends, and a load to one that does not.
+    rivals = {"load": ("packets", "bytes"), "packets": ("load",), "bytes": ("load",)}.get(key, ())
+    has_rival = any(get(workload, (rival,)) is not None for rival in rivals)
     return kind is None or (key in kind.model_fields and not has_rival)
 
 
@@ -74,7 +80,7 @@ def get(table: Any, path: KeyPath) -> Any:
 
 
 def put(table: Any, path: KeyPath, value: Any) -> Any:
-    """A copy of `table` with `value` at `path`. A `load` ousts `packets`, and the reverse."""
+    """A copy of `table` with `value` at `path`. A `load` ousts `packets`, and so on."""
     if not path:
         return value
     part, rest = path[0], path[1:]
@@ -88,5 +94,5 @@ def put(table: Any, path: KeyPath, value: Any) -> Any:
         raise InputError(f"say which entry's {part!r} varies, as in 'jobs[0].ranks'")
     if not isinstance(table, Mapping | None):
         raise InputError(f"{table!r} is not a table, so it has no {part!r} to vary")
-    kept = {k: v for k, v in (table or {}).items() if as_key(k) not in (part, _RIVALS.get(part))}
+    kept = {k: v for k, v in (table or {}).items() if as_key(k) not in _RIVALS.get(part, [part])}
     return {**kept, part: put(get(table, (part,)), rest, value)}

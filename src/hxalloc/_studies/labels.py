@@ -3,15 +3,20 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from hxalloc import _plugins
+from hxalloc._errors import InputError
 from hxalloc._network.topology import parse_sides
 from hxalloc._schema import as_name
 from hxalloc._studies.keys import get
+from hxalloc._units import parse_bytes, parse_seconds
 
 Label = str | int | float | bool
+
+SIZES = ("bytes", "packet_bytes")
 
 _SPELT_BY_US = ("strategy", "routing", "workload", "kind", "mapping", "neighborhood", "order")
 _LONGEST_LABEL = 60
@@ -28,8 +33,8 @@ def label_values(key: str | int, values: Sequence[Any]) -> list[Label]:
         ]
     if key == "workload":
         labels = [
-            as_name(kind) if kind and kinds.count(kind) == 1 else label
-            for kind, label in zip(kinds, labels, strict=True)
+            _file_name(value) or (as_name(kind) if kind and kinds.count(kind) == 1 else label)
+            for value, kind, label in zip(values, kinds, labels, strict=True)
         ]
     # Our names go first: a user's function called `row` must not pass for ours.
     counts: Counter[Label] = Counter()
@@ -41,6 +46,11 @@ def label_values(key: str | int, values: Sequence[Any]) -> list[Label]:
     return labels
 
 
+def _file_name(workload: object) -> str:
+    file = get(workload, ("file",))
+    return Path(file).name if isinstance(file, str | Path) else ""
+
+
 def _is_name(value: object) -> bool:
     return isinstance(value, str) and not _plugins.is_reference(value)
 
@@ -48,6 +58,12 @@ def _is_name(value: object) -> bool:
 def _label(key: str | int, value: Any) -> Label:
     if isinstance(value, bool | int | float):
         return value
+    if key in (*SIZES, "seconds") and isinstance(value, str):
+        with suppress(InputError):  # the scenario words it
+            number: Label = (parse_bytes if key in SIZES else parse_seconds)(value)
+            return number
+    if key == "mapping" and isinstance(value, list | tuple):
+        return "listed"
     if key == "topology" and isinstance(value, Mapping):
         return _topology_label(value)
     if key == "machine" and isinstance(value, str):

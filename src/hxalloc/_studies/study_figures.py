@@ -61,8 +61,11 @@ def _is_strategy(axis: Axis) -> bool:
 
 def title_of(cell: Cell, axes: Iterable[Axis]) -> str:
     """Names speak for themselves; numbers need their key."""
-    labels = [(axis.name, cell.labels[axis.name]) for axis in axes]
-    return "\n".join(text if isinstance(text, str) else f"{key} = {text}" for key, text in labels)
+    labels = [(axis, cell.labels[axis.name]) for axis in axes]
+    return "\n".join(
+        label if isinstance(label, str) else f"{axis.name} = {axis.text(label)}"
+        for axis, label in labels
+    )
 
 
 def plot(layout: Layout, groups: Sequence[Sequence[Cell]], measure: Measure) -> Figure:
@@ -114,6 +117,6 @@ def _draw_lines(
     if not is_load and doubling and 0 < ticks[0] * _WIDEST_LINEAR_RANGE <= ticks[-1]:
         axes.set_xscale("log", base=2)
     if not is_load and len(ticks) <= _MOST_TICKS:
-        axes.set_xticks(ticks)
+        axes.set_xticks(ticks, [x.text(each) for each in sorted(x.labels)])
     axes.set_xlabel(f"offered {x.name} (flits/cycle/endpoint)" if x.name == "load" else x.name)
     axes.set_ylabel(f"{measure.name}\n({measure.unit})")

@@ -28,6 +28,7 @@ def write_study_report(study: Study, name: str, folder: Path) -> None:
     subtitle = f"{len(study.outcomes):,} runs under {', '.join(routings)} routing."
     page = Page(f"Study: {name}" if name else "Study", subtitle, figures=folder / "figures")
     _add_problems(page, study)
+    page.bullets(f"Note: {note}." for note in study.notes)
     if summary.cells:
         jobs = first.jobs[study.sweep.job : study.sweep.job + 1]
         layout = Layout.choose(summary.axes, label(jobs[0].strategy or "listed") if jobs else "")
@@ -36,7 +37,8 @@ def write_study_report(study: Study, name: str, folder: Path) -> None:
         _add_numbers(page, summary)
     page.section("What was run")
     page.bullets(
-        f"{join_key(axis.path)}: {', '.join(map(str, axis.labels))}" for axis in study.sweep.axes
+        f"{join_key(axis.path)}: {', '.join(map(axis.text, axis.labels))}"
+        for axis in study.sweep.axes
     )
     page.code(json.dumps(as_document(first), indent=2), summary="The first run's scenario")
     page.write(folder / "report.html")

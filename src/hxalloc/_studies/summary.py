@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from math import isnan
 
 import numpy as np
+import pandas as pd
 
 from hxalloc._runs.runner import Outcome
 from hxalloc._runs.statistics import Estimate, mean_interval
 from hxalloc._studies.labels import Label
 from hxalloc._studies.sweep import Axis
 from hxalloc._studies.table import Study
+from hxalloc._units import time_unit
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,8 @@ class Measure:
     name: str
     unit: str
     decimals: int
+    scale: float = 1
+    """What the column holds for one of the unit."""
 
     def text(self, estimate: Estimate) -> str:
         if isnan(estimate.mean):
@@ -27,6 +31,7 @@ class Measure:
         return f"{estimate.mean:,.{self.decimals}f}{margin}"
 
 
+_SECONDS = "job_seconds"
 MAKESPAN = Measure("job_makespan", "makespan", "cycles", 0)
 THROUGHPUT = Measure("job_accepted_load", "accepted load", "flits/cycle/endpoint", 3)
 LATENCY = Measure("job_network_latency", "network latency", "cycles", 1)
@@ -54,15 +59,17 @@ class Summary:
     @property
     def legend(self) -> str:
         several = any(cell.seeds > 1 for cell in self.cells)
-        return f"Times are cycles{'; ± is the 95% confidence interval over seeds' * several}."
+        units = "Latencies" if any(each.column == _SECONDS for each in self.measures) else "Times"
+        return f"{units} are cycles{'; ± is the 95% confidence interval over seeds' * several}."
 
     def headers(self) -> list[str]:
-        return [*(axis.name for axis in self.axes), *(each.name for each in self.measures), "seeds"]
+        names = (m.name + f" ({m.unit})" * (m.column == _SECONDS) for m in self.measures)
+        return [*(axis.name for axis in self.axes), *names, "seeds"]
 
     def rows(self) -> list[list[str]]:
         return [
             [
-                *map(str, cell.labels.values()),
+                *(axis.text(cell.labels[axis.name]) for axis in self.axes),
                 *(_text(cell, measure) for measure in self.measures),
                 str(cell.seeds),
             ]
@@ -75,16 +82,28 @@ def _text(cell: Cell, measure: Measure) -> str:
     return f"saturated at {text}" if cell.saturated and measure is THROUGHPUT else text
 
 
+def _measures(runs: pd.DataFrame) -> list[Measure]:
+    ended = runs[MAKESPAN.column].notna()
+    measures = [MAKESPAN] if ended.any() else []
+    if ended.any() and _SECONDS in runs and runs[_SECONDS][ended].notna().all():
+        scale, unit = time_unit(runs[_SECONDS].min())
+        measures = [Measure(_SECONDS, "time", unit, 2, scale)]
+    if runs[LATENCY.column].notna().any():  # a coarse run has none
+        measures.append(LATENCY)
+    return measures if ended.all() else [*measures, THROUGHPUT]
+
+
 def summarize(study: Study) -> Summary:
     axes = [axis for axis in study.sweep.axes if axis.name != "seed" and len(axis.values) > 1]
     groups: dict[tuple[Label, ...], list[int]] = defaultdict(list)
     for row, (point, outcome) in enumerate(zip(study.sweep.points, study.outcomes, strict=True)):
         if outcome.run is not None:
             groups[tuple(point.labels[axis.name] for axis in axes)].append(row)
-    makespans = study.table.loc[study.table.status == "ok", MAKESPAN.column]
-    measures = [MAKESPAN] if makespans.notna().any() else []
-    measures += [LATENCY, THROUGHPUT] if makespans.isna().any() else [LATENCY]
-    samples = {each: study.table[each.column].to_numpy(float, na_value=np.nan) for each in measures}
+    measures = _measures(study.table[study.table.status == "ok"])
+    samples = {
+        each: study.table[each.column].to_numpy(float, na_value=np.nan) / each.scale
+        for each in measures
+    }
     saturated = study.table.job_saturated.to_numpy(bool, na_value=False)
     cells = [
         Cell(

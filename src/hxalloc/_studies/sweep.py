@@ -1,5 +1,6 @@
 """A study file: a scenario and a `vary` table. Every combination of its values is one run."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice, product
@@ -16,13 +17,15 @@ from hxalloc._plugins import is_reference
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._schema import Count, Table, as_key, as_name
 from hxalloc._studies.keys import SIZE, KeyPath, get, join_key, locate, put, split_key
-from hxalloc._studies.labels import Label, label_values
+from hxalloc._studies.labels import SIZES, Label, label_values
+from hxalloc._units import size_text
+from hxalloc._workloads.given import recording_table
 from hxalloc._workloads.schema import KINDS, Traffic
-from hxalloc._workloads.sizes import kernel_name, sized_workload
+from hxalloc._workloads.sizes import is_kernel, kernel_name, sized_workload
 
 MAX_RUNS = 100_000
 
-_ALSO_RESULTS = ("packets", "cycles")
+_ALSO_RESULTS = ("packets", "cycles", "seconds")
 _WORKLOAD_DEPTH = len(("jobs", 0, "workload"))
 
 
@@ -35,6 +38,10 @@ class Axis:
     path: KeyPath
     values: list[Any]
     labels: list[Label]
+
+    def text(self, label: Label) -> str:
+        """A label as a table or an axis shows it."""
+        return size_text(label) if self.path[-1] in SIZES and type(label) is int else str(label)
 
 
 @dataclass(frozen=True)
@@ -50,8 +57,11 @@ class Sweep:
 
     @property
     def job(self) -> int:
-        """The job under study: the one whose strategy varies, else the first."""
-        return next((int(a.path[1]) for a in self.axes if a.path[2:] == ("strategy",)), 0)
+        """The job under study: the one whose strategy varies, or its mapping; else the first."""
+        paths = [
+            a.path for key in ("strategy", "mapping") for a in self.axes if a.path[2:] == (key,)
+        ]
+        return int(paths[0][1]) if paths else 0
 
 
 class _RankSize(Table):
@@ -73,7 +83,7 @@ def expand(document: Mapping[str, Any], folder: Path, vary: Mapping[str, Any] | 
     workload_varies = any(key == ("workload",) for table in tables for key, _ in table)
     by_path: dict[KeyPath, Axis] = {}
     for table in tables:
-        by_path |= _axes(table, base, workload_varies)
+        by_path |= _axes(table, base, workload_varies, folder)
     axes = sorted(by_path.values(), key=lambda axis: axis.name == "seed")
     runs = prod(len(axis.values) for axis in axes)
     if runs > MAX_RUNS:
@@ -116,7 +126,7 @@ def _flatten(table: Any, prefix: KeyPath = ()) -> list[tuple[KeyPath, Any]]:
 
 
 def _axes(
-    table: list[tuple[KeyPath, Any]], base: Mapping[str, Any], workload_varies: bool
+    table: list[tuple[KeyPath, Any]], base: Mapping[str, Any], workload_varies: bool, folder: Path
 ) -> dict[KeyPath, Axis]:
     axes: dict[KeyPath, Axis] = {}
     for key, given in table:
@@ -125,6 +135,8 @@ def _axes(
             if path in axes:
                 raise InputError(f"{axes[path].name!r} already varies this; remove one")
             values = _values(given)
+            if path[-1] == "workload":
+                values = [_recording(value, folder) for value in values]
             name = join_key(("workload", *key) if key[0] in _ALSO_RESULTS else key)
             axes[path] = Axis(name, path, values, label_values(path[-1], values))
     return axes
@@ -149,6 +161,16 @@ def _values(given: Any) -> list[Any]:
     return values
 
 
+def _recording(workload: Any, folder: Path) -> Any:
+    """A path stands for the table that replays it."""
+    if isinstance(workload, str) and not (is_reference(workload) or is_kernel(workload)):
+        is_there = workload in (each.name for each in folder.iterdir())
+        workload = Path(workload) if is_there or re.search(r"[./]", workload) else workload
+    if isinstance(workload, Path):
+        return recording_table((folder / workload.expanduser()).absolute())
+    return workload
+
+
 def _as_table(value: Any) -> Any:
     """What a notebook passes, as a file would hold it."""
     if isinstance(value, Fabric):
@@ -165,7 +187,7 @@ def _apply(base: Mapping[str, Any], settings: list[tuple[KeyPath, Any]]) -> dict
             path = ("topology", "sides")
         if len(path) <= _WORKLOAD_DEPTH:
             document = put(document, path, value)
-    for path, workload in list(_named_workloads(document, base)):
+    for path, workload in list(_named_workloads(document, base, dict(settings))):
         document = put(document, path, workload)
     for path, value in settings:
         if len(path) > _WORKLOAD_DEPTH:
@@ -174,9 +196,9 @@ def _apply(base: Mapping[str, Any], settings: list[tuple[KeyPath, Any]]) -> dict
 
 
 def _named_workloads(
-    document: Mapping[str, Any], base: Mapping[str, Any]
+    document: Mapping[str, Any], base: Mapping[str, Any], settings: Mapping[KeyPath, Any]
 ) -> Iterator[tuple[KeyPath, Any]]:
-    """A bare name is sized by `packets_per_rank`, or else takes over the amount written."""
+    """A bare name is sized by `packets_per_rank` or `bytes`, or takes over the amount written."""
     packets = _RankSize.parse({SIZE: get(document, (SIZE,))}).packets_per_rank
     jobs = get(document, ("jobs",))
     sized = False
@@ -186,11 +208,16 @@ def _named_workloads(
             continue
         if packets is None:
             written = get(base, path)
-            if KINDS.get(as_name(name)) is not KINDS.get(as_name(get(written, ("kind",))), Traffic):
+            size = settings.get((*path, "bytes"), get(written, ("bytes",)))
+            kind = KINDS.get(as_name(get(written, ("kind",))), Traffic)
+            if KINDS.get(as_name(name)) is not kind:
                 kernel_name(name)
+                if size is not None:
+                    yield path, sized_workload(name, 0, 0, size)
+                    continue
                 raise InputError(
                     f"the workload {name!r} needs a size; put `{SIZE} = 128` at the top of the "
-                    "file, or give each workload as a table"
+                    "file, vary `bytes`, or give each workload as a table"
                 )
             yield path, put(written if isinstance(written, Mapping) else {}, ("kind",), name)
             continue
@@ -198,7 +225,8 @@ def _named_workloads(
         with blame(join_key(path)):
             if type(ranks) is not int or ranks < 1:
                 raise InputError(f"`{SIZE}` needs the job's size; give `ranks` as a whole number")
-            yield path, sized_workload(name, ranks, packets)
+            size = settings.get((*path, "bytes"))
+            yield path, sized_workload(name, ranks, packets, size)
         sized = True
     if packets is not None and not sized:
         raise InputError(f'`{SIZE}` sizes only workloads given by name, like "all-to-all"')

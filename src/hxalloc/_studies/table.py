@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from hxalloc._placement.optimized import KEPT_LINEAR
 from hxalloc._placement.orders import UnsuitedShape
 from hxalloc._runs.runner import Outcome
 from hxalloc._simulation.result import JobResult
@@ -28,6 +29,12 @@ _OF_THE_JOB = {
     "job_network_latency": "float64",
     "job_saturated": "boolean",
 }
+_IF_TIMED = {
+    "seconds": "float64",
+    "job_seconds": "float64",
+    "job_wait_share": "float64",
+    "coarsening": "Int64",
+}
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,19 @@ class Study:
             lines.append(f"{first}{more}: {error}")
         return lines
 
+    @property
+    def notes(self) -> list[str]:
+        results = [outcome.run.result for outcome in self.outcomes if outcome.run]
+        notes, share = [], f"of {len(results):,} runs"
+        if factors := [each.coarsening for each in results if each.coarsening > 1]:
+            notes.append(
+                f"{len(factors):,} {share} are estimates, coarser by a factor of up to "
+                f"{max(factors):,}; `exact = true` simulates every packet"
+            )
+        if kept := sum(KEPT_LINEAR in " ".join(each.remarks) for each in results):
+            notes.append(f"in {kept:,} {share}, {KEPT_LINEAR}")
+        return notes
+
 
 def results_table(sweep: Sweep, outcomes: Sequence[Outcome]) -> pd.DataFrame:
     rows = [
@@ -53,6 +73,8 @@ def results_table(sweep: Sweep, outcomes: Sequence[Outcome]) -> pd.DataFrame:
     ]
     keys = dict.fromkeys([*(axis.name for axis in sweep.axes), "seed"])
     figures = _OF_THE_RUN | _PERCENTILES | _OF_THE_JOB
+    if any(row.get("seconds") is not None for row in rows):
+        figures |= _IF_TIMED
     return pd.DataFrame(rows, columns=[*keys, *figures, "status", "error", "run"]).astype(figures)
 
 
@@ -63,7 +85,7 @@ def _row(outcome: Outcome, job: int) -> dict[str, Any]:
     result, tables = outcome.run.result, outcome.scenario.jobs
     first = sum(table.replicas for table in tables[:job])
     return {
-        **{name: getattr(result, name) for name in _OF_THE_RUN},
+        **{name: getattr(result, name) for name in (*_OF_THE_RUN, "seconds", "coarsening")},
         **{f"latency_{name}": value for name, value in result.latency_percentiles.items()},
         **_over_replicas(result.jobs[first : first + tables[job].replicas]),
         "status": "ok",
@@ -76,9 +98,13 @@ def _over_replicas(replicas: Sequence[JobResult]) -> dict[str, Any]:
     finished = all(each.finished and each.offered_load is None for each in replicas)
     packets = sum(each.packets for each in replicas)
     latency = sum((each.network_latency or 0) * each.packets for each in replicas)
+    shares = [each.wait_share for each in replicas if each.wait_share is not None]
+    is_timed = finished and replicas[0].seconds is not None
     return {
+        "job_seconds": max(each.seconds or 0 for each in replicas) if is_timed else None,
+        "job_wait_share": fmean(shares) if shares else None,
         "job_makespan": max(each.cycles for each in replicas) if finished else None,
         "job_accepted_load": fmean(each.accepted_load for each in replicas),
-        "job_network_latency": latency / packets if packets else None,
+        "job_network_latency": latency / packets if latency else None,
         "job_saturated": any(each.saturated for each in replicas),
     }

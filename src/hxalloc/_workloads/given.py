@@ -1,10 +1,10 @@
 """The ways in which a flag or an argument may name a workload."""
 
 import json
-import os
 import re
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from math import prod
 from os import PathLike
 from pathlib import Path
@@ -76,21 +76,28 @@ def is_path(given: object) -> bool:
         return isinstance(given, PathLike)
     if is_kernel(given) or _plugins.is_reference(given) or _is_inline(given):
         return False
-    return bool(re.search(r"[./\\]", given)) or os.path.exists(given) or bool(find_run(Path(given)))
+    return bool(re.search(r"[./\\]", given)) or bool(_exists(given) or find_run(Path(given)))
 
 
 def recording_table(path: Path) -> dict[str, str]:
     """The workload that replays a file or a folder."""
-    with blame(path):
-        is_goal = ".goal" in map(str.lower, path.suffixes) and not os.path.isdir(path)
-        if not is_goal and os.path.isfile(path):
-            with unpacked(path) as file:
-                is_goal = bool(_GOAL_OPENING.search(file.read(_OPENING_BYTES)))
+    is_goal = ".goal" in map(str.lower, path.suffixes)
+    if _exists(path) and path.is_dir():
+        is_goal = False
+    elif _exists(path) and not is_goal:
+        with blame(path), unpacked(path) as file:
+            is_goal = bool(_GOAL_OPENING.search(file.read(_OPENING_BYTES)))
     return {"kind": "goal" if is_goal else "matrix", "file": str(path)}
 
 
+def _exists(path: str | Path) -> bool:
+    with suppress(OSError):  # inline text may be too long for a name
+        return Path(path).exists()
+    return False
+
+
 def _is_inline(text: str) -> bool:
-    return bool(re.match(r"""\s*(\{|["']?[\w-]+["']?\s*=)""", text)) and not os.path.exists(text)
+    return bool(re.match(r"""\s*(\{|["']?[\w-]+["']?\s*=)""", text)) and not _exists(text)
 
 
 def _is_name(given: object) -> bool:
@@ -104,7 +111,7 @@ def _written(given: Any, size: int | str | None) -> schema.Workload:
         return _parse(_with_bytes(_inline_table(given), size))
     if not is_path(given):
         return _parse(_with_bytes(given, size))
-    path = Path(os.path.expanduser(given))
+    path = Path(given).expanduser()
     if path.suffix.lower() not in (".toml", ".json"):
         return _parse(_with_bytes(recording_table(path), size))
     with opened(path) as (document, folder):
