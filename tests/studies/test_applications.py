@@ -9,16 +9,10 @@ from hxalloc._placement import optimized
 
 HALO = {"kind": "stencil", "grid": [4, 8], "bytes": "16 KiB"}
 SHUFFLED_RING = "".join(f"{rank},{(rank + 5) % 16},65536\n" for rank in range(16))
-TRACE = """num_ranks 2
-rank 0 {
-a: calc 50000000
-b: send 64b to 1
-b requires a
-}
-rank 1 {
-recv 64b from 0
-}
-"""
+TRACE = "num_ranks 2\nrank 0 {{\n{}}}\nrank 1 {{\n{}}}\n".format(
+    "".join(f"a{n}: calc 50000\nb{n}: send 64b to 1\nb{n} requires a{n}\n" for n in range(1000)),
+    "recv 64b from 0\n" * 1000,
+)
 
 
 @pytest.fixture
@@ -89,7 +83,7 @@ def test_a_job_that_mostly_computes_runs_without_noise(tmp_path):
 
 
 def test_large_messages_are_estimated_with_a_note():
-    options = {"ranks": 4, "workload": "permutation", "strategies": "row", "seeds": 1}
+    options = {"ranks": 2, "workload": "permutation", "strategies": "row", "seeds": 1}
     comparison = hxalloc.compare("2x2", bytes="10 GB", **options)
     assert comparison.rows[0].alone.seconds == pytest.approx(0.4, rel=0.05)
     assert "coarser runs" in comparison.notes[0]

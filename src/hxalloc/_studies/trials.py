@@ -13,9 +13,8 @@ from hxalloc._studies.candidates import Candidate
 
 _NOISE = {"kind": "permutation", "load": 1.0}
 # Packets in a timed run: fewer than a scenario has, as a comparison makes dozens of runs.
-_BUDGET = 1_000_000
-_BUDGET_UNDER_NOISE = 400_000
-_MOST_NOISE = 2_500_000
+_BUDGET = 300_000
+_MOST_NOISE = 2_000_000
 _MOST_NOISE_PER_NODE = 2000
 
 
@@ -41,12 +40,11 @@ def _scenario(candidate: Candidate, seed: int, noisy: bool) -> Scenario:
     endpoints, job = candidate.place(seed), candidate.scenario.jobs[0]
     shared = {key: getattr(job, key) for key in ("ranks", "ranks_per_node", "workload")}
     jobs = [{"endpoints": endpoints.tolist(), **shared}]
-    budget = _BUDGET_UNDER_NOISE if noisy else _BUDGET
     if noisy:
         others = np.setdiff1d(candidate.machine.endpoints, endpoints)
         jobs.append({"endpoints": others.tolist(), "workload": _NOISE})
     return Scenario.parse(
-        {**dict(candidate.scenario), "seed": seed, "packet_budget": budget, "jobs": jobs}
+        {**dict(candidate.scenario), "seed": seed, "packet_budget": _BUDGET, "jobs": jobs}
     )
 
 
