@@ -1,12 +1,17 @@
 """Both log formats, with their quirks and as people save them."""
 
 import gzip
+from pathlib import Path
 
 import pytest
 
 from hxalloc import InputError
+from hxalloc._network.hostlist import expand
 from hxalloc._replay import log as log_module
+from hxalloc._replay.host_count import count_hosts
 from hxalloc._replay.log import read_log
+
+DATA = Path(__file__).parent / "data"
 
 
 def swf(id=1, submit=0, run=10, used=4, asked=-1, limit=-1, status=1):
@@ -173,11 +178,18 @@ def test_the_way_a_log_is_saved_changes_nothing(read, content, save):
         ("JobID|Submit|Elapsed|NNodes\n1|01/02/2025 08:00|01:00|4\n", "line 2: cannot read '01/02"),
         ("JobID|Submit|Elapsed|NNodes\n1|2025-03-01|01:00|4\n", "as Submit"),
         (f"JobID|Submit|Elapsed|NNodes\n1|{T0}|0.25|4\n", "'0.25' as Elapsed"),
+        ((DATA / "sacct.json").read_text(), "this is JSON or YAML"),
+        ('{"jobs": [{"JobID": 1, "Submit": 2}]}', "this is JSON or YAML"),
+        ("---\njobs:\n- job_id: 1\n", "this is JSON or YAML"),
+        (f"JobID|Submit|Elapsed|NNodes\n1|{T0}|2:30|4\n", "may be hours and minutes"),
+        ("JobID|Submit|Elapsed|NNodes\n1|2025-03-01 08:00|02:30|4\n", "may be hours and minutes"),
+        (f"JobID|Submit|Start|End|Elapsed|NNodes\n1|{T0}|{T0}|{T1}|5:00:00|4\n", "is longer than"),
+        (f"JobID|Submit|Elapsed|JobName|NNodes|Comment\n1|{T0}|01:00|a|2|4|b\n", "has 7"),
         (f"JobID|Submit|Elapsed|NNodes\n1.0|{T0}|01:00|4\n", "a JobID with a dot"),
     ],
 )
 def test_an_export_that_will_not_do_gets_the_command_that_would(read, export, cause):
-    with pytest.raises(InputError, match=r"sacct -a -X -P .*JobID,Submit,") as refusal:
+    with pytest.raises(InputError, match=r"sacct -a -X -P -D .*JobID,Submit,") as refusal:
         read(export)
     assert cause in str(refusal.value)
 
@@ -207,3 +219,80 @@ def test_a_log_past_the_limit_is_refused(read, monkeypatch):
     monkeypatch.setattr(log_module, "MAX_LINES", 30)
     with pytest.raises(InputError, match="past the limit of 30 lines"):
         read(swf() * 31)
+
+
+@pytest.mark.parametrize(
+    "name, jobs",
+    [
+        ("pipe-in-command.sacct", [("101", 16, 3600, 7200), ("102", 4, 1800, 7200)]),
+        ("newline-in-command.sacct", [("201", 16, 3600, 7200), ("202", 4, 1800, 7200)]),
+        ("caret-delimiter.sacct", [("301", 16, 3600, 3600)]),
+        ("comma-delimiter.sacct", [("401", 16, 3600, 3600)]),
+        ("extra-columns.swf", [("1", 8, 600, 900), ("2", 4, 300, 900)]),
+        ("elapsed-hmm.csv", [("1", 4, 9000, 14400)]),
+    ],
+)
+def test_awkward_logs_are_read_whole(name, jobs):
+    log = read_log(DATA / name, 512)
+    assert (essence(log), log.skipped) == (jobs, {})
+
+
+VALUES = {
+    **{"Submit": T0, "Elapsed": "00:01:00", "Timelimit": "00:02:00", "NNodes": "4"},
+    **{"NodeList": "n[1,3],m[4-5]", "State": "COMPLETED", "ReqTRES": "cpu=4,node=4", "UID": "7"},
+}
+
+
+@pytest.mark.parametrize("separator", ["|", ",", "^|^", "@", "\t"])
+@pytest.mark.parametrize(
+    "columns",
+    [
+        "JobID JobName Submit Elapsed NNodes SubmitLine Timelimit UID WorkDir",
+        "UID Comment Elapsed JobID JobName NNodes NodeList State Submit SubmitLine Timelimit",
+        "JobID Submit Elapsed Timelimit NNodes NodeList ReqTRES SubmitLine",
+    ],
+)
+@pytest.mark.parametrize(
+    "text", ["a | b || c", "x,y@z\t^|^", "cd a\n\n# b | c\nd |\n e", "|" * 300]
+)
+def test_free_text_may_hold_separators_and_line_breaks(read, separator, columns, text):
+    names = columns.split()
+    rows = [[(VALUES | {"JobID": job}).get(name, text) for name in names] for job in "12"]
+    log = read("".join(separator.join(row) + "\n" for row in [names, *rows]))
+    assert (essence(log), log.skipped) == ([("1", 4, 60, 120), ("2", 4, 60, 120)], {})
+
+
+def test_a_damaged_record_takes_no_other_with_it(read):
+    rows = [f"1|{T0}|cut", f"2|{T0}|a\nb|01:00|2", "3|never|a|01:00|3", f"4|{T0}|a|01:00|4", "Sum"]
+    log = read("\n".join(["JobID|Submit|SubmitLine|Elapsed|NNodes", *rows]))
+    assert (essence(log), log.skipped) == ([("2", 2, 60, 60), ("4", 4, 60, 60)], {"unreadable": 3})
+
+
+def test_every_run_of_a_requeued_job_is_replayed(read):
+    first = f"7|x|{T0}|{T0}|{T1}|00:01:00||2|REQUEUED|n[1-2]\n"
+    second = f"7|x|{T1}|{T1}|{T2}|1-02:03:04||2|FAILED|n[3-4]\n"
+    assert [job.run_time for job in read(HEADER + first + second).jobs] == [60, 93784]
+
+
+def test_more_numbers_than_other_swf_records_have_are_not_extra_columns(read):
+    assert essence(read(swf(1).strip() + " 5\n" + swf(2).strip() + " 6")) == [
+        ("1", 4, 10, 10),
+        ("2", 4, 10, 10),
+    ]
+    log = read(swf(1, run="3 600") + swf(2))
+    assert (essence(log), log.skipped) == ([("2", 4, 10, 10)], {"unreadable": 1})
+
+
+@pytest.mark.parametrize("hostlist", ["n1", "a,b[001,003-009],c", "r[0-1]_b[0-2] x", "n[1-2]-ib"])
+def test_hosts_are_counted_as_they_expand(hostlist):
+    assert count_hosts(hostlist) == len(expand(hostlist))
+
+
+def test_a_huge_node_list_is_never_spelt_out(read):
+    assert read_log(DATA / "huge-nodelists.sacct", 512).skipped == {"larger than the machine": 100}
+    huge = "n[0-999999999999999]"  # spelling it out would be refused
+    log = read(f"JobID|Submit|Elapsed|NNodes|NodeList\n1|{T0}|01:00|4|{huge}\n2|{T0}|01:00||{huge}")
+    assert ([job.hostlist for job in log.jobs], log.skipped) == (
+        [None],
+        {"larger than the machine": 1},
+    )

@@ -15,13 +15,16 @@ from operator import attrgetter
 from pathlib import Path
 
 from hxalloc._errors import InputError, blame
+from hxalloc._replay.host_count import count_hosts
 from hxalloc._replay.records import LogRecord, Reason, Skip
-from hxalloc._replay.sacct import ADVICE, parse_header, read_sacct
+from hxalloc._replay.sacct import read_sacct
+from hxalloc._replay.sacct_header import ADVICE, parse_header
 from hxalloc._replay.swf import read_swf
 
 MAX_LINES = 10_000_000
 MAX_LINE_LENGTH = 1 << 20
 _LINES_TO_FIND_A_HEADER = 20
+_JSON_OR_YAML = re.compile(r'\{\s*("|$)|\[\s*(\{|$)|%YAML|(---|jobs:|meta:)\s*$')
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
@@ -59,7 +62,7 @@ def read_log(path: Path, machine_nodes: int, *, cores_per_node: int = 1, scale: 
                 skipped[record.reason.value] += 1
                 first_problem = first_problem or record.problem
                 continue
-            job = _job(record, cores_per_node, factor)
+            job = _job(record, cores_per_node, factor, machine_nodes)
             if job.nodes > machine_nodes:
                 skipped[Reason.TOO_LARGE.value] += 1
                 continue
@@ -89,7 +92,7 @@ def read_log(path: Path, machine_nodes: int, *, cores_per_node: int = 1, scale: 
     return Log(jobs, dict(skipped.most_common()), [note for applies, note in notes if applies])
 
 
-def _job(record: LogRecord, cores_per_node: int, scale: Fraction) -> LoggedJob:
+def _job(record: LogRecord, cores_per_node: int, scale: Fraction, machine_nodes: int) -> LoggedJob:
     nodes = ceil(record.size / cores_per_node if record.in_processors else record.size)
     return LoggedJob(
         id=record.id,
@@ -98,8 +101,16 @@ def _job(record: LogRecord, cores_per_node: int, scale: Fraction) -> LoggedJob:
         estimate=max(record.run_time, record.requested_time or 0),
         nodes=ceil(max(nodes, 1) * scale),
         logged_start=record.start,
-        hostlist=record.hostlist,
+        hostlist=None if _outnumbers(record.hostlist, machine_nodes) else record.hostlist,
     )
+
+
+def _outnumbers(hostlist: str | None, machine_nodes: int) -> bool:
+    """Such a list is not of this machine, and could take long to spell out."""
+    try:
+        return count_hosts(hostlist or "") > machine_nodes
+    except InputError:
+        return False
 
 
 def _why_empty(skipped: Counter[str], first_problem: str, machine_nodes: int) -> str:
@@ -124,6 +135,8 @@ def _records(lines: Iterator[str]) -> Iterator[LogRecord | Skip]:
     content = [line for line in opening if line.strip() and line.lstrip()[0] not in ";#"]
     if "".join(opening).count("\0") > len(opening):
         raise InputError("this is not UTF-8 text, plain or gzipped; save it again as UTF-8")
+    if content and _JSON_OR_YAML.match(content[0].lstrip()):
+        raise InputError(f"this is JSON or YAML, and sacct's plain table is needed. {ADVICE}")
     if any(map(parse_header, content)):
         return read_sacct(chain(opening, lines))
     if content and re.search(r"\||\bJobID(Raw)?\b", content[0]) and not _is_swf(content):
@@ -144,7 +157,7 @@ def _lines(path: Path) -> Generator[str, None, None]:
             text = stack.enter_context(TextIOWrapper(stream, "utf-8-sig", "replace"))
             for count, line in enumerate(iter(lambda: text.readline(MAX_LINE_LENGTH), ""), 1):
                 if len(line) == MAX_LINE_LENGTH:
-                    raise InputError(f"line {count} is past the limit of 1 MiB; is this a job log?")
+                    raise InputError(f"line {count} is past the limit of 1 MiB. {ADVICE}")
                 if count > MAX_LINES:
                     raise InputError(
                         f"the log is past the limit of {MAX_LINES:,} lines; replay a shorter period"
