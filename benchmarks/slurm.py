@@ -1,9 +1,10 @@
 """How many jobs are well placed on a real slurmctld, with and without hxalloc, and at what wait.
 
-    python benchmarks/slurm.py [--part turnover|queue] [--jobs N] [--seed N]
+    python benchmarks/slurm.py [--part turnover|queue] [--jobs N] [--small SHARE] [--seed N]
 
 The machine is 8x8x8, and jobs take half, one, one and a half or two diagonals. A job is well placed
 if no row or column holds more of its switches than its size in diagonals, rounded up.
+With --small, that share of the jobs takes 1 to 8 nodes instead. They are not scored.
 
 turnover  Random jobs end until the next fits within 90% of the machine. If Slurm then holds it
           back, more end. This shows the placement alone.
@@ -33,6 +34,7 @@ from hxalloc._cli.terminal import print_table
 from hxalloc._metrics.bandwidth import partition_bandwidth
 
 SIZES = (32, 64, 96, 128)
+SMALL_SIZES = range(1, 9)
 FULLEST = 0.9 * 512
 LOAD = 0.75
 MEAN_RUN = 10  # seconds
@@ -75,7 +77,11 @@ def snapshot(slurm):
     return {int(row[0]): row[1:] for row in (line.split("|") for line in text.splitlines())}
 
 
-def turnover(way, count, seed):
+def draw_size(rng, small):
+    return rng.choice(SMALL_SIZES if small and rng.random() < small else SIZES)
+
+
+def turnover(way, count, small, seed):
     sizes, ends = random.Random(seed), random.Random(-seed)
     running, placements, held = {}, [], 0
 
@@ -90,7 +96,7 @@ def turnover(way, count, seed):
 
     with started(way) as slurm:
         for name in range(count):
-            size = sizes.choice(SIZES)
+            size = draw_size(sizes, small)
             while sum(len(numbers(nodes)) for _, nodes in running.values()) + size > FULLEST:
                 end_one()
             submitter = submit(slurm, way, name, size)
@@ -106,11 +112,12 @@ def turnover(way, count, seed):
     return *quality(placements), f"{held / count:.0%}"
 
 
-def queue(way, count, seed):
+def queue(way, count, small, seed):
     rng = random.Random(seed)
-    gap = fmean(SIZES) * MEAN_RUN / (512 * LOAD)
+    mean_size = small * fmean(SMALL_SIZES) + (1 - small) * fmean(SIZES)
+    gap = mean_size * MEAN_RUN / (512 * LOAD)
     arrivals = sorted(rng.uniform(0, count * gap) for _ in range(count))
-    jobs = [(rng.choice(SIZES), rng.uniform(0.2, 1.8) * MEAN_RUN) for _ in arrivals]
+    jobs = [(draw_size(rng, small), rng.uniform(0.2, 1.8) * MEAN_RUN) for _ in arrivals]
     submitters, starts, placements, ended = [], {}, [], set()
     with started(way) as slurm:
         origin = time.monotonic()
@@ -131,16 +138,18 @@ def queue(way, count, seed):
     return *quality(placements), f"{fmean(waits):.1f}", f"{quantiles(waits, n=20)[-1]:.1f}"
 
 
-def quality(placements):
+def quality(every_placement):
+    placements = [nodes for nodes in every_placement if len(nodes) in SIZES]
     good = sum(map(well_placed, placements))
     bandwidth = geometric_mean(partition_bandwidth(HyperX([8, 8]), p) for p in placements)
-    return f"{good} ({good / len(placements):.1%})", f"{bandwidth:.2f}"
+    return f"{good} of {len(placements)} ({good / len(placements):.1%})", f"{bandwidth:.2f}"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--part", choices=("turnover", "queue"))
     parser.add_argument("--jobs", type=int, default=360)
+    parser.add_argument("--small", type=float, default=0)
     parser.add_argument("--seed", type=int, default=1)
     given = parser.parse_args()
     if reason := obstacle():
@@ -153,7 +162,7 @@ def main():
         if given.part not in (None, part.__name__):
             continue
         with ProcessPoolExecutor(len(ways), multiprocessing.get_context("spawn")) as pool:
-            runs = [pool.submit(part, way, given.jobs, given.seed) for way in ways]
+            runs = [pool.submit(part, way, given.jobs, given.small, given.seed) for way in ways]
         names = [f"site rules, --max-wait {way}" if isinstance(way, int) else way for way in ways]
         rows = [(name, *run.result()) for name, run in zip(names, runs, strict=True)]
         print_table((f"{part.__name__}, {given.jobs} jobs", "well placed", "PB", *columns), rows)

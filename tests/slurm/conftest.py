@@ -21,3 +21,9 @@ def slurm(plain_controller):
     """An unmodified Slurm with an empty machine."""
     plain_controller.clear()
     return plain_controller
+
+
+@pytest.fixture(autouse=True)
+def no_other_slurm(monkeypatch):
+    """With an empty slurm.conf, Slurm's commands fail at once and reach no real cluster."""
+    monkeypatch.setenv("SLURM_CONF", os.devnull)

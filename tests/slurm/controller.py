@@ -1,11 +1,15 @@
 """A real slurmctld for an 8x8x8 machine, on loopback, for the tests and the benchmark.
 
 No slurmd runs, so jobs get their nodes but their scripts never start.
+
+The Slurm on PATH is used. If its plugins are not where it was built to look for them, name their
+folder in SLURM_TEST_PLUGIN_DIR.
 """
 
 import getpass
 import ipaddress
 import os
+import re
 import shutil
 import signal
 import socket
@@ -16,16 +20,21 @@ import tomllib
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import patch
 
 from hxalloc._network.hostlist import expand
 from hxalloc._network.machine import load_machine
 from hxalloc._placement.site_rules import site_rules
-from hxalloc._slurm.config import site_files, write_new
+from hxalloc._slurm.cluster import read_cluster
+from hxalloc._slurm.config import site_files
+from hxalloc._slurm.installation import write_new
 
 MACHINE = 'nodes = "n[000-511]"\n[topology]\nsides = [8, 8]\nconcentration = 8\n'
 HOST = socket.gethostname().partition(".")[0]
 SLURMCTLD = shutil.which("slurmctld", path=f"{os.environ['PATH']}:/usr/sbin")
 EAGER = "bf_interval=1,sched_interval=1,batch_sched_delay=0,sched_min_interval=0"
+
+PARTITIONS = ("all Nodes=ALL Default=YES", "upper Nodes=n[256-511]")
 
 
 def obstacle():
@@ -62,17 +71,31 @@ def well_placed(nodes):
     return max(lines.values()) <= -(-len(nodes) // 64)
 
 
-def install_site(folder, *, max_wait=300, mode="on"):
+def install_site(folder, *, max_wait=300, mode="on", **options):
     """What `hxalloc slurm config` writes, without its simulation."""
     machine = load_machine(tomllib.loads(MACHINE))
-    write_new(site_files(machine, site_rules(machine, max_wait=max_wait), folder, mode))
+    rules = site_rules(machine, max_wait=max_wait)
+    write_new(site_files(machine, rules, folder, mode, **options))
     return folder
 
 
 class Controller:
-    """`site` is a folder from `hxalloc slurm config`, to be installed as its output says."""
+    """`site` is a folder from `hxalloc slurm config`, to be installed as its output says.
 
-    def __init__(self, folder: Path, *, site: Path | None = None, scheduler=EAGER, cpus=1):
+    `hardware` gives the settings of the nodes at a switch; `extra` ends slurm.conf.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        *,
+        site: Path | None = None,
+        topology="topology.conf",
+        scheduler=EAGER,
+        hardware=lambda switch: f"CPUs=1 RealMemory={1000 + switch // 56}",
+        partitions=PARTITIONS,
+        extra=(),
+    ):
         self.folder = folder
         self.log = folder / "slurmctld.log"
         self.machine = folder / "machine.toml"
@@ -81,9 +104,10 @@ class Controller:
         # Calls to slurmd connect here and wait for an answer, for longer than any test runs.
         # If they failed, Slurm would requeue the jobs and mark their nodes as not responding.
         self._slurmd = socket.create_server(("127.0.0.1", 0), backlog=4096)
-        settings = self._settings(cpus)
+        settings = self._settings(hardware)
+        settings += (f"PartitionName={each} State=UP" for each in partitions)
         if site:
-            shutil.copy(site / "topology.conf", folder)
+            shutil.copy(site / topology, folder)
             shutil.copy(site / "job_submit.example.lua", folder / "job_submit.lua")
             for line in (site / "slurm.example.conf").read_text().splitlines():
                 if line.startswith("SchedulerParameters="):
@@ -92,19 +116,22 @@ class Controller:
                     settings.append(line)
         if scheduler:
             settings.append(f"SchedulerParameters={scheduler}")
-        (folder / "slurm.conf").write_text("\n".join(settings) + "\n")
+        (folder / "slurm.conf").write_text("\n".join([*settings, *extra]) + "\n")
+        (folder / "cgroup.conf").write_text("CgroupPlugin=disabled\n")
         foreign = ("SLURM_", "SBATCH_", "SALLOC_", "SQUEUE_", "SINFO_", "SCANCEL_", "HXALLOC_")
         self.environment = {k: v for k, v in os.environ.items() if not k.startswith(foreign)}
         self.environment["HXALLOC_MACHINE"] = str(self.machine)
         self.environment["SLURM_CONF"] = str(folder / "slurm.conf")
 
-    def _settings(self, cpus):
+    def _settings(self, hardware):
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             port = probe.getsockname()[1]
         addresses = ",".join(["127.0.0.1"] * 8)
+        plugins = os.environ.get("SLURM_TEST_PLUGIN_DIR")
         return [
             "ClusterName=hyperx",
+            *([f"PluginDir={plugins}"] if plugins else []),
             f"SlurmctldHost={HOST}(127.0.0.1)",
             f"SlurmctldPort={port}",
             f"SlurmdPort={self._slurmd.getsockname()[1]}",
@@ -115,14 +142,12 @@ class Controller:
             f"SlurmctldPidFile={self.folder}/pid",
             "SelectType=select/cons_tres",
             *("SlurmdTimeout=0", "MessageTimeout=3600", "BatchStartTimeout=3600"),
-            f"NodeName=DEFAULT CPUs={cpus} State=IDLE",
+            "NodeName=DEFAULT State=IDLE",
             *(
                 f"NodeName=n[{8 * s:03}-{8 * s + 7:03}] NodeAddr={addresses} "
-                f"Features=row{s // 8},{'odd' if s % 2 else 'even'} RealMemory={1000 + s // 56}"
+                f"Features=row{s // 8},{'odd' if s % 2 else 'even'} {hardware(s)}"
                 for s in range(64)
             ),
-            "PartitionName=all Nodes=ALL Default=YES State=UP",
-            "PartitionName=upper Nodes=n[256-511] State=UP",
         ]
 
     def __enter__(self):
@@ -172,6 +197,14 @@ class Controller:
         assert done.returncode == 0, done.stderr
         return done.stdout
 
+    def in_this_process(self):
+        """A context in which our own calls of Slurm's commands reach this controller."""
+        return patch.dict(os.environ, self.environment, clear=True)
+
+    def cluster(self):
+        with self.in_this_process():
+            return read_cluster()
+
     def hxalloc(self, *arguments):
         """The command line of `hxalloc slurm ...`."""
         return [sys.executable, "-m", "hxalloc", "slurm", *map(str, arguments)]
@@ -181,9 +214,16 @@ class Controller:
 
     def jobs(self):
         """The pending and running jobs by id, each with the fields of `scontrol show job`."""
-        lines = self.run("scontrol", "--oneliner", "show", "job").splitlines()
-        records = [dict(w.split("=", 1) for w in line.split() if "=" in w) for line in lines]
+        records = self._job_records()
         return {r["JobId"]: r for r in records if r.get("JobState") in ("PENDING", "RUNNING")}
+
+    def job(self, job):
+        return self._job_records(job)[0]
+
+    def _job_records(self, *job):
+        text = self.run("scontrol", "--oneliner", "show", "job", *job)
+        lines = re.split(r"\n(?=JobId=)", text)  # a job's name may hold a line break
+        return [dict(w.split("=", 1) for w in line.split() if "=" in w) for line in lines]
 
     def nodes_of(self, job):
         """Wait for a job to start, and return its nodes' numbers."""

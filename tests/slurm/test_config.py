@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from slurm.controller import install_site
 
-from hxalloc._cli.slurm import config
 from hxalloc._network.hostlist import expand
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import load_machine
-from hxalloc._placement.site_rules import DEFAULT_MAX_WAIT, site_rules
-from hxalloc._slurm.config import site_files, write_new
+from hxalloc._placement.site_rules import site_rules
+from hxalloc._slurm.config import site_files
+from hxalloc._slurm.installation import read_installation, write_new
 
 SMALL = 'nodes = "n[00-63]"\n[topology]\nsides = [4, 4]\n'
 
@@ -56,18 +57,47 @@ def test_the_leaves_are_diagonals_and_hold_every_node_once(machine, tmp_path_fac
             assert len(set(axis)) == len(switches)
 
 
-def test_the_command_and_the_rules_have_one_default_wait():
-    assert DEFAULT_MAX_WAIT in config.__defaults__
-
-
-@pytest.mark.parametrize(("routing", "warns"), [("omni-war", False), ("dor", True)])
-def test_it_warns_where_diagonals_do_not_win(configure, tmp_path, routing, warns):
-    done = configure(f'routing = "{routing}"\n{SMALL}', "--mode", "log", "--max-wait", "900")
+@pytest.mark.parametrize(
+    ("routing", "options", "mode"),
+    [("omni-war", [], "on"), ("dor", [], "log"), ("dor", ["--mode", "on"], "on")],
+)
+def test_where_diagonals_do_not_win_it_warns_and_only_logs(
+    configure, tmp_path, routing, options, mode
+):
+    done = configure(f'routing = "{routing}"\n{SMALL}', *options)
     assert done.returncode == 0, done.stderr
-    assert f"Under {routing} routing" in done.stdout
-    assert ("warning: diagonals do not win" in done.stderr) == warns
-    assert (tmp_path / "site/hxalloc.mode").read_text() == "log\n"
-    assert "max_switch_wait=900" in (tmp_path / "site/slurm.example.conf").read_text()
+    assert f"Under {routing} routing" in done.stdout and "at most 300 s" in done.stdout
+    assert ("warning: diagonals do not win" in done.stderr) == (routing == "dor")
+    assert "No controller" in done.stderr
+    assert (tmp_path / "site/hxalloc.mode").read_text() == f"{mode}\n"
+
+
+def test_an_update_keeps_the_settings_and_the_old_files(configure, tmp_path):
+    site = tmp_path / "site"
+    configure(SMALL, "--mode", "off", "--max-wait", "900", "--partition", "a,b")
+    (site / "hxalloc.lua").chmod(0o604)
+    before = (site / "topology.conf").read_text()
+    done = configure(SMALL.replace("n[", "m["), "--update")
+    assert "Updated topology.conf, topology.yaml, hxalloc.lua in" in done.stdout, done.stderr
+    installed = read_installation(site)
+    assert (installed.mode, installed.max_wait, installed.partitions) == ("off", 900, ["a", "b"])
+    assert "max_switch_wait=900" in (site / "slurm.example.conf").read_text()
+    assert (site / "topology.conf").read_text() == before.replace("=n[", "=m[")
+    assert (site / "topology.conf.old").read_text() == before
+    assert (site / "hxalloc.lua").stat().st_mode & 0o777 == 0o604
+
+
+def test_an_update_leaves_the_sites_own_topology(configure, tmp_path):
+    site = install_site(tmp_path / "site")
+    (site / "topology.yaml").write_text("mine")
+    done = configure(SMALL, "--update")
+    assert done.returncode == 2 and "topology.yaml: hxalloc did not write this" in done.stderr
+    assert (site / "topology.yaml").read_text() == "mine"
+
+
+def test_a_partition_name_stays_text(configure):
+    done = configure(SMALL, "--partition", "a\nSelectType=x")
+    assert done.returncode == 2 and "--partition: 'a\\nSelectType=x' cannot" in done.stderr
 
 
 def test_it_overwrites_nothing(configure, tmp_path):

@@ -1,7 +1,16 @@
+import re
+
 import pytest
 
+from hxalloc._slurm.choice import refuse_unsuited
 from hxalloc._slurm.constraints import pools
-from hxalloc._slurm.options import Unplaceable, read_command_line, script_options
+from hxalloc._slurm.options import (
+    Unplaceable,
+    read_command_line,
+    refuse_foreign_directives,
+    script_options,
+)
+from hxalloc._slurm.states import is_free
 
 
 @pytest.mark.parametrize(
@@ -16,6 +25,9 @@ from hxalloc._slurm.options import Unplaceable, read_command_line, script_option
         "-J -N2 -N64 job.sh",
         "--exclusive --nice -k -N64 job.sh",
         "--part all -N64 -- job.sh",
+        "--tres-per-task gres/gpu=1 --extra x --container-id x --tres-bind x -N64 --stepmgr job.sh",
+        "-N64 --mem-update 1 --oom-kill-step job.sh",
+        "-N64 --resv-ports job.sh",
         "--plugin-flag --plugin-option=1 -N64 job.sh",
     ],
 )
@@ -67,3 +79,27 @@ def test_constraints_that_count_or_nest_are_left_to_slurm(constraint):
 def test_a_matching_or_gives_one_pool_for_each_choice():
     features = {"n0": {"a", "x"}, "n1": {"b", "x"}, "n2": {"b"}}
     assert pools("x&[a|b]", features) == [{"n0"}, {"n1"}]
+
+
+@pytest.mark.parametrize("line", ["#PBS -l nodes=n001+n002", "#PBS -N a -h", "#BSUB -m n001"])
+def test_lines_for_other_schedulers_may_name_nodes(line):
+    harmless = b"#!/bin/sh\n#PBS -N name -j oe\n#PBS -l walltime=1:00:00\ntrue\n"
+    refuse_foreign_directives(harmless)
+    with pytest.raises(Unplaceable, match=re.escape(line)):
+        refuse_foreign_directives(harmless + line.encode())
+
+
+@pytest.mark.parametrize(
+    "option",
+    ["--segment 8", "-m arbitrary", "--deadline=noon", "-I", "-I5", "-N8,16", "--external"],
+)
+def test_a_job_that_a_node_list_could_harm_is_left_to_slurm(option):
+    with pytest.raises(Unplaceable):
+        refuse_unsuited(read_command_line(["-N64", *option.split()]).options)
+
+
+def test_only_harmless_flags_leave_an_idle_node_free():
+    assert all(map(is_free, ["idle", "idle+cloud+powered_down", "idle+dynamic_norm"]))
+    assert not any(
+        map(is_free, ["mixed", "idle+cloud+drain", "idle+powering_down", "idle+planned"])
+    )

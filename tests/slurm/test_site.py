@@ -1,6 +1,8 @@
 """The site-wide rules, installed in a real controller."""
 
+import json
 import random
+import shutil
 import tomllib
 from datetime import datetime
 
@@ -154,3 +156,50 @@ def test_a_broken_module_stops_no_job(needs_slurm, tmp_path):
     (site / "hxalloc.lua").write_text("not Lua")
     with Controller(tmp_path / "slurm", site=site) as slurm:
         assert len(slurm.nodes_of(slurm.sbatch("-N64"))) == 64
+
+
+def test_no_job_waits_in_a_partition_with_nodes_outside_the_machine(needs_slurm, tmp_path):
+    site = install_site(tmp_path / "site")
+    extra = ["NodeName=x1 NodeAddr=127.0.0.1", "PartitionName=wide Nodes=n[000-063,100],x1"]
+    with Controller(tmp_path / "slurm", site=site, extra=extra) as slurm:
+        assert rule_of(slurm, "-N16", "-pwide") is None
+        assert rule_of(slurm, "-N16", "-pupper") == "1@00:05:00"
+
+
+def test_no_job_waits_in_a_partition_that_has_changed_since_the_survey(slurm, tmp_path):
+    site = install_site(tmp_path / "site", cluster=slurm.cluster())
+    with Controller(tmp_path / "slurm", site=site) as ruled:
+        assert rule_of(ruled, "-N16", "-pupper") == "1@00:05:00"
+        ruled.run("scontrol", "update", "PartitionName=upper", "Nodes=n[128-511]")
+        assert rule_of(ruled, "-N16", "-pupper") is None
+
+
+def test_one_partition_can_try_the_rules(slurm, tmp_path):
+    cluster = slurm.cluster()
+    if cluster.release < (25, 5):
+        pytest.skip("this Slurm has no topology.yaml")
+    site = install_site(tmp_path / "site", cluster=cluster, partitions=["trial"])
+    extra = ["PartitionName=trial Nodes=ALL Topology=hxalloc"]
+    with Controller(tmp_path / "slurm", site=site, topology="topology.yaml", extra=extra) as ruled:
+        assert (rule_of(ruled, "-N64"), rule_of(ruled, "-N64", "-ptrial")) == (None, "1@00:05:00")
+        assert well_placed(ruled.nodes_of(ruled.sbatch("-N64", "-ptrial")))
+        assert not well_placed(ruled.nodes_of(ruled.sbatch("-N32")))
+        site = install_site(tmp_path / "due", cluster=ruled.cluster(), partitions=["trial"])
+        shutil.copy(site / "hxalloc.lua", tmp_path / "site")
+        assert ruled.run(*ruled.hxalloc("check")) == "No problem found.\n"
+
+
+def test_status_shows_drained_nodes_and_the_jobs_that_we_hold_back(ruled):
+    ruled.set_state(ONE_OF_EACH_DIAGONAL, "drain")
+    held = ruled.sbatch("-N64", "-Jours")
+    for others in (["-N64", "--switches=1@1"], ["-N64", "--hold"], ["-N510"]):
+        ruled.sbatch(*others)
+    status = json.loads(ruled.run(*ruled.hxalloc("status", "--json")))
+    assert status["drained"] == [
+        {"hostlist": ONE_OF_EACH_DIAGONAL, "nodes": 8, "state": "idle+drain", "reason": "test"}
+    ]
+    listed = [(j["id"], j["nodes"], j["diagonals"], j["max_wait"]) for j in status["held"]]
+    assert listed == [(held, 64, 1, 600)]
+    text = ruled.run(*ruled.hxalloc("status"))
+    assert ONE_OF_EACH_DIAGONAL in text and "ours" in text
+    ruled.set_state(ONE_OF_EACH_DIAGONAL, "resume")

@@ -85,7 +85,7 @@ def test_a_job_gets_a_diagonal_where_slurm_gives_a_row(slurm):
 
 
 def test_it_waits_for_a_scheduler_with_default_delays(needs_slurm, tmp_path):
-    with Controller(tmp_path, scheduler=None, cpus=4) as slurm:
+    with Controller(tmp_path, scheduler=None, hardware=lambda _: "CPUs=4") as slurm:
         run(slurm, "sbatch", "-n128", "-c2", WRAP)
         nodes = numbers(only_job(slurm)["NodeList"])
         assert len(nodes) == 64 and well_placed(nodes)
@@ -232,3 +232,23 @@ def test_status_shows_each_job_with_its_bandwidth(slurm):
     assert output.splitlines()[1].split() == ["0", "A", "b", *"......"]
     assert all(text in output for text in ("2.00", "unlimited", "[red]a|b", "omni-war"))
     assert "\x1b" not in output
+
+
+def test_a_pbs_node_list_is_kept(slurm):
+    script = "#!/bin/sh\n#PBS -l nodes=n100+n200\ntrue\n"
+    _, remarks = run(slurm, "sbatch", "-N2", "-Jpbs", stdin=script)
+    assert "#PBS" in remarks and only_job(slurm, "pbs")["ReqNodeList"] == "n[100,200]"
+
+
+def test_cloud_nodes_with_1k_cpus_are_free_and_those_that_are_on_come_first(needs_slurm, tmp_path):
+    def hardware(switch):
+        return f"CPUs=1024 State={'CLOUD' if switch < 48 else 'IDLE'}"
+
+    saving = ["SuspendProgram=/bin/true", "ResumeProgram=/bin/true", "SuspendTime=3600"]
+    with Controller(tmp_path, hardware=hardware, extra=[*saving, "PrivateData=cloud"]) as slurm:
+        run(slurm, "sbatch", "-n32768", "-Jawake", WRAP)
+        awake = numbers(only_job(slurm, "awake")["ReqNodeList"])
+        output, _ = run(slurm, "sbatch", "--parsable", "-N128", WRAP)
+        woken = numbers(slurm.job(output.strip())["ReqNodeList"])
+    assert len(awake) == 32 and min(awake) >= 384
+    assert len(woken) == 128 and well_placed(woken)

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 _TIMEOUT_SECONDS = 120
 _END_OF_FIELD = "\x1f"
+_RESHAPING_VARIABLES = ("SINFO_", "SQUEUE_", "SCONTROL_", "SLURM_JSON", "SLURM_YAML")
 
 
 class SlurmError(OSError):
@@ -16,10 +17,20 @@ def missing(program: str) -> SlurmError:
     return SlurmError(f"cannot run {program}; use a host that has Slurm's commands on its PATH")
 
 
-def ask(*command: str, environment: Mapping[str, str] = os.environ, stdin: bool = False) -> str:
-    """What a command prints. With `stdin` it may read ours."""
-    # These variables would filter or reshape the listings.
-    clean = {k: v for k, v in environment.items() if not k.startswith(("SINFO_", "SQUEUE_"))}
+def ask(*command: str) -> str:
+    """What a command prints."""
+    return run_command(command).stdout
+
+
+def run_command(
+    command: Sequence[str],
+    environment: Mapping[str, str] = os.environ,
+    *,
+    stdin: bool = False,
+    timeout: int = _TIMEOUT_SECONDS,
+) -> subprocess.CompletedProcess[str]:
+    """Run a command that has to succeed. With `stdin` it may read ours."""
+    clean = {k: v for k, v in environment.items() if not k.startswith(_RESHAPING_VARIABLES)}
     try:
         done = subprocess.run(
             command,
@@ -28,21 +39,21 @@ def ask(*command: str, environment: Mapping[str, str] = os.environ, stdin: bool 
             capture_output=True,
             text=True,
             errors="replace",
-            timeout=_TIMEOUT_SECONDS,
+            timeout=timeout,
         )
     except FileNotFoundError:
         raise missing(command[0]) from None
     except subprocess.TimeoutExpired:
-        raise SlurmError(f"{command[0]} gave no answer in {_TIMEOUT_SECONDS} s") from None
+        raise SlurmError(f"{command[0]} gave no answer in {timeout} s") from None
     if done.returncode:
         complaint = done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
         raise SlurmError(f"{command[0]} failed: {complaint}")
-    return done.stdout
+    return done
 
 
 def listing(program: str, fields: Sequence[str], *options: str) -> list[list[str]]:
     """Rows of sinfo or squeue. A field is never cut short, and may hold `|` or a new line."""
     layout = ",".join(f"{field}:{_END_OF_FIELD}" for field in fields)
-    text = ask(program, "--noheader", f"--Format={layout}", *options)
+    text = ask(program, "--noheader", "--noconvert", f"--Format={layout}", *options)
     rows = (row.split(_END_OF_FIELD) for row in text.split(f"{_END_OF_FIELD}\n"))
     return [row for row in rows if len(row) == len(fields)]

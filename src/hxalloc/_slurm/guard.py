@@ -31,7 +31,7 @@ OUTAGE = 3600
 """Seconds of silence from Slurm after which the guard gives up."""
 
 SETTLED, QUEUED, UNREACHABLE = "settled", "queued", "unreachable"
-_WAITING = ("PENDING", "REQUEUED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT")
+_WAITING = ("PENDING", "REQUEUED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT", "EXPEDITING")
 _HURRY_SIGNAL = signal.SIGUSR1
 
 

@@ -4,7 +4,9 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
+Submitter = Literal["sbatch", "salloc"]
 Options = dict[str, str | None]
 """By long name. None is a flag, or an option given without its optional value."""
 
@@ -20,14 +22,16 @@ _WITH_VALUE = """
     ntasks-per-core ntasks-per-gpu ntasks-per-node ntasks-per-socket open-mode output:o partition:p
     power prefer priority profile qos:q reservation signal sockets-per-node switches tasks-per-node
     thread-spec threads-per-core time:t time-min tmp uid wait-all-nodes wckey wrap
+    container-id container-type extra mem-update resources segment tres-bind tres-per-task
 """
-_WITH_OPTIONAL_VALUE = (
-    "exclusive get-user-env immediate:I kill-command:K nice no-kill:k propagate x11"
-)
+_WITH_OPTIONAL_VALUE = """
+    exclusive get-user-env immediate:I kill-command:K nice no-kill:k oom-kill-step propagate requeue
+    resv-ports x11
+"""
 _WITHOUT_VALUE = """
     bell contiguous help:h hold:H ignore-pbs no-bell no-requeue no-shell overcommit:O
-    oversubscribe:s parsable quiet:Q reboot requeue spread-job test-only usage use-min-nodes
-    verbose:v version:V wait:W
+    oversubscribe:s parsable quiet:Q reboot spread-job test-only usage use-min-nodes
+    verbose:v version:V wait:W consolidate-segments external spread-segments stepmgr
 """
 _KINDS = {
     entry.partition(":")[0]: kind
@@ -45,13 +49,28 @@ _VARIABLES = {
     "{}_ARRAY_INX": "array",
     "{}_CLUSTERS": "clusters",
     "{}_CONSTRAINT": "constraint",
-    "{}_OVERCOMMIT": "overcommit",
+    "{}_DISTRIBUTION": "distribution",
+    "{}_GPUS": "gpus",
+    "{}_GPUS_PER_NODE": "gpus-per-node",
+    "{}_GPUS_PER_SOCKET": "gpus-per-socket",
+    "{}_GPUS_PER_TASK": "gpus-per-task",
+    "{}_GRES": "gres",
+    "{}_IGNORE_PBS": "ignore-pbs",
+    "{}_IMMEDIATE": "immediate",
+    "{}_MEM_PER_CPU": "mem-per-cpu",
+    "{}_MEM_PER_NODE": "mem",
     "{}_PARTITION": "partition",
     "{}_REQ_SWITCH": "switches",
     "{}_RESERVATION": "reservation",
+    "{}_SEGMENT_SIZE": "segment",
     "{}_SPREAD_JOB": "spread-job",
+    "{}_TRES_PER_TASK": "tres-per-task",
     "{}_WAIT": "wait",
 }
+# Names, files, mail and time limits. Any other such line may name nodes, or hold the job.
+_HARMLESS_DIRECTIVE = re.compile(
+    r"#PBS(\s+(-[ACMNSejmo]\s*\S+|-V|-l\s*walltime=[\d:]+))*\s*|#BSUB(\s+-[JWeo]\s*\S+)*\s*"
+)
 
 
 class Unplaceable(Exception):
@@ -68,6 +87,16 @@ class CommandLine:
     machine: str | None
     unknown: str | None
     """An option that may or may not take the next word, so that `operands` is a guess."""
+
+    @property
+    def script_is_on_stdin(self) -> bool:
+        return "wrap" not in self.options and self.operands[:1] in ([], ["/dev/stdin"])
+
+
+def spelt_out(options: Options) -> list[str]:
+    return [
+        f"--{name}" if value is None else f"--{name}={value}" for name, value in options.items()
+    ]
 
 
 def read_command_line(words: Sequence[str]) -> CommandLine:
@@ -129,6 +158,15 @@ def script_options(script: bytes) -> Options:
     if directives.operands:
         raise Unplaceable(f"its #SBATCH lines hold {directives.operands[0]!r}")
     return directives.options
+
+
+def refuse_foreign_directives(script: bytes) -> None:
+    """sbatch also obeys the lines of PBS and LSF, even after the first command."""
+    for line in script.decode(errors="replace").split("\n"):
+        if line.startswith(("#PBS", "#BSUB")) and not _HARMLESS_DIRECTIVE.fullmatch(line):
+            raise Unplaceable(
+                f"sbatch obeys the line {line!r}; write it as #SBATCH, or give --ignore-pbs"
+            )
 
 
 def variable_options(program: str, environment: Mapping[str, str]) -> Options:

@@ -1,7 +1,7 @@
 """sbatch and salloc, with a node list from the placer in front of the user's own arguments.
 
-The real command runs exactly once, and the job is never held. A dry run first makes sure that
-Slurm accepts the list, and a guard takes it off again if the job does not start at once.
+The real command runs exactly once, and the job is never held. Dry runs first make sure that the
+list changes only which nodes the job gets, and a guard takes it off if the job does not start.
 """
 
 import os
@@ -12,26 +12,26 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Literal, NoReturn
+from typing import NoReturn
 
 from hxalloc._network.hostlist import compress
 from hxalloc._network.machine import Machine
 from hxalloc._plugins import label
 from hxalloc._slurm import guard
-from hxalloc._slurm.choice import choose_nodes
-from hxalloc._slurm.commands import SlurmError, ask, missing
+from hxalloc._slurm.choice import choose_nodes, refuse_unsuited
+from hxalloc._slurm.commands import SlurmError, missing
+from hxalloc._slurm.forecast import forecast
 from hxalloc._slurm.options import (
     CommandLine,
     Options,
+    Submitter,
     Unplaceable,
+    refuse_foreign_directives,
     script_options,
     variable_options,
 )
 
-Submitter = Literal["sbatch", "salloc"]
-
 _STDIN = 0
-_SALLOC_ONLY = {"bell", "immediate", "kill-command", "no-bell", "no-shell", "x11"}
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 
@@ -66,33 +66,47 @@ def submit(
 
 def _prepare(program: Submitter, machine: Machine, line: CommandLine) -> tuple[str, guard.Guard]:
     """The hostlist to ask for, and a guard that is looking out for the job."""
-    options = _options(program, line)
+    options = read_options(program, line)
     watcher = guard.Guard()
     try:
-        nodes = choose_nodes(machine, options)
-        hostlist = compress(nodes)
-        _dry_run(program, line, f"--nodelist={hostlist}")
+        nodes = vetted_nodes(program, machine, line, options)
         watcher.arm(nodes, blocks=program == "salloc" or "wait" in options)
     except BaseException:
         watcher.dismiss()
         raise
-    return hostlist, watcher
+    return compress(nodes), watcher
 
 
-def _options(program: Submitter, line: CommandLine) -> Options:
+def vetted_nodes(
+    program: Submitter, machine: Machine, line: CommandLine, options: Options
+) -> list[str]:
+    """Our choice, once Slurm has confirmed that the job would be as large there as without us."""
+    usual = forecast(program, line)
+    nodes = choose_nodes(machine, options, usual)
+    pinned = forecast(program, line, nodes)
+    if (pinned.nodes, pinned.cpus) != (frozenset(nodes), usual.cpus):
+        raise Unplaceable("on the nodes of our choice it would get more nodes, or other CPUs")
+    return nodes
+
+
+def read_options(program: Submitter, line: CommandLine) -> Options:
     """The command line overrides the variables, and they override the script."""
     if line.unknown:
         raise Unplaceable(f"it is not clear whether {line.unknown} takes a value; use = if so")
     if line.operands[:1] == [":"]:
         raise Unplaceable("it is a heterogeneous job")
     has_script = program == "sbatch" and "wrap" not in line.options
-    directives = script_options(_read_script(line)) if has_script else {}
-    return directives | variable_options(program, os.environ) | line.options
+    script = _read_script(line) if has_script else b""
+    options = script_options(script) | variable_options(program, os.environ) | line.options
+    if "ignore-pbs" not in options:
+        refuse_foreign_directives(script)
+    refuse_unsuited(options)
+    return options
 
 
 def _read_script(line: CommandLine) -> bytes:
     """The batch script, which stays there for sbatch to read."""
-    if _script_is_on_stdin(line):
+    if line.script_is_on_stdin:
         script = sys.stdin.buffer.read()
         with TemporaryFile() as copy:
             copy.write(script)
@@ -107,32 +121,6 @@ def _read_script(line: CommandLine) -> bytes:
     except OSError:
         pass
     raise Unplaceable(f"the script {name!r} is not a plain file that can be read")
-
-
-def _script_is_on_stdin(line: CommandLine) -> bool:
-    return "wrap" not in line.options and line.operands[:1] in ([], ["/dev/stdin"])
-
-
-def _dry_run(program: Submitter, line: CommandLine, pin: str) -> None:
-    """Let Slurm judge what we do not: memory, GPUs, limits, and the site's own rules."""
-    arguments, environment = line.arguments, dict(os.environ)
-    if program == "salloc":  # it has no --test-only, so sbatch stands in
-        options = {name: v for name, v in line.options.items() if name not in _SALLOC_ONLY}
-        arguments = [f"--{name}" if v is None else f"--{name}={v}" for name, v in options.items()]
-        arguments.append("--wrap=true")
-        environment = {
-            name.replace("SALLOC_", "SBATCH_", 1): value
-            for name, value in environment.items()
-            if not name.startswith("SBATCH_")
-        }
-    on_stdin = program == "sbatch" and _script_is_on_stdin(line)
-    try:
-        ask("sbatch", "--test-only", pin, *arguments, environment=environment, stdin=on_stdin)
-    except SlurmError as error:
-        raise Unplaceable(f"in a dry run on the nodes of our choice, {error}") from None
-    finally:
-        if on_stdin:
-            os.lseek(_STDIN, 0, os.SEEK_SET)
 
 
 def _become(command: list[str]) -> NoReturn:

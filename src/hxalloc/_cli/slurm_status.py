@@ -1,0 +1,76 @@
+"""`hxalloc slurm status`: the machine's state."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, astuple
+from math import inf
+from typing import TYPE_CHECKING
+
+from hxalloc._cli.grid import job_label, print_grid
+from hxalloc._cli.slurm_machine import NamedMachine, OptionalMachine, load_given_machine
+from hxalloc._cli.terminal import JsonFlag, number, plain, print_json, print_table, remark
+
+if TYPE_CHECKING:
+    from hxalloc._network.machine import Machine
+    from hxalloc._slurm.status import RunningJob
+
+
+def status(
+    machine: OptionalMachine = None,
+    named: NamedMachine = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Draw the running jobs with their bandwidth (PB); list drained nodes and jobs held back."""
+    from hxalloc._plugins import label
+    from hxalloc._slurm.cluster import read_settings
+    from hxalloc._slurm.installation import wait_in_force
+    from hxalloc._slurm.status import drained_nodes, held_jobs, running_jobs
+
+    loaded = load_given_machine(machine or named)
+    routing = label(loaded.routing)
+    jobs, outside = running_jobs(loaded)
+    drained, held = drained_nodes(loaded), held_jobs(loaded, wait_in_force(read_settings()))
+    if outside:
+        remark(f"Running jobs not shown, with no node in the machine file: {outside:,}")
+    if as_json:
+        print_json(
+            {
+                "routing": routing,
+                "jobs": [job.to_dict() for job in jobs],
+                "drained": list(map(asdict, drained)),
+                "held": list(map(asdict, held)),
+            }
+        )
+        return
+    _print_running(loaded, jobs, routing)
+    if drained:
+        print("\nDrained or down:")
+        rows = [(each.hostlist, each.state, each.reason, f"{each.nodes:,}") for each in drained]
+        print_table(("hostlist", "state", "reason", "nodes"), rows, left=3)
+    if held:
+        print("\nHeld back for diagonals, though enough nodes are free:")
+        headers = ("job", "user", "name", "nodes", "diagonals", "waited (s)", "at most (s)")
+        print_table(headers, map(astuple, held), left=3)
+
+
+def _print_running(machine: Machine, jobs: list[RunningJob], routing: str) -> None:
+    drawn = [(job.id, machine.endpoints_of(job.hosts)) for job in jobs]
+    print_grid(machine.topology, drawn, legend=False)
+    print()
+    if not jobs:
+        print("No job is running.")
+        return
+    rows = [
+        (
+            *(job_label(index), job.id, job.user, job.name, f"{len(job.hosts):,}"),
+            *map(_bandwidth, (job.metrics.bandwidth, job.metrics.bandwidth_dor)),
+        )
+        for index, job in enumerate(jobs)
+    ]
+    print_table(("", "job", "user", "name", "nodes", "PB", "static"), rows, left=4)
+    column = "the static column" if machine.static_routing else "PB"
+    print(f"\nUnder {plain(routing)} routing, {column} is what a job can get.")
+
+
+def _bandwidth(value: float | None) -> str:
+    return "unlimited" if value == inf else "skipped" if value is None else number(value)

@@ -1,0 +1,58 @@
+"""How a fabric, as a fresh dump shows it, differs from the machine file."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from hxalloc._network.machine import Machine
+from hxalloc._slurm.findings import CheckFinding, CheckTopic, some_nodes
+
+_CABLES_NAMED = 8
+_REMEDY = (
+    "Mend the fabric; or write the machine file again with `hxalloc discover`, "
+    "and then run `hxalloc slurm config --update`."
+)
+
+
+def check_cables(filed: Machine, found: Machine) -> Iterator[CheckFinding]:
+    """The two may number their switches differently, so a switch goes by one of its nodes."""
+    before, now = _switch_of_each_node(filed), _switch_of_each_node(found)
+    if absent := before.keys() - now:
+        text = f"The dump lacks {some_nodes(absent)}."
+        remedy = "A host that is down is in no dump. If these are up, look at their cables."
+        yield CheckFinding(CheckTopic.CABLES, text, remedy, is_problem=False)
+    places = {name: (before[name], now[name]) for name in before if name in now}
+    same_switch: dict[int, int] = {}
+    for (old, new), _ in Counter(places.values()).most_common():
+        if old not in same_switch and new not in same_switch.values():
+            same_switch[old] = new
+    stayed = {name for name, (old, new) in places.items() if same_switch.get(old) == new}
+    if moved := places.keys() - stayed:
+        text = f"In the dump, these are on other switches: {some_nodes(moved)}."
+        yield CheckFinding(CheckTopic.CABLES, text, _REMEDY)
+    namesakes = {before[name]: name for name in reversed(places) if name in stayed}.values()
+    old_cables = _cables(filed, {before[name]: name for name in namesakes})
+    new_cables = _cables(found, {now[name]: name for name in namesakes})
+    for change, cables in (("lacks", old_cables - new_cables), ("adds", new_cables - old_cables)):
+        if cables:
+            named = ", ".join(" and ".join(ends) for ends in sorted(cables)[:_CABLES_NAMED])
+            more = f", and {len(cables) - _CABLES_NAMED:,} more" * (len(cables) > _CABLES_NAMED)
+            text = f"The dump {change} the cable between the switches of {named}{more}."
+            yield CheckFinding(CheckTopic.CABLES, text, _REMEDY)
+
+
+def _switch_of_each_node(machine: Machine) -> dict[str, int]:
+    return {name: at // machine.topology.concentration for name, at in machine.nodes.items()}
+
+
+def _cables(machine: Machine, names: Mapping[int, str]) -> set[tuple[str, str]]:
+    """The working cables among the switches that have a name."""
+    topology, switches = machine.topology, np.array(list(names))
+    return {
+        (names[one], names[other])
+        for one in names
+        for other in switches[topology.distance(one, switches) == 1].tolist()
+        if names[one] < names[other]
+        and (min(one, other), max(one, other)) not in topology.failed_cables
+    }

@@ -1,0 +1,119 @@
+import json
+import subprocess
+import tomllib
+
+import pytest
+from slurm.controller import MACHINE, Controller, install_site
+
+from hxalloc._network.machine import load_machine
+from hxalloc._slurm.check import check_cluster
+from hxalloc._slurm.check_cables import check_cables
+
+
+def run(slurm, *arguments):
+    command = slurm.hxalloc(*arguments)
+    return subprocess.run(command, env=slurm.environment, capture_output=True, text=True)
+
+
+def problems(slurm, machine=MACHINE):
+    with slurm.in_this_process():
+        findings = check_cluster(load_machine(tomllib.loads(machine)), None)
+        return [f"{each.topic}: {each.text}" for each in findings if each.is_problem]
+
+
+def test_what_config_writes_passes_the_check_until_something_changes(needs_slurm, tmp_path):
+    site = tmp_path / 'a "b" é'
+    cluster = {"partitions": ["all Nodes=n[000-511] Default=YES", "login Nodes=x1"]}
+    cluster["extra"] = ["NodeName=x1 NodeAddr=127.0.0.1"]
+    with Controller(tmp_path / "before", **cluster) as slurm:
+        slurm.machine.write_text(f'routing = "dor"\n{MACHINE}')
+        done = run(slurm, "config", slurm.machine, "--out", site, "--mode", "on")
+    assert "Only Slurm knows x1" in done.stdout and "No problem found." in done.stdout, done.stderr
+    with Controller(tmp_path / "after", site=site, **cluster) as slurm:
+        done = run(slurm, "check", "--quiet")
+        assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+        recabled = MACHINE.replace("n[000-511]", "n[008-015,000-007,016-511]")
+        stale, topology = problems(slurm, recabled)
+        assert "hxalloc.lua is out of date" in stale and "diagonals as its leaves" in topology
+        (site / "hxalloc.mode").write_text("yes")
+        assert ["none of on, log and off" in each for each in problems(slurm)] == [True]
+        (site / "hxalloc.lua").unlink()
+        assert ["cannot read it" in each for each in problems(slurm)] == [True]
+
+
+def test_a_partial_installation_is_found_out(slurm, tmp_path):
+    site = install_site(tmp_path / "site", max_wait=900, cluster=slurm.cluster())
+    done = run(slurm, "check", "--site", site)
+    assert done.returncode == 1 and done.stdout.endswith("Problems found: 4.\n"), done.stderr
+    for fault in ("lacks lua", "does not load", "max_switch_wait=900", "diagonals as its leaves"):
+        assert fault in done.stdout
+
+
+def test_each_harmful_setting_is_named_with_a_remedy(needs_slurm, tmp_path):
+    with Controller(
+        tmp_path,
+        scheduler="bf_busy_nodes",
+        hardware=lambda switch: "CPUs=2 Weight=9" if switch else "CPUs=1",
+        partitions=["all Nodes=ALL LLN=YES", "spared Nodes=n[008-063]"],
+        extra=[
+            *("SelectTypeParameters=CR_Core,CR_LLN", "TopologyParam=Dragonfly"),
+            *("SuspendProgram=/bin/true", "ResumeProgram=/bin/true", "SuspendTime=3600"),
+            "SuspendExcParts=spared",
+        ],
+    ) as slurm:
+        slurm.machine.write_text(MACHINE.replace("n[000-511]", "n[000-510],ghost"))
+        done = run(slurm, "check", "--json", "--quiet", "--ignore", "topology")
+    findings = json.loads(done.stdout)["findings"]
+    expected = [
+        *(("least-loaded", "CR_LLN"), ("least-loaded", "bf_busy_nodes")),
+        *(("nodes", "knows ghost"), ("nodes", "also has n511"), ("least-loaded", "LLN=YES")),
+        *(("weights", "1 to 9"), ("power-saving", "partition all"), ("mixed-cpus", "differ")),
+    ]
+    assert done.returncode == 1
+    for finding, (topic, words) in zip(findings, expected, strict=True):
+        assert finding["topic"] == topic and words in finding["text"] and finding["remedy"]
+
+
+def test_linear_selection_is_a_problem(needs_slurm, tmp_path):
+    with Controller(tmp_path, extra=["SelectType=select/linear"]) as slurm:
+        assert [each.partition(":")[0] for each in problems(slurm)] == ["select"]
+
+
+def test_a_silent_controller_and_bad_input_have_their_own_status(cli, tmp_path):
+    (tmp_path / "machine.toml").write_text(MACHINE)
+    done = cli("slurm", "check", tmp_path / "machine.toml")
+    assert done.returncode == 1 and "scontrol" in done.stderr
+    done = cli("slurm", "check", tmp_path / "machine.toml", "--ignore", "weight")
+    assert done.returncode == 2 and "did you mean 'weights'" in done.stderr
+
+
+def grid(nodes="n[0-8]", failed=(), concentration=1):
+    topology = {"sides": [3, 3], "concentration": concentration}
+    return load_machine({"nodes": nodes, "topology": topology, "failed_cables": failed})
+
+
+@pytest.mark.parametrize(
+    ("filed", "found", "texts"),
+    [
+        (grid(), grid("n[0,3,6,1,4,7,2,5,8]"), []),
+        (
+            grid(),
+            grid(failed=[["0,0", "0,2"]]),
+            ["lacks the cable between the switches of n0 and n2"],
+        ),
+        (
+            grid(failed=[["0,0", "1,0"]]),
+            grid(),
+            ["adds the cable between the switches of n0 and n3"],
+        ),
+        (grid("m[0-17]", concentration=2), grid("m[0-16],x", concentration=2), ["lacks m17"]),
+        (
+            grid("m[0-17]", concentration=2),
+            grid("m[0,17,2-16,1]", concentration=2),
+            ["on other switches: m[1,17]"],
+        ),
+    ],
+)
+def test_cables_are_compared_whatever_the_switches_numbers(filed, found, texts):
+    for finding, text in zip(check_cables(filed, found), texts, strict=True):
+        assert text in finding.text
