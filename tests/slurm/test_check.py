@@ -3,6 +3,7 @@ import subprocess
 import tomllib
 
 import pytest
+from machines.dumps import dump_text, hyperx_cables
 from slurm.controller import MACHINE, Controller, install_site
 
 from hxalloc._network.machine import load_machine
@@ -26,8 +27,7 @@ def test_what_config_writes_passes_the_check_until_something_changes(needs_slurm
     cluster = {"partitions": ["all Nodes=n[000-511] Default=YES", "login Nodes=x1"]}
     cluster["extra"] = ["NodeName=x1 NodeAddr=127.0.0.1"]
     with Controller(tmp_path / "before", **cluster) as slurm:
-        slurm.machine.write_text(f'routing = "dor"\n{MACHINE}')
-        done = run(slurm, "config", slurm.machine, "--out", site, "--mode", "on")
+        done = run(slurm, "config", slurm.machine, "--out", site)
     assert "Only Slurm knows x1" in done.stdout and "No problem found." in done.stdout, done.stderr
     with Controller(tmp_path / "after", site=site, **cluster) as slurm:
         done = run(slurm, "check", "--quiet")
@@ -117,3 +117,17 @@ def grid(nodes="n[0-8]", failed=(), concentration=1):
 def test_cables_are_compared_whatever_the_switches_numbers(filed, found, texts):
     for finding, text in zip(check_cables(filed, found), texts, strict=True):
         assert text in finding.text
+
+
+def test_a_fresh_dump_is_compared_with_the_machine_file(slurm, tmp_path):
+    sides = [8, 8]
+    cables = list(hyperx_cables(sides))
+    hosts = [(node // 8, f"n{node:03} mlx5_0") for node in range(512)]
+    (tmp_path / "dump").write_text(dump_text(cables[1:], hosts))
+    done = run(slurm, "check", "--quiet", "--dump", tmp_path / "dump")
+    assert done.returncode == 1, done.stderr
+    assert (
+        "problem [cables]: The dump lacks the cable between the switches of n000 and n"
+        in done.stdout
+    )
+    assert done.stdout.endswith("Problems found: 1.\n")

@@ -124,7 +124,7 @@ def test_the_rules_change_no_job_on_an_idle_machine(controllers, without_us):
         # Among unlike nodes, any topology changes which kind a job gets.
         if not on == off == blind or (job[1] in ALIKE and on != plain):
             differences.append((" ".join(job), plain, off, on, blind))
-    assert differences == []
+    assert not differences, "\n".join(map(str, differences))
     assert ruled >= JOBS // 6
 
 
@@ -140,9 +140,9 @@ def test_the_wrapper_changes_no_job_on_an_idle_machine(controllers, without_us):
             continue
         pinned += 1
         ours, _ = outcome(slurm, [f"--nodelist={compress(nodes)}", *job])
-        if ours != plain or (ours != "pending" and ours[0] != len(nodes)):
+        if ours != plain or (isinstance(ours, tuple) and ours[0] != len(nodes)):
             differences.append((" ".join(job), plain, ours, len(nodes)))
-    assert differences == []
+    assert not differences, "\n".join(map(str, differences))
     assert pinned >= JOBS // 5
 
 
@@ -204,3 +204,12 @@ def test_the_wrapper_pins_every_node_of_the_job(controllers, options, size):
     (record,) = slurm.jobs().values()
     slurm.clear()
     assert record["ReqNodeList"] == record["NodeList"] and len(expand(record["NodeList"])) == size
+
+
+def test_the_wrapper_does_not_size_a_job_that_may_share_nodes(controllers):
+    slurm = controllers["plain"]
+    slurm.run("salloc", "--no-shell", "-psmall", "-n1")
+    slurm.run(*slurm.hxalloc("salloc", "--no-shell", "-psmall", "-n256"))
+    required = [job["ReqNodeList"] for job in slurm.jobs().values()]
+    slurm.clear()
+    assert required == ["(null)"] * 2

@@ -2,7 +2,6 @@
 
 import json
 import random
-import shutil
 import tomllib
 from datetime import datetime
 
@@ -175,17 +174,16 @@ def test_no_job_waits_in_a_partition_that_has_changed_since_the_survey(slurm, tm
 
 
 def test_one_partition_can_try_the_rules(slurm, tmp_path):
-    cluster = slurm.cluster()
-    if cluster.release < (25, 5):
+    if slurm.cluster().release < (25, 5):
         pytest.skip("this Slurm has no topology.yaml")
+    with Controller(tmp_path / "before", extra=["PartitionName=trial Nodes=ALL"]) as before:
+        cluster = before.cluster()
     site = install_site(tmp_path / "site", cluster=cluster, partitions=["trial"])
     extra = ["PartitionName=trial Nodes=ALL Topology=hxalloc"]
     with Controller(tmp_path / "slurm", site=site, topology="topology.yaml", extra=extra) as ruled:
         assert (rule_of(ruled, "-N64"), rule_of(ruled, "-N64", "-ptrial")) == (None, "1@00:05:00")
         assert well_placed(ruled.nodes_of(ruled.sbatch("-N64", "-ptrial")))
         assert not well_placed(ruled.nodes_of(ruled.sbatch("-N32")))
-        site = install_site(tmp_path / "due", cluster=ruled.cluster(), partitions=["trial"])
-        shutil.copy(site / "hxalloc.lua", tmp_path / "site")
         assert ruled.run(*ruled.hxalloc("check")) == "No problem found.\n"
 
 
@@ -203,3 +201,10 @@ def test_status_shows_drained_nodes_and_the_jobs_that_we_hold_back(ruled):
     text = ruled.run(*ruled.hxalloc("status"))
     assert ONE_OF_EACH_DIAGONAL in text and "ours" in text
     ruled.set_state(ONE_OF_EACH_DIAGONAL, "resume")
+
+
+def test_the_wrapper_works_beside_the_rules(ruled):
+    ruled.set_state(ONE_OF_EACH_DIAGONAL, "down")  # the rules alone would hold the job
+    ruled.run(*ruled.hxalloc("sbatch", "-n64", "--wrap=true"))
+    (job,) = ruled.jobs().values()
+    assert job["JobState"] == "RUNNING" and len(numbers(job["ReqNodeList"])) == 64

@@ -57,8 +57,9 @@ def intercept(folder, program, before="", after=""):
 
 
 def test_salloc_keeps_its_nodes_behind_a_job_that_cannot_run(needs_slurm, tmp_path):
-    with Controller(tmp_path, scheduler="sched_min_interval=4000000") as slurm:
-        slurm.sbatch("-N9999")
+    limited = ["all Nodes=ALL Default=YES MaxNodes=256"]
+    with Controller(tmp_path, scheduler="sched_min_interval=4000000", partitions=limited) as slurm:
+        slurm.sbatch("-N300")
         slurm.nodes_of(slurm.sbatch("-N8"))  # after this pass, the next is 4 s away
         run(slurm, "salloc", "-N64", "--no-shell", "--job-name=ours")
         assert well_placed(numbers(only_job(slurm, "ours")["NodeList"]))

@@ -20,8 +20,11 @@ def check_cables(filed: Machine, found: Machine) -> Iterator[CheckFinding]:
     before, now = _switch_of_each_node(filed), _switch_of_each_node(found)
     if absent := before.keys() - now:
         text = f"The dump lacks {some_nodes(absent)}."
-        remedy = "A host that is down is in no dump. If these are up, look at their cables."
-        yield CheckFinding(CheckTopic.CABLES, text, remedy, is_problem=False)
+        remedy = (
+            "A host that is down is in no dump. If these are up, look at their cables and names."
+        )
+        is_switch_lost = {before[name] for name in before if name in now} != set(before.values())
+        yield CheckFinding(CheckTopic.CABLES, text, remedy, is_problem=is_switch_lost)
     places = {name: (before[name], now[name]) for name in before if name in now}
     same_switch: dict[int, int] = {}
     for (old, new), _ in Counter(places.values()).most_common():

@@ -57,6 +57,8 @@ def refuse_unsuited(options: Options) -> None:
         seconds = options["immediate"] or ""
         if not re.fullmatch("[0-9]{1,9}", seconds) or int(seconds) < 2 * PATIENCE:
             raise Unplaceable("a job with so short an --immediate cannot afford to lose a race")
+    if "overcommit" in options and "nodes" not in options:
+        raise Unplaceable("with --overcommit, its tasks do not tell its size")
     if "nodes" in options and len(set(re.split("[-,:]", options["nodes"] or ""))) > 1:
         raise Unplaceable(f"--nodes={options['nodes']} is not one fixed number")
 
@@ -109,8 +111,9 @@ def _refuse_uncertain_size(allowed: list[_Node], options: Options, usual: Foreca
         return
     if any(map(_ASKS_FOR_FITTINGS.search, options)) and len({n.fittings for n in allowed}) > 1:
         raise Unplaceable("its size depends on the memory or GPUs of its nodes; give --nodes")
-    if not all(is_free(node.state) for node in allowed if node.name in usual.nodes):
-        raise Unplaceable("it would wait for nodes or share them, so its size is not certain")
+    is_exclusive = options.get("exclusive", "no") is None or "EXCLUSIVE" in allowed[0].processors
+    if not is_exclusive and any(node.state.startswith("mixed") for node in allowed):
+        raise Unplaceable("it may share nodes that are in use, so its size is open; give --nodes")
 
 
 def _slurms_nodes(machine: Machine) -> list[_Node]:

@@ -20,7 +20,7 @@ from hxalloc._plugins import label
 from hxalloc._slurm import guard
 from hxalloc._slurm.choice import choose_nodes, refuse_unsuited
 from hxalloc._slurm.commands import SlurmError, missing
-from hxalloc._slurm.forecast import forecast
+from hxalloc._slurm.forecast import forecast, usual_forecast
 from hxalloc._slurm.options import (
     CommandLine,
     Options,
@@ -81,9 +81,9 @@ def vetted_nodes(
     program: Submitter, machine: Machine, line: CommandLine, options: Options
 ) -> list[str]:
     """Our choice, once Slurm has confirmed that the job would be as large there as without us."""
-    usual = forecast(program, line)
+    usual = usual_forecast(program, line, options)
     nodes = choose_nodes(machine, options, usual)
-    pinned = forecast(program, line, nodes)
+    pinned = forecast(program, line, {"nodelist": compress(nodes)})
     if (pinned.nodes, pinned.cpus) != (frozenset(nodes), usual.cpus):
         raise Unplaceable("on the nodes of our choice it would get more nodes, or other CPUs")
     return nodes
