@@ -181,7 +181,7 @@ def test_the_way_a_log_is_saved_changes_nothing(read, content, save):
         ((DATA / "sacct.json").read_text(), "this is JSON or YAML"),
         ('{"jobs": [{"JobID": 1, "Submit": 2}]}', "this is JSON or YAML"),
         ("---\njobs:\n- job_id: 1\n", "this is JSON or YAML"),
-        (f"JobID|Submit|Elapsed|NNodes\n1|{T0}|2:30|4\n", "may be hours and minutes"),
+        (f"JobID,Submit,Elapsed,NNodes\n1,{T0},2:30,4\n", "may be hours and minutes"),
         ("JobID|Submit|Elapsed|NNodes\n1|2025-03-01 08:00|02:30|4\n", "may be hours and minutes"),
         (f"JobID|Submit|Start|End|Elapsed|NNodes\n1|{T0}|{T0}|{T1}|5:00:00|4\n", "is longer than"),
         (f"JobID|Submit|Elapsed|JobName|NNodes|Comment\n1|{T0}|01:00|a|2|4|b\n", "has 7"),

@@ -34,7 +34,7 @@ def test_what_config_writes_passes_the_check_until_something_changes(needs_slurm
         assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
         recabled = MACHINE.replace("n[000-511]", "n[008-015,000-007,016-511]")
         stale, topology = problems(slurm, recabled)
-        assert "hxalloc.lua is out of date" in stale and "diagonals as its leaves" in topology
+        assert "hxalloc.lua is out of date" in stale and "groups as its leaves" in topology
         (site / "hxalloc.mode").write_text("yes")
         assert ["none of on, log and off" in each for each in problems(slurm)] == [True]
         (site / "hxalloc.lua").unlink()
@@ -45,7 +45,7 @@ def test_a_partial_installation_is_found_out(slurm, tmp_path):
     site = install_site(tmp_path / "site", max_wait=900, cluster=slurm.cluster())
     done = run(slurm, "check", "--site", site)
     assert done.returncode == 1 and done.stdout.endswith("Problems found: 4.\n"), done.stderr
-    for fault in ("lacks lua", "does not load", "max_switch_wait=900", "diagonals as its leaves"):
+    for fault in ("lacks lua", "does not load", "max_switch_wait=900", "groups as its leaves"):
         assert fault in done.stdout
 
 
@@ -99,12 +99,12 @@ def grid(nodes="n[0-8]", failed=(), concentration=1):
         (
             grid(),
             grid(failed=[["0,0", "0,2"]]),
-            ["lacks the cable between the switches of n0 and n2"],
+            ["lacks a cable between the switches of n0 and n2"],
         ),
         (
             grid(failed=[["0,0", "1,0"]]),
             grid(),
-            ["adds the cable between the switches of n0 and n3"],
+            ["adds a cable between the switches of n0 and n3"],
         ),
         (grid("m[0-17]", concentration=2), grid("m[0-16],x", concentration=2), ["lacks m17"]),
         (
@@ -127,7 +127,6 @@ def test_a_fresh_dump_is_compared_with_the_machine_file(slurm, tmp_path):
     done = run(slurm, "check", "--quiet", "--dump", tmp_path / "dump")
     assert done.returncode == 1, done.stderr
     assert (
-        "problem [cables]: The dump lacks the cable between the switches of n000 and n"
-        in done.stdout
+        "problem [cables]: The dump lacks a cable between the switches of n000 and n" in done.stdout
     )
     assert done.stdout.endswith("Problems found: 1.\n")

@@ -110,7 +110,7 @@ def test_a_job_that_no_diagonal_can_ever_hold_still_runs(needs_slurm, tmp_path):
 
 def test_the_module_and_the_model_agree_on_every_size(ruled):
     sizes = (1, 8, 9, 63, 64, 65, 128, 129, 448, 449, 512)
-    counts = map(RULES.most_diagonals, sizes)
+    counts = map(RULES.most_groups, sizes)
     expected = [count and f"{count}@00:10:00" for count in counts]
     assert [rule_of(ruled, f"-N{size}") for size in sizes] == expected
 
@@ -196,7 +196,7 @@ def test_status_shows_drained_nodes_and_the_jobs_that_we_hold_back(ruled):
     assert status["drained"] == [
         {"hostlist": ONE_OF_EACH_DIAGONAL, "nodes": 8, "state": "idle+drain", "reason": "test"}
     ]
-    listed = [(j["id"], j["nodes"], j["diagonals"], j["max_wait"]) for j in status["held"]]
+    listed = [(j["id"], j["nodes"], j["groups"], j["max_wait"]) for j in status["held"]]
     assert listed == [(held, 64, 1, 600)]
     text = ruled.run(*ruled.hxalloc("status"))
     assert ONE_OF_EACH_DIAGONAL in text and "ours" in text

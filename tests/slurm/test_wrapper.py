@@ -4,6 +4,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+from functools import partial
 
 import pytest
 from slurm.controller import Controller, numbers, until, well_placed
@@ -178,7 +179,8 @@ def test_a_rival_with_the_very_same_nodes_does_not_fool_the_guard(slurm, tmp_pat
 def test_no_signal_leaves_a_job_pinned(slurm, tmp_path, number):
     # The signal strikes the whole process group just as the race has been lost.
     variables = intercept(tmp_path, "sbatch", RIVAL, f"kill -{number:d} 0; sleep 5")
-    process = start(slurm, "sbatch", "-N64", WRAP, variables=variables)
+    heeded = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # `pytest &` would ignore it
+    process = start(slurm, "sbatch", "-N64", WRAP, variables=variables, preexec_fn=heeded)
     _, remarks = process.communicate(timeout=120)
     assert process.returncode in (-number, 128 + number) and "Traceback" not in remarks
     if number == signal.SIGKILL:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,8 +11,9 @@ import typer
 
 from hxalloc._cli.place import MachineArgument
 from hxalloc._cli.slurm_check import print_findings
-from hxalloc._cli.terminal import plain, progress_bar, remark
-from hxalloc._errors import InputError, SimulationError, blame
+from hxalloc._cli.slurm_trial import choose_rules
+from hxalloc._cli.terminal import plain, remark
+from hxalloc._errors import InputError, blame
 
 if TYPE_CHECKING:
     from hxalloc._network.machine import Machine
@@ -33,7 +35,7 @@ def config(
     max_wait: Annotated[
         int | None,
         typer.Option(
-            metavar="SECONDS", help="How long a job may wait for its diagonals; 300 by default."
+            metavar="SECONDS", help="How long a job may wait for its groups; 300 by default."
         ),
     ] = None,
     mode: Annotated[
@@ -47,16 +49,25 @@ def config(
         list[str] | None,
         typer.Option(metavar="NAME", help="Keep the rules to this partition. Repeatable."),
     ] = None,
+    groups: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Slurm's leaves, such as diagonals or rows. By default, the fastest in a trial.",
+        ),
+    ] = None,
     update: Annotated[
         bool, typer.Option("--update", help="Renew the files in --out, keeping their settings.")
     ] = False,
 ) -> None:
-    """Write the files that give a site's jobs their diagonals. Only --update overwrites."""
+    """Write the files that give a site's jobs well-placed nodes. Only --update overwrites."""
     from hxalloc._network.machine import load_machine
-    from hxalloc._placement.site_rules import DEFAULT_MAX_WAIT, site_rules
+    from hxalloc._placement.groupings import grouping_names
+    from hxalloc._placement.site_rules import DEFAULT_MAX_WAIT
+    from hxalloc._schema import choose
     from hxalloc._slurm.check_settings import check_settings
     from hxalloc._slurm.cluster import controller_answers, read_cluster
-    from hxalloc._slurm.config import MODE_FILE, check_names, check_partitions, site_files
+    from hxalloc._slurm.config import check_names, check_partitions, site_files
     from hxalloc._slurm.installation import (
         read_installation,
         refuse_to_overwrite,
@@ -68,6 +79,7 @@ def config(
     loaded = load_machine(machine)
     with blame(machine):
         check_names(loaded)
+        groupings = grouping_names(loaded)
     earlier = read_installation(out) if update else None
     if max_wait is None:
         max_wait = earlier.max_wait if earlier else DEFAULT_MAX_WAIT
@@ -81,20 +93,25 @@ def config(
             "now; run --update on a host where `scontrol ping` works"
         )
     check_partitions(only, ours)
-    rules = site_rules(loaded, max_wait=max_wait)
-    texts = site_files(loaded, rules, out, "off", cluster=ours, partitions=only)
-    refuse_to_overwrite(texts, update=update)
+    if earlier:
+        groupings.sort(key=lambda name: name != earlier.grouping)
+    if groups is not None:
+        with blame("--groups"):
+            groupings = [choose("grouping", groups, groupings)]
+    candidates = _candidates(loaded, groupings, max_wait)
+    files = partial(site_files, loaded, folder=out, cluster=ours, partitions=only)
+    refuse_to_overwrite(files(candidates[0], mode="off"), update=update)
     make_folder(out)
-    has_gain = _report_trial(loaded, rules)
+    rules, has_gain = choose_rules(loaded, candidates)
     chosen = mode.value if mode else _default_mode(has_gain, earlier)
-    texts[out / MODE_FILE] = f"{chosen}\n"
+    texts = files(rules, mode=chosen)
     if update:
         _report_update(out, write_update(texts))
     else:
         write_new(texts)
         _report_new(out, len(texts))
     print(
-        f"A job waits at most {max_wait:,} s for its diagonals (--max-wait).\n"
+        f"A job waits at most {max_wait:,} s for its groups (--max-wait).\n"
         f"hxalloc.mode says {chosen}; write on, log or off there at any time.",
         flush=True,
     )
@@ -102,6 +119,17 @@ def config(
     if cluster:
         print("\nThe check of the live cluster (hxalloc slurm check):")
         print_findings(list(check_settings(loaded, cluster, only)))
+
+
+def _candidates(machine: Machine, groupings: list[str], max_wait: int) -> list[SiteRules]:
+    """One for each distinct way to cut the machine."""
+    from hxalloc._placement.site_rules import site_rules
+
+    distinct: dict[frozenset[bytes], SiteRules] = {}
+    for grouping in groupings:
+        rules = site_rules(machine, max_wait=max_wait, grouping=grouping)
+        distinct.setdefault(frozenset(group.tobytes() for group in rules.groups), rules)
+    return list(distinct.values())
 
 
 def _names(given: list[str]) -> list[str]:
@@ -140,7 +168,7 @@ def _warn_of_reach(cluster: SlurmCluster | None, only: list[str]) -> None:
     if cluster is None:
         remark(
             "No controller of this machine answers, so the nodes' hardware is unknown, and only "
-            "jobs that ask for one CPU a node and nothing else will wait for diagonals. "
+            "jobs that ask for one CPU a node and nothing else will wait for their groups. "
             "Run this again with --update where Slurm's commands work."
         )
     if only and not (cluster and cluster.release >= (25, 5)):
@@ -148,33 +176,3 @@ def _warn_of_reach(cluster: SlurmCluster | None, only: list[str]) -> None:
             "Before Slurm 25.05, --partition limits only which jobs wait: "
             "topology.conf holds for every partition."
         )
-
-
-def _report_trial(machine: Machine, rules: SiteRules) -> bool:
-    """Whether the trial finds a gain."""
-    from hxalloc._plugins import label
-    from hxalloc._scenarios.simulate import prepare_engine
-    from hxalloc._slurm.trial import try_diagonals
-
-    routing = label(machine.routing)
-    prepare_engine()
-    try:
-        with progress_bar("Simulating") as progress:
-            trial = try_diagonals(machine, rules, progress)
-    except (InputError, SimulationError) as error:
-        remark(f"warning: cannot tell whether diagonals win under {routing} routing: {error}")
-        return False
-    print(
-        f"Under {plain(routing)} routing, an all-to-all on a diagonal runs {trial.alone:.2f}× as "
-        f"fast as on consecutive nodes,\nand {trial.together:.2f}× with {trial.jobs} such jobs.",
-        flush=True,
-    )
-    if machine.topology.failed_cables:
-        remark("The simulation models the intact fabric, without the failed cables.")
-    if not trial.diagonals_win:
-        remark(
-            f"warning: diagonals do not win on this machine under {routing} routing, so these "
-            "rules would make jobs wait for nothing. Use `hxalloc slurm sbatch` instead: "
-            "it places for the machine's routing."
-        )
-    return trial.diagonals_win

@@ -48,8 +48,8 @@ def status(
         rows = [(each.hostlist, each.state, each.reason, f"{each.nodes:,}") for each in drained]
         print_table(("hostlist", "state", "reason", "nodes"), rows, left=3)
     if held:
-        print("\nHeld back for diagonals, though enough nodes are free:")
-        headers = ("job", "user", "name", "nodes", "diagonals", "waited (s)", "at most (s)")
+        print("\nHeld back for groups, though enough nodes are free:")
+        headers = ("job", "user", "name", "nodes", "groups", "waited (s)", "at most (s)")
         print_table(headers, map(astuple, held), left=3)
 
 
@@ -63,7 +63,7 @@ def _print_running(machine: Machine, jobs: list[RunningJob], routing: str) -> No
     rows = [
         (
             *(job_label(index), job.id, job.user, job.name, f"{len(job.hosts):,}"),
-            *map(_bandwidth, (job.metrics.bandwidth, job.metrics.bandwidth_dor)),
+            *map(_bandwidth, (job.metrics.bandwidth, job.metrics.static_bandwidth)),
         )
         for index, job in enumerate(jobs)
     ]

@@ -117,7 +117,7 @@ def _reading(text: str, line_number: int, header: Header) -> LogRecord | Skip:
     for row in rows:
         try:
             if _LINE_BREAK not in "".join(row.values()):
-                readings.add(parse_row(row))
+                readings.add(parse_row(row, header.separator))
         except InputError as error:
             problem = str(error)
     if len(readings) == 1:

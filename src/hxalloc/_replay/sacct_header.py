@@ -36,7 +36,7 @@ _FREE_TEXT = {
     *("submitline", "workdir", "stdin", "stdout", "stderr", "wckey", "container"),
 }
 _COMMA_LIST = re.compile("tres|gres|flags|partition|licenses|qos|reservation")
-_SPREADSHEET_SEPARATORS = ("\t", ";", ",")
+SPREADSHEET_SEPARATORS = ("\t", ";", ",")
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def parse_header(line: str) -> Header | None:
     # sacct --delimiter takes any text, which is then all that stands between the names.
     between = {run.strip(" ") for run in re.findall(r"[^A-Za-z0-9]+", line.strip())}
     own = between if len(between) == 1 and "" not in between else ()
-    for separator in (*own, "|", *_SPREADSHEET_SEPARATORS):
+    for separator in (*own, "|", *SPREADSHEET_SEPARATORS):
         names = [re.sub(r"[\W_]", "", cell).lower() for cell in split_cells(line, separator)]
         if len(_KNOWN.intersection(names)) >= 2 or (len(names) > 1 and "jobid" in names):
             return Header(separator, names)
@@ -94,7 +94,7 @@ def parse_header(line: str) -> Header | None:
 
 
 def split_cells(line: str, separator: str) -> list[str]:
-    if separator not in _SPREADSHEET_SEPARATORS and not (separator == "|" and line[:1] == '"'):
+    if separator not in SPREADSHEET_SEPARATORS and not (separator == "|" and line[:1] == '"'):
         return line.split(separator)
     try:
         return next(csv.reader([line], delimiter=separator, skipinitialspace=True))

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hxalloc._errors import InputError
+from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine
 from hxalloc._slurm.check_files import check_files
-from hxalloc._slurm.check_settings import check_settings
+from hxalloc._slurm.check_settings import check_nodes, check_settings
 from hxalloc._slurm.cluster import read_cluster
 from hxalloc._slurm.findings import CheckFinding, CheckTopic
 from hxalloc._slurm.installation import loaded_folder, read_installation
@@ -16,6 +17,16 @@ def check_cluster(machine: Machine, site: Path | None) -> Iterator[CheckFinding]
     """`site` is the folder of the rules; by default, the one that job_submit.lua loads."""
     installed = read_installation(site) if site else None
     cluster = read_cluster()
+    if not isinstance(machine.topology, HyperX):
+        yield CheckFinding(
+            CheckTopic.TOPOLOGY,
+            f"The site rules need a HyperX, and this is {machine.topology}, "
+            "so only nodes and cables are checked.",
+            "Use `hxalloc slurm sbatch`, which places on any fabric.",
+            is_problem=False,
+        )
+        yield from check_nodes(machine, cluster)
+        return
     if not installed and (folder := loaded_folder(cluster.settings)):
         try:
             installed = read_installation(folder)

@@ -3,8 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-import numpy as np
-
 from hxalloc._network.machine import Machine
 from hxalloc._slurm.findings import CheckFinding, CheckTopic, some_nodes
 
@@ -27,9 +25,11 @@ def check_cables(filed: Machine, found: Machine) -> Iterator[CheckFinding]:
         yield CheckFinding(CheckTopic.CABLES, text, remedy, is_problem=is_switch_lost)
     places = {name: (before[name], now[name]) for name in before if name in now}
     same_switch: dict[int, int] = {}
+    matched = set()
     for (old, new), _ in Counter(places.values()).most_common():
-        if old not in same_switch and new not in same_switch.values():
+        if old not in same_switch and new not in matched:
             same_switch[old] = new
+            matched.add(new)
     stayed = {name for name, (old, new) in places.items() if same_switch.get(old) == new}
     if moved := places.keys() - stayed:
         text = f"In the dump, these are on other switches: {some_nodes(moved)}."
@@ -39,23 +39,27 @@ def check_cables(filed: Machine, found: Machine) -> Iterator[CheckFinding]:
     new_cables = _cables(found, {now[name]: name for name in namesakes})
     for change, cables in (("lacks", old_cables - new_cables), ("adds", new_cables - old_cables)):
         if cables:
-            named = ", ".join(" and ".join(ends) for ends in sorted(cables)[:_CABLES_NAMED])
-            more = f", and {len(cables) - _CABLES_NAMED:,} more" * (len(cables) > _CABLES_NAMED)
-            text = f"The dump {change} the cable between the switches of {named}{more}."
-            yield CheckFinding(CheckTopic.CABLES, text, _REMEDY)
+            named = "; ".join(_describe(*each) for each in sorted(cables.items())[:_CABLES_NAMED])
+            more = f"; and {len(cables) - _CABLES_NAMED:,} more" * (len(cables) > _CABLES_NAMED)
+            yield CheckFinding(CheckTopic.CABLES, f"The dump {change} {named}{more}.", _REMEDY)
 
 
 def _switch_of_each_node(machine: Machine) -> dict[str, int]:
-    return {name: at // machine.topology.concentration for name, at in machine.nodes.items()}
+    switches = machine.topology.switch_of(machine.endpoints).tolist()
+    return dict(zip(machine.nodes, switches, strict=True))
 
 
-def _cables(machine: Machine, names: Mapping[int, str]) -> set[tuple[str, str]]:
-    """The working cables among the switches that have a name."""
-    topology, switches = machine.topology, np.array(list(names))
-    return {
-        (names[one], names[other])
-        for one in names
-        for other in switches[topology.distance(one, switches) == 1].tolist()
-        if names[one] < names[other]
-        and (min(one, other), max(one, other)) not in topology.failed_cables
-    }
+def _cables(machine: Machine, names: Mapping[int, str]) -> Counter[tuple[str, ...]]:
+    """The working cables, by the names of their ends. A switch without nodes has none."""
+    return Counter(
+        tuple(sorted(names[end] for end in ends if end in names))
+        for ends in machine.topology.cables.tolist()
+    )
+
+
+def _describe(ends: tuple[str, ...], count: int) -> str:
+    cables = "a cable" if count == 1 else f"{count:,} cables"
+    if len(ends) == 2:
+        return f"{cables} between the switches of {ends[0]} and {ends[1]}"
+    start = f"from the switch of {ends[0]} to" if ends else "among"
+    return f"{cables} {start} switches without nodes"

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from shlex import quote
 
 from hxalloc._network.machine import Machine
+from hxalloc._placement.groupings import DEFAULT_GROUPING, grouping_names
 from hxalloc._placement.site_rules import SiteRules, site_rules
 from hxalloc._slurm.check_settings import governed_partitions
 from hxalloc._slurm.cluster import SlurmCluster, read_leaves
@@ -15,22 +16,24 @@ from hxalloc._slurm.installation import Installation, beside_slurm_conf, loaded_
 def check_files(
     machine: Machine, cluster: SlurmCluster, installed: Installation
 ) -> Iterator[CheckFinding]:
-    rules = site_rules(machine, max_wait=installed.max_wait)
+    suits = installed.grouping in grouping_names(machine)
+    grouping = installed.grouping if suits else DEFAULT_GROUPING
+    rules = site_rules(machine, max_wait=installed.max_wait, grouping=grouping)
     folder = installed.folder
     update = f"hxalloc slurm config MACHINE --out {quote(str(folder))} --update"
     due = site_files(machine, rules, folder, "on", cluster=cluster, partitions=installed.partitions)
     if installed.module != due[folder / MODULE_FILE]:
         yield CheckFinding(
             CheckTopic.FILES,
-            f"{folder / MODULE_FILE} is out of date: it was written for another machine file, "
-            "for other partitions, without a controller to ask, or by another hxalloc.",
+            f"{folder / MODULE_FILE} is out of date: it was written for other nodes, cables, "
+            "routes or partitions, without a controller to ask, or by another hxalloc.",
             f"Run `{update}`, and restart slurmctld.",
         )
     if installed.mode != "on":
         yield CheckFinding(
             CheckTopic.FILES,
             f"{folder / MODE_FILE} says {installed.mode or 'none of on, log and off'}, "
-            "so no job waits for diagonals.",
+            "so no job waits for groups.",
             "Write on there to let them.",
             is_problem=installed.mode is None,
         )
@@ -64,20 +67,20 @@ def _loading(cluster: SlurmCluster, installed: Installation) -> Iterator[CheckFi
 def _topology(
     machine: Machine, rules: SiteRules, cluster: SlurmCluster, installed: Installation, update: str
 ) -> Iterator[CheckFinding]:
-    diagonals = {frozenset(machine.names_of(each)) for each in rules.diagonals}
+    groups = {frozenset(machine.names_of(each)) for each in rules.groups}
     partitions = governed_partitions(machine, cluster, installed.partitions)
     for topology in dict.fromkeys(each.settings.get("Topology") for each in partitions):
         users = [each for each in partitions if each.settings.get("Topology") == topology]
         leaves = read_leaves(topology)
-        if not diagonals.issubset(leaves):
+        if not groups.issubset(leaves):
             yield CheckFinding(
                 CheckTopic.TOPOLOGY,
                 f"The topology of partition {', '.join(each.name for each in users)} does not have "
-                "the machine's diagonals as its leaves. With mode on, jobs may wait in vain.",
+                "the machine's groups as its leaves. With mode on, jobs may wait in vain.",
                 f"Run `{update}`, install its topology.conf or topology.yaml "
                 f"(Topology={TOPOLOGY_NAME}), and restart Slurm's daemons.",
                 # A trial with the Lua lines alone is one of the ways to start.
-                is_problem=installed.mode == "on" or bool(diagonals.intersection(leaves)),
+                is_problem=installed.mode == "on" or bool(groups.intersection(leaves)),
             )
             continue
         sharers = (p for p in cluster.partitions if p.settings.get("Topology") == topology)

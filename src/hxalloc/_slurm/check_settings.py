@@ -13,7 +13,7 @@ def check_settings(
 ) -> Iterator[CheckFinding]:
     """`only` names the partitions that the rules are kept to."""
     yield from _selection(cluster)
-    yield from _nodes(machine, cluster)
+    yield from check_nodes(machine, cluster)
     for partition in governed_partitions(machine, cluster, only):
         yield from _partition(machine, cluster, partition)
 
@@ -48,13 +48,13 @@ def _selection(cluster: SlurmCluster) -> Iterator[CheckFinding]:
     if cluster.has("TopologyParam", "Dragonfly"):
         yield CheckFinding(
             CheckTopic.TOPOLOGY,
-            "TopologyParam has Dragonfly, so Slurm spreads a large job over all the diagonals.",
+            "TopologyParam has Dragonfly, so Slurm spreads a large job over all the groups.",
             "Take Dragonfly out of slurm.conf.",
         )
     if cluster.has("TopologyParam", "SwitchAsNodeRank") and cluster.release > (22, 5):
         yield CheckFinding(
             CheckTopic.TOPOLOGY,
-            "With SwitchAsNodeRank, --contiguous means adjacent along the diagonals, "
+            "With SwitchAsNodeRank, --contiguous means adjacent along the groups, "
             "and a partition with part of the machine may refuse such a job.",
             "If your users give --contiguous, take SwitchAsNodeRank out of slurm.conf.",
             is_problem=False,
@@ -62,13 +62,13 @@ def _selection(cluster: SlurmCluster) -> Iterator[CheckFinding]:
     if cluster.has("TopologyParam", "RouteTree") or cluster.has("RoutePlugin", "route/topology"):
         yield CheckFinding(
             CheckTopic.TOPOLOGY,
-            "Slurm forwards its own messages along the topology, and so along the diagonals.",
+            "Slurm forwards its own messages along the topology, and so along the groups.",
             "If that is unwanted, take RouteTree or RoutePlugin out of slurm.conf.",
             is_problem=False,
         )
 
 
-def _nodes(machine: Machine, cluster: SlurmCluster) -> Iterator[CheckFinding]:
+def check_nodes(machine: Machine, cluster: SlurmCluster) -> Iterator[CheckFinding]:
     if missing := machine.nodes.keys() - cluster.nodes:
         yield CheckFinding(
             CheckTopic.NODES,
@@ -76,7 +76,7 @@ def _nodes(machine: Machine, cluster: SlurmCluster) -> Iterator[CheckFinding]:
             "Write `nodes` there as sinfo prints them, and leave out hosts that run no jobs. "
             "Slurm 22.05 shows cloud nodes that are off only with PrivateData=cloud.",
         )
-    if others := cluster.nodes.keys() - machine.nodes:
+    if others := cluster.nodes.keys() - machine.nodes - machine.lost_nodes:
         yield CheckFinding(
             CheckTopic.NODES,
             f"Only Slurm knows {some_nodes(others)}.",
@@ -84,17 +84,24 @@ def _nodes(machine: Machine, cluster: SlurmCluster) -> Iterator[CheckFinding]:
             "If not, they need a switch in the topology, which `hxalloc slurm config` gives them.",
             is_problem=False,
         )
+    if in_service := machine.lost_nodes & cluster.in_service:
+        yield CheckFinding(
+            CheckTopic.NODES,
+            f"Slurm may give jobs {some_nodes(in_service)}, whose switch the machine file has "
+            "as failed.",
+            "Drain them, or take the switch out of failed_switches.",
+        )
 
 
 def _partition(
     machine: Machine, cluster: SlurmCluster, partition: SlurmPartition
 ) -> Iterator[CheckFinding]:
     name = partition.name
-    if others := partition.nodes.keys() - machine.nodes:
+    if others := partition.nodes.keys() - machine.nodes - machine.lost_nodes:
         yield CheckFinding(
             CheckTopic.NODES,
             f"Partition {name} also has {some_nodes(others)}, outside the machine file, "
-            "so no job there waits for diagonals.",
+            "so no job there waits for groups.",
             "Add them to the machine file, or give them a partition of their own.",
         )
     if partition.settings.get("LLN") == "YES":
@@ -115,7 +122,7 @@ def _partition(
         yield CheckFinding(
             CheckTopic.POWER_SAVING,
             f"Power saving may turn off nodes of partition {name}, "
-            "and Slurm prefers any node that is on to a diagonal.",
+            "and Slurm prefers any node that is on to a group.",
             f"Add {name} to SuspendExcParts, or accept that its jobs are placed less well.",
         )
     if mixes_cpus(partition):

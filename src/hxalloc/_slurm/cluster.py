@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from hxalloc._network.hostlist import expand
 from hxalloc._slurm.commands import SlurmError, ask, run_command
+from hxalloc._slurm.states import is_out_of_service
 
 _PING_SECONDS = 15
 _UNSET = ("(null)", "NONE", "INFINITE", "UNLIMITED", "N/A")
@@ -35,6 +36,8 @@ class SlurmCluster:
     """Here and in a partition, those that are unset or unlimited are left out."""
     nodes: dict[str, NodeHardware]
     partitions: list[SlurmPartition]
+    in_service: frozenset[str]
+    """The nodes that are neither drained nor down."""
 
     @property
     def release(self) -> tuple[int, int]:
@@ -60,7 +63,9 @@ def read_settings() -> dict[str, str]:
 
 def read_cluster() -> SlurmCluster:
     settings = read_settings()
-    nodes = {record["NodeName"]: _hardware(record) for record in _records("NodeName", "node")}
+    records = {record["NodeName"]: record for record in _records("NodeName", "node")}
+    nodes = {name: _hardware(record) for name, record in records.items()}
+    in_service = (name for name, r in records.items() if not is_out_of_service(r["State"].lower()))
     partitions = [
         SlurmPartition(
             record["PartitionName"],
@@ -69,7 +74,7 @@ def read_cluster() -> SlurmCluster:
         )
         for record in _records("PartitionName", "partition")
     ]
-    return SlurmCluster(settings, nodes, partitions)
+    return SlurmCluster(settings, nodes, partitions, frozenset(in_service))
 
 
 def read_leaves(topology: str | None = None) -> list[frozenset[str]]:

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import asdict
+from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path
 from typing import Literal
@@ -13,6 +14,7 @@ from hxalloc._errors import InputError, blame, unknown
 from hxalloc._network.hostlist import compress, name_order
 from hxalloc._network.machine import Machine
 from hxalloc._placement.site_rules import DEFAULT_MAX_WAIT, SiteRules
+from hxalloc._plugins import label
 from hxalloc._slurm.cluster import SlurmCluster
 from hxalloc._slurm.survey import survey
 
@@ -30,7 +32,7 @@ _PLAIN_NAME = re.compile(r"[A-Za-z0-9_.-]+")
 
 def check_names(machine: Machine) -> None:
     """Slurm's files have no quoting, so a name that would need it is refused."""
-    for name in machine.nodes:
+    for name in (*machine.nodes, *sorted(machine.lost_nodes)):
         if not _PLAIN_NAME.fullmatch(name):
             raise InputError(
                 f"nodes: {name!r} cannot stand in Slurm's files; "
@@ -75,10 +77,10 @@ def site_files(
 
 def _leaves(machine: Machine, rules: SiteRules, cluster: SlurmCluster | None) -> dict[str, str]:
     leaves = {
-        f"diagonal{number}": compress(machine.names_of(diagonal))
-        for number, diagonal in enumerate(rules.diagonals)
+        f"{rules.grouping.removesuffix('s')}{number}": compress(machine.names_of(group))
+        for number, group in enumerate(rules.groups)
     }
-    if cluster and (others := cluster.nodes.keys() - machine.nodes):
+    if others := (cluster.nodes.keys() if cluster else machine.lost_nodes) - machine.nodes.keys():
         leaves["elsewhere"] = compress(sorted(others, key=name_order))
     return leaves
 
@@ -86,7 +88,7 @@ def _leaves(machine: Machine, rules: SiteRules, cluster: SlurmCluster | None) ->
 def _topology_comment(machine: Machine) -> list[str]:
     return [
         f"# {SIGNATURE} for a HyperX of {machine.topology}.",
-        "# Each leaf is not a real switch, but a diagonal of switches.",
+        "# Each leaf is not a real switch, but a group of switches.",
         "# Add switches for any other nodes: Slurm runs no job across nodes that are not here.",
     ]
 
@@ -124,14 +126,16 @@ def _module(
     only = ", ".join(f"[{_lua_string(name)}] = true" for name in partitions)
     is_old = not cluster or cluster.release < _LEAVES_COUNT_CPUS_FROM
     head = f"""\
--- {SIGNATURE}. Lets a job wait, for a limited time, until it fits in the fewest diagonals.
+-- {SIGNATURE}. Lets a job wait, for a limited time, until it fits in the fewest groups.
 -- It needs the topology that was written with it.
 -- The file hxalloc.mode beside this one holds one word: on, log (change no job) or off.
 
 local MAX_WAIT = {rules.max_wait:.0f} -- seconds; Slurm cuts it down to its own max_switch_wait
 local SMALLEST_JOB = {rules.smallest_job} -- nodes; smaller jobs never wait
-local DIAGONALS = {len(rules.diagonals)}
+local GROUPING = "{rules.grouping}" -- chosen for the machine {_fingerprint(machine)}
+local GROUPS = {len(rules.groups)}
 local HOSTLIST = "{compress(machine.nodes)}"
+local LOST = "{compress(sorted(machine.lost_nodes, key=name_order))}" -- on failed switches
 local LEAVES_IGNORE_CPUS = {json.dumps(is_old)} -- whether Slurm picks a leaf by its nodes alone
 local ONLY = {f"{{ {only} }}" if only else "nil"} -- the partitions that the rules are kept to
 -- The partitions in which a wait does no harm, or nil if no controller could be asked.
@@ -139,6 +143,12 @@ local SURVEY = {_lua_survey(cluster) if cluster else "nil"}
 
 """
     return head + files(__package__).joinpath(MODULE_FILE).read_text(encoding="utf-8")
+
+
+def _fingerprint(machine: Machine) -> str:
+    """Of all that the trial depends on, so that the check notices any change to it."""
+    facts = machine.topology.to_dict(), label(machine.routing), machine.router.model_dump()
+    return sha256(f"{facts} {machine.digest}".encode()).hexdigest()[:12]
 
 
 def _lua_survey(cluster: SlurmCluster) -> str:
@@ -182,8 +192,8 @@ def _settings(rules: SiteRules, cluster: SlurmCluster | None, partitions: Sequen
         lines.append(f"SchedulerParameters=max_switch_wait={rules.max_wait:.0f}")
     if not (cluster and cluster.release >= _RANKS_FOLLOW_LEAVES_FROM):
         lines += [
-            "# Ranks fill one diagonal after another. Slurm 22.05 ignores this; 26.05 needs none.",
-            "# Leave it out if your users give --contiguous, which would follow the diagonals too.",
+            "# Ranks fill one group after another. Slurm 22.05 ignores this; 26.05 needs none.",
+            "# Leave it out if your users give --contiguous, which would follow the groups too.",
             "TopologyParam=SwitchAsNodeRank",
         ]
     lines += (

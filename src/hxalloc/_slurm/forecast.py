@@ -13,6 +13,8 @@ from hxalloc._slurm.options import CommandLine, Options, Submitter, Unplaceable,
 
 _STDIN = 0
 _SALLOC_ONLY = {"bell", "immediate", "kill-command", "no-bell", "no-shell", "x11"}
+# With a wish of its own, a job is spared the site rules' wait, which can fail a dry run.
+_ANY_SWITCHES: Options = {"switches": "1000000"}
 _TOO_FEW = re.compile("configuration is not available|Node count|More processors")
 _ANSWER = re.compile(r" using (\d+) processors on nodes (\S+) in partition (\S+)")
 
@@ -29,13 +31,13 @@ def usual_forecast(program: Submitter, line: CommandLine, options: Options) -> F
 
     But the dry run of 26.05 spreads it over as many as it can, so we look for the fewest.
     """
-    best = forecast(program, line, {})
+    best = forecast(program, line, _ANY_SWITCHES)
     if "nodes" in options or "ntasks-per-node" in options:
         return best
     too_few, size = 0, len(best.nodes) - 1
     while size > too_few:
         try:
-            fewer = forecast(program, line, {"nodes": str(size)})
+            fewer = forecast(program, line, _ANY_SWITCHES | {"nodes": str(size)})
         except Unplaceable as refusal:
             if not _TOO_FEW.search(str(refusal)):
                 raise

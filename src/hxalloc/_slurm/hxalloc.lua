@@ -66,19 +66,25 @@ local function each_name(hostlist, visit)
     end
 end
 
-local is_ours = {}
-each_name(HOSTLIST, function(name) is_ours[name] = true end)
-local is_inside = {} -- by hostlist, as there are few and they may be long
+local weight = {} -- what each of the machine's nodes adds to the groups
+each_name(HOSTLIST, function(name) weight[name] = 1 end)
+each_name(LOST, function(name) weight[name] = 0 end)
+local counted = {} -- by hostlist, as there are few and they may be long
 
--- Other nodes are under switches of which we know nothing.
-local function lies_inside(partition)
+-- False if the partition has other nodes, which are under switches of which we know nothing.
+local function nodes_in_groups(partition)
     local hostlist = partition.nodes or ""
-    if is_inside[hostlist] == nil then
-        local inside = hostlist ~= ""
-        each_name(hostlist, function(name) inside = inside and is_ours[name] == true end)
-        is_inside[hostlist] = inside
+    if counted[hostlist] == nil then
+        local count, seen = hostlist ~= "" and 0, {}
+        each_name(hostlist, function(name)
+            if not seen[name] then -- slurm.conf may name a node twice
+                seen[name] = true
+                count = count and weight[name] and count + weight[name] or false
+            end
+        end)
+        counted[hostlist] = count
     end
-    return is_inside[hostlist]
+    return counted[hostlist]
 end
 
 local function asks_for_gres(job)
@@ -108,7 +114,7 @@ local function needs_only_one_cpu_a_node(job, nodes)
     return (given(job.min_cpus) or 1) <= nodes and not asks_for_gres(job)
 end
 
--- If only some nodes suit a job, it could wait for a diagonal even on an idle machine.
+-- If only some nodes suit a job, it could wait for a group even on an idle machine.
 local function any_node_suits(job, nodes, name, partition)
     if not SURVEY then
         return needs_only_one_cpu_a_node(job, nodes)
@@ -154,7 +160,7 @@ local function tasks_per_node(job, name, partition)
     return is_certain and tasks > 0 and tasks or nil
 end
 
--- The job's nodes, if that is certain. Slurm would shrink a job with a range to fit a diagonal.
+-- The job's nodes, if that is certain. Slurm would shrink a job with a range to fit a group.
 local function size_of(job, names, partitions)
     local least, most, tasks = given(job.min_nodes), given(job.max_nodes), given(job.num_tasks)
     if most then
@@ -171,14 +177,14 @@ local function size_of(job, names, partitions)
     return is_allowed and (least or nodes) == nodes and nodes or nil
 end
 
--- The job's smallest partition, which has the shortest diagonals. None unless all are safe.
+-- The job's smallest partition, which has the shortest groups. None unless all are safe.
 local function partition_of(job, nodes, names, partitions)
     local smallest
     for _, name in ipairs(names) do
         local partition = partitions[name]
         local is_safe = partition
             and (not ONLY or ONLY[name])
-            and lies_inside(partition)
+            and nodes_in_groups(partition)
             and any_node_suits(job, nodes, name, partition)
         if not is_safe then
             return nil
@@ -190,18 +196,18 @@ local function partition_of(job, nodes, names, partitions)
             or partition.max_share ~= smallest.max_share then
             return nil
         end
-        if partition.total_nodes < smallest.total_nodes then
+        if nodes_in_groups(partition) < nodes_in_groups(smallest) then
             smallest = partition
         end
     end
     return smallest
 end
 
--- However unevenly a partition is spread, its largest so many diagonals hold the job.
-local function most_diagonals(nodes, partition)
-    local total = partition.total_nodes
-    local each, spare = math.floor(total / DIAGONALS), total % DIAGONALS
-    for count = 1, DIAGONALS - 1 do
+-- However unevenly a partition is spread, its largest so many groups hold the job.
+local function most_groups(nodes, partition)
+    local total = nodes_in_groups(partition)
+    local each, spare = math.floor(total / GROUPS), total % GROUPS
+    for count = 1, GROUPS - 1 do
         if count * each + math.min(count, spare) >= nodes then
             return count
         end
@@ -216,7 +222,7 @@ local function apply(job, partitions)
     local names = names_of_partitions(job, partitions)
     local nodes = size_of(job, names, partitions)
     local partition = nodes and partition_of(job, nodes, names, partitions)
-    local count = partition and nodes >= SMALLEST_JOB and most_diagonals(nodes, partition)
+    local count = partition and nodes >= SMALLEST_JOB and most_groups(nodes, partition)
     if not count then
         return
     end
@@ -227,7 +233,7 @@ local function apply(job, partitions)
     if now == "on" then
         job.req_switch = count
         job.wait4switch = MAX_WAIT
-        if LEAVES_IGNORE_CPUS then -- Slurm would start on a diagonal that is too full
+        if LEAVES_IGNORE_CPUS then -- Slurm would start on a group that is too full
             job.min_nodes = nodes
         end
     end

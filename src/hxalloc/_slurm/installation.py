@@ -9,6 +9,7 @@ from pathlib import Path
 
 from hxalloc._errors import InputError, blame
 from hxalloc._files import read_text
+from hxalloc._placement.groupings import DEFAULT_GROUPING
 from hxalloc._placement.site_rules import DEFAULT_MAX_WAIT
 from hxalloc._slurm.config import MODE_FILE, MODULE_FILE, SIGNATURE, Mode
 from hxalloc._writing import write_whole
@@ -22,6 +23,7 @@ class Installation:
     folder: Path
     module: str
     max_wait: int
+    grouping: str
     partitions: list[str]
     mode: Mode | None
     """None if the file is missing or holds another word, which the module takes for `off`."""
@@ -40,7 +42,10 @@ def read_installation(folder: Path) -> Installation:
             raise InputError("hxalloc did not write this; name the --out of `hxalloc slurm config`")
     only = re.search(r"^local ONLY = .*", module, re.MULTILINE)
     partitions = re.findall(r'\["(.*?)"\]', only[0]) if only else []
-    return Installation(folder, module, int(max_wait[1]), partitions, _mode(folder / MODE_FILE))
+    named = re.search(r'^local GROUPING = "(\w+)"', module, re.MULTILINE)
+    grouping = named[1] if named else DEFAULT_GROUPING
+    mode = _mode(folder / MODE_FILE)
+    return Installation(folder, module, int(max_wait[1]), grouping, partitions, mode)
 
 
 def _mode(path: Path) -> Mode | None:

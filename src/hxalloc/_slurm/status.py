@@ -1,4 +1,4 @@
-"""The machine now: running jobs, jobs that wait for diagonals, and nodes that are out."""
+"""The machine now: running jobs, jobs that wait for groups, and nodes that are out."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ def running_jobs(machine: Machine) -> tuple[list[RunningJob], int]:
         for job, user, name, hostlist in rows
         if (hosts := [host for host in expand(hostlist) if host in machine.nodes])
     ]
-    metrics = measure_all(machine.topology, [machine.endpoints_of(row[-1]) for row in inside])
+    metrics = measure_all(machine, [machine.endpoints_of(row[-1]) for row in inside])
     jobs = [RunningJob(*row, each) for row, each in zip(inside, metrics, strict=True)]
     return jobs, len(rows) - len(jobs)
 
@@ -45,7 +45,7 @@ class HeldJob:
     user: str
     name: str
     nodes: int
-    diagonals: int
+    groups: int
     waited: int
     max_wait: int
 
@@ -72,7 +72,7 @@ def drained_nodes(machine: Machine) -> list[DrainedNodes]:
 
 
 def held_jobs(machine: Machine, max_wait: int | None) -> list[HeldJob]:
-    """Pending jobs for which enough nodes are free, but that still wait for their diagonals.
+    """Pending jobs for which enough nodes are free, but that still wait for their groups.
 
     `max_wait` is the wait that the rules give, if known. Any other is a user's own --switches.
     """

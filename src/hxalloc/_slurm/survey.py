@@ -1,4 +1,4 @@
-"""In which partitions a job may wait for its diagonals, and what every node there offers.
+"""In which partitions a job may wait for its groups, and what every node there offers.
 
 A job that some nodes do not suit, or that Slurm steers by weight, could wait on an idle machine.
 The Lua module cannot see nodes, so this is found out for it beforehand.

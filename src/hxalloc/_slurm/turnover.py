@@ -9,7 +9,7 @@ from hxalloc._metrics.bandwidth import bandwidth_even
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine
 from hxalloc._placement.balanced import balanced
-from hxalloc._placement.site_rules import site_rules
+from hxalloc._placement.groupings import cut
 
 _PAIRS_TRIED = 8
 
@@ -38,7 +38,7 @@ def _diagonal_pools(machine: Machine, free: Ints, size: int) -> list[Ints]:
     """The free nodes of the diagonal that fits the job best or, if it needs two, of such pairs."""
     is_free = np.zeros(machine.topology.endpoints, bool)
     is_free[free] = True
-    diagonals = site_rules(machine).diagonals
+    diagonals = cut(machine, "diagonals")
     pools = sorted((nodes[is_free[nodes]] for nodes in diagonals), key=len, reverse=True)
     needs_two = size > max(map(len, diagonals))
     if needs_two:
