@@ -296,3 +296,10 @@ def test_a_huge_node_list_is_never_spelt_out(read):
         [None],
         {"larger than the machine": 1},
     )
+
+
+@pytest.mark.parametrize("name", ["documented", "documented-26.05", "duplicates-eligible-ncpus"])
+def test_the_exports_of_a_real_slurmdbd_are_read_whole(name):
+    path = DATA / f"{name}.sacct.gz"
+    log, rows = read_log(path, 64), gzip.decompress(path.read_bytes()).splitlines()[1:]
+    assert (len(log.jobs), log.skipped) == (len(rows), {})

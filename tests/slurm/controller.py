@@ -71,9 +71,9 @@ def well_placed(nodes):
     return max(lines.values()) <= -(-len(nodes) // 64)
 
 
-def install_site(folder, *, max_wait=300, mode="on", **options):
+def install_site(folder, *, max_wait=300, mode="on", machine=MACHINE, **options):
     """What `hxalloc slurm config` writes, without its simulation."""
-    machine = load_machine(tomllib.loads(MACHINE))
+    machine = load_machine(tomllib.loads(machine))
     rules = site_rules(machine, max_wait=max_wait)
     write_new(site_files(machine, rules, folder, mode, **options))
     return folder

@@ -35,6 +35,8 @@ def test_what_config_writes_passes_the_check_until_something_changes(needs_slurm
         recabled = MACHINE.replace("n[000-511]", "n[008-015,000-007,016-511]")
         stale, topology = problems(slurm, recabled)
         assert "hxalloc.lua is out of date" in stale and "groups as its leaves" in topology
+        damaged = MACHINE + "failed_cables = [[0, 1]]"
+        assert ["is out of date" in each for each in problems(slurm, damaged)] == [True]
         (site / "hxalloc.mode").write_text("yes")
         assert ["none of on, log and off" in each for each in problems(slurm)] == [True]
         (site / "hxalloc.lua").unlink()
@@ -87,8 +89,21 @@ def test_a_silent_controller_and_bad_input_have_their_own_status(cli, tmp_path):
     assert done.returncode == 2 and "did you mean 'weights'" in done.stderr
 
 
-def grid(nodes="n[0-8]", failed=(), concentration=1):
-    topology = {"sides": [3, 3], "concentration": concentration}
+def tree(nodes="n[0-7]", failed=()):
+    topology = {"kind": "fat-tree", "children": [2, 2], "parents": [2, 2]}
+    return load_machine({"nodes": nodes, "topology": topology, "failed_cables": failed})
+
+
+def test_on_another_fabric_only_nodes_are_checked(slurm):
+    with slurm.in_this_process():
+        findings = [
+            (each.topic, each.is_problem) for each in check_cluster(tree("n[000-007]"), None)
+        ]
+    assert findings == [("topology", False), ("nodes", False)]
+
+
+def grid(nodes="n[0-8]", failed=(), concentration=1, **shape):
+    topology = {"sides": [3, 3], "concentration": concentration, **shape}
     return load_machine({"nodes": nodes, "topology": topology, "failed_cables": failed})
 
 
@@ -96,6 +111,14 @@ def grid(nodes="n[0-8]", failed=(), concentration=1):
     ("filed", "found", "texts"),
     [
         (grid(), grid("n[0,3,6,1,4,7,2,5,8]"), []),
+        (tree(), tree("n[4-7,0-3]"), []),
+        (tree(), tree(failed=[[1, 4]]), ["lacks a cable from the switch of n2 to switches"]),
+        (tree(failed=[[4, 8]]), tree(), ["adds a cable among switches without nodes"]),
+        (
+            grid(parallel_cables=2),
+            grid(parallel_cables=2, failed=[["0,0", "0,1"]]),
+            ["lacks a cable between the switches of n0 and n1."],
+        ),
         (
             grid(),
             grid(failed=[["0,0", "0,2"]]),

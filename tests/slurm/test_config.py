@@ -1,4 +1,6 @@
 import re
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +11,9 @@ from slurm.controller import install_site
 from hxalloc._network.hostlist import expand
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import load_machine
+from hxalloc._placement.groupings import grouping_names
 from hxalloc._placement.site_rules import site_rules
+from hxalloc._runs.site_trial import try_groupings
 from hxalloc._slurm.config import site_files
 from hxalloc._slurm.installation import read_installation, write_new
 
@@ -39,10 +43,12 @@ def machines(draw):
 
 @given(machines())
 def test_on_any_empty_machine_no_job_waits(machine):
-    rules = site_rules(machine)
     is_free = np.ones(machine.topology.endpoints, bool)
-    for size in range(1, len(machine.nodes) + 1):
-        assert len(set(machine.names_of(rules.pick(is_free, size)))) == size
+    for grouping in grouping_names(machine):
+        rules = site_rules(machine, grouping=grouping)
+        assert sorted(np.concatenate(rules.groups)) == list(machine.endpoints)
+        for size in range(1, len(machine.nodes) + 1):
+            assert len(set(machine.names_of(rules.pick(is_free, size)))) == size
 
 
 @given(machine=machines())
@@ -70,6 +76,77 @@ def test_where_diagonals_do_not_win_it_warns_and_only_logs(
     assert ("warning: diagonals do not win" in done.stderr) == (routing == "dor")
     assert "No controller" in done.stderr
     assert (tmp_path / "site/hxalloc.mode").read_text() == f"{mode}\n"
+
+
+def chosen_for(routing, nodes="n[00-63]", tables=None, **shape):
+    topology = {"sides": [4, 4], **shape}
+    machine = load_machine(
+        {"routing": routing, "nodes": nodes, "topology": topology, "tables": tables}
+    )
+    candidates = [site_rules(machine, grouping=name) for name in grouping_names(machine)]
+    trial = try_groupings(machine, candidates)[0]
+    return trial.rules.grouping, trial.wins
+
+
+def test_the_groups_follow_the_widest_cables():
+    assert chosen_for("dor", parallel_cables=[4, 1]) == ("columns", True)
+    assert chosen_for("dor", parallel_cables=[1, 4]) == ("rows", False)
+
+
+def test_failed_cables_turn_the_verdict():
+    assert chosen_for("dor") == ("diagonals", False)
+    in_every_row = [[4 * row, 4 * row + 1] for row in range(4)]
+    assert chosen_for("dor", failed_cables=in_every_row) == ("columns", True)
+
+
+def test_the_machines_own_tables_decide():
+    """These send what changes column through column 0, which only the columns are spared."""
+
+    def next_switch(at, target):
+        if at % 4 == target % 4:
+            return target
+        if at % 4:
+            return at - at % 4
+        return at + target % 4 if at // 4 == target // 4 else target - target % 4
+
+    switches = {
+        f"{at // 4},{at % 4}": {
+            "ports": {peer + 1: f"{peer // 4},{peer % 4}" for peer in range(16) if peer != at},
+            "forward": [next_switch(at, node // 4) + 1 for node in range(64)],
+        }
+        for at in range(16)
+    }
+    tables = {"nodes": "n[00-63]", "switches": switches}
+    assert chosen_for("tables", tables=tables) == ("columns", True)
+
+
+def test_slurm_alone_takes_nodes_in_the_order_of_their_names():
+    blocks = np.arange(64).reshape(2, 2, 2, 2, 4).transpose(0, 2, 1, 3, 4).ravel()
+    assert chosen_for("dor", nodes=[f"n{number}" for number in blocks])[1]
+
+
+def test_an_update_keeps_groups_that_are_as_good(configure, tmp_path):
+    configure(SMALL, "--groups", "antidiagonals")
+    assert "are up to date" in configure(SMALL, "--update").stdout
+    assert "SwitchName=antidiagonal0 " in (tmp_path / "site/topology.conf").read_text()
+
+
+def test_the_files_of_the_first_release_are_updated(configure, tmp_path):
+    site = shutil.copytree(Path(__file__).parent / "data/first-release", tmp_path / "site")
+    leaves = re.findall("SwitchName=.*", (site / "topology.conf").read_text())
+    done = configure(SMALL, "--update")
+    assert done.returncode == 0, done.stderr
+    installed = read_installation(site)
+    assert (installed.mode, installed.max_wait) == ("on", 600) and "SURVEY" in installed.module
+    assert re.findall("SwitchName=.*", (site / "topology.conf").read_text()) == leaves
+    assert (site / "topology.yaml").exists()
+
+
+def test_another_fabric_is_refused_with_what_serves_it(configure, tmp_path):
+    tree = 'nodes = "n[1-8]"\n[topology]\nkind = "fat-tree"\nchildren = [4]\nparents = [2]\n'
+    done = configure(tree)
+    assert done.returncode == 2 and "machine.toml: the site rules need a HyperX" in done.stderr
+    assert "slurm sbatch" in done.stderr and not (tmp_path / "site").exists()
 
 
 def test_an_update_keeps_the_settings_and_the_old_files(configure, tmp_path):

@@ -12,6 +12,7 @@ from slurm.controller import MACHINE, Controller, install_site, numbers, until, 
 from hxalloc._network.hostlist import compress
 from hxalloc._network.machine import load_machine
 from hxalloc._placement.site_rules import site_rules
+from hxalloc._slurm.check import check_cluster
 
 RULES = site_rules(load_machine(tomllib.loads(MACHINE)))
 ONE_OF_EACH_DIAGONAL = "n[000,008,016,024,032,040,048,056]"
@@ -171,6 +172,43 @@ def test_no_job_waits_in_a_partition_that_has_changed_since_the_survey(slurm, tm
         assert rule_of(ruled, "-N16", "-pupper") == "1@00:05:00"
         ruled.run("scontrol", "update", "PartitionName=upper", "Nodes=n[128-511]")
         assert rule_of(ruled, "-N16", "-pupper") is None
+
+
+def test_nodes_on_failed_switches_make_no_job_wait(needs_slurm, tmp_path):
+    damaged = MACHINE + "failed_switches = [0, 1]"
+    site = install_site(tmp_path / "site", machine=damaged)
+    with Controller(tmp_path / "slurm", site=site) as slurm:
+
+        def is_warned():
+            with slurm.in_this_process():
+                findings = check_cluster(load_machine(tomllib.loads(damaged)), None)
+                return any("may give jobs n[000-015]" in each.text for each in findings)
+
+        assert is_warned()
+        slurm.set_state("n[000-015]", "drain")
+        assert not is_warned()
+        assert rule_of(slurm, "-N32") == "1@00:05:00"
+        assert len(slurm.nodes_of(slurm.sbatch("-N448"))) == 448
+
+
+def test_ranks_fill_one_group_after_another(ruled):
+    if ruled.cluster().release < (24, 11):
+        pytest.skip("this Slurm orders a job's nodes by name")
+    hostlist = ruled.run("salloc", "-N128", "sh", "-c", "echo $SLURM_JOB_NODELIST")
+    nodes = numbers(hostlist.strip())
+    assert sorted([sorted(nodes[:64]), sorted(nodes[64:])]) == [
+        group.tolist() for group in RULES.groups[:2]
+    ]
+
+
+def test_undoing_frees_the_jobs_that_wait(ruled, site):
+    ruled.set_state(ONE_OF_EACH_DIAGONAL, "down")
+    waiting = ruled.sbatch("-N64")
+    (site / "hxalloc.mode").write_text("off\n")
+    listed = ruled.run("squeue", "-h", "-t", "PD", "-O", "JobID,ReqSwitch")
+    assert listed.split() == [waiting, "1"]
+    ruled.run("scontrol", "update", f"JobId={waiting}", "Switches=0")
+    assert len(ruled.nodes_of(waiting)) == len(ruled.nodes_of(ruled.sbatch("-N64"))) == 64
 
 
 def test_one_partition_can_try_the_rules(slurm, tmp_path):
