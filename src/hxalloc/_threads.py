@@ -10,6 +10,11 @@ T = TypeVar("T")
 
 def interruptibly(function: Callable[[], T]) -> T:
     """Call a function on another thread, so that this one stays free to take a signal."""
+    return result_of(in_background(function))
+
+
+def in_background(function: Callable[[], T]) -> Future[T]:
+    """On a thread that does not keep the program from ending."""
     outcome: Future[T] = Future()
 
     def call() -> None:
@@ -19,6 +24,10 @@ def interruptibly(function: Callable[[], T]) -> T:
             outcome.set_exception(error)
 
     Thread(target=call, daemon=True).start()
+    return outcome
+
+
+def result_of(outcome: Future[T]) -> T:
     while not outcome.done():
         wait([outcome], timeout=0.1)
     return outcome.result()

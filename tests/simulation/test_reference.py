@@ -143,7 +143,7 @@ def test_weights_too_large_for_narrow_lanes():
 
 
 def test_a_trace_longer_than_the_engines_buffer(monkeypatch):
-    monkeypatch.setattr("hxalloc._simulation.layout._DEPARTURES_PER_FLUSH", 5)
+    monkeypatch.setattr("hxalloc._simulation.layout.state._DEPARTURES_PER_FLUSH", 5)
     assert_engine_matches(scenario({"kind": "uniform", "packets": 9}, (2, 2), 2))
 
 

@@ -46,6 +46,14 @@ def simulate(
         ),
     ] = None,
     exact: ExactFlag = False,
+    threads: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            help="It never changes the result.",
+            show_default="for a large run, the idle cores",
+        ),
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Run a scenario in the packet simulator, and report the run and each job."""
@@ -61,6 +69,7 @@ def simulate(
             links=links or bool(report),
             trace=trace,
             exact=exact,
+            threads=threads,
             progress=progress,
         )
     if report:  # first, as a closed pipe ends the command

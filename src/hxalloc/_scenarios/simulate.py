@@ -2,15 +2,24 @@
 
 from os import PathLike
 from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
 
 from hxalloc._errors import InputError
 from hxalloc._files import Source
 from hxalloc._scenarios.jobs import place_jobs
 from hxalloc._scenarios.schema import Scenario, open_scenario
+from hxalloc._schema import Count, Table
 from hxalloc._simulation.plan import MAX_JOBS, Plan, make_plan
 from hxalloc._simulation.result import SimulationResult
 from hxalloc._simulation.run import Progress, run_plan
+from hxalloc._simulation.threads import MAX_THREADS
 from hxalloc._writing import check_destination
+
+
+class _Options(Table):
+    threads: Annotated[Count, Field(le=MAX_THREADS)] | None
 
 
 def simulate(
@@ -20,21 +29,23 @@ def simulate(
     links: bool = False,
     trace: str | PathLike[str] | None = None,
     exact: bool = False,
+    threads: int | None = None,
     progress: Progress | None = None,
 ) -> SimulationResult:
     """Simulate a scenario: a mapping, or the path of a TOML or JSON file.
 
     ``seed`` replaces the scenario's own. ``links`` adds the utilisation of every link. ``trace``
     names a CSV file for every hop of every packet. ``exact`` simulates every packet, however
-    many there are. ``progress(done, total)`` is called many times a second, and may raise to
-    stop the run.
+    many there are. ``threads`` never changes the result; by default, a large run takes the idle
+    cores. ``progress(done, total)`` is called many times a second, and may raise to stop the run.
     """
+    threads = _Options.parse({"threads": threads}).threads
     path = None if trace is None else Path(trace)
     if path is not None:
         check_destination(path, "trace", "trace.csv")
     with open_scenario(scenario, seed) as parsed:
         plan = plan_scenario(parsed, exact or path is not None)
-        return run_plan(plan, links=links, trace=path, progress=progress)
+        return run_plan(plan, links=links, trace=path, progress=progress, threads=threads)
 
 
 def plan_scenario(scenario: Scenario, exact: bool = False) -> Plan:

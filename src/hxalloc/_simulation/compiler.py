@@ -19,9 +19,9 @@ from hxalloc._errors import InputError, unknown
 from hxalloc._fingerprint import fingerprint
 from hxalloc._network import graph_routings, grid_routings
 from hxalloc._network.routings import is_built_in
+from hxalloc._simulation.engine.crew import advance
 from hxalloc._simulation.engine.jit import OPTIONS
 from hxalloc._simulation.engine.lanes import read_byte, read_int
-from hxalloc._simulation.engine.loop import advance
 from hxalloc._simulation.engine.packed import Packed
 from hxalloc._simulation.engine.records import HOP
 from hxalloc._simulation.engine.state import RAISED, Sim

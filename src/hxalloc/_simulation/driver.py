@@ -1,23 +1,23 @@
 """Drive the engine in short slices, so that progress, Ctrl-C and the watchdog get their turn."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any, TextIO
+from typing import TextIO
 
 import numpy as np
 
-from hxalloc._errors import blame
+from hxalloc._errors import InputError, blame
 from hxalloc._network.routings import is_built_in
-from hxalloc._simulation.compiler import compile_routing, engine_for
-from hxalloc._simulation.engine.packed import Packed
+from hxalloc._simulation.compiler import compile_routing
 from hxalloc._simulation.engine.records import Status
 from hxalloc._simulation.engine.state import Sim
 from hxalloc._simulation.hop import hop_tables
-from hxalloc._simulation.layout import build_sim, max_penalty, with_more_packets
+from hxalloc._simulation.layout.memory import Lane
+from hxalloc._simulation.layout.tables import build_model, max_penalty
 from hxalloc._simulation.plan import Plan
+from hxalloc._simulation.team import Team
 from hxalloc._simulation.watchdog import Watchdog
-from hxalloc._threads import interruptibly
 
+MAX_LINK_COUNTERS = 1 << 27
 _EVENTS_PER_SLICE = 2_000_000
 
 
@@ -26,36 +26,37 @@ def drive(
     links: bool = False,
     trace: TextIO | None = None,
     progress: Callable[[float, float], None] | None = None,
-    lane: type[np.unsignedinteger[Any]] = np.uint16,
+    threads: int = 1,
+    lane: Lane = np.uint16,
 ) -> Sim:
     """Run to the end, and return the engine's last state."""
+    if links and plan.slots.first_injection_link * len(plan.jobs) > MAX_LINK_COUNTERS:
+        raise InputError(
+            f"{len(plan.jobs):,} jobs on this machine are past the limit of {MAX_LINK_COUNTERS:,} "
+            "link counters; use fewer jobs, or do without the links' utilisation"
+        )
     # Lanes of 16 bits hold the weights of all but huge buffers and penalties.
     if max_penalty(plan, lane) < 2 * plan.router.deroute_penalty:
         lane = np.uint32
     with blame("routing"):
         routing = compile_routing(plan.channels.routing)
     tables = hop_tables(plan)  # the engine holds only their addresses, and that of the routing
-    sim = build_sim(plan, routing.address, tables, lane, links, trace is not None)
-    engine, watchdog, status = engine_for(sim), Watchdog(plan), sim.state.clock["status"]
-    flush_trace = _flusher(plan, trace)
+    model = build_model(plan, routing.address, max_penalty(plan, lane), links, trace is not None)
+    team, watchdog = Team(plan, model, tables, lane, threads), Watchdog(plan)
+    flush_trace, status = _flusher(plan, trace), Status.RUNNING
     if progress:
         progress(0.0, 1.0)
-    while status[0] != Status.FINISHED:
-        one_slice = partial(engine, Packed(sim), _EVENTS_PER_SLICE)
-        if is_built_in(plan.channels.routing):
-            one_slice()
-        else:
-            interruptibly(one_slice)  # a user's routing might loop for ever
-        if status[0] == Status.NEEDS_WIDE_LANES and lane is np.uint16:
-            return drive(plan, links, trace, progress, np.uint32)
-        if status[0] == Status.NEEDS_PACKETS:
-            sim = with_more_packets(sim)
-            status[0] = Status.RUNNING
+    while status != Status.FINISHED:
+        team.run_slice(_EVENTS_PER_SLICE, may_hang=not is_built_in(plan.channels.routing))
+        sim = team.whole()
+        status = sim.state.clock["status"][0]
+        if status == Status.NEEDS_WIDE_LANES and lane is np.uint16:
+            return drive(plan, links, trace, progress, threads, np.uint32)
         flush_trace(sim)
         watchdog.check(sim)
         if progress:
             progress(_share_done(plan, sim), 1.0)
-    return sim
+    return team.whole(with_histograms=True)
 
 
 def _flusher(plan: Plan, trace: TextIO | None) -> Callable[[Sim], None]:

@@ -18,8 +18,11 @@ class Event(IntEnum):
     CREDIT = 1
     # Timed in cycles:
     DELIVERY = 2
-    NODE = 3
-    LINK = 4
+    """The sender's region counts a packet that has arrived."""
+    MESSAGE = 3
+    """The receiver learns of it, if it waits for such packets."""
+    NODE = 4
+    LINK = 5
 
 
 KINDS = len(Event)
@@ -37,12 +40,17 @@ def unpack(event: int) -> tuple[int, int, int]:
 
 
 @inlined
-def _bucket(sim: Sim, kind: Event, time: int) -> int:
-    return (time & sim.model.horizon - 1) * KINDS + kind.value
+def _bucket(sim: Sim, kind: int, time: int) -> int:
+    return (time & sim.model.horizon - 1) * KINDS + kind
 
 
 @inlined
 def schedule(sim: Sim, kind: Event, time: int, event: int) -> None:
+    file_event(sim, kind.value, time, event)
+
+
+@inlined
+def file_event(sim: Sim, kind: int, time: int, event: int) -> None:
     bucket = _bucket(sim, kind, time)
     top = at(sim.state.bucket_tops, bucket)
     if top & CHUNK - 1 == 0:
@@ -62,7 +70,7 @@ def schedule(sim: Sim, kind: Event, time: int, event: int) -> None:
 @inlined
 def take_due(sim: Sim, kind: Event, time: int) -> int:
     """Move a bucket's events to `sim.scratch.due`, and count them."""
-    clock, bucket = sim.state.clock[0], _bucket(sim, kind, time)
+    clock, bucket = sim.state.clock[0], _bucket(sim, kind.value, time)
     top, count = at(sim.state.bucket_tops, bucket), 0
     put(sim.state.bucket_tops, bucket, 0)
     while top:

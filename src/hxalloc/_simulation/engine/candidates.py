@@ -32,11 +32,13 @@ from hxalloc.routing import _MAX_OFFERS
 
 
 @inlined
-def add_head(sim: Sim, now: Now, link: int, vc: int) -> None:
+def add_head(sim: Sim, now: Now, link: int, vc: int) -> bool:
+    """False if there is no room for it, or if its routing has failed."""
     model, clock = sim.model, sim.state.clock[0]
-    if clock.status != Status.RUNNING:
-        return  # leave the hop that failed as it is, for the error message
     switch, channel = at(sim.tables.peers, link), link * model.vcs + vc
+    if at(sim.state.head_counts, switch) == model.head_room:
+        clock.status = Status.NEEDS_HEADS.value
+        return False
     packet = at(sim.state.packets, at(sim.state.channels, channel).front)
 
     slot = new_head(sim, switch, link, vc)
@@ -48,6 +50,7 @@ def add_head(sim: Sim, now: Now, link: int, vc: int) -> None:
     else:
         _ask_routing(sim, now, packet, link, draw(now.key, channel))
         _keep_candidates(sim, switch, slot, at(sim.tables.jobs, packet.job).first_class)
+    return bool(clock.status == Status.RUNNING)
 
 
 @inlined

@@ -16,7 +16,8 @@ def head_slot(sim: Sim, switch: int, index: int) -> int:
 
     Most switches have few heads, and this keeps those on few pages of memory.
     """
-    return quotient(index, TIER) * sim.model.tier_slots + switch * TIER + (index & TIER - 1)
+    first = (switch - sim.model.first_switch) * TIER
+    return quotient(index, TIER) * sim.model.tier_slots + first + (index & TIER - 1)
 
 
 @inlined

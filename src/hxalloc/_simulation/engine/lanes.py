@@ -35,7 +35,7 @@ class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, lanes, ir.VectorType(ir.IntType(lanes.dtype.bitwidth), BLOCK))
 
 
-def _operation(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+def operation(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
     """Make a function that emits LLVM callable from Numba. `result` maps argument types."""
 
     def define(emit: Callable[..., Any]) -> Any:
@@ -44,6 +44,7 @@ def _operation(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any
             return result(*arguments)(*arguments), emit
 
         by_arity = {
+            0: lambda typing: typed(),
             1: lambda typing, a: typed(a),
             2: lambda typing, a, b: typed(a, b),
             3: lambda typing, a, b, c: typed(a, b, c),
@@ -80,25 +81,25 @@ def _row_pointer(context: Any, builder: Any, array_type: Any, array: Any, row: A
     return builder.bitcast(builder.gep(fields.data, [first]), vector.as_pointer())
 
 
-@_operation(lambda array, row: _LanesType(array.dtype))
+@operation(lambda array, row: _LanesType(array.dtype))
 def load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.load(_row_pointer(context, builder, signature.args[0], *arguments), align=2)
 
 
-@_operation(lambda array, row, lanes: types.void)
+@operation(lambda array, row, lanes: types.void)
 def store(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
     pointer = _row_pointer(context, builder, signature.args[0], *arguments[:2])
     builder.store(arguments[2], pointer, align=2)
 
 
-@_operation(lambda array, value: _LanesType(array.dtype))
+@operation(lambda array, value: _LanesType(array.dtype))
 def filled(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """Lanes of the array's type, all with one value. -1 gives the largest."""
     return _spread(builder, arguments[1], context.get_value_type(signature.return_type))
 
 
 def _lanewise(name: str) -> Any:
-    @_operation(lambda lanes, other: lanes)
+    @operation(lambda lanes, other: lanes)
     def apply(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vector = arguments[0].type
         operands = arguments[0], _spread(builder, arguments[1], vector)
@@ -131,14 +132,14 @@ _define_operator(operator.sub, "sub")
 _define_operator(operator.mul, "mul")
 
 
-@_operation(lambda lanes: types.int64)
+@operation(lambda lanes: types.int64)
 def lowest(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     vector = arguments[0].type
     name = f"llvm.vector.reduce.umin.{_suffix(vector)}"
     return builder.zext(_call(builder, name, vector.element, arguments[0]), _INT64)
 
 
-@_operation(lambda lanes, other: types.int64)
+@operation(lambda lanes, other: types.int64)
 def equal_lanes(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """A bit for each lane in which the two are equal."""
     lanes, other = arguments
@@ -146,7 +147,7 @@ def equal_lanes(context: Any, builder: Any, signature: Any, arguments: Any) -> A
     return builder.zext(builder.bitcast(equal, _LANE_MASK), _INT64)
 
 
-@_operation(lambda bits, chosen, lanes: lanes)
+@operation(lambda bits, chosen, lanes: lanes)
 def where(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """`chosen` in the lanes whose bit is set, and `lanes` in the others."""
     bits, chosen, lanes = arguments
@@ -154,17 +155,17 @@ def where(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.select(mask, _spread(builder, chosen, lanes.type), lanes)
 
 
-@_operation(lambda bits: types.int64)
+@operation(lambda bits: types.int64)
 def first_bit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.cttz(arguments[0], cgutils.true_bit)
 
 
-@_operation(lambda bits: types.int64)
+@operation(lambda bits: types.int64)
 def count_bits(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.ctpop(arguments[0])
 
 
-@_operation(lambda array, index: types.void)
+@operation(lambda array, index: types.void)
 def prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
     """Start to load an element that will be needed soon. Any index is safe."""
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
@@ -174,7 +175,7 @@ def prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> None
 
 
 def _reader(kind: Any, extend: str) -> Any:
-    @_operation(lambda address, index: types.int64)
+    @operation(lambda address, index: types.int64)
     def read(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         first = builder.inttoptr(arguments[0], kind.as_pointer())
         return getattr(builder, extend)(builder.load(builder.gep(first, [arguments[1]])), _INT64)
@@ -187,7 +188,7 @@ read_int = _reader(_INT32, "sext")
 read_byte = _reader(ir.IntType(8), "zext")
 
 
-@_operation(lambda address, record: types.void)
+@operation(lambda address, record: types.void)
 def call_routing(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
     """Call the C function at an address. Passing a Numba function would defeat the disk cache."""
     address, record = arguments

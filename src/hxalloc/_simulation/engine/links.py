@@ -13,7 +13,9 @@ from hxalloc._simulation.engine.occupancy import (
     start_fall,
     start_rise,
 )
+from hxalloc._simulation.engine.post import tell
 from hxalloc._simulation.engine.state import (
+    DUMMY_SPACING,
     NO_PACKET,
     Now,
     Record,
@@ -30,8 +32,8 @@ VC_BITS = (MAX_VCS - 1).bit_length()
 @inlined
 def append(sim: Sim, channel: Record, packet_id: int) -> None:
     at(sim.state.packets, packet_id).next = NO_PACKET
-    # Packet 0 is a dummy, which takes the write when the queue is empty.
-    at(sim.state.packets, channel.back if channel.front else NO_PACKET).next = packet_id
+    dummy = sim.model.region * DUMMY_SPACING  # takes the write when the queue is empty
+    at(sim.state.packets, channel.back if channel.front else dummy).next = packet_id
     channel.front = channel.front if channel.front else packet_id
     channel.unsent = channel.unsent if channel.unsent else packet_id
     channel.back = packet_id
@@ -84,17 +86,15 @@ def wake_node(sim: Sim, endpoint: int, cycle: int) -> None:
 
 
 @inlined
-def enqueue(
-    sim: Sim, now: Now, packet_id: int, link: int, vc: int, arrival: int, crossed: int
-) -> None:
-    """Take a granted packet into an output buffer. Its tail has crossed by tick `crossed`."""
-    model, wire = sim.model, at(sim.state.links, link)
-    channel = at(sim.state.channels, link * model.vcs + vc)
-    append(sim, channel, packet_id)
-    at(sim.state.packets, packet_id).arrival = now.ready_cycle
+def enqueue(sim: Sim, now: Now, grant: Record) -> None:
+    """Take a granted packet into an output buffer."""
+    model, link, vc, crossed = sim.model, int(grant.link), int(grant.vc), int(grant.crossed)
+    wire, channel = at(sim.state.links, link), at(sim.state.channels, link * model.vcs + vc)
+    append(sim, channel, grant.packet)
+    at(sim.state.packets, grant.packet).arrival = now.ready_cycle
     channel.queued += 1
     wire.queued += 1
-    start_rise(sim, now, link, vc, arrival)
+    start_rise(sim, now, link, vc, full_cycle(grant.arrival, now))
 
     if channel.queued + (wire.last_vc == vc) == model.output_packets:
         # The packet that is leaving takes up room until its tail has gone.
@@ -156,8 +156,8 @@ def transmit(sim: Sim, now: Now, link: int, vc: int) -> None:
         note_departure(sim, now, link, vc, packet)
     packet.arrival = now.cycle + model.link_delay
     if channel.front == channel.unsent:
-        arrival_tick = now.tick + model.link_delay * model.speedup
-        schedule(sim, Event.HEAD, max(arrival_tick, channel.free_tick), pack(link, vc, 0))
+        tick = max(now.tick + model.link_delay * model.speedup, channel.free_tick)
+        tell(sim, now, at(sim.tables.peers, link), Event.HEAD, tick, pack(link, vc, 0))
     channel.unsent = packet.next
     channel.credits -= 1
 
@@ -167,11 +167,14 @@ def _eject(sim: Sim, now: Now, link: int, vc: int) -> None:
     """An endpoint takes every flit at once, so there are no credits to wait for."""
     model = sim.model
     channel = at(sim.state.channels, link * model.vcs + vc)
+    packet, tail_cycle = at(sim.state.packets, channel.front), now.cycle + model.flits - 1
     if model.traces:
-        note_departure(sim, now, link, vc, at(sim.state.packets, channel.front))
-    tail_cycle = now.cycle + model.flits - 1
-    schedule(sim, Event.DELIVERY, tail_cycle + model.link_delay, channel.front)
-    channel.front = channel.unsent = at(sim.state.packets, channel.front).next
+        note_departure(sim, now, link, vc, packet)
+    source, cycle = at(sim.tables.ranks, packet.rank).switch, tail_cycle + model.link_delay
+    tell(sim, now, source, Event.DELIVERY, cycle, channel.front)
+    if packet.mailbox:
+        schedule(sim, Event.MESSAGE, cycle, int(packet.target) << 32 | packet.mailbox)
+    channel.front = channel.unsent = packet.next
     start_fall(sim, now, link, vc, now.tick, tail_cycle)
 
 

@@ -60,20 +60,27 @@ def block(sim: Sim, switch: int, index: int) -> None:
 
 
 @inlined
-def grants(sim: Sim, index: int, count: int) -> None:
+def inputs(sim: Sim, index: int, count: int) -> None:
     if index + FAR < count:
         far, middle = at(sim.scratch.grants, index + FAR), at(sim.scratch.grants, index + MIDDLE)
         prefetch(sim.state.channels, _channel(sim, far.entry))
+        prefetch(sim.state.packets, at(sim.state.channels, _channel(sim, middle.entry)).front)
+        entry = at(sim.state.channels, _channel(sim, at(sim.scratch.grants, index + NEAR).entry))
+        prefetch(sim.state.packets, at(sim.state.packets, entry.front).next)
+
+
+@inlined
+def outputs(sim: Sim, index: int, count: int) -> None:
+    if index + FAR < count:
+        far, near = at(sim.scratch.grants, index + FAR), at(sim.scratch.grants, index + NEAR)
         prefetch(sim.state.channels, far.link * sim.model.vcs + far.vc)
         prefetch(sim.state.send_cycles, far.link * sim.model.vcs + far.vc)
         prefetch(sim.state.links, far.link)
         prefetch(sim.state.gauges, gauge(sim, far.link, far.vc, HELD))
         prefetch(sim.state.gauges, gauge(sim, far.link, far.vc, RISE_TICK))
-        prefetch(sim.state.packets, at(sim.state.channels, _channel(sim, middle.entry)).front)
-        output = at(sim.state.channels, middle.link * sim.model.vcs + middle.vc)
+        prefetch(sim.state.packets, far.packet)
+        output = at(sim.state.channels, near.link * sim.model.vcs + near.vc)
         prefetch(sim.state.packets, output.back if output.front else 0)
-        entry = at(sim.state.channels, _channel(sim, at(sim.scratch.grants, index + NEAR).entry))
-        prefetch(sim.state.packets, at(sim.state.packets, entry.front).next)
 
 
 @inlined

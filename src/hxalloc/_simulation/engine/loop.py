@@ -1,71 +1,73 @@
-"""The main loop: the order of things within a tick."""
+"""The order of things within a tick, in one region.
+
+A tick has two halves. In the first, a channel is touched only by the switch that it leads to; in
+the second, only by the one that it leaves. So regions can take a half side by side.
+"""
 
 from hxalloc._simulation.engine import lookahead
-from hxalloc._simulation.engine.calendar import Event, take_due, unpack
+from hxalloc._simulation.engine.calendar import Event, schedule, take_due, unpack
 from hxalloc._simulation.engine.candidates import add_head
 from hxalloc._simulation.engine.chance import draw
 from hxalloc._simulation.engine.heads import list_busy_switches
 from hxalloc._simulation.engine.jit import inlined
-from hxalloc._simulation.engine.links import credit_lag, return_credits, serve_link
+from hxalloc._simulation.engine.links import credit_lag, enqueue, return_credits, serve_link
 from hxalloc._simulation.engine.measures import stretch_timeline
-from hxalloc._simulation.engine.nodes import book_sleepers, deliver, run_node
-from hxalloc._simulation.engine.occupancy import EPOCH_TICKS, move_epoch
+from hxalloc._simulation.engine.nodes import deliver, hear, run_node
+from hxalloc._simulation.engine.post import collect
 from hxalloc._simulation.engine.records import Status
-from hxalloc._simulation.engine.state import Now, Sim, at
-from hxalloc._simulation.engine.switches import allocate, cross
+from hxalloc._simulation.engine.state import Now, Sim, at, quotient
+from hxalloc._simulation.engine.switches import allocate, leave_input
 from hxalloc._simulation.plan import CROSSBAR_TICKS
 
 
 @inlined
-def advance(sim: Sim, work: int) -> None:
-    """Run until the status changes or about `work` events have been handled."""
-    model, clock = sim.model, sim.state.clock[0]
-    clock.work = 0
-    while clock.status == Status.RUNNING and clock.work < work:
-        if clock.in_flight + len(sim.tables.nodes) >= len(sim.state.packets):
-            clock.status = Status.NEEDS_PACKETS.value
-            return
-        if model.traces and clock.departures + len(sim.tables.peers) > len(sim.state.departures):
-            return
-        if clock.tick == clock.booked_until * model.speedup:
-            clock.tick = book_sleepers(sim, clock.booked_until) * model.speedup
-        if clock.tick - clock.epoch * model.speedup >= EPOCH_TICKS:
-            move_epoch(sim, clock.tick // model.speedup - CROSSBAR_TICKS)
-
-        now = _read_clock(sim)
-        _admit_heads(sim, now)
-        if clock.status != Status.RUNNING:
-            return
-        _allocate_outputs(sim, now)
-        _cross_switches(sim, now)
-        _return_credits(sim, now)
-        if now.tick == now.cycle * model.speedup:
-            _deliver_packets(sim, now)
-            _run_nodes(sim, now)
-            _serve_links(sim, now)
-            if clock.open_jobs == 0 or now.cycle == model.last_cycle:
-                clock.status = Status.FINISHED.value
-                return
-        clock.tick += 1
-        clock.work += 4
+def run_half(sim: Sim, half: int) -> None:
+    if sim.model.regions > 1:
+        collect(sim, half)
+    if half == 0:
+        _run_inputs(sim, _read_clock(sim, 0))
+    else:
+        _run_outputs(sim, _read_clock(sim, 1))
 
 
 @inlined
-def _read_clock(sim: Sim) -> Now:
+def _run_inputs(sim: Sim, now: Now) -> None:
+    """If it stops for want of room, it can be taken up again."""
+    _admit_heads(sim, now)
+    if sim.state.clock[0].status == Status.RUNNING:
+        _allocate_outputs(sim, now)
+        _leave_inputs(sim, now)
+
+
+@inlined
+def _run_outputs(sim: Sim, now: Now) -> None:
+    _enter_outputs(sim, now)
+    _return_credits(sim, now)
+    if now.tick == now.cycle * sim.model.speedup:
+        _deliver_packets(sim, now)
+        _run_nodes(sim, now)
+        _serve_links(sim, now)
+
+
+@inlined
+def _read_clock(sim: Sim, half: int) -> Now:
+    """Counted from the epoch, ticks are small enough for the quickest division."""
     model, clock = sim.model, sim.state.clock[0]
-    tick, speedup = clock.tick, model.speedup
+    epoch, speedup = clock.epoch, model.speedup
+    tick = clock.tick - epoch * speedup
     first_credit = tick - credit_lag(sim) + model.link_delay * speedup
     return Now(
-        tick=tick,
-        cycle=tick // speedup,
-        epoch=clock.epoch,
-        lane_tick=tick - clock.epoch * speedup,
-        crossbar_cycle=(tick - CROSSBAR_TICKS) // speedup,
-        buffer_cycle=(tick - 1) // speedup,
-        ready_cycle=-(-(tick + CROSSBAR_TICKS) // speedup),
-        credit_start_cycle=first_credit // speedup,
-        credit_end_cycle=-(-(first_credit + model.flits - 1) // speedup),
-        key=draw(model.seed, tick),
+        tick=clock.tick,
+        cycle=epoch + quotient(tick, speedup),
+        epoch=epoch,
+        lane_tick=tick,
+        crossbar_cycle=epoch + quotient(tick - CROSSBAR_TICKS, speedup),
+        buffer_cycle=epoch + quotient(tick - 1, speedup),
+        ready_cycle=epoch + quotient(tick + CROSSBAR_TICKS + speedup - 1, speedup),
+        credit_start_cycle=epoch + quotient(first_credit, speedup),
+        credit_end_cycle=epoch + quotient(first_credit + model.flits - 1 + speedup - 1, speedup),
+        key=draw(model.seed, clock.tick),
+        half=half,
     )
 
 
@@ -76,7 +78,10 @@ def _admit_heads(sim: Sim, now: Now) -> None:
         if sim.model.looks_ahead:
             lookahead.heads(sim, index, count)
         link, vc, _ = unpack(at(sim.scratch.due, index))
-        add_head(sim, now, link, vc)
+        if not add_head(sim, now, link, vc):
+            for later in range(index, count):
+                schedule(sim, Event.HEAD, now.tick, at(sim.scratch.due, later))
+            return
 
 
 @inlined
@@ -89,12 +94,21 @@ def _allocate_outputs(sim: Sim, now: Now) -> None:
 
 
 @inlined
-def _cross_switches(sim: Sim, now: Now) -> None:
+def _leave_inputs(sim: Sim, now: Now) -> None:
     count = sim.state.clock[0].grants
     for index in range(count):
         if sim.model.looks_ahead:
-            lookahead.grants(sim, index, count)
-        cross(sim, now, at(sim.scratch.grants, index))
+            lookahead.inputs(sim, index, count)
+        leave_input(sim, now, at(sim.scratch.grants, index))
+
+
+@inlined
+def _enter_outputs(sim: Sim, now: Now) -> None:
+    count = sim.state.clock[0].grants
+    for index in range(count):
+        if sim.model.looks_ahead:
+            lookahead.outputs(sim, index, count)
+        enqueue(sim, now, at(sim.scratch.grants, index))
 
 
 @inlined
@@ -115,6 +129,8 @@ def _deliver_packets(sim: Sim, now: Now) -> None:
         if sim.model.looks_ahead:
             lookahead.deliveries(sim, index, count)
         deliver(sim, now, at(sim.scratch.due, index))
+    for index in range(take_due(sim, Event.MESSAGE, now.cycle)):
+        hear(sim, now, at(sim.scratch.due, index))
 
 
 @inlined

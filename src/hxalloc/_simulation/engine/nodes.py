@@ -113,8 +113,8 @@ def _new_packet(sim: Sim, now: Now, rank: int) -> int:
     if packet_id:
         clock.free_packet = at(sim.state.packets, packet_id).next
     else:
-        clock.fresh_packet += 1
         packet_id = clock.fresh_packet
+        clock.fresh_packet += 1
     clock.in_flight += 1
 
     packet = at(sim.state.packets, packet_id)
@@ -125,16 +125,9 @@ def _new_packet(sim: Sim, now: Now, rank: int) -> int:
 
 @inlined
 def deliver(sim: Sim, now: Now, packet_id: int) -> None:
-    """A packet's tail reaches its endpoint."""
+    """A packet's tail reaches its endpoint. This is its sender's region, which takes it back."""
     clock, packet = sim.state.clock[0], at(sim.state.packets, packet_id)
     count_delivery(sim, now, packet)
-    if at(sim.tables.jobs, packet.job).follows_schedule:
-        arrive(sim, packet.mailbox, 1)
-        wake_node(sim, packet.target, now.cycle)
-    elif packet.mailbox:
-        put(sim.state.mailboxes, packet.mailbox, at(sim.state.mailboxes, packet.mailbox) + 1)
-        if at(sim.state.interfaces, packet.target).listens:
-            wake_node(sim, packet.target, now.cycle)
     at(sim.state.jobs, packet.job).delivered += 1
     _end_job_if_done(sim, now, packet.job)
     packet.next, clock.free_packet = clock.free_packet, packet_id
@@ -142,20 +135,32 @@ def deliver(sim: Sim, now: Now, packet_id: int) -> None:
 
 
 @inlined
-def book_sleepers(sim: Sim, cycle: int) -> int:
-    """Put the nodes that wake within the horizon in the calendar, and return the cycle to run.
+def hear(sim: Sim, now: Now, event: int) -> None:
+    """A packet that somebody may wait for has reached its node."""
+    endpoint, mailbox, mailboxes = event >> 32, event & 0xFFFFFFFF, sim.state.mailboxes
+    if mailbox >= len(mailboxes):
+        arrive(sim, mailbox - len(mailboxes), 1)
+        wake_node(sim, endpoint, now.cycle)
+        return
+    put(mailboxes, mailbox, at(mailboxes, mailbox) + 1)
+    if at(sim.state.interfaces, endpoint).listens:
+        wake_node(sim, endpoint, now.cycle)
 
-    That is a later one if nothing is in flight: a compute pause costs no time.
-    """
-    model, clock = sim.model, sim.state.clock[0]
-    if clock.in_flight == 0:
-        soonest = model.last_cycle
-        for endpoint in sim.tables.nodes:
-            soonest = min(soonest, at(sim.state.interfaces, endpoint).wake_cycle)
-        cycle = soonest if soonest < NEVER else cycle
-    clock.booked_until = cycle + model.horizon
+
+@inlined
+def soonest_wake(sim: Sim) -> int:
+    soonest = NEVER
     for endpoint in sim.tables.nodes:
-        if at(sim.state.interfaces, endpoint).wake_cycle < clock.booked_until:
+        soonest = min(soonest, at(sim.state.interfaces, endpoint).wake_cycle)
+    return soonest
+
+
+@inlined
+def book_sleepers(sim: Sim, until: int) -> None:
+    """Put the nodes that wake before a cycle in the calendar."""
+    clock = sim.state.clock[0]
+    clock.booked_until = until
+    for endpoint in sim.tables.nodes:
+        if at(sim.state.interfaces, endpoint).wake_cycle < until:
             schedule(sim, Event.NODE, at(sim.state.interfaces, endpoint).wake_cycle, endpoint)
     clock.work += len(sim.tables.nodes)
-    return cycle

@@ -34,6 +34,9 @@ GAUGES = 6
 
 FULL = -1  # as an OPEN_TICK, the largest value of a lane
 EPOCH_TICKS = 1 << 14
+"""A quarter of a lane's range, which leaves the rest for times that lie ahead."""
+_LONGEST_SHIFT = (1 << 16) - 1
+"""Any longer one takes every time in a lane to 0 as well."""
 
 
 @inlined
@@ -136,12 +139,10 @@ def weigh_block(sim: Sim, now: Now, switch: int, block: int) -> None:
 
 
 @inlined
-def move_epoch(sim: Sim, cycle: int) -> None:
-    """Count lane times from a later cycle, before they outgrow 16 bits."""
-    clock = sim.state.clock[0]
-    cycles = min(cycle - clock.epoch, 4 * EPOCH_TICKS - 1)
-    ticks = min(cycles * sim.model.speedup, 4 * EPOCH_TICKS - 1)
-    clock.epoch = cycle
+def move_epoch(sim: Sim, later: int) -> None:
+    """Count lane times from so many cycles later, before they outgrow 16 bits."""
+    cycles = min(later, _LONGEST_SHIFT)
+    ticks = min(cycles * sim.model.speedup, _LONGEST_SHIFT)
     for row in range(0, len(sim.state.gauges) // BLOCK, GAUGES):
         opens = load(sim.state.gauges, row + OPEN_TICK)
         full = equal_lanes(opens, FULL)
@@ -149,4 +150,4 @@ def move_epoch(sim: Sim, cycle: int) -> None:
         for ramp in (row + RISE_TICK, row + FALL_TICK):
             store(sim.state.gauges, ramp, excess(load(sim.state.gauges, ramp), ticks))
             store(sim.state.gauges, ramp + 1, excess(load(sim.state.gauges, ramp + 1), cycles))
-    clock.work += len(sim.state.gauges) // (BLOCK * GAUGES)
+    sim.state.clock[0].work += len(sim.state.gauges) // (BLOCK * GAUGES)

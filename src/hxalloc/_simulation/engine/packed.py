@@ -4,7 +4,6 @@ Numba would pass a `Sim` as some 400 separate words, to each of a hundred functi
 as long to compile them. Packed, it reads the same: `sim.state.links` loads an address and a length.
 """
 
-from collections.abc import Iterator
 from hashlib import sha256
 from typing import Any
 
@@ -16,12 +15,14 @@ from numba.core.typing.templates import AttributeTemplate
 from numba.extending import (
     NativeValue,
     infer_getattr,
+    intrinsic,
     lower_getattr_generic,
     models,
     register_model,
     typeof_impl,
     unbox,
 )
+from numpy.typing import NDArray
 
 _WORD = ir.IntType(64)
 
@@ -30,19 +31,24 @@ class Packed:
     """The leaves are integers, flags and flat arrays. It keeps the arrays alive."""
 
     def __init__(self, tree: Any) -> None:
-        self.tree, self.words = tree, np.array(list(_words(tree)), np.int64)
-        self.address = self.words.ctypes.data
+        self.tree, self.words = tree, np.array(_words(tree), np.int64)
+        self.address = address_of(self.words)
 
 
-def _words(value: Any) -> Iterator[int]:
-    if isinstance(value, tuple):
-        for each in value:
-            yield from _words(each)
-    elif isinstance(value, np.ndarray):
-        assert value.ndim == 1 and value.flags.c_contiguous
-        yield from (value.ctypes.data, len(value))
-    else:
-        yield value
+def address_of(array: NDArray[Any]) -> int:
+    return array.ctypes.data
+
+
+def _words(tree: tuple[Any, ...]) -> list[int]:
+    words = []
+    for value in tree:
+        if isinstance(value, np.ndarray):
+            words += [address_of(value), len(value)]
+        elif isinstance(value, tuple):
+            words += _words(value)
+        else:
+            words.append(value)
+    return words
 
 
 def _length(kind: Any) -> int:
@@ -107,3 +113,13 @@ def _read_field(context: Any, builder: Any, packed: _PackedType, first: Any, nam
         array, data=data, shape=[word(1)], strides=[size], itemsize=size, meminfo=None
     )
     return array._getvalue()
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def at_address(typing: Any, like: Any, address: Any) -> Any:
+    """Another packed tree of the same type."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[1], _WORD.as_pointer())
+
+    return like(like, types.int64), emit

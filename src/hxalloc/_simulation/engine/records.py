@@ -45,7 +45,7 @@ PACKET = _record(
     ("next", "u4"),
     ("rank", "u4"),  # that sent it
     ("target", "u4"),  # an endpoint
-    ("mailbox", "u4"),  # or, in a schedule, the send that it is part of
+    ("mailbox", "u4"),  # past the last one, it names a schedule's send
     ("state", "i4"),
     ("born", "i4"),  # the low bits of a cycle; see `full_cycle`
     ("arrival", "i4"),  # likewise: when its head gets to the buffer that it is bound for
@@ -153,6 +153,9 @@ JOB = _record(
     ("derouted", "i8"),
 )
 
+# An event for another region's calendar; see `post`.
+LETTER = _record(("event", "i8"), ("time", "i8"), ("kind", "u4"), ("next", "u4"))
+
 # A packet's head starts over a link.
 DEPARTURE = _record(
     *((name, "i8") for name in ("cycle", "born")),
@@ -165,26 +168,40 @@ class Status(IntEnum):
     RUNNING = 0
     FINISHED = 1
     NEEDS_PACKETS = 2
-    NEEDS_WIDE_LANES = 3
-    NO_CANDIDATE = 4
-    BAD_CANDIDATE = 5
-    TOO_MANY_HOPS = 6
+    NEEDS_HEADS = 3
+    NEEDS_WIDE_LANES = 4
+    NO_CANDIDATE = 5
+    BAD_CANDIDATE = 6
+    TOO_MANY_HOPS = 7
 
 
+# Each region has one.
 CLOCK = _record(
     *((name, "i8") for name in ("status", "tick", "work", "last_grant_tick", "open_jobs")),
     ("epoch", "i8"),  # the cycle from which lanes count time
     ("booked_until", "i8"),  # nodes that wake before this cycle are in the calendar
-    ("in_flight", "i8"),
+    ("in_flight", "i8"),  # packets that this region's nodes sent, wherever they are
+    ("packet_room", "i8"),  # how many there may be
+    ("letters", "i8"),  # posted in this half of a tick
+    ("counted_work", "i8"),  # of `work`, what was done before this half
+    ("span", "i8"),  # the sum, over all halves, of the busiest region's work
     ("grants", "i8"),
     ("departures", "i8"),
     ("timeline_shift", "i8"),
-    *((name, "i8") for name in ("free_packet", "fresh_packet", "free_chunk", "fresh_chunk")),
+    *((name, "i8") for name in ("free_packet", "fresh_packet", "last_packet")),
+    *((name, "i8") for name in ("free_chunk", "fresh_chunk")),
 )
 
 # Scratch
 
-GRANT = _record(("entry", "i8"), ("link", "u4"), ("vc", "u4"))  # `entry` is a packed channel
+GRANT = _record(
+    ("entry", "i8"),  # a packed channel
+    ("link", "u4"),
+    ("vc", "u4"),
+    ("packet", "u4"),
+    ("arrival", "i4"),  # as the packet had it
+    ("crossed", "i8"),  # the tick by which its tail has
+)
 REQUEST = _record(("ticket", "i8"), ("weight", "i8"), ("head", "i4"), ("port", "u2"), ("vc", "u2"))
 
 # What a routing sees; `hxalloc.routing.Hop` describes it.

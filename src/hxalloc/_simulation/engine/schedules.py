@@ -89,7 +89,8 @@ def _move_send(sim: Sim, cycle: int, rank: Record, agenda: Record, outbox: Recor
         return False
     agenda.sending, rank.has_paid = pop(sim.state.progress, outbox), False
     push(sim.state.progress, at(sim.state.queues, own.route), agenda.sending)
-    rank.target, rank.mailbox = at(sim.tables.ranks, step.peer).endpoint, agenda.sending
+    rank.target = at(sim.tables.ranks, step.peer).endpoint
+    rank.mailbox = len(sim.state.mailboxes) + agenda.sending
     if rank.target != at(sim.tables.ranks, own.rank).endpoint:
         rank.unsent, rank.created_cycle = step.count, cycle
         return False

@@ -1,7 +1,8 @@
 """Everything the engine knows, as flat arrays of `records`.
 
 It comes in three parts: tables that never change, the state of the run, and scratch space that
-holds nothing from one tick to the next.
+holds nothing from one tick to the next. The switches are divided into regions, one for each thread.
+A region has a `Sim` of its own, whose arrays are those of all regions unless they are marked "own".
 """
 
 from typing import Any, NamedTuple
@@ -16,6 +17,8 @@ Array = NDArray[Any]
 Record = Any
 
 NO_PACKET = 0
+DUMMY_SPACING = 4
+"""Each region has a dummy packet, on a cache line of its own."""
 MAX_HOPS = 1000
 RAISED = 1 << 40  # as a hop's count of offers: the routing raised an exception
 
@@ -36,6 +39,7 @@ class Model(NamedTuple):
     network_blocks: int
     first_injection_link: int
     tier_slots: int  # see `heads.head_slot`
+    head_room: int  # of a switch
     offers_per_head: int
     max_penalty: int
     horizon: int  # of the calendar; a power of two
@@ -46,6 +50,10 @@ class Model(NamedTuple):
     counts_links: bool
     traces: bool
     looks_ahead: bool
+    region: int
+    regions: int
+    first_switch: int
+    stop_switch: int
 
 
 class Tables(NamedTuple):
@@ -57,8 +65,10 @@ class Tables(NamedTuple):
     hops: Array  # between every two switches; empty where the coordinates tell them
     vc_classes: Array
     endpoints: Array
+    owners: Array  # each switch's region
+    sims: Array  # the address of each region's
     # The workload
-    nodes: Array  # the endpoints that have ranks
+    nodes: Array  # own: the endpoints that have ranks
     residents: Array  # the ranks, node after node
     ranks: Array
     jobs: Array
@@ -69,7 +79,8 @@ class Tables(NamedTuple):
 
 
 class State(NamedTuple):
-    clock: Array
+    clock: Array  # own
+    claims: Array  # see `crew`
     # The links
     links: Array  # those that start at a switch
     channels: Array
@@ -78,21 +89,23 @@ class State(NamedTuple):
     # The switches
     gauges: Array  # see `occupancy`
     live_vcs: Array  # for each block; all VCs from this one up are idle
-    busy_bits: Array  # one for each switch that has heads
     head_counts: Array
     block_offers: Array  # for each block, how many offers point at it
+    busy_bits: Array  # own, as are the next three: one for each switch that has heads
     heads: Array
     offers: Array
     penalties: Array  # a row for each offer
-    # The calendar
+    # The calendar and the post, all own
     bucket_tops: Array
     chunks: Array
+    letters: Array
+    last_letters: Array  # for each half of a tick and each region
     # The workload
     interfaces: Array  # for each endpoint
     ranks: Array
     laps: Array  # for each instruction, the counter that it has if it is a REPEAT
     mailboxes: Array
-    jobs: Array
+    jobs: Array  # own
     # Schedules
     progress: Array  # for each operation
     agendas: Array  # for each rank
@@ -100,13 +113,15 @@ class State(NamedTuple):
     ready: Array  # for each rank, a heap that starts at its first operation
     queues: Array
     # Measurements
-    latencies: Array
-    timeline: Array
+    latencies: Array  # own
+    timeline: Array  # own
     link_flits: Array
     departures: Array  # since the trace was last written out
 
 
 class Scratch(NamedTuple):
+    """All own."""
+
     # For the switch at hand
     hop: Array
     weights: Array
@@ -138,6 +153,7 @@ class Now(NamedTuple):
     credit_start_cycle: int  # of the first credit of a packet whose CREDIT event is due
     credit_end_cycle: int  # the soonest that its last can be used
     key: int  # of this tick's random numbers
+    half: int
 
 
 @inlined

@@ -18,9 +18,10 @@ from hxalloc._simulation.engine.lanes import (
     lowest,
     minimum,
 )
-from hxalloc._simulation.engine.links import credit_lag, enqueue
+from hxalloc._simulation.engine.links import credit_lag
 from hxalloc._simulation.engine.occupancy import vc_weights, weigh_block
-from hxalloc._simulation.engine.state import Now, Record, Sim, at, full_cycle, put
+from hxalloc._simulation.engine.post import tell
+from hxalloc._simulation.engine.state import Now, Record, Sim, at, full_cycle, put, quotient
 from hxalloc._simulation.slots import BLOCK
 
 
@@ -103,21 +104,28 @@ def _choose_output(sim: Sim, now: Now, request: Record) -> None:
 
 
 @inlined
-def cross(sim: Sim, now: Now, grant: Record) -> None:
-    """Move a head's packet to an output VC. When each flit crosses is settled by this."""
+def leave_input(sim: Sim, now: Now, grant: Record) -> None:
+    """Take a granted packet from its input buffer. When each flit crosses is settled by this."""
     model = sim.model
     entry_link, entry_vc, _ = unpack(grant.entry)
     entry = at(sim.state.channels, entry_link * model.vcs + entry_vc)
-    packet_id = entry.front
-    packet = at(sim.state.packets, packet_id)
+    packet = at(sim.state.packets, entry.front)
     arrival = full_cycle(packet.arrival, now)
     crossed = max(now.tick + model.flits, (arrival + model.flits - 1) * model.speedup + 1)
+    grant.packet, grant.arrival, grant.crossed = entry.front, packet.arrival, crossed
     sim.state.clock[0].last_grant_tick = now.tick
 
     entry.front, entry.free_tick = packet.next, crossed
     if entry.front != entry.unsent:
         next_arrival = full_cycle(at(sim.state.packets, entry.front).arrival, now) * model.speedup
         schedule(sim, Event.HEAD, max(crossed, next_arrival), grant.entry)
-    waited = min(now.cycle - arrival, model.flits)
-    schedule(sim, Event.CREDIT, now.tick + credit_lag(sim), pack(entry_link, entry_vc, waited))
-    enqueue(sim, now, packet_id, grant.link, grant.vc, arrival, crossed)
+    credit = pack(entry_link, entry_vc, min(now.cycle - arrival, model.flits))
+    tell(sim, now, _sender(sim, entry_link), Event.CREDIT, now.tick + credit_lag(sim), credit)
+
+
+@inlined
+def _sender(sim: Sim, link: int) -> int:
+    """A switch of the region in which a link starts."""
+    if sim.model.regions == 1 or link >= sim.model.first_injection_link:
+        return sim.model.first_switch
+    return quotient(link, sim.model.blocks * BLOCK)

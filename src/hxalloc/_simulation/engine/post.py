@@ -1,0 +1,50 @@
+"""Events for other regions. One half of a tick posts them, and the next collects them.
+
+A region keeps what it has posted in two trays, one for each half, as a list for each addressee.
+"""
+
+from hxalloc._simulation.engine.calendar import Event, file_event, schedule
+from hxalloc._simulation.engine.jit import inlined
+from hxalloc._simulation.engine.packed import at_address
+from hxalloc._simulation.engine.state import Now, Sim, at, put
+
+
+@inlined
+def sim_of(sim: Sim, region: int) -> Sim:
+    other: Sim = at_address(sim, at(sim.tables.sims, region))
+    return other
+
+
+@inlined
+def is_own(sim: Sim, switch: int) -> bool:
+    return sim.model.first_switch <= switch < sim.model.stop_switch
+
+
+@inlined
+def tell(sim: Sim, now: Now, switch: int, kind: Event, time: int, event: int) -> None:
+    """Schedule an event in the region that has a switch."""
+    if sim.model.regions == 1 or is_own(sim, switch):
+        schedule(sim, kind, time, event)
+        return
+    clock, tray = sim.state.clock[0], now.half * sim.model.regions + at(sim.tables.owners, switch)
+    clock.letters += 1
+    number = now.half * (len(sim.state.letters) >> 1) + clock.letters
+    letter = at(sim.state.letters, number)
+    letter.kind, letter.time, letter.event = kind.value, time, event
+    letter.next = at(sim.state.last_letters, tray)
+    put(sim.state.last_letters, tray, number)
+
+
+@inlined
+def collect(sim: Sim, half: int) -> None:
+    """Begin a half with what the other regions posted in the one before."""
+    sim.state.clock[0].letters, tray = 0, (1 - half) * sim.model.regions + sim.model.region
+    for region in range(sim.model.regions):
+        sender = sim_of(sim, region).state
+        number = at(sender.last_letters, tray)
+        if number:
+            put(sender.last_letters, tray, 0)
+        while number:
+            letter = at(sender.letters, number)
+            file_event(sim, letter.kind, letter.time, letter.event)
+            number = letter.next

@@ -1,0 +1,1 @@
+"""From a plan to the engine's arrays, and how they grow during a run."""

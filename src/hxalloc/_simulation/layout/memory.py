@@ -1,0 +1,26 @@
+"""Where the engine's arrays come from."""
+
+from typing import Any
+
+import numpy as np
+
+from hxalloc._simulation.engine.packed import address_of
+from hxalloc._simulation.engine.state import Array
+
+Lane = type[np.unsignedinteger[Any]]
+
+_CACHE_LINE = 64
+
+
+def zeros(size: int, dtype: Any) -> Array:
+    """Zeros on cache lines of their own. Pages that are never touched take no memory."""
+    raw = np.zeros(size * np.dtype(dtype).itemsize + 2 * _CACHE_LINE, np.uint8)
+    return np.ndarray(size, dtype, raw, -address_of(raw) % _CACHE_LINE)
+
+
+def extended(old: Array, size: int) -> Array:
+    if size <= len(old):
+        return old
+    new = zeros(size, old.dtype)
+    new.view(np.uint8)[: old.nbytes] = old.view(np.uint8)
+    return new

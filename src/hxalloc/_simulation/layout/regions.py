@@ -1,0 +1,98 @@
+"""A run's switches, divided among its threads, and the room that each region has."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from hxalloc._network.paths import NO_PEER
+from hxalloc._simulation.engine import records
+from hxalloc._simulation.engine.calendar import KINDS
+from hxalloc._simulation.engine.heads import TIER
+from hxalloc._simulation.engine.measures import LATENCY_BINS, TIMELINE_BINS
+from hxalloc._simulation.engine.packed import address_of
+from hxalloc._simulation.engine.state import Array, Model, Scratch, Sim, State, Tables
+from hxalloc._simulation.hop import hop_constants
+from hxalloc._simulation.layout.memory import Lane, zeros
+from hxalloc._simulation.plan import CROSSBAR_TICKS, Plan
+from hxalloc._simulation.slots import BLOCK
+
+_NODE_WEIGHT = 4
+"""A busy node brings its switch about as much work as so many cables do."""
+
+
+def divide(plan: Plan, regions: int) -> Array:
+    """Each switch's region. They are runs of switches with about equal work, and none is empty."""
+    fabric = plan.fabric
+    if regions == 1:
+        return np.zeros(fabric.switches, np.uint16)
+    nodes = np.bincount(fabric.switch_of(np.unique(plan.endpoints)), minlength=fabric.switches)
+    busy_share = nodes.sum() / fabric.endpoints
+    weights = _NODE_WEIGHT * nodes + busy_share * (fabric.peers != NO_PEER).sum(axis=1)
+    owners = (weights.cumsum() - weights / 2) * regions // max(weights.sum(), 1)
+    return np.unique(owners.clip(max=regions - 1), return_inverse=True)[1].astype(np.uint16)
+
+
+def build_region(
+    plan: Plan,
+    region: int,
+    whole: tuple[Model, Tables, Mapping[str, Array]],
+    hop_tables: Mapping[str, Array],
+    lane: Lane,
+) -> Sim:
+    """With no room yet for packets, heads or events; `room` makes that."""
+    model, tables, shared = whole
+    regions = len(tables.sims)
+    first, stop = tables.owners.searchsorted([region, region + 1]).tolist()
+    model = model._replace(
+        region=region,
+        regions=regions,
+        first_switch=first,
+        stop_switch=stop,
+        tier_slots=(stop - first | 1) * TIER,  # odd, or tiers would share cache sets
+    )
+    low, high = tables.endpoints["switch"][tables.nodes].searchsorted([first, stop])
+    is_own = tables.owners[tables.ranks["switch"]] == region
+    jobs = np.zeros(len(plan.jobs), records.JOB)
+    jobs["running_ranks"] = np.bincount(tables.ranks["job"][is_own], minlength=len(jobs))
+    state = State(
+        **shared,
+        clock=_clock(plan, jobs["running_ranks"][~tables.jobs["endless"]]),
+        busy_bits=zeros(model.switches // 32 + 1, np.int64),
+        heads=np.empty(0, records.HEAD),
+        offers=np.empty(0, records.OFFER),
+        penalties=np.empty(0, lane),
+        bucket_tops=zeros(model.horizon * KINDS, np.int64),
+        chunks=np.empty(0, np.int64),
+        letters=np.empty(0, records.LETTER),
+        last_letters=zeros(2 * regions, np.uint32),
+        jobs=jobs,
+        latencies=zeros(LATENCY_BINS * len(jobs), np.int64),
+        timeline=zeros(TIMELINE_BINS, np.int64),
+    )
+    scratch = Scratch(
+        hop=_hop(plan, hop_tables),
+        weights=zeros(model.blocks * (model.all_classes + 2 + model.vcs) * BLOCK, lane),
+        requests=zeros(plan.fabric.radix * model.vcs + 1, records.REQUEST),
+        best_tickets=np.full(plan.slots.ports * model.vcs, -1),
+        busy=zeros(stop - first, np.int32),
+        grants=np.empty(0, records.GRANT),
+        due=np.empty(0, np.int64),
+    )
+    return Sim(model, tables._replace(nodes=tables.nodes[low:high]), state, scratch)
+
+
+def _clock(plan: Plan, finite_jobs_ranks: Array) -> Array:
+    clock = zeros(1, records.CLOCK)
+    clock["tick"], clock["epoch"] = -1, -CROSSBAR_TICKS
+    clock["timeline_shift"] = (plan.router.packet_flits - 1).bit_length()
+    clock["open_jobs"] = np.count_nonzero(finite_jobs_ranks) if len(finite_jobs_ranks) else -1
+    return clock
+
+
+def _hop(plan: Plan, tables: Mapping[str, Array]) -> Array:
+    hop = zeros(1, records.HOP)
+    for name, value in hop_constants(plan).items():
+        hop[name].flat[: np.size(value)] = value
+    for name, table in tables.items():
+        hop[name] = address_of(table), *table.shape
+    return hop

@@ -1,0 +1,89 @@
+"""The arrays that grow with a run's traffic, so that memory follows what it uses."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hxalloc._simulation.engine import records
+from hxalloc._simulation.engine.calendar import CHUNK, KINDS
+from hxalloc._simulation.engine.heads import TIER
+from hxalloc._simulation.engine.records import Status
+from hxalloc._simulation.engine.state import Sim
+from hxalloc._simulation.layout.memory import extended, zeros
+from hxalloc._simulation.plan import Plan
+from hxalloc._simulation.slots import BLOCK
+
+# A small run starts with all the room that it is likely to need.
+_FIRST_PACKETS = 1 << 20
+_FIRST_OFFERS = 1 << 18
+
+_EVENTS_PER_PACKET = 7
+"""At most: its own two, a credit, and the link's wake-ups on its behalf, stale ones included."""
+
+
+def with_room(plan: Plan, sims: list[Sim]) -> list[Sim]:
+    """The regions with more of whatever they have run out of, or have none of yet."""
+    sims = list(_with_packets(sims))
+    return [_with_events(plan, _with_heads(plan, sim)) for sim in sims]
+
+
+def _with_packets(sims: list[Sim]) -> Iterator[Sim]:
+    """A region that is short gets new packets at the end, and gives up its unused ones."""
+    size = len(sims[0].state.packets)
+    for sim in sims:
+        clock, nodes = sim.state.clock[0], len(sim.tables.nodes)
+        if clock["in_flight"] + nodes > clock["packet_room"]:
+            first = min(64 * nodes, _FIRST_PACKETS // len(sims))
+            more = max(int(clock["packet_room"]), 2 * nodes, first)
+            clock["packet_room"] += more - (clock["last_packet"] - clock["fresh_packet"])
+            clock["fresh_packet"], clock["last_packet"] = size, size + more
+            size += more
+    packets = extended(sims[0].state.packets, size)
+    return (sim._replace(state=sim.state._replace(packets=packets)) for sim in sims)
+
+
+def _with_heads(plan: Plan, sim: Sim) -> Sim:
+    model, state = sim.model, sim.state
+    if model.head_room and state.clock["status"][0] != Status.NEEDS_HEADS:
+        return sim
+    first = _FIRST_OFFERS // (model.tier_slots * model.offers_per_head)
+    tiers = min(
+        max(2 * model.head_room // TIER, first, 1), -(-plan.fabric.radix * model.vcs // TIER)
+    )
+    slots = tiers * model.tier_slots
+    # In the first half a grant sends a letter, and in the second a link does.
+    tray = max(slots, (model.stop_switch - model.first_switch) * plan.slots.ports) + 1
+    return Sim(
+        model._replace(head_room=tiers * TIER),
+        sim.tables,
+        state._replace(
+            heads=extended(state.heads, slots),
+            offers=extended(state.offers, slots * model.offers_per_head),
+            penalties=extended(state.penalties, slots * model.offers_per_head * BLOCK),
+            letters=zeros(2 * tray * (model.regions > 1), records.LETTER),
+        ),
+        sim.scratch._replace(grants=zeros(slots, records.GRANT)),
+    )
+
+
+def _with_events(plan: Plan, sim: Sim) -> Sim:
+    model = sim.model
+    # A channel has at most one HEAD event and two stale wake-ups pending, and a CREDIT or
+    # DELIVERY event for each packet time that fits in a link's delay.
+    in_transit = model.link_delay * model.speedup // model.flits + 2
+    by_channels = (
+        plan.slots.links * model.vcs * (3 + min(in_transit, plan.router.input_buffer_packets))
+    )
+    by_packets = _EVENTS_PER_PACKET * len(sim.state.packets)
+    events = min(by_channels + 2 * plan.fabric.endpoints * in_transit, by_packets)
+    events += len(sim.tables.nodes) * (in_transit + 2)
+    chunks = events // (CHUNK - 1) + min(events, model.horizon * KINDS) + 2
+    if chunks * CHUNK <= len(sim.state.chunks):
+        return sim
+    grown, used = np.empty(chunks * CHUNK, np.int64), sim.state.clock["fresh_chunk"][0] + CHUNK
+    if len(sim.state.chunks):
+        grown[:used] = sim.state.chunks[:used]
+    return sim._replace(
+        state=sim.state._replace(chunks=grown),
+        scratch=sim.scratch._replace(due=np.empty(events, np.int64)),
+    )

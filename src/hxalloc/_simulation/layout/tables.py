@@ -1,0 +1,122 @@
+"""What never changes in a run."""
+
+from math import log1p
+
+import numpy as np
+
+from hxalloc._network.hyperx import HyperX
+from hxalloc._network.paths import NO_PEER
+from hxalloc._simulation.engine import records
+from hxalloc._simulation.engine.state import Array, Model, Tables
+from hxalloc._simulation.layout.memory import Lane, zeros
+from hxalloc._simulation.plan import CROSSBAR_TICKS, Plan
+from hxalloc._simulation.slots import BLOCK
+
+_CHANNELS_IN_CACHE = 20_000
+_SHORTEST_HORIZON = 128
+"""In cycles. Every node is looked at once in each."""
+
+
+def max_penalty(plan: Plan, lane: Lane) -> int:
+    """The largest penalty with which every weight fits in a lane."""
+    return int(np.iinfo(lane).max) // 2 - 1 - plan.heaviest_occupancy
+
+
+def build_model(
+    plan: Plan, routing_address: int, max_penalty: int, counts_links: bool, traces: bool
+) -> Model:
+    """Of the whole fabric as one region, with no room for heads yet."""
+    router, slots, routing = plan.router, plan.slots, plan.channels.routing
+    classes, network_blocks = len(plan.channels.classes[0]), slots.first_ejection_port // BLOCK
+    longest_wait = (router.packet_flits + router.link_delay + 2) * router.speedup + CROSSBAR_TICKS
+    return Model(
+        seed=plan.seed,
+        flits=router.packet_flits,
+        speedup=router.speedup,
+        link_delay=router.link_delay,
+        output_packets=router.output_buffer_packets,
+        vcs=plan.vcs,
+        classes=classes,
+        all_classes=classes * len(plan.channels.classes),
+        switches=plan.fabric.switches,
+        blocks=slots.ports // BLOCK,
+        network_blocks=network_blocks,
+        first_injection_link=slots.first_injection_link,
+        tier_slots=0,
+        head_room=0,
+        offers_per_head=network_blocks * min(routing.classes_per_hop or classes, classes),
+        max_penalty=max_penalty,
+        horizon=max(_SHORTEST_HORIZON, 1 << longest_wait.bit_length()),
+        warmup=plan.warmup,
+        last_cycle=plan.last_cycle,
+        routing=routing_address,
+        reads_occupancy=bool(routing.reads_occupancy),
+        counts_links=bool(counts_links),
+        traces=traces,
+        looks_ahead=slots.links * plan.vcs > _CHANNELS_IN_CACHE,
+        region=0,
+        regions=1,
+        first_switch=0,
+        stop_switch=plan.fabric.switches,
+    )
+
+
+def build_tables(plan: Plan, hops: Array, owners: Array) -> Tables:
+    fabric, slots = plan.fabric, plan.slots
+    coordinates = zeros(fabric.switches * BLOCK, np.int16)
+    if isinstance(fabric, HyperX):
+        rows = coordinates.reshape(-1, BLOCK)
+        rows[:, : fabric.dimensions] = fabric.coordinates(np.arange(fabric.switches))
+    exists = slots.peers[: slots.first_injection_link] != NO_PEER
+    classes = [vcs for one_set in plan.channels.classes for vcs in one_set] + [range(plan.vcs)]
+    tables = Tables(
+        peers=slots.peers.view(),
+        dimensions=slots.dimensions.view(),
+        cabled=np.packbits(exists, bitorder="little").view("<u2"),
+        coordinates=coordinates,
+        hops=hops.ravel(),
+        vc_classes=np.array([(vcs.start, vcs.stop) for vcs in classes], records.VC_CLASS),
+        endpoints=_endpoint_table(plan),
+        owners=owners,
+        sims=zeros(int(owners[-1]) + 1, np.int64),
+        nodes=np.flatnonzero(np.bincount(plan.endpoints)).astype(np.int32),
+        residents=plan.endpoints.argsort(kind="stable").astype(np.int32),
+        ranks=_rank_table(plan),
+        jobs=_job_table(plan),
+        instructions=plan.program.instructions.view(),
+        operations=plan.dependencies.operations.view(),
+        first_edges=plan.dependencies.first_edges.view(),
+        edges=plan.dependencies.edges.view(),
+    )
+    for table in tables:
+        table.flags.writeable = table is tables.sims  # Numba refuses to compile a write
+    return tables
+
+
+def _endpoint_table(plan: Plan) -> Array:
+    fabric, endpoints = plan.fabric, np.arange(plan.fabric.endpoints)
+    table = zeros(fabric.endpoints, records.ENDPOINT)
+    table["switch"] = fabric.switch_of(endpoints)
+    table["offset"] = endpoints - fabric.first_endpoints[table["switch"]]
+    table["ranks"] = np.bincount(plan.endpoints, minlength=fabric.endpoints)
+    table["first_resident"] = table["ranks"].cumsum() - table["ranks"]
+    return table
+
+
+def _rank_table(plan: Plan) -> Array:
+    table = zeros(len(plan.endpoints), records.HOME)
+    table["endpoint"], table["switch"] = plan.endpoints, plan.fabric.switch_of(plan.endpoints)
+    table["stream"] = plan.streams
+    table["job"] = np.arange(len(plan.jobs)).repeat(np.diff(plan.first_ranks))
+    return table
+
+
+def _job_table(plan: Plan) -> Array:
+    jobs = np.zeros(len(plan.jobs), records.JOB_TERMS)
+    chances = [(load or 1) / plan.router.packet_flits for load in plan.rank_loads]
+    jobs["gap_scale"] = [1 / log1p(-max(chance, 1e-300)) if chance < 1 else 0 for chance in chances]
+    jobs["endless"] = [load is not None for load in plan.loads]
+    jobs["follows_schedule"] = [job.script.schedule is not None for job in plan.jobs]
+    classes = len(plan.channels.classes[0])
+    jobs["first_class"] = [plan.set_of(job) * classes for job in range(len(jobs))]
+    return jobs
