@@ -53,6 +53,20 @@ Count = Annotated[int, Field(ge=1), BeforeValidator(_not_boolean)]
 Real = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_not_boolean)]
 
 
+def _no_booleans(values: object) -> object:
+    if isinstance(values, list | tuple) and bool in map(type, values):
+        raise ValueError("give numbers, not true or false")
+    return values
+
+
+Wholes = Annotated[
+    tuple[Annotated[int, Field(ge=0, le=10**9)], ...],
+    BeforeValidator(_no_booleans),
+    Field(min_length=1),
+]
+"""For long lists, which it checks many times as fast as a tuple of `Whole`."""
+
+
 def _check_version(version: Any) -> Any:
     if str(version) != str(FORMAT_VERSION):
         raise InputError(

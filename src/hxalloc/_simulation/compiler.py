@@ -1,6 +1,5 @@
 """Compiling the engine and routings, once, with a cache on disk."""
 
-import sys
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
 from hashlib import sha256
@@ -10,7 +9,6 @@ from types import FunctionType
 from typing import Any
 
 import numba
-from numba.core import event
 from numba.core.errors import NumbaError
 from numba.extending import overload, register_jitable
 
@@ -19,6 +17,7 @@ from hxalloc._errors import InputError, unknown
 from hxalloc._fingerprint import fingerprint
 from hxalloc._network import graph_routings, grid_routings
 from hxalloc._network.routings import is_built_in
+from hxalloc._simulation.cache import announcing, cached, report_unsaved
 from hxalloc._simulation.engine.crew import advance
 from hxalloc._simulation.engine.jit import OPTIONS
 from hxalloc._simulation.engine.lanes import read_byte, read_int
@@ -42,7 +41,7 @@ _SOURCES = (
     "_simulation/channels.py",
     "_simulation/compiler.py",
     "_simulation/dependencies.py",
-    "_simulation/plan.py",
+    "_simulation/constants.py",
     "_simulation/engine/*.py",
 )
 _ROUTING_SIGNATURE = numba.void(numba.from_dtype(HOP))
@@ -60,25 +59,6 @@ def source_stamp() -> str:
     return sha256(b"".join([bounds, *(path.read_bytes() for path in files)])).hexdigest()
 
 
-def _cached(decorator: Callable[..., Any], function: Callable[..., Any]) -> Any:
-    try:
-        return decorator(cache=True)(function)
-    except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        return decorator(cache=False)(function)
-
-
-class _Announcement(event.Listener):  # type: ignore[misc]
-    made = False
-
-    def on_start(self, _: Any) -> None:
-        if not self.made:
-            self.made = True
-            print("Compiling the simulator, once; it takes about 25 s...", file=sys.stderr)
-
-    def on_end(self, _: Any) -> None:
-        pass
-
-
 def engine_for(sim: Sim) -> Engine:
     """The compiled main loop, for the width of this run's lanes."""
     with _lock:
@@ -94,9 +74,19 @@ def _compile_engine(sim: Sim) -> Engine:
         stamp  # noqa: B018
         advance(sim, work)
 
-    dispatcher = _cached(partial(numba.njit, nogil=True, **OPTIONS), run_engine)
-    with event.install_listener("numba:compile", _Announcement()):
-        engine: Engine = dispatcher.compile((numba.typeof(Packed(sim)), numba.int64))
+    def compile_(cache: bool) -> Any:
+        signature = numba.typeof(Packed(sim)), numba.int64
+        dispatcher = numba.njit(nogil=True, cache=cache, **OPTIONS)(run_engine)
+        with announcing(cache):
+            try:
+                return dispatcher.compile(signature)
+            except OSError as error:
+                if signature not in dispatcher.overloads:
+                    raise
+                report_unsaved(error)  # it has compiled, and only the saving failed
+                return dispatcher.get_overload(signature)
+
+    engine: Engine = cached(compile_)
     return engine
 
 
@@ -149,8 +139,8 @@ def _compile_built_in(function: FunctionType) -> Any:
     # The stamp goes in the name, under which Numba files its cache.
     named = _copy(function, function.__globals__)
     named.__qualname__ += f"_{source_stamp()[:12]}"
-    compile_ = partial(numba.cfunc, _ROUTING_SIGNATURE, error_model="numpy", _nrt=False)
-    return interruptibly(lambda: _cached(compile_, named))
+    decorator = partial(numba.cfunc, _ROUTING_SIGNATURE, error_model="numpy", _nrt=False)
+    return interruptibly(lambda: cached(lambda cache: decorator(cache=cache)(named)))
 
 
 @lru_cache(maxsize=256)

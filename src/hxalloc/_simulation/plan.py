@@ -15,6 +15,7 @@ from hxalloc._network.machine import Machine
 from hxalloc._network.router import MAX_LINK_DELAY, Router
 from hxalloc._schema import Count, Table, Whole
 from hxalloc._simulation.channels import Channels, assign_channels
+from hxalloc._simulation.constants import CROSSBAR_TICKS, NEVER
 from hxalloc._simulation.dependencies import Dependencies, link_dependencies
 from hxalloc._simulation.job import PlacedJob
 from hxalloc._simulation.slots import Slots, slots_of
@@ -25,12 +26,10 @@ from hxalloc._workloads.schema import MAX_PAUSE
 
 PACKET_BUDGET = 10_000_000
 MAX_JOBS = 1 << 16
-MAX_CHANNELS = 1 << 24
+MAX_CHANNELS = 1 << 26
 MAX_PORT_FLITS = 1 << 28
 MAX_PAUSE_IN_ALL = 10**15
 MAX_MESSAGES_ON_SHARED_NODES = 10**10
-NEVER = 1 << 52
-CROSSBAR_TICKS = 2
 
 
 class Window(Table):

@@ -9,9 +9,10 @@ from hxalloc import __version__
 from hxalloc._arrays import Floats
 from hxalloc._network.paths import NO_PEER
 from hxalloc._plugins import label
+from hxalloc._simulation.constants import CROSSBAR_TICKS
 from hxalloc._simulation.engine.measures import latency_of_bin
 from hxalloc._simulation.engine.state import Array, Sim
-from hxalloc._simulation.plan import CROSSBAR_TICKS, Plan
+from hxalloc._simulation.plan import Plan
 from hxalloc._simulation.remarks import remarks_on
 from hxalloc._simulation.result import JobResult, Links, SimulationResult, Timeline
 

@@ -4,10 +4,11 @@ import numpy as np
 
 from hxalloc._errors import InputError, SimulationError
 from hxalloc._plugins import label
+from hxalloc._simulation.constants import NEVER
 from hxalloc._simulation.dependencies import instruction_numbers
 from hxalloc._simulation.engine.records import Status, Waiting
 from hxalloc._simulation.engine.state import MAX_HOPS, RAISED, Record, Sim
-from hxalloc._simulation.plan import NEVER, Plan
+from hxalloc._simulation.plan import Plan
 from hxalloc._simulation.result import switch_text
 from hxalloc._workloads.recorded.goal import Action, Schedule
 from hxalloc.routing import _MAX_OFFERS

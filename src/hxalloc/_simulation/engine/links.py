@@ -2,6 +2,7 @@
 
 from hxalloc._network.paths import NO_PEER
 from hxalloc._simulation.channels import MAX_VCS
+from hxalloc._simulation.constants import NEVER
 from hxalloc._simulation.engine.calendar import Event, pack, schedule
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.measures import count_link_use, note_departure
@@ -24,7 +25,6 @@ from hxalloc._simulation.engine.state import (
     full_cycle,
     put,
 )
-from hxalloc._simulation.plan import NEVER
 
 VC_BITS = (MAX_VCS - 1).bit_length()
 

@@ -3,7 +3,7 @@
 A large machine's state is far larger than the processor's caches, and events visit it at random.
 Each function looks at a few places in a list of `count` events: the furthest for records that the
 event names, nearer ones for records that those point to. With the order of switches and heads in
-`heads`, this makes 16x16x16 over twice as fast; on 8x8 it would cost 4%, so there it is off.
+`heads`, this makes 16x16x16 over twice as fast; on 8x8, most of it would cost, and is off.
 """
 
 from hxalloc._simulation.engine.calendar import unpack
@@ -12,7 +12,7 @@ from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.lanes import prefetch
 from hxalloc._simulation.engine.links import next_vc
 from hxalloc._simulation.engine.occupancy import FALL_TICK, GAUGES, HELD, RISE_TICK, gauge
-from hxalloc._simulation.engine.state import Sim, at
+from hxalloc._simulation.engine.state import Record, Sim, at
 from hxalloc._simulation.slots import BLOCK
 
 FAR, MIDDLE, NEAR = 12, 8, 4
@@ -70,17 +70,22 @@ def inputs(sim: Sim, index: int, count: int) -> None:
 
 
 @inlined
+def output(sim: Sim, grant: Record) -> None:
+    prefetch(sim.state.channels, grant.link * sim.model.vcs + grant.vc)
+    prefetch(sim.state.send_cycles, grant.link * sim.model.vcs + grant.vc)
+    prefetch(sim.state.links, grant.link)
+
+
+@inlined
 def outputs(sim: Sim, index: int, count: int) -> None:
     if index + FAR < count:
         far, near = at(sim.scratch.grants, index + FAR), at(sim.scratch.grants, index + NEAR)
-        prefetch(sim.state.channels, far.link * sim.model.vcs + far.vc)
-        prefetch(sim.state.send_cycles, far.link * sim.model.vcs + far.vc)
-        prefetch(sim.state.links, far.link)
+        output(sim, far)
         prefetch(sim.state.gauges, gauge(sim, far.link, far.vc, HELD))
         prefetch(sim.state.gauges, gauge(sim, far.link, far.vc, RISE_TICK))
         prefetch(sim.state.packets, far.packet)
-        output = at(sim.state.channels, near.link * sim.model.vcs + near.vc)
-        prefetch(sim.state.packets, output.back if output.front else 0)
+        channel = at(sim.state.channels, near.link * sim.model.vcs + near.vc)
+        prefetch(sim.state.packets, channel.back if channel.front else 0)
 
 
 @inlined

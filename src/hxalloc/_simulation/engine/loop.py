@@ -4,6 +4,7 @@ A tick has two halves. In the first, a channel is touched only by the switch tha
 the second, only by the one that it leaves. So regions can take a half side by side.
 """
 
+from hxalloc._simulation.constants import CROSSBAR_TICKS
 from hxalloc._simulation.engine import lookahead
 from hxalloc._simulation.engine.calendar import Event, schedule, take_due, unpack
 from hxalloc._simulation.engine.candidates import add_head
@@ -17,7 +18,6 @@ from hxalloc._simulation.engine.post import collect
 from hxalloc._simulation.engine.records import Status
 from hxalloc._simulation.engine.state import Now, Sim, at, quotient
 from hxalloc._simulation.engine.switches import allocate, leave_input
-from hxalloc._simulation.plan import CROSSBAR_TICKS
 
 
 @inlined
@@ -115,8 +115,7 @@ def _enter_outputs(sim: Sim, now: Now) -> None:
 def _return_credits(sim: Sim, now: Now) -> None:
     count = take_due(sim, Event.CREDIT, now.tick)
     for index in range(count):
-        if sim.model.looks_ahead:
-            lookahead.credits(sim, index, count)
+        lookahead.credits(sim, index, count)
         link, vc, waited = unpack(at(sim.scratch.due, index))
         return_credits(sim, now, link, vc, waited)
 
@@ -126,8 +125,7 @@ def _deliver_packets(sim: Sim, now: Now) -> None:
     stretch_timeline(sim, now.cycle)
     count = take_due(sim, Event.DELIVERY, now.cycle)
     for index in range(count):
-        if sim.model.looks_ahead:
-            lookahead.deliveries(sim, index, count)
+        lookahead.deliveries(sim, index, count)
         deliver(sim, now, at(sim.scratch.due, index))
     for index in range(take_due(sim, Event.MESSAGE, now.cycle)):
         hear(sim, now, at(sim.scratch.due, index))
@@ -146,6 +144,5 @@ def _run_nodes(sim: Sim, now: Now) -> None:
 def _serve_links(sim: Sim, now: Now) -> None:
     count = take_due(sim, Event.LINK, now.cycle)
     for index in range(count):
-        if sim.model.looks_ahead:
-            lookahead.links(sim, index, count)
+        lookahead.links(sim, index, count)
         serve_link(sim, now, at(sim.scratch.due, index))

@@ -1,5 +1,6 @@
 """A node wakes, lets its ranks go on, and injects a packet for one of them."""
 
+from hxalloc._simulation.constants import NEVER
 from hxalloc._simulation.engine.calendar import Event, schedule
 from hxalloc._simulation.engine.flow import arrive
 from hxalloc._simulation.engine.jit import inlined
@@ -10,7 +11,6 @@ from hxalloc._simulation.engine.ranks import run_steps
 from hxalloc._simulation.engine.records import Waiting
 from hxalloc._simulation.engine.schedules import run_schedule
 from hxalloc._simulation.engine.state import Now, Record, Sim, at, put
-from hxalloc._simulation.plan import NEVER
 
 
 @inlined
@@ -19,11 +19,12 @@ def run_node(sim: Sim, now: Now, endpoint: int) -> None:
     if interface.wake_cycle != now.cycle:
         return
     interface.wake_cycle, interface.wants_credit, interface.listens = NEVER, False, False
-    interface.has_news = True
-    while interface.has_news:
-        interface.has_news = False
-        for place in range(node.ranks):
-            _run_rank(sim, now, _resident(sim, node, place))
+    place = 0
+    while place < node.ranks:
+        _run_rank(sim, now, _resident(sim, node, place))
+        place += 1
+        if interface.has_news and place == node.ranks:
+            place, interface.has_news = 0, False
     open_cycle = _serve_interface(sim, now, endpoint)
 
     wake = NEVER

@@ -9,6 +9,7 @@ A weight is stored doubled, plus one if the VC cannot take a packet. So the lowe
 weights is even exactly when one of its lightest candidates is free.
 """
 
+from hxalloc._simulation.constants import CROSSBAR_TICKS
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.lanes import (
     Lanes,
@@ -22,7 +23,6 @@ from hxalloc._simulation.engine.lanes import (
     where,
 )
 from hxalloc._simulation.engine.state import Now, Sim, at, lane_of, put, quotient
-from hxalloc._simulation.plan import CROSSBAR_TICKS
 from hxalloc._simulation.slots import BLOCK
 
 # The rows of gauges that each VC of a block has:
@@ -55,8 +55,9 @@ def start_rise(sim: Sim, now: Now, link: int, vc: int, arrival_cycle: int) -> No
     """A packet was granted this output VC in this tick."""
     flits, held = sim.model.flits, gauge(sim, link, vc, HELD)
     put(sim.state.gauges, held, at(sim.state.gauges, held) + flits)
-    block = quotient(link, BLOCK)
-    put(sim.state.live_vcs, block, max(at(sim.state.live_vcs, block), vc + 1))
+    if sim.model.looks_ahead:
+        block = quotient(link, BLOCK)
+        put(sim.state.live_vcs, block, max(at(sim.state.live_vcs, block), vc + 1))
     put(sim.state.gauges, held + RISE_TICK * BLOCK, now.lane_tick + flits - 1 + CROSSBAR_TICKS)
     put(sim.state.gauges, held + RISE_CYCLE * BLOCK, max(arrival_cycle + flits - 1 - now.epoch, 0))
 
@@ -108,34 +109,50 @@ def _weigh_vc(sim: Sim, now: Now, row: int, fall_cycle: int) -> tuple[Lanes, Lan
 @inlined
 def weigh_block(sim: Sim, now: Now, switch: int, block: int) -> None:
     """Fill in the block's rows of weights. A class weighs what its lightest VC does."""
-    model, ports, number = sim.model, port_row(sim, block), switch * sim.model.blocks + block
-    ejects = block >= model.network_blocks
-    fall_cycle = now.buffer_cycle if ejects else now.cycle
-    total, lightest, live_vcs = filled(sim.scratch.weights, 0), filled(sim.scratch.weights, -1), 0
+    # Two copies, so that each is compiled for its case.
+    if sim.model.looks_ahead:
+        total, lightest = _weigh_vcs(sim, now, switch, block, True)
+    else:
+        total, lightest = _weigh_vcs(sim, now, switch, block, False)
+    model, weights, first_vc = sim.model, sim.scratch.weights, port_row(sim, block) + 1
+    store(weights, port_row(sim, block), total)
+    if block >= model.network_blocks:
+        store(weights, weight_row(sim, block, model.all_classes), total + lightest)
+    elif model.all_classes == model.vcs:
+        for vc in range(model.vcs):
+            store(weights, weight_row(sim, block, vc), total + load(weights, first_vc + vc))
+    else:
+        for index in range(model.all_classes):
+            vcs, lightest = at(sim.tables.vc_classes, index), filled(weights, -1)
+            for vc in range(vcs.first, vcs.stop):
+                lightest = minimum(lightest, load(weights, first_vc + vc))
+            store(weights, weight_row(sim, block, index), total + lightest)
+
+
+@inlined
+def _weigh_vcs(
+    sim: Sim, now: Now, switch: int, block: int, skips_idle: bool
+) -> tuple[Lanes, Lanes]:
+    """Store each VC's own weight. Returns the ports' weights, and their lightest VCs'.
+
+    Not reading the upper VCs, which are mostly idle, saves a sixth of the time on 16x16x16. Where
+    the gauges fit in the cache, the branch costs more than it saves.
+    """
+    model, weights, number = sim.model, sim.scratch.weights, switch * sim.model.blocks + block
+    fall_cycle = now.buffer_cycle if block >= model.network_blocks else now.cycle
+    total, lightest, live_vcs = filled(weights, 0), filled(weights, -1), 0
     for vc in range(model.vcs):
-        weight = filled(sim.scratch.weights, 0)
-        # Not reading the upper VCs, which are mostly idle, saves a sixth of the time on 16x16x16.
-        if vc < at(sim.state.live_vcs, number):
+        weight = filled(weights, 0)
+        if not skips_idle or vc < at(sim.state.live_vcs, number):
             row = (number * model.vcs + vc) * GAUGES
             flits, closed, is_idle = _weigh_vc(sim, now, row, fall_cycle)
             total, weight = total + flits, flits + closed
             live_vcs = live_vcs if is_idle else vc + 1
         lightest = minimum(lightest, weight)
-        store(sim.scratch.weights, ports + 1 + vc, weight)
-    put(sim.state.live_vcs, number, live_vcs)
-    store(sim.scratch.weights, ports, total)
-
-    if ejects:
-        store(sim.scratch.weights, weight_row(sim, block, model.all_classes), total + lightest)
-        return
-    for index in range(model.all_classes):
-        vcs = at(sim.tables.vc_classes, index)
-        vc = vcs.first + 1
-        lightest = load(sim.scratch.weights, ports + vc)
-        while vc < vcs.stop:
-            vc += 1
-            lightest = minimum(lightest, load(sim.scratch.weights, ports + vc))
-        store(sim.scratch.weights, weight_row(sim, block, index), total + lightest)
+        store(weights, port_row(sim, block) + 1 + vc, weight)
+    if skips_idle:
+        put(sim.state.live_vcs, number, live_vcs)
+    return total, lightest
 
 
 @inlined

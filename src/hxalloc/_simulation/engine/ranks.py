@@ -77,14 +77,14 @@ def _addressee(
     """The rank that the step's next message is for, and its mailbox."""
     if step.op == Op.SEND:
         return int(step.peer), int(step.mailbox)
-    bits = random_bits(seed, home, rank, 1)
+    bits = random_bits(seed, home, rank, 1) if Op.SCATTER <= step.op <= Op.DRAW else 0
     if step.op >= Op.DRAW:
         step = _next_share(instructions, rank, step, bits & CHANCES - 1)
         if not step.span:
             return int(step.peer), 0
     # The cursor of a sweep is how many members it has passed.
-    skip = int(rank.cursor)
     if step.op == Op.SWEEP:
+        skip = int(rank.cursor)
         rank.cursor = skip + 1 if skip + 2 < step.span else 0
     else:
         skip = below(bits, step.span - 1)

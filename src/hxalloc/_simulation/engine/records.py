@@ -98,6 +98,7 @@ class Waiting(IntEnum):
 
 
 RANK = _record(
+    # What every packet needs fills one cache line.
     ("ready_cycle", "i8"),  # it does nothing before this
     ("alarm_cycle", "i8"),  # but for this, when one of a schedule's calcs ends
     ("unsent", "i8"),  # packets of the message at hand
@@ -105,16 +106,18 @@ RANK = _record(
     ("mailbox", "u4"),
     ("serial", "i8"),  # packets sent in all
     ("created_cycle", "i8"),  # of the message at hand, or of an endless source's next
-    ("delivered", "i8"),  # of its packets, within the window
-    ("last_cycle", "i8"),  # when its latest packet arrived
+    ("sent", "i8"),  # packets within the current instruction
     ("instruction", "u4"),
     ("waiting", "u2"),
     ("has_paid", "?"),  # the overhead of its next message
-    ("sent", "i8"),  # packets within the current instruction
-    ("cursor", "i8"),  # among that instruction's destinations
+    # The second line:
+    ("cursor", "i8"),  # among the current instruction's destinations
+    ("delivered", "i8"),  # of its packets, within the window
+    ("last_cycle", "i8"),  # when its latest packet arrived
     ("debt", "f8"),  # overhead that has not come to a whole cycle
     ("computed", "i8"),  # cycles
     ("end_cycle", "i8"),
+    ("padding", "i8", (2,)),
 )
 
 # For schedules; see `flow`.

@@ -1,12 +1,12 @@
 """What happens between two halves of a tick, on one thread, for all regions."""
 
+from hxalloc._simulation.constants import CROSSBAR_TICKS, NEVER
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.nodes import book_sleepers, soonest_wake
 from hxalloc._simulation.engine.occupancy import EPOCH_TICKS, move_epoch
 from hxalloc._simulation.engine.post import sim_of
 from hxalloc._simulation.engine.records import Status
 from hxalloc._simulation.engine.state import Sim, quotient
-from hxalloc._simulation.plan import CROSSBAR_TICKS, NEVER
 
 _TICK_WORK = 4
 """What an empty tick costs, in events."""

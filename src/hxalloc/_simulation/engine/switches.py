@@ -35,7 +35,11 @@ def allocate(sim: Sim, now: Now, switch: int, upcoming: int) -> None:
         if at(sim.state.block_offers, switch * model.blocks + block):
             weigh_block(sim, now, switch, block)
 
-    asking = _find_askers(sim, switch)
+    # A copy for the usual case saves 3% on 8x8.
+    if model.offers_per_head == 1:
+        asking = _find_askers(sim, switch, 1)
+    else:
+        asking = _find_askers(sim, switch, model.offers_per_head)
     for index in range(asking):
         _choose_output(sim, now, at(sim.scratch.requests, index))
     # Backwards, since removing a head moves a later one.
@@ -48,6 +52,8 @@ def allocate(sim: Sim, now: Now, switch: int, upcoming: int) -> None:
             grant.entry = pack(head.link, head.vc, 0)
             grant.link, grant.vc = switch * model.blocks * BLOCK + request.port, request.vc
             clock.grants += 1
+            if not model.looks_ahead:  # there, it would be too soon
+                lookahead.output(sim, grant)
             remove_head(sim, switch, request.head)
 
 
@@ -59,16 +65,15 @@ def _offer_weights(sim: Sim, offer: int) -> Lanes:
 
 
 @inlined
-def _find_askers(sim: Sim, switch: int) -> int:
+def _find_askers(sim: Sim, switch: int, offers_per_head: int) -> int:
     """Open a request for each head that has a free candidate among its lightest."""
-    model, asking = sim.model, 0
-    count = at(sim.state.head_counts, switch)
+    asking, count = 0, at(sim.state.head_counts, switch)
     sim.state.clock[0].work += count
     for index in range(count):
         slot = head_slot(sim, switch, index)
-        offer = slot * model.offers_per_head
+        offer = slot * offers_per_head
         weights = _offer_weights(sim, offer)
-        if model.offers_per_head > 1:
+        if offers_per_head > 1:
             for other in range(offer + 1, offer + offer_slots(sim, slot)):
                 weights = minimum(weights, _offer_weights(sim, other))
         lightest = lowest(weights)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from hxalloc._network.paths import NO_PEER
+from hxalloc._simulation.constants import CROSSBAR_TICKS
 from hxalloc._simulation.engine import records
 from hxalloc._simulation.engine.calendar import KINDS
 from hxalloc._simulation.engine.heads import TIER
@@ -13,7 +14,7 @@ from hxalloc._simulation.engine.packed import address_of
 from hxalloc._simulation.engine.state import Array, Model, Scratch, Sim, State, Tables
 from hxalloc._simulation.hop import hop_constants
 from hxalloc._simulation.layout.memory import Lane, zeros
-from hxalloc._simulation.plan import CROSSBAR_TICKS, Plan
+from hxalloc._simulation.plan import Plan
 from hxalloc._simulation.slots import BLOCK
 
 _NODE_WEIGHT = 4

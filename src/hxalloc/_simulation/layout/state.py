@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from hxalloc._simulation.constants import NEVER
 from hxalloc._simulation.engine import records
 from hxalloc._simulation.engine.crew import FIRST_CLAIM, LINE
 from hxalloc._simulation.engine.flow import NONE
 from hxalloc._simulation.engine.occupancy import GAUGES
 from hxalloc._simulation.engine.state import DUMMY_SPACING, Array, Model
 from hxalloc._simulation.layout.memory import Lane, zeros
-from hxalloc._simulation.plan import NEVER, Plan
+from hxalloc._simulation.plan import Plan
 from hxalloc._simulation.slots import BLOCK
 from hxalloc._workloads.pattern import Op
 

@@ -6,10 +6,11 @@ import numpy as np
 
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.paths import NO_PEER
+from hxalloc._simulation.constants import CROSSBAR_TICKS
 from hxalloc._simulation.engine import records
 from hxalloc._simulation.engine.state import Array, Model, Tables
 from hxalloc._simulation.layout.memory import Lane, zeros
-from hxalloc._simulation.plan import CROSSBAR_TICKS, Plan
+from hxalloc._simulation.plan import Plan
 from hxalloc._simulation.slots import BLOCK
 
 _CHANNELS_IN_CACHE = 20_000
