@@ -99,6 +99,18 @@ def test_a_switch_that_is_off_has_failed_with_its_cables(dead):
     assert hxalloc.place(machine, 22).metrics.bandwidth > 0
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_hyperx_that_lacks_many_switches_and_cables_is_still_one(seed):
+    random, sides = Random(seed), [5, 4, 7]
+    off = set(random.sample(range(140), 19))
+    cables = [cable for cable in hyperx_cables(sides) if off.isdisjoint(cable)]
+    cables = random.sample(cables, int(0.88 * len(cables)))
+    hosts = [host for host in numbered_hosts(sides, 1) if host[0] not in off]
+    found = hxalloc.discover(dump(cables, hosts, seed))
+    assert found.machine.topology.intact == HyperX(sides, 1)
+    assert real_cables(found, hosts) == Counter(cables)
+
+
 @given(shapes.filter(lambda sides: sides != [2]), seeds)
 def test_parallel_cables_come_back_exactly(sides, seed):
     random, plain = Random(seed), HyperX(sides, 1)

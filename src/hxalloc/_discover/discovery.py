@@ -14,7 +14,7 @@ from hxalloc._discover.dump import Adapter, Cabling, Trunk, read_dump
 from hxalloc._discover.hosts import find_hosts, named_like, some, some_hosts
 from hxalloc._discover.lines import DumpSource, blame_file
 from hxalloc._discover.recognition import Recognised, Recogniser
-from hxalloc._discover.routes import Routes
+from hxalloc._discover.routes import SubnetRoutes
 from hxalloc._discover.slow import SlowCables
 from hxalloc._errors import InputError, blame
 from hxalloc._network.fabric import Fabric
@@ -74,7 +74,7 @@ def discover(
         cabling = read_dump(dump)
         hosts = find_hosts(cabling.adapters, wanted)
     with blame_file(tables):
-        routes = None if tables is None else Routes(tables, cabling)
+        routes = None if tables is None else SubnetRoutes(tables, cabling)
     with blame_file(dump):
         slow = SlowCables(cabling, hosts.adapter_of)
         failed_trunks, cut_off = (slow.trunks, slow.nodes) if fail_slow else ([], {})
@@ -152,7 +152,7 @@ def _check_connected(fabric: Fabric, nodes: Mapping[str, int], *, has_failed_slo
 
 
 def _check_unused(
-    failed: list[Trunk], routes: Routes, cabling: Cabling, nodes: Mapping[str, Adapter]
+    failed: list[Trunk], routes: SubnetRoutes, cabling: Cabling, nodes: Mapping[str, Adapter]
 ) -> None:
     """We cannot know how the subnet manager would route round a cable, so we do not guess."""
     trunk_at = {plug: trunk for trunk in failed for plug in (trunk.one, trunk.other)}
@@ -188,7 +188,7 @@ def _remarks_on_nodes(machine: Machine, cabling: Cabling, *, chose: bool) -> Ite
         yield "Node names do not follow the cabling throughout; the file follows the cabling."
 
 
-def _remarks_on_routing(routing: str | None, routes: Routes | None) -> Iterator[str]:
+def _remarks_on_routing(routing: str | None, routes: SubnetRoutes | None) -> Iterator[str]:
     if routes and routes.unknown_switches:
         yield (
             f"The tables have switches that the dump lacks: {routes.unknown_switches:,}. "

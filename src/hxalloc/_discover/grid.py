@@ -24,7 +24,8 @@ _Frame = tuple[int, list[list[int]]]
 MAX_MISSING_SHARE = 0.15
 """Any fabric is a large enough HyperX with cables missing; past this share, we call it none."""
 
-_SHAPES_TRIED = 4
+_ROOMY_SHAPES_TRIED = 8
+_TIGHT_SHAPES_TRIED = 2
 _ORIGINS_SURVEYED = 256
 _ORIGINS_TRIED = 8
 _NOWHERE = -1
@@ -68,7 +69,7 @@ def _most_strays(switches: int) -> float:
 def close_fits(graph: Neighbours) -> list[Fit]:
     """The grids that lack little of the graph and add little to it, the closest first."""
     found: list[Fit] = []
-    for sides, frames in _frames_by_shape(graph)[:_SHAPES_TRIED]:
+    for sides, frames in _frames_by_shape(graph):
         fewest_flaws = abs(prod(sides) - len(graph))
         if any(not fit.strays and fit.flaws <= fewest_flaws for fit in found):
             break
@@ -89,7 +90,11 @@ def _frames_by_shape(graph: Neighbours) -> list[tuple[tuple[int, ...], list[_Fra
             room = prod(sides := tuple(sorted(len(line) + 1 for line in lines)))
             if (1 - MAX_MISSING_SHARE) * room <= len(graph) <= room + _most_strays(room):
                 frames[sides].append((origin, lines))
-    return sorted(frames.items(), key=lambda shape: abs(prod(shape[0]) - len(graph)))
+    nearest = sorted(frames, key=lambda sides: abs(prod(sides) - len(graph)))
+    # Every failure shortens some lines, so grids that are too small must not crowd out the others.
+    tried = [sides for sides in nearest if prod(sides) >= len(graph)][:_ROOMY_SHAPES_TRIED]
+    tried += [sides for sides in nearest if prod(sides) < len(graph)][:_TIGHT_SHAPES_TRIED]
+    return [(sides, frames[sides]) for sides in nearest if sides in tried]
 
 
 def _lines_through(origin: int, graph: Neighbours) -> list[list[int]] | None:

@@ -10,7 +10,7 @@ from hxalloc._discover.dump import Adapter, Cabling, Trunk
 from hxalloc._discover.grid import Fit, Neighbours, close_fits, neighbours_in
 from hxalloc._discover.hosts import named_like, some, some_hosts
 from hxalloc._discover.numbering import renumber
-from hxalloc._discover.routes import Routes
+from hxalloc._discover.routes import SubnetRoutes
 from hxalloc._network.fabric import Cable, Fabric, as_cables
 from hxalloc._network.hostlist import name_order
 from hxalloc._network.hyperx import HyperX
@@ -40,7 +40,12 @@ class Recogniser:
     """`nodes` are in name order. If the user `chose` them, none may be left out."""
 
     def __init__(
-        self, cabling: Cabling, nodes: Mapping[str, Adapter], routes: Routes | None, *, chose: bool
+        self,
+        cabling: Cabling,
+        nodes: Mapping[str, Adapter],
+        routes: SubnetRoutes | None,
+        *,
+        chose: bool,
     ) -> None:
         self._cabling, self._nodes, self._routes, self._chose = cabling, nodes, routes, chose
         self._sizes = Counter(adapter.switch.guid for adapter in nodes.values())

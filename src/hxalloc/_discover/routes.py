@@ -67,7 +67,7 @@ def _parse(source: DumpSource) -> tuple[dict[str, bytearray], dict[int, str]]:
     return tables, owners
 
 
-class Routes:
+class SubnetRoutes:
     """The real port by which each switch of a dump sends to each adapter."""
 
     def __init__(self, source: DumpSource, cabling: Cabling) -> None:
