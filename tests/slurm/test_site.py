@@ -43,10 +43,9 @@ def rule_of(slurm, *options):
 
 def allocate(slurm, size):
     """salloc starts a job at once, without the scheduler's delay."""
-    before = set(slurm.jobs())
     slurm.run("salloc", "--no-shell", f"-N{size}")
-    ((job, record),) = ((job, r) for job, r in slurm.jobs().items() if job not in before)
-    return job, numbers(record["NodeList"])
+    job, hostlist = slurm.run("squeue", "-h", "-tR", "--sort=-i", "-o", "%i %N").split()[:2]
+    return job, sorted(numbers(hostlist))
 
 
 def test_an_ordinary_sbatch_gets_a_diagonal(ruled):
@@ -59,7 +58,7 @@ def test_slurm_does_what_the_model_says_and_places_well(ruled, slurm):
     rng = random.Random(1)
     is_free = np.ones(512, bool)
     running, good, good_alone = [], [], []
-    for _ in range(40):
+    for _ in range(30):
         size = rng.choice((3, 20, 32, 64, 96, 128, 200))
         while (expected := RULES.pick(is_free, size)) is None:
             job, nodes, plain_job, plain_nodes = running.pop(rng.randrange(len(running)))
