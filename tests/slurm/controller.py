@@ -171,7 +171,7 @@ class Controller:
         self._slurmd.close()
         for guard in self.guards():
             with suppress(ProcessLookupError):
-                os.kill(guard, signal.SIGKILL)
+                os.killpg(guard, signal.SIGKILL)
 
     def guards(self):
         """The ids of the guards that wrappers have started for this controller."""
