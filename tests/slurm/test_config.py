@@ -88,9 +88,9 @@ def chosen_for(routing, nodes="n[00-63]", tables=None, **shape):
     return trial.rules.grouping, trial.wins
 
 
-def test_the_groups_follow_the_widest_cables():
-    assert chosen_for("dor", parallel_cables=[4, 1]) == ("columns", True)
-    assert chosen_for("dor", parallel_cables=[1, 4]) == ("rows", False)
+def test_groups_that_slow_any_size_down_are_passed_over():
+    """With wide columns, a job of one column gains, but one of two takes twice as long."""
+    assert chosen_for("dor", parallel_cables=[4, 1]) == ("rows", False)
 
 
 def test_failed_cables_turn_the_verdict():

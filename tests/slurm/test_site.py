@@ -206,7 +206,7 @@ def test_undoing_frees_the_jobs_that_wait(ruled, site):
     (site / "hxalloc.mode").write_text("off\n")
     listed = ruled.run("squeue", "-h", "-t", "PD", "-O", "JobID,ReqSwitch")
     assert listed.split() == [waiting, "1"]
-    ruled.run("scontrol", "update", f"JobId={waiting}", "Switches=0")
+    ruled.run("scontrol", "update", f"JobId={waiting}", "Switches=9999")
     assert len(ruled.nodes_of(waiting)) == len(ruled.nodes_of(ruled.sbatch("-N64"))) == 64
 
 

@@ -14,7 +14,8 @@ from hxalloc._scenarios.simulate import simulate
 from hxalloc._simulation.run import Progress
 
 MIN_GAIN = 1.05
-MAX_LOSS = 0.95
+MAX_LOSS = 0.9
+"""A gain is a product, so this is 5% slower both alone and together."""
 _HEAD_START = 1.03
 """Of the first candidate. It exceeds the trial's noise, so an update keeps its groups."""
 _PACKETS = 128
