@@ -1,5 +1,7 @@
 """Installed outside the checkout, the command compiles its engine once and runs."""
 
+import ast
+import inspect
 import json
 import os
 import subprocess
@@ -49,5 +51,7 @@ def test_compare_runs_when_installed(source, tmp_path):
 
 @pytest.mark.parametrize("name", hxalloc.__all__)
 def test_every_public_name_is_documented(name):
-    assert getattr(hxalloc, name).__doc__
+    # Not `__doc__`, which a dataclass fills in with its signature.
+    (definition,) = ast.parse(inspect.getsource(getattr(hxalloc, name))).body
+    assert ast.get_docstring(definition)
     assert f"`{name}" in (ROOT / "docs" / "api.md").read_text()

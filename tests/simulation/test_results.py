@@ -1,11 +1,16 @@
 """Figures that can be worked out by hand."""
 
 import json
+from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from simulation.scenarios import scenario
 
 import hxalloc
+
+DATA = Path(__file__).parents[1] / "data"
 
 
 def stream(source, target, packets=1, **keys):
@@ -76,7 +81,7 @@ def test_the_timeline_adds_up_to_the_packets():
     loads = result.timeline.accepted_load
     assert len(loads) * result.timeline.interval == 4096
     assert sum(loads) / len(loads) == pytest.approx(result.accepted_load)
-    assert loads[0] < loads[-1] / 2
+    assert loads[0] < result.accepted_load / 2  # the network starts empty
 
 
 def test_the_slowest_rank_is_named():
@@ -139,3 +144,75 @@ def test_the_command_prints_jobs_and_links(cli, tmp_path):
 def test_the_timeline_of_a_short_run_stays_within_the_links_capacity():
     result = hxalloc.simulate(scenario({"kind": "all-to-all"}, (3, 3), 2))
     assert 0.3 < max(result.timeline.accepted_load) <= 1
+
+
+def test_a_run_that_ends_just_inside_its_window_says_so():
+    result = hxalloc.simulate(DATA / "load-above-1.toml")
+    assert 0 < result.jobs[0].accepted_load <= 1
+    assert "The run ended 10 cycles into its window" in result.remarks[0]
+
+
+def test_the_timeline_of_long_packets_stays_within_the_links_capacity():
+    result = hxalloc.simulate(DATA / "timeline-above-1.json")
+    assert 0.5 < max(result.timeline.accepted_load) <= 1
+
+
+@given(
+    flits=st.sampled_from([1, 3, 7, 17, 33, 125]),
+    speedup=st.integers(1, 3),
+    window=st.fixed_dictionaries({"warmup": st.integers(0, 400), "measure": st.integers(1, 150)}),
+    packets=st.integers(1, 12),
+    start=st.integers(0, 200),
+    routing=st.sampled_from(["dor", "omni-war"]),
+)
+def test_no_load_or_utilisation_exceeds_one(flits, speedup, window, packets, start, routing):
+    router = {"packet_flits": flits, "speedup": speedup}
+    workload = {"kind": "all-to-all", "rounds": packets}
+    document = scenario(workload, (3,), 2, 3, router=router, window=window, routing=routing)
+    document["jobs"][0]["start"] = start
+    document["jobs"].append({"strategy": "rest", "workload": {"kind": "permutation", "load": 1}})
+    result = hxalloc.simulate(document, links=True)
+    loads = [each.accepted_load for each in (result, *result.jobs)]
+    shares = [*loads, *result.timeline.accepted_load, *result.links.utilization]
+    assert all(0 <= share <= 1 + 1e-12 for share in shares)
+
+
+@pytest.mark.parametrize(("start", "cycle"), [(500, 500), ("500", 500), ("5.12 us", 1000)])
+def test_a_job_counts_its_time_from_its_start(start, cycle):
+    document = stream(0, 72)
+    document["jobs"][0]["start"] = start
+    result = hxalloc.simulate(document)
+    assert (result.cycles, result.jobs[0].start, result.jobs[0].cycles) == (cycle + 22, cycle, 22)
+    assert (result.seconds is not None) == (start == "5.12 us")
+
+
+def test_a_job_that_starts_after_the_window_says_so():
+    document = stream(0, 72, window={"measure": 100})
+    document["jobs"][0]["start"] = 500
+    result = hxalloc.simulate(document)
+    assert (result.packets, result.jobs[0].finished) == (0, False)
+    assert result.remarks == ["Job 'job 0' had not started when the run ended."]
+
+
+def test_packet_latency_adds_the_wait_at_the_source():
+    # The five packets of a message are created together, and leave 16 cycles apart.
+    result = hxalloc.simulate(stream(0, 72, 5, routing="dor"))
+    assert (result.network_latency, result.packet_latency) == (21, 1 + 2 * 16 + 21)
+
+
+def test_packet_latency_grows_without_bound_past_saturation():
+    workload = {"kind": "switch-permutation", "load": 0.6}
+    short, long = (
+        hxalloc.simulate(scenario(workload, routing="dor", window={"warmup": n, "measure": 1000}))
+        for n in (8000, 24000)
+    )
+    assert long.network_latency == pytest.approx(short.network_latency, rel=0.1)
+    assert long.packet_latency > 2 * short.packet_latency > 4 * short.network_latency
+
+
+@pytest.mark.parametrize(("destinations", "rates"), [([1, 0, 3, 2], [1] * 4), ([2, 2, 3, 3], [1, 1, 2])])
+def test_fairness_is_jains_index_over_the_senders(destinations, rates):
+    workload = {"kind": "pairs", "destinations": destinations, "load": 1}
+    result = hxalloc.simulate(scenario(workload, ranks=4, window={"warmup": 4000, "measure": 40_000}))
+    index = sum(rates) ** 2 / len(rates) / sum(rate**2 for rate in rates)
+    assert result.fairness == result.jobs[0].fairness == pytest.approx(index, abs=0.005)

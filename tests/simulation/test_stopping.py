@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from simulation.scenarios import scenario
@@ -31,6 +32,11 @@ def test_a_deadlock_cannot_hide_behind_endless_traffic():
     local = {"endpoints": [1, 2], "workload": {"kind": "uniform", "load": 1}}
     with pytest.raises(hxalloc.SimulationError, match="job 'full-spread' cannot progress"):
         hxalloc.simulate({**document, "jobs": [*document["jobs"], local]})
+
+
+def test_a_job_that_queues_behind_a_finite_one_is_not_starved():
+    result = hxalloc.simulate(Path(__file__).parents[1] / "data" / "false-starvation.json")
+    assert [(job.finished, job.packets) for job in result.jobs] == [(True, 2), (True, 61 * 3000)]
 
 
 @pytest.mark.parametrize("noise", [False, True])

@@ -111,6 +111,7 @@ def block(*statements):
         (block("calc 1" + "0" * 16), "line 3: 10,000,000,000,000,000 is past the limit"),
         (block("send 1b to 2"), "line 3: rank 2 is out of range"),
         (block("send 1b to -1"), "line 3: rank -1 is out of range"),
+        (block("send 1b to 1 tag -1"), "line 3: only a receive may have any tag"),
         (block("recv 1b from -2"), "line 3: rank -2 is out of range"),
         (block("a: calc 1", "a: calc 2"), "line 4: the label 'a' is also at line 3"),
         (block("a: calc 1", "a requires b"), "line 4: unknown label 'b'"),

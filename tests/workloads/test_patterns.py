@@ -1,37 +1,15 @@
-from collections import defaultdict
-from itertools import combinations
+from itertools import combinations, product
 from statistics import fmean
 
 import numpy as np
 import pytest
 from simulation.scenarios import scenario
+from workloads.jobs import messages, packets_by_sender, plan_of
 
 import hxalloc
 from hxalloc._metrics.dilation import dilation
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._scenarios.simulate import plan_scenario
-from hxalloc._simulation.reference import Reference
-from hxalloc._workloads.pattern import Op
-
-
-def plan_of(workload, ranks, **keys):
-    return plan_scenario(Scenario.parse(scenario(workload, ranks=ranks, **keys)))
-
-
-def messages(workload, ranks):
-    """For each rank, its (destination, packets) in order."""
-    reference = Reference(plan_of(workload, ranks))
-    return [
-        [(peer, count) for op, count, peer, *_ in reference.steps(rank) if op == Op.SEND]
-        for rank in range(ranks)
-    ]
-
-
-def packets_by_sender(workload, ranks):
-    sent = defaultdict(list)
-    for packet in Reference(plan_of(workload, ranks, router={"packet_flits": 2})).run().delivered:
-        sent[packet.source].append(packet)
-    return {rank: sorted(packets, key=lambda p: p.born) for rank, packets in sent.items()}
 
 
 def test_all_to_all_goes_round_the_ranks():
@@ -75,12 +53,65 @@ def test_involution_leaves_the_odd_one_out():
         ({}, 0, [4, 1]),
         ({"periodic": True}, 0, [3, 8, 4, 1]),
         ({"neighborhood": "moore"}, 5, [0, 4, 8, 1, 9, 2, 6, 10]),
+        ({"grid": [12]}, 5, [4, 6]),
+        ({"grid": [2, 2, 3]}, 4, [3, 1, 10, 5]),
+        ({"dimensions": 3}, 4, [3, 1, 10, 5]),
         ({"grid": [12, 1], "periodic": True, "rounds": 2}, 0, [11, 1, 11, 1]),
     ],
 )
 def test_stencil_neighbours_ascend_in_dx_then_dy(keys, rank, neighbours):
     sends = messages({"kind": "stencil", "packets": 2, **keys}, 12)
     assert sends[rank] == [(neighbour, 2) for neighbour in neighbours]
+
+
+@pytest.mark.parametrize("grid", [[5], [3, 4], [2, 3, 4], [3, 2, 2, 3]])
+@pytest.mark.parametrize(("neighborhood", "norm"), [("von-neumann", sum), ("moore", max)])
+def test_a_stencil_of_any_dimension_sends_to_the_ranks_at_distance_one(grid, neighborhood, norm):
+    places = list(product(*map(range, grid)))
+    workload = {"kind": "stencil", "grid": grid, "neighborhood": neighborhood, "bytes": 4097}
+    for here, sends in zip(places, messages(workload, len(places)), strict=True):
+        distances = [norm(np.abs(np.subtract(here, there))) for there in places]
+        assert sorted(sends) == [(rank, 3) for rank, far in enumerate(distances) if far == 1]
+
+
+@pytest.mark.parametrize(("wait", "cycles"), [(False, 5 * 16 + 2), (True, 5 * 18)])
+def test_a_stencil_may_wait_for_its_neighbours_each_round(wait, cycles):
+    workload = {"kind": "stencil", "rounds": 5, "wait": wait}
+    assert hxalloc.simulate(scenario(workload, ranks=2)).cycles == cycles
+
+
+@pytest.mark.parametrize("kind", ["all-gather", "reduce-scatter"])
+def test_half_an_all_reduce_goes_round_once(kind):
+    workload = {"kind": kind, "bytes": "16 KiB"}
+    assert messages(workload, 4) == [[((rank + 1) % 4, 2)] * 3 for rank in range(4)]
+    assert hxalloc.simulate(scenario(workload, ranks=4)).cycles == 3 * (2 * 16 + 2)
+
+
+def test_a_broadcast_is_a_binomial_tree():
+    sends = messages({"kind": "broadcast", "packets": 3}, 7)
+    assert sends == [[(4, 3), (2, 3), (1, 3)], [], [(3, 3)], [], [(6, 3), (5, 3)], [], []]
+    result = hxalloc.simulate(scenario({"kind": "broadcast", "packets": 3}, ranks=4))
+    assert result.cycles == 2 * (3 * 16 + 2)
+
+
+@pytest.mark.parametrize(("backward", "step"), [(False, 2), (True, -2)])
+def test_a_pipeline_sends_to_the_next_stage(backward, step):
+    keys = {"packets": 4, "rounds": 3, "group_stride": 2, "backward": backward}
+    expected = [[(rank + step, 4)] * 3 * (0 <= rank + step < 6) for rank in range(6)]
+    assert messages({"kind": "pipeline", **keys}, 6) == expected
+
+
+def test_an_all_to_all_in_bytes_sends_whole_messages():
+    sent = packets_by_sender({"kind": "all-to-all", "bytes": "4 KiB"}, 3)
+    assert [packet.target for packet in sent[1]] == [2, 2, 0, 0]
+
+
+def test_a_matrix_interleaves_each_row(tmp_path):
+    (tmp_path / "rows.csv").write_text(f"0,1,{30 * 2048}\n0,2,{10 * 2048 - 1}\n2,1,0\n")
+    sent = packets_by_sender({"kind": "matrix", "file": tmp_path / "rows.csv"}, 3)
+    targets = [packet.target for packet in sent[0]]
+    assert (targets.count(1), targets.count(2), len(sent[2]), len(sent)) == (30, 10, 1, 2)
+    assert all(2 <= targets[start : start + 10].count(2) <= 3 for start in range(0, 40, 10))
 
 
 @pytest.mark.parametrize(("order", "gather"), [("ascending", [1, 2, 4]), ("mirrored", [4, 2, 1])])

@@ -175,6 +175,8 @@ class _GoalParser:
         amount, peer = int(time or sent or received), int(destination or source or 0)
         if not (ANY if source else 0) <= peer < self.ranks:
             raise self._out_of_range(number, peer)
+        if sent and tag == "-1":
+            raise at_line(number, "only a receive may have any tag; give this send 0 or more")
         if amount > MAX_AMOUNT:
             raise at_line(number, f"{amount:,} is past the limit of {MAX_AMOUNT:.0e}; split it")
         self.operations.fromlist([rank, kind, amount, peer, int(tag or 0), int(cpu or 0), number])
