@@ -1,51 +1,46 @@
-"""The error of coarse runs against exact ones, at the largest factor that each workload allows.
+"""The error of coarse runs against exact ones, by how many packets a message keeps.
 
-python benchmarks/coarsening.py
+python benchmarks/coarsening.py [WORKLOAD ...]
 """
 
+import sys
+from dataclasses import replace
 from itertools import product
-from typing import Any
 
-import hxalloc
+from hxalloc._scenarios.schema import Scenario
+from hxalloc._scenarios.simulate import plan_scenario
+from hxalloc._simulation.run import run_plan
 
+PACKETS = 2048
+KEPT = (512, 256, 64, 16)
+MESSAGE = PACKETS * 2048
 TRANSPOSES = [
-    {"kind": "all-to-all", "bytes": "1 MiB", "group_size": 8},
-    {"kind": "compute", "seconds": "100 us"},
-    {"kind": "all-to-all", "bytes": "1 MiB", "group_size": 8, "group_stride": 8},
+    {"kind": "all-to-all", "bytes": MESSAGE, "group_size": 8},
+    {"kind": "all-to-all", "bytes": MESSAGE, "group_size": 8, "group_stride": 8},
 ]
-HALO = {"kind": "stencil", "dimensions": 3, "bytes": "1 MiB", "rounds": 3, "wait": True}
-# Each has 0.4 to 0.6 million packets: the workload, its ranks, and its ranks a node.
+# Workloads and their ranks. In each, a message has PACKETS; in `all-reduce`, the third step's has.
 CASES = {
-    "all-to-all": ({"kind": "all-to-all", "bytes": "256 KiB"}, 64, 1),
-    "all-to-all, 4 a node": ({"kind": "all-to-all", "bytes": "64 KiB"}, 128, 4),
-    "ring-all-reduce": ({"kind": "ring-all-reduce", "bytes": "8 MiB"}, 64, 1),
-    "all-reduce": ({"kind": "all-reduce", "bytes": "8 MiB"}, 64, 1),
-    "broadcast": ({"kind": "broadcast", "bytes": "16 MiB"}, 64, 1),
-    "3D halo": (HALO, 64, 1),
-    "FFT": ({"kind": "phases", "phases": TRANSPOSES}, 64, 1),
+    "all-to-all": ({"kind": "all-to-all", "bytes": MESSAGE}, 32),
+    "fft": ({"kind": "phases", "phases": TRANSPOSES}, 64),
+    "halo": ({"kind": "stencil", "dimensions": 3, "bytes": MESSAGE, "rounds": 2, "wait": True}, 64),
+    "all-reduce": ({"kind": "all-reduce", "bytes": 8 * MESSAGE}, 64),
+    "all-gather": ({"kind": "all-gather", "bytes": 24 * MESSAGE}, 24),
+    "broadcast": ({"kind": "broadcast", "bytes": MESSAGE}, 64),
 }
-SETTINGS = list(product(("omni-war", "dor"), ("row", "diagonal")))
-
-
-def scenario(case: str, routing: str, strategy: str) -> dict[str, Any]:
-    job = dict(zip(("workload", "ranks", "ranks_per_node"), CASES[case], strict=True))
-    return {
-        "topology": {"sides": [8, 8]},
-        "routing": routing,
-        "packet_budget": 1,
-        "jobs": [{"strategy": strategy, **job}],
-    }
 
 
 def main() -> None:
-    print(f"{'workload':<22}{'factor':>7}", *(f"{', '.join(each):>19}" for each in SETTINGS))
-    for case in CASES:
-        errors = []
-        for setting in SETTINGS:
-            coarse = hxalloc.simulate(scenario(case, *setting))
-            exact = hxalloc.simulate(scenario(case, *setting), exact=True)
-            errors.append(f"{coarse.cycles / exact.cycles - 1:>+19.1%}")
-        print(f"{case:<22}{coarse.coarsening:>7}", *errors, flush=True)
+    print(f"{'workload':<12}{'routing':<10}{'strategy':<10}", *(f"{kept:>7}" for kept in KEPT))
+    cases = sys.argv[1:] or CASES
+    for case, routing, strategy in product(cases, ("omni-war", "dor"), ("row", "diagonal")):
+        workload, ranks = CASES[case]
+        job = {"strategy": strategy, "ranks": ranks, "workload": workload}
+        scenario = {"topology": {"sides": [8, 8]}, "routing": routing, "jobs": [job]}
+        plan = plan_scenario(Scenario.parse(scenario), exact=True)
+        exact = run_plan(plan).cycles
+        coarse = [run_plan(replace(plan, coarsening=PACKETS // kept)).cycles for kept in KEPT]
+        errors = (f"{cycles / exact - 1:>+7.1%}" for cycles in coarse)
+        print(f"{case:<12}{routing:<10}{strategy:<10}", *errors, flush=True)
 
 
 if __name__ == "__main__":

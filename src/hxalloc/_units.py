@@ -51,11 +51,9 @@ Seconds = Annotated[Real, Field(ge=0), BeforeValidator(parse_seconds)]
 
 
 def size_text(size: float) -> str:
-    unit, name = next(
-        (pair for pair in ((2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB")) if size >= pair[0]),
-        (1, "B"),
-    )
-    return f"{size / unit:,.4g} {name}"
+    names = ("B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB")
+    power = sum(size >= 1024**power for power in range(1, len(names)))
+    return f"{size / 1024**power:,.4g} {names[power]}"
 
 
 def time_unit(seconds: float) -> tuple[float, str]:

@@ -107,11 +107,11 @@ def test_an_all_to_all_in_bytes_sends_whole_messages():
 
 
 def test_a_matrix_interleaves_each_row(tmp_path):
-    (tmp_path / "rows.csv").write_text(f"0,1,{30 * 2048}\n0,2,{10 * 2048 - 1}\n2,1,0\n")
+    (tmp_path / "rows.csv").write_text(f"0,1,{120 * 2048}\n0,2,{40 * 2048 - 1}\n2,1,0\n")
     sent = packets_by_sender({"kind": "matrix", "file": tmp_path / "rows.csv"}, 3)
     targets = [packet.target for packet in sent[0]]
-    assert (targets.count(1), targets.count(2), len(sent[2]), len(sent)) == (30, 10, 1, 2)
-    assert all(2 <= targets[start : start + 10].count(2) <= 3 for start in range(0, 40, 10))
+    assert (targets.count(1), targets.count(2), len(sent[2]), len(sent)) == (120, 40, 1, 2)
+    assert all(abs(targets[:end].count(2) - end / 4) <= 4 for end in range(160))
 
 
 @pytest.mark.parametrize(("order", "gather"), [("ascending", [1, 2, 4]), ("mirrored", [4, 2, 1])])

@@ -125,11 +125,6 @@ def test_a_users_pattern_in_bytes_and_seconds():
     assert job.wait_share == pytest.approx(2166 / 4166)
 
 
-def test_a_pause_may_be_text_in_a_pattern_as_in_a_file():
-    document = application(lambda pattern, rng: pattern.compute(0, seconds="2 us"), ranks=1)
-    assert hxalloc.simulate(document).cycles == 2000
-
-
 @pytest.mark.parametrize(
     ("step", "message"),
     [

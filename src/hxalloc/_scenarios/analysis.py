@@ -45,6 +45,8 @@ class JobAnalysis(Metrics):
 
 @dataclass(frozen=True)
 class Analysis:
+    """Where a scenario's jobs lie, and in `jobs` the metrics of each replica."""
+
     machine: Fabric
     routing: str
     seed: int

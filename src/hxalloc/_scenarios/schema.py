@@ -39,8 +39,9 @@ from hxalloc._schema import (
     as_key,
     choose,
 )
-from hxalloc._simulation.plan import PACKET_BUDGET, Window
+from hxalloc._simulation.plan import Window
 from hxalloc._units import Hardware, parse_seconds
+from hxalloc._workloads.coarsening import PACKET_BUDGET
 from hxalloc._workloads.schema import KINDS, MAX_PAUSE, Recorded, WorkloadField
 
 

@@ -8,6 +8,7 @@ from hxalloc._files import Source
 from hxalloc._scenarios.jobs import place_jobs
 from hxalloc._scenarios.schema import Scenario, open_scenario
 from hxalloc._simulation.plan import MAX_JOBS, Plan, make_plan
+from hxalloc._simulation.remarks import on_the_budget
 from hxalloc._simulation.result import SimulationResult
 from hxalloc._simulation.run import Progress, run_plan
 from hxalloc._writing import check_destination
@@ -33,8 +34,12 @@ def simulate(
     if path is not None:
         check_destination(path, "trace", "trace.csv")
     with open_scenario(scenario, seed) as parsed:
-        plan = plan_scenario(parsed, exact or path is not None)
-        return run_plan(plan, links=links, trace=path, progress=progress)
+        exact = exact or parsed.exact or path is not None
+        plan = plan_scenario(parsed, exact)
+        result = run_plan(plan, links=links, trace=path, progress=progress)
+    if not exact:
+        result.remarks.extend(on_the_budget(plan, parsed.packet_budget))
+    return result
 
 
 def plan_scenario(scenario: Scenario, exact: bool = False) -> Plan:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from hxalloc._simulation.plan import Plan
 from hxalloc._simulation.result import JobResult
+from hxalloc._workloads.coarsening import PATIENCE, hides_congestion
 
 _SHORT_WINDOW_PACKETS = 20
 
@@ -13,6 +14,16 @@ def remarks_on(plan: Plan, jobs: list[JobResult], cycles: int) -> list[str]:
     return [*mappings, *_on_the_model(plan), *_on_the_window(plan, cycles), *_on_jobs(jobs)]
 
 
+def on_the_budget(plan: Plan, budget: float) -> Iterator[str]:
+    packets = plan.expected_packets()
+    if plan.is_timed and None in plan.loads and packets > PATIENCE * budget:
+        yield (
+            f"The run takes about {packets:,.0f} packets, far past its budget of {budget:,}, as "
+            "its messages are too short to be merged further. For a quicker answer, use fewer "
+            "rounds or ranks."
+        )
+
+
 def _on_the_model(plan: Plan) -> Iterator[str]:
     if plan.coarsening > 1:
         yield (
@@ -20,6 +31,11 @@ def _on_the_model(plan: Plan) -> Iterator[str]:
             "packet stood for so many. For the exact run, use --exact or `exact = true`."
         )
     router = plan.router
+    if hides_congestion([job.script for job in plan.jobs], plan.coarsening, router.packet_flits):
+        yield (
+            "The estimate is rough: its messages kept so few packets that congestion is "
+            "understated, and a congested job may take over twice as long. Check with --exact."
+        )
     held, trip = router.input_buffer_packets * router.packet_flits * plan.vcs, 2 * router.link_delay
     if plan.is_timed and held < trip:
         yield (

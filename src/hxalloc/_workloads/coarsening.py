@@ -1,22 +1,29 @@
 """Answering from a coarser run, in which a packet stands for many and a cycle for as many.
 
-Bandwidths stay as they are. Messages are rounded to whole coarse packets, and every hop takes the
-factor times as long, so the factor may only be as large as the messages allow.
+Bandwidths stay as they are. Messages are rounded to whole coarse packets, every hop takes the
+factor times as long, and every buffer holds the factor times as much. So the factor may only be as
+large as the messages allow. `benchmarks/coarsening.py` measures the error.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from hxalloc._arrays import Floats, Ints
+from hxalloc._arrays import Flags, Floats, Ints
 from hxalloc._workloads.pattern import Op, Steps, sends
 from hxalloc._workloads.program import mailboxes_of
 from hxalloc._workloads.script import Script
 
+PACKET_BUDGET = 2_000_000
 TOLERANCE = 0.03
 """How far rounding and slower hops may move a rank's time."""
 FEWEST_PACKETS = 16
-"""In a typical coarse message, if it had more. Shorter ones mingle in the buffers."""
+"""In a typical coarse message, if it had more."""
+FEWEST_IN_TURN = 256
+"""The same where a rank sends to several others in turn. A message that fits in the buffers lets
+its sender go on to the next, which spreads traffic that would really queue for one link."""
+PATIENCE = 5
+"""How many times its budget a run may take, to keep FEWEST_IN_TURN."""
 
 _FACTORS_PER_OCTAVE = 16
 
@@ -43,21 +50,32 @@ def _rounded(packets: Ints, factor: int) -> Ints:
 
 
 def choose_factor(scripts: Sequence[Script], wanted: float, flits: int, latency: float) -> int:
-    """The least factor from `wanted` up that keeps within TOLERANCE, or else the largest below.
+    """The least factor from `wanted` up that the messages allow, or else the largest below.
 
     `latency` is the cycles that a packet's head takes from one node to another.
     """
-    finite = [script for script in scripts if script.load is None and len(script.steps)]
+    finite = _finite(scripts)
     if wanted <= 1 or not all(map(_receives_whole_messages, finite)):
         return 1
     profiles = [_Profile(script.steps, flits, latency) for script in finite]
     octaves = np.log2(wanted) + 1
     spread = np.logspace(0, octaves, int(octaves * _FACTORS_PER_OCTAVE), base=2).round()
     factors = np.union1d(spread, 2 ** np.arange(int(octaves) + 1)).astype(np.int64)
-    for factor in (*factors[factors >= wanted], *factors[factors < wanted][::-1]):
-        if all(profile.allows(int(factor)) for profile in profiles):
-            return int(factor)
-    return 1
+    in_order = [*factors[factors >= wanted].tolist(), *factors[factors < wanted][::-1].tolist()]
+    allowed = [each for each in in_order if all(profile.allows(each) for profile in profiles)]
+    faithful = next(each for each in allowed if not any(p.blurs(each) for p in profiles))
+    return int(faithful if faithful * PATIENCE >= wanted else allowed[0])
+
+
+def hides_congestion(scripts: Sequence[Script], factor: int, flits: int) -> bool:
+    """Whether messages that take turns fall short of FEWEST_IN_TURN."""
+    return factor > 1 and any(
+        _Profile(script.steps, flits, latency=0).blurs(factor) for script in _finite(scripts)
+    )
+
+
+def _finite(scripts: Sequence[Script]) -> list[Script]:
+    return [script for script in scripts if script.load is None and len(script.steps)]
 
 
 def _receives_whole_messages(script: Script) -> bool:
@@ -80,7 +98,9 @@ class _Profile:
         self._flits, self._latency = flits, latency
         sent, received = steps[sends(steps)], steps[steps["op"] == Op.RECEIVE]
         sizes = np.where(sent["burst"] > 0, sent["burst"], sent["count"])
-        self._sizes, self._messages = _histogram(sizes, sent["count"] / sizes * sent["runs"])
+        messages = sent["count"] / sizes * sent["runs"]
+        self._sizes, self._messages = _histogram(sizes, messages)
+        _, self._in_turn = _histogram(sizes, messages * _takes_turns(sent))
         pauses = steps[steps["op"] == Op.COMPUTE]
         looped = pauses[pauses["runs"] > 1]
         self._pauses, self._laps = _histogram(looped["count"], looped["runs"])
@@ -95,11 +115,24 @@ class _Profile:
         rounding = np.abs(coarse * factor - self._sizes) @ self._messages * self._flits
         rounding += np.abs((self._pauses / factor).round() * factor - self._pauses) @ self._laps
         slower_hops = (self._waits + self._senders) * self._latency * (factor - 1)
-        is_short = coarse < np.minimum(self._sizes, FEWEST_PACKETS)
-        mingled = (self._sizes * self._messages)[is_short].sum() * self._flits
-        return bool(
-            rounding + slower_hops <= TOLERANCE * self._cycles and mingled <= self._cycles / 4
-        )
+        is_close = bool(rounding + slower_hops <= TOLERANCE * self._cycles)
+        return is_close and not self._shortens(self._messages, factor, FEWEST_PACKETS)
+
+    def blurs(self, factor: int) -> bool:
+        return self._shortens(self._in_turn, factor, FEWEST_IN_TURN)
+
+    def _shortens(self, messages: Floats, factor: int, fewest: int) -> bool:
+        """Whether those left with too few packets take over a quarter of the time."""
+        is_short = _rounded(self._sizes, factor) < np.minimum(self._sizes, fewest)
+        return bool((self._sizes * messages)[is_short].sum() * self._flits > self._cycles / 4)
+
+
+def _takes_turns(sent: Steps) -> Flags:
+    """Which sends are of a rank that has other destinations in the same phase."""
+    phases = sent["scope"].astype(np.int64) << 32 | sent["rank"]
+    _, firsts, which = np.unique(phases, return_index=True, return_inverse=True)
+    differs = (sent["op"] != Op.SEND) | (sent["peer"] != sent["peer"][firsts][which])
+    return np.asarray(np.bincount(which, differs)[which] > 0)
 
 
 def _histogram(values: Ints, weights: Floats) -> tuple[Ints, Floats]:
