@@ -11,6 +11,15 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples"
+# What each script sets out to show.
+SHOWS = {
+    "custom_mapping.py": r"linear +128 MiB.*\nblocks +96 MiB.*\noptimized +96 MiB",
+    "custom_pattern.py": r"row +5,\d{3} cycles.*\ndiagonal +[45],\d{3} cycles",
+    "custom_strategy.py": r"row +0.375\ndiagonal +1.333\nspaced_diagonals +1.667",
+    "replay_a_log.py": r"Median PB by job size:\nstrategy .*balanced.*\nnodes *\n\d+( +\d+\.\d+)+",
+    "sweep_from_python.py": r"\nevery_other_switch +1\d{3}\.0 +2\d{3}\.0\nrow ",
+    "ugal.py": r"dor +0\.[78]\d +0\.1[23]\nvaliant .*\nugal +0\.[78]\d +0\.[3-5]\d",
+}
 
 
 def name(path):
@@ -21,7 +30,7 @@ def name(path):
 def test_script(script, tmp_path):
     done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert re.search(r"\d", done.stdout)
+    assert re.search(SHOWS[script.name], done.stdout), done.stdout
 
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.toml")), ids=name)

@@ -210,9 +210,13 @@ def test_packet_latency_grows_without_bound_past_saturation():
     assert long.packet_latency > 2 * short.packet_latency > 4 * short.network_latency
 
 
-@pytest.mark.parametrize(("destinations", "rates"), [([1, 0, 3, 2], [1] * 4), ([2, 2, 3, 3], [1, 1, 2])])
+@pytest.mark.parametrize(
+    ("destinations", "rates"), [([1, 0, 3, 2], [1] * 4), ([2, 2, 3, 3], [1, 1, 2])]
+)
 def test_fairness_is_jains_index_over_the_senders(destinations, rates):
     workload = {"kind": "pairs", "destinations": destinations, "load": 1}
-    result = hxalloc.simulate(scenario(workload, ranks=4, window={"warmup": 4000, "measure": 40_000}))
+    result = hxalloc.simulate(
+        scenario(workload, ranks=4, window={"warmup": 4000, "measure": 40_000})
+    )
     index = sum(rates) ** 2 / len(rates) / sum(rate**2 for rate in rates)
     assert result.fairness == result.jobs[0].fairness == pytest.approx(index, abs=0.005)

@@ -25,13 +25,13 @@ def step_of(*phases):
     [
         RING,
         {"kind": "broadcast", "bytes": "9 MB"},
-        exchange(1024),
+        exchange(4096),
         step_of({"kind": "compute", "seconds": "300 us"}, {"kind": "pipeline", "bytes": "9 MB"}),
     ],
     ids=lambda workload: workload["kind"],
 )
 def test_a_coarse_run_is_close_to_the_exact_one_and_says_what_it_is(workload):
-    document = scenario(workload, ranks=8, routing="dor", packet_budget=10_000)
+    document = scenario(workload, ranks=8, routing="dor", packet_budget=20_000)
     coarse, exact = hxalloc.simulate(document), hxalloc.simulate(document, exact=True)
     assert (coarse.coarsening > 1, exact.coarsening, exact.remarks) == (True, 1, [])
     for figure in ("seconds", "cycles", "packets"):
@@ -57,9 +57,9 @@ def test_a_scenario_in_packets_and_cycles_is_never_coarse():
     assert (result.coarsening, result.remarks) == (1, [])
 
 
-@pytest.mark.parametrize(("budget", "is_rough"), [(1000, False), (100, True)])
+@pytest.mark.parametrize(("budget", "is_rough"), [(4000, False), (400, True)])
 def test_messages_that_take_turns_stay_long_or_the_estimate_is_called_rough(budget, is_rough):
-    result = hxalloc.simulate(scenario(exchange(1024), ranks=4, packet_budget=budget))
+    result = hxalloc.simulate(scenario(exchange(4096), ranks=4, packet_budget=budget))
     assert (result.coarsening > 4) == is_rough == ("rough" in " ".join(result.remarks))
 
 

@@ -19,7 +19,7 @@ TOLERANCE = 0.03
 """How far rounding and slower hops may move a rank's time."""
 FEWEST_PACKETS = 16
 """In a typical coarse message, if it had more."""
-FEWEST_IN_TURN = 256
+FEWEST_IN_TURN = 1024
 """The same where a rank sends to several others in turn. A message that fits in the buffers lets
 its sender go on to the next, which spreads traffic that would really queue for one link."""
 PATIENCE = 5
