@@ -12,7 +12,7 @@ from hxalloc._scenarios.simulate import plan_scenario
 from hxalloc._simulation.run import run_plan
 
 PACKETS = 2048
-KEPT = (512, 256, 64, 16)
+KEPT = (1024, 512, 256, 64, 16)
 MESSAGE = PACKETS * 2048
 TRANSPOSES = [
     {"kind": "all-to-all", "bytes": MESSAGE, "group_size": 8},

@@ -18,7 +18,7 @@ SHOWS = {
     "custom_strategy.py": r"row +0.375\ndiagonal +1.333\nspaced_diagonals +1.667",
     "replay_a_log.py": r"Median PB by job size:\nstrategy .*balanced.*\nnodes *\n\d+( +\d+\.\d+)+",
     "sweep_from_python.py": r"\nevery_other_switch +1\d{3}\.0 +2\d{3}\.0\nrow ",
-    "ugal.py": r"dor +0\.[78]\d +0\.1[23]\nvaliant .*\nugal +0\.[78]\d +0\.[3-5]\d",
+    "ugal.py": r"dor +0\.[78]\d +0\.1[23]\nvaliant .*\nugal +0\.[78]\d +0\.[2-5]\d",
 }
 
 

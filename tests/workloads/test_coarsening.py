@@ -63,6 +63,11 @@ def test_messages_that_take_turns_stay_long_or_the_estimate_is_called_rough(budg
     assert (result.coarsening > 4) == is_rough == ("rough" in " ".join(result.remarks))
 
 
+def test_computation_does_not_excuse_short_messages_that_take_turns():
+    workload = step_of({"kind": "compute", "seconds": "100 us"}, exchange(32))
+    assert hxalloc.simulate(scenario(workload, ranks=8, packet_budget=2000)).coarsening == 1
+
+
 def test_a_run_that_cannot_be_made_coarse_says_so():
     workload = {"kind": "stencil", "bytes": 8, "rounds": 1000, "wait": True}
     result = hxalloc.simulate(scenario(workload, ranks=2, packet_budget=100))

@@ -116,15 +116,16 @@ class _Profile:
         rounding += np.abs((self._pauses / factor).round() * factor - self._pauses) @ self._laps
         slower_hops = (self._waits + self._senders) * self._latency * (factor - 1)
         is_close = bool(rounding + slower_hops <= TOLERANCE * self._cycles)
-        return is_close and not self._shortens(self._messages, factor, FEWEST_PACKETS)
+        return is_close and self._short_share(self._messages, factor, FEWEST_PACKETS) <= 1 / 4
 
     def blurs(self, factor: int) -> bool:
-        return self._shortens(self._in_turn, factor, FEWEST_IN_TURN)
+        # Congestion and shared nodes may stretch them to many times their share.
+        return self._short_share(self._in_turn, factor, FEWEST_IN_TURN) > TOLERANCE
 
-    def _shortens(self, messages: Floats, factor: int, fewest: int) -> bool:
-        """Whether those left with too few packets take over a quarter of the time."""
+    def _short_share(self, messages: Floats, factor: int, fewest: int) -> float:
+        """The share of the time, on an idle network, of those left with too few packets."""
         is_short = _rounded(self._sizes, factor) < np.minimum(self._sizes, fewest)
-        return bool((self._sizes * messages)[is_short].sum() * self._flits > self._cycles / 4)
+        return float((self._sizes * messages)[is_short].sum() * self._flits / max(self._cycles, 1))
 
 
 def _takes_turns(sent: Steps) -> Flags:
