@@ -27,12 +27,23 @@ Nodes = str | Iterable[str]
 
 @dataclass(frozen=True)
 class Placement:
-    """The nodes chosen for a job. `hosts` and `endpoints` are in rank order."""
+    """The nodes chosen for a job.
+
+    `hosts` and `endpoints` have each node once, in the order of the nodes' first ranks.
+    """
 
     hosts: list[str]
     strategy: str
     routing: str
     machine: Machine = field(repr=False)
+    ranks_per_node: int = 1
+    rank_hosts: list[str] = field(default_factory=list, repr=False)
+    """The node of each rank. If left out, the ranks fill one node after the other."""
+
+    def __post_init__(self) -> None:
+        if not self.rank_hosts:
+            in_turn = [host for host in self.hosts for _ in range(self.ranks_per_node)]
+            object.__setattr__(self, "rank_hosts", in_turn)
 
     @property
     def endpoints(self) -> Ints:
