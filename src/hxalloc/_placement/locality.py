@@ -1,38 +1,38 @@
 """The placer's first rule: as few switches as possible, and the remainder where it fits best."""
 
-from dataclasses import dataclass
-from typing import Self
-
 import numpy as np
 
 from hxalloc._arrays import Ints
+from hxalloc._network.fabric import Fabric
+from hxalloc._network.hyperx import HyperX
+from hxalloc._placement.orders import diagonal_lines
 
 
-@dataclass(frozen=True)
-class Choice:
-    """Any `count` of the `switches` will do. Each gives `take` endpoints."""
+def on_one_island(fabric: Fabric, free: Ints, size: int) -> Ints:
+    """Where failed cables split the machine, keep to the roomiest part if the job fits there."""
+    if not fabric.is_damaged:
+        return free
+    island = fabric.islands[fabric.switch_of(free)]
+    together: Ints = free[island == np.bincount(island, minlength=1).argmax()]
+    return together if len(together) >= size else free
 
-    switches: Ints
-    count: int
-    take: int
+
+def plain_placements(fabric: Fabric, free: Ints, size: int) -> list[Ints]:
+    """What the rule leaves of `row` and, on a HyperX, of `diagonal`."""
+    orders = [np.arange(fabric.switches)]
+    if isinstance(fabric, HyperX):
+        orders.append(diagonal_lines(fabric).ravel())
+    return [on_fewest_switches(fabric, free, size, order) for order in orders]
 
 
-@dataclass(frozen=True)
-class Alternatives:
-    """The placements that are equal in locality."""
-
-    fixed: Ints
-    """What every one of them takes from each switch: those with more room than the main choice."""
-    main: Choice
-    remainder: Choice
-
-    @classmethod
-    def of(cls, room: Ints, size: int) -> Self:
-        """`room` counts the free endpoints on each switch, and must be less than `size` on all."""
-        roomiest = np.sort(room[room > 0])[::-1]
-        emptied = roomiest[: np.searchsorted(roomiest.cumsum(), size, side="right")]
-        least, left = int(emptied[-1]), size - int(emptied.sum())
-        main = Choice(np.flatnonzero(room == least), int((emptied == least).sum()), least)
-        fit = room[room >= left].min()
-        remainder = Choice(np.flatnonzero(room == fit), int(left > 0), left)
-        return cls(room * (room > least), main, remainder)
+def on_fewest_switches(fabric: Fabric, free: Ints, size: int, order: Ints) -> Ints:
+    """Empty the roomiest switches, the first in `order` among equals. `free` is ascending."""
+    room = np.bincount(fabric.switch_of(free), minlength=fabric.switches)
+    order = order[np.argsort(-room[order], kind="stable")]
+    emptied = int(room[order].cumsum().searchsorted(size, side="right"))
+    chosen, rest = order[:emptied], order[emptied:]
+    if left := size - int(room[chosen].sum()):
+        chosen = np.append(chosen, rest[np.where(room[rest] >= left, room[rest], np.inf).argmin()])
+    counts = room[chosen]
+    shifts = (room.cumsum() - room)[chosen] - (counts.cumsum() - counts)
+    return free[shifts.repeat(counts)[:size] + np.arange(size)]

@@ -1,86 +1,158 @@
-"""Greedy completion and tabu search over the placements that are equal in locality.
+"""Improve a placement under the load model, by swapping whole switches or parts of them."""
 
-A placement is the number of endpoints that it takes from each switch.
-"""
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+from numpy.random import Generator
 
-from hxalloc._arrays import Floats, Ints
-from hxalloc._network.hyperx import HyperX
-from hxalloc._placement.congestion import Congestion
-from hxalloc._placement.locality import Alternatives, Choice
+from hxalloc._arrays import Flags, Floats, Ints
+from hxalloc._placement.load_model import Loaded, LoadModel
 
-_GAIN = 0.9999
-"""A cost must fall below this part of the best, so that rounding decides nothing."""
-_TENURES = (2, 5, 3, 7, 4)
-"""For how many steps a switch that moved stays put. Varying it keeps the search out of cycles."""
+_BATCH = 48
+_BATCH_WORK = 6000
+"""What a batch costs beyond its table entries, of which about 30 million take a second."""
+_BATCH_ENTRIES = 15_000
+_MOST_CELLS = 1 << 22
+_PATIENCE = 6
+"""How often each swap may be expected to have been tried before a search gives up."""
 
 
-class Search:
-    def __init__(self, machine: HyperX, options: Alternatives, congestion: Congestion) -> None:
-        self.machine, self.options, self.congestion = machine, options, congestion
-        self._unit = max(int(options.fixed.max()), options.main.take)
+@dataclass(frozen=True)
+class Blocks:
+    """Sets of endpoints on one switch each. Two of the same size may exchange their nodes."""
 
-    def _job(self, placement: Ints) -> Floats:
-        return placement.reshape(self.machine.sides) / self._unit
+    endpoints: Ints
+    """Block after block."""
+    sizes: Ints
 
-    def _changes(self, placement: Ints, take: int) -> Floats:
-        return self.congestion.changes(self._job(placement), take / self._unit).ravel()
+    @classmethod
+    def of_switches(cls, free: Ints, switches: Ints) -> Self:
+        """The `free` endpoints, ascending, with the switch of each."""
+        return cls(free, np.unique(switches, return_counts=True)[1])
 
-    def score(self, placement: Ints) -> tuple[float, float]:
-        return self.congestion.score(self._job(placement))
+    @classmethod
+    def of_parts(cls, seats: Ints, switches: Ints, most: int) -> Self:
+        """The job's nodes on each switch, in their order, cut into blocks of at `most` so many."""
+        order = switches.argsort(kind="stable")
+        places = np.arange(len(order)) - switches[order].searchsorted(switches[order])
+        return cls(seats[order], np.diff(np.flatnonzero(places % most == 0), append=len(order)))
 
-    def start(self, switches: Ints) -> Ints:
-        """The fixed switches, and these from the main choice."""
-        placement = self.options.fixed.copy()
-        placement[switches] = self.options.main.take
-        return placement
 
-    def complete(self, placement: Ints, steps: int, among: Ints | None = None) -> Ints:
-        """Add the cheapest switch until the job is whole: several at once if steps are short."""
-        main, remainder = self.options.main, self.options.remainder
-        for choice, pool in ((main, among), (remainder, None)):
-            pool = choice.switches if pool is None else pool
-            missing = choice.count - len(self._chosen(placement, choice))
-            batch = -(-missing // steps)
-            if batch > 1:
-                # Switches of one line tend to tie. A fixed scramble keeps them out of one batch.
-                pool = pool[np.argsort(np.sin(pool**2.0))]
-            while missing:
-                pool = pool[placement[pool] == 0]
-                order = self._changes(placement, choice.take)[pool].argsort(kind="stable")
-                added = pool[order[: min(batch, missing)]]
-                placement[added] = choice.take
-                missing -= len(added)
-        return placement
+def improve(
+    model: LoadModel, seats: Ints, blocks: Blocks, work: float, rng: Generator, by_node: bool
+) -> Ints:
+    """The best endpoints found for the job's nodes. `by_node` if paths depend on the target node."""
+    return _Climb(model, seats, blocks, by_node).run(work, rng)
 
-    def improve(self, placement: Ints, steps: int, patience: int) -> Ints:
-        """Swap one switch at a time, uphill too, and return the best placement met."""
-        main, remainder = self.options.main, self.options.remainder
-        turns = (main, remainder, main, main)
-        choices = [choice for choice in turns if 0 < choice.count < len(choice.switches)]
-        best, placement = placement, placement.copy()
-        lowest = self.score(placement)
-        frozen_until, last_gain = np.zeros(len(placement)), 0
-        for step in range(steps if choices else 0):
-            if step - last_gain > patience:
-                break
-            choice = choices[step % len(choices)]
-            leaving, change = self._chosen(placement, choice), 0.0
-            for entering in (False, True):
-                pool = choice.switches[placement[choice.switches] == 0] if entering else leaving
-                take = choice.take if entering else -choice.take
-                changes = self._changes(placement, take)[pool]
-                thawed = frozen_until[pool] <= max(step, frozen_until[pool].min())
-                pick = np.where(thawed, changes, np.inf).argmin()
-                placement[pool[pick]] += take
-                frozen_until[pool[pick]] = step + _TENURES[step % len(_TENURES)]
-                change += changes[pick]
-            if change < 0 and (score := self.score(placement)) < (lowest[0], lowest[1] * _GAIN):
-                best, lowest, last_gain = placement.copy(), score, step
+
+class _Climb:
+    """A piece is the nodes that began in one block, perhaps none. They move together."""
+
+    def __init__(self, model: LoadModel, seats: Ints, blocks: Blocks, by_node: bool) -> None:
+        count, order = len(blocks.sizes), blocks.endpoints.argsort()
+        places = order[blocks.endpoints.searchsorted(seats, sorter=order)]
+        self.blocks, self.starts = blocks, blocks.sizes.cumsum() - blocks.sizes
+        self.piece = np.arange(count).repeat(blocks.sizes)[places]
+        self.offset = places - self.starts[self.piece]
+        rounds = model.rounds.merged(self.piece, np.arange(len(seats)) if by_node else self.piece)
+        self.model = model.with_rounds(rounds)
+        self.senders, self.receivers = self.piece[rounds.source], self.piece[rounds.target]
+        ends = np.concatenate([self.senders, self.receivers])
+        self.flows = ends.argsort(kind="stable") % max(len(self.senders), 1)
+        self.degrees = np.bincount(ends, minlength=count)
+        self.first_flows = self.degrees.cumsum() - self.degrees
+        self.by_size = blocks.sizes.argsort(kind="stable")
+        self.first_alike = blocks.sizes[self.by_size].searchsorted(blocks.sizes)
+        self.alike = np.bincount(blocks.sizes)[blocks.sizes]
+
+    def run(self, work: float, rng: Generator) -> Ints:
+        model, starts = self.model, self.starts.copy()
+        movable = (self.degrees > 0) & (self.alike > 1)
+        best = self._seats(starts)
+        if not movable.any():
+            return best
+        width = model.table.links.shape[0]
+        per_swap = 4 * width * int(self.degrees[movable].mean())
+        batch = max(min(_BATCH, _BATCH_ENTRIES // per_swap, _MOST_CELLS // model.cell_count), 2)
+        per_load = width * len(self.senders) // 2 + model.cell_count // 6
+        scratch = np.zeros(batch * model.cell_count)
+        patience = _PATIENCE * int((self.alike - 1)[movable].sum()) // 2
+        loaded, by_cell = model.load(best)
+        lowest, idle = model.score(loaded), 0
+        odds = self._odds(loaded, by_cell, movable)
+        while work > 0 and idle <= patience:
+            one = odds.searchsorted(rng.random(batch) * odds[-1], side="right")
+            other = self.by_size[self.first_alike[one] + rng.integers(self.alike[one])]
+            now = model.cost(loaded.overload, loaded.hops)
+            costs = self._costs(starts, one, other, loaded, by_cell, scratch)
+            work, idle = work - batch * per_swap - _BATCH_WORK, idle + batch
+            # Swaps that change nothing are taken too, as they may open the way for others.
+            swaps = [s for s in costs.argsort(kind="stable")[:4] if costs[s] <= now and one[s] != other[s]]
+            for turn, swap in enumerate(swaps):
+                if turn and costs[swap] == costs[swaps[0]] == now:
+                    break
+                trial, pair = starts.copy(), [one[swap], other[swap]]
+                trial[pair] = starts[pair[::-1]]
+                after, after_by_cell = model.load(self._seats(trial))
+                work -= per_load + _BATCH_WORK // 3
+                cost = model.cost(after.overload, after.hops)
+                if cost > now:
+                    break
+                idle *= bool(cost == now)
+                starts, loaded, by_cell, now = trial, after, after_by_cell, cost
+                if (score := model.score(loaded)) < lowest or (score == lowest and not idle):
+                    best, lowest = self._seats(starts), score
+            if swaps:
+                odds, work = self._odds(loaded, by_cell, movable), work - per_load
         return best
 
-    @staticmethod
-    def _chosen(placement: Ints, choice: Choice) -> Ints:
-        chosen: Ints = choice.switches[placement[choice.switches] == choice.take]
-        return chosen if choice.count else chosen[:0]
+    def _seats(self, starts: Ints) -> Ints:
+        return self.blocks.endpoints[starts[self.piece] + self.offset]
+
+    def _odds(self, loaded: Loaded, by_cell: Floats, movable: Flags) -> Floats:
+        """Running totals of each piece's chance to move. Those on overloaded links have more."""
+        rounds = self.model.rounds
+        blame = (self.model.penalty(by_cell[loaded.cells]) * loaded.loads).sum(axis=0)
+        blame *= (rounds.packets / (loaded.overload + 1e-6) ** 0.75)[rounds.round]
+        heat = sum(np.bincount(end, blame, len(movable)) for end in (self.senders, self.receivers))
+        return np.asarray((movable * (heat / max(np.mean(heat), 1e-9) + 0.3).round(3)).cumsum())
+
+    def _costs(
+        self, starts: Ints, one: Ints, other: Ints, loaded: Loaded, by_cell: Floats, scratch: Floats
+    ) -> Floats:
+        """The cost after each of some swaps, from the flows that it moves."""
+        model, rounds, batch = self.model, self.model.rounds, len(one)
+        pieces = np.concatenate([one, other])
+        degrees = self.degrees[pieces]
+        owner = np.arange(2 * batch).repeat(degrees)
+        skipped = self.first_flows[pieces] - (degrees.cumsum() - degrees)
+        flows, swap = self.flows[np.arange(len(owner)) + skipped[owner]], owner % batch
+        first, second = one[swap], other[swap]
+        senders, receivers = self.senders[flows], self.receivers[flows]
+
+        def endpoints(ends: Ints, nodes: Ints) -> Ints:
+            moved = np.where(ends == first, second, np.where(ends == second, first, ends))
+            return self.blocks.endpoints[starts[moved] + self.offset[nodes[flows]]]
+
+        cells, loads = model.crossings(
+            flows, endpoints(senders, rounds.source), endpoints(receivers, rounds.target)
+        )
+        cells = np.vstack([cells, loaded.cells.take(flows, axis=1)])
+        loads = np.vstack([loads, -loaded.loads.take(flows, axis=1)])
+        loads *= (owner < batch) | ((senders != first) & (receivers != first))  # listed twice
+        keys = (cells + swap * model.cell_count).ravel()
+        np.add.at(scratch, keys, loads.ravel())
+        changes = scratch[keys].reshape(cells.shape)
+        scratch[keys] = 0
+        before = by_cell[cells]
+        # Each entry takes its part of its cell's change, which spares sorting them by cell.
+        slopes = model.penalty(before + changes) - model.penalty(before)
+        slopes /= np.where(np.abs(changes) > 1e-9, changes, np.inf)
+        count = len(rounds.packets)
+        where = swap * count + rounds.round[flows]
+        overload, hops = (
+            np.bincount(where, each, batch * count).reshape(batch, count)
+            for each in ((slopes * loads).sum(axis=0), loads.sum(axis=0))
+        )
+        return model.cost(loaded.overload + overload, loaded.hops + hops)

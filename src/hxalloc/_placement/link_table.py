@@ -1,0 +1,162 @@
+"""The links that a packet crosses between two nodes, as a table for some of the switches."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from math import isqrt
+from typing import Self
+
+import numpy as np
+
+from hxalloc._arrays import Floats, Ints
+from hxalloc._network.fabric import Fabric
+from hxalloc._network.machine import Machine
+from hxalloc._network.paths import NO_PEER, UNREACHABLE, Peers, hops_from
+from hxalloc._network.routings import ROUTINGS, find_routing
+from hxalloc._network.tables import ForwardingTables, follow
+
+DEROUTE_SHARE = 0.5
+"""What a port that leads no nearer takes at the first hop, against one on a shortest path."""
+_MOST_WORK = 40_000_000
+"""For one table, in ports looked at. About half a second."""
+
+_Crossings = tuple[Ints, Ints, Floats]
+"""For one hop: the pair, its link, and the part of the pair's traffic that each cable takes."""
+
+
+@dataclass(frozen=True)
+class LinkTable:
+    """A pair of endpoints is `rows[source] + columns[target]`. Shares of 0 pad its column."""
+
+    switches: Ints
+    rows: Ints
+    columns: Ints
+    links: Ints
+    shares: Floats
+    size: int
+    """How many links there are."""
+
+
+@dataclass(frozen=True)
+class Forwarding:
+    """What decides a machine's paths. A user's routing counts as `dor` or as `omni-war`."""
+
+    fabric: Fabric
+    static: bool
+    deroutes: bool
+    tables: ForwardingTables | None
+    nodes: Ints = field(compare=False)
+
+    @classmethod
+    def of(cls, machine: Machine) -> Self:
+        routing = find_routing(machine.routing)
+        is_minimal = routing.static or routing is ROUTINGS["min"]
+        deroutes = not is_minimal and machine.router.max_deroutes != 0
+        tables = machine.tables if routing is ROUTINGS["tables"] else None
+        return cls(machine.topology, routing.static, deroutes, tables, machine.endpoints)
+
+    def table(self, needed: Ints, spare: Ints) -> LinkTable | None:
+        """For the `needed` switches, if they are few enough, and as many `spare` ones as fit."""
+        most = _most_switches(self)
+        if 2 * np.count_nonzero(self.fabric.endpoint_counts) <= most:
+            return _whole_table(self)
+        if len(needed) > most:
+            return None
+        return self.build(np.union1d(needed, spare[: min(most - len(needed), len(needed) + 32)]))
+
+    def build(self, switches: Ints) -> LinkTable:
+        fabric = self.fabric
+        row_of = np.zeros(fabric.switches, np.int64)
+        row_of[switches] = np.arange(len(switches))
+        rows = columns = row_of.repeat(fabric.endpoint_counts)
+        if self.tables is None:
+            targets, hops = switches, list(self.spread(switches))
+        else:
+            targets = self.nodes[np.isin(fabric.switch_of(self.nodes), switches)]
+            columns = np.zeros(fabric.endpoints, np.int64)
+            columns[targets] = np.arange(len(targets))
+            hops = [
+                (
+                    row_of[hop.origin] * len(targets) + columns[hop.target],
+                    hop.at * fabric.peers.shape[1] + hop.port,
+                    np.ones(len(hop.at)),
+                )
+                for hop in follow(fabric, self.tables.ports, switches, targets)
+            ]
+        entries = _padded(hops, len(switches) * len(targets), fabric.peers.size)
+        return LinkTable(switches, rows * len(targets), columns, *entries)
+
+    def spread(self, switches: Ints) -> Iterator[_Crossings]:
+        """Follow all pairs of switches at once. Each switch splits traffic evenly over cables."""
+        fabric = self.fabric
+        peers = fabric.peers[:, fabric.dor_ports]
+        cables, distances = _trunks(peers), hops_from(fabric.peers, switches).T.copy()
+        pair = np.arange(len(switches) ** 2)
+        at, share, may_deroute = switches[pair // len(switches)], np.ones(len(pair)), self.deroutes
+        while True:
+            target = pair % len(switches)
+            left = distances[target, at]
+            going = (left > 0) & (left < UNREACHABLE)
+            if not going.any():
+                return
+            pair, at, share, target, left = (a[going] for a in (pair, at, share, target, left))
+            after = distances[target[:, None], peers[at]]
+            is_open = (after < left[:, None] + may_deroute) & (cables[at] > 0)
+            if self.deroutes and not may_deroute:
+                # A packet that has stepped aside does not return to the links that it avoided.
+                source = pair // len(switches)
+                onward = is_open & (distances[source[:, None], peers[at]] > 1)
+                is_open = np.where(onward.any(axis=1)[:, None], onward, is_open)
+            if self.static:
+                entry, port = np.arange(len(at)), is_open.argmax(axis=1)
+            else:
+                entry, port = np.nonzero(is_open)
+            width = cables[at[entry], port]
+            weight = width * np.where(after[entry, port] < left[entry], 1, DEROUTE_SHARE)
+            part = share[entry] * weight / np.bincount(entry, weight)[entry]
+            yield pair[entry], at[entry] * peers.shape[1] + port, part / width
+            arrivals = pair[entry] * fabric.switches + peers[at[entry], port]
+            arrivals, which = np.unique(arrivals, return_inverse=True)
+            pair, at = np.divmod(arrivals, fabric.switches)
+            share, may_deroute = np.asarray(np.bincount(which, part), float), False
+
+
+def _trunks(peers: Peers) -> Ints:
+    """The first port to each neighbour stands for all cables to it, and has their number."""
+    opens = np.ones(peers.shape, bool)
+    opens[:, 1:] = peers[:, 1:] != peers[:, :-1]
+    cables = np.zeros(peers.shape, np.int64)
+    cables[opens] = np.diff(np.flatnonzero(opens), append=peers.size)
+    return np.where(peers == NO_PEER, 0, cables)
+
+
+def _padded(hops: list[_Crossings], pairs: int, ports: int) -> tuple[Ints, Floats, int]:
+    """A column of links and one of shares for each pair, and how many links are in use."""
+    if not hops:
+        return np.zeros((1, pairs), np.int64), np.zeros((1, pairs)), 1
+    pair, link, share = map(np.concatenate, zip(*hops, strict=True))
+    order, counts = pair.argsort(kind="stable"), np.bincount(pair, minlength=pairs)
+    numbers = (np.bincount(link, minlength=ports) > 0).cumsum() - 1
+    is_used = np.arange(counts.max()) < counts[:, None]
+    links, shares = np.zeros(is_used.shape, np.int64), np.zeros(is_used.shape)
+    links[is_used], shares[is_used] = numbers[link[order]], share[order]
+    return links.T.copy(), shares.T.copy(), int(numbers[-1]) + 1
+
+
+@lru_cache(maxsize=8)
+def _most_switches(forwarding: Forwarding) -> int:
+    """Reckoned from the paths of a few pairs."""
+    fabric = forwarding.fabric
+    if forwarding.tables is not None:
+        return isqrt(_MOST_WORK // (10 * fabric.concentration * max(forwarding.tables.longest_path, 1)))
+    some = fabric.switch_of(forwarding.nodes[np.linspace(0, len(forwarding.nodes) - 1, 8).astype(int)])
+    pairs = [np.zeros(1, np.int64)] + [hop[0] for hop in forwarding.spread(some)]
+    width = int(np.bincount(np.concatenate(pairs)).max())
+    return isqrt(_MOST_WORK // (width * (fabric.peers.shape[1] + 16)))
+
+
+@lru_cache(maxsize=4)
+def _whole_table(forwarding: Forwarding) -> LinkTable:
+    fabric = forwarding.fabric
+    has_tables = forwarding.tables is not None
+    return forwarding.build(np.unique(fabric.switch_of(forwarding.nodes if has_tables else fabric.live_endpoints)))

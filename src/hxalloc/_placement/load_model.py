@@ -1,0 +1,119 @@
+"""A job's time, estimated from the load on each link in each round.
+
+A round takes as long as its busiest link or node needs. A search cannot climb a maximum, so it
+gets a smooth cost as well, in which every overloaded link counts.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from hxalloc._arrays import Floats, Ints
+from hxalloc._placement.link_table import LinkTable
+from hxalloc._placement.rounds import Rounds
+
+_HOP_PACKETS = 1 / 8
+"""The delay of a hop, in the time that a packet takes on a link."""
+_HOP_SHARE = 0.005
+"""Each hop also costs this part of a round, as it is in the way of other jobs."""
+_PAST_LIMIT = 4
+"""How many times as much a workload's time counts beyond its limit."""
+FREE = {False: 1.0, True: 0.5}
+SLOPE = {False: 1.0, True: 0.3}
+
+
+class Loaded(NamedTuple):
+    """One placement. `cells` and `loads` have a column for each flow; a cell is a round's link."""
+
+    cells: Ints
+    loads: Floats
+    peaks: Floats
+    """For each round, the load on its busiest link."""
+    overload: Floats
+    """For each round, the sum of its links' penalties."""
+    hops: Floats
+    """For each round, the sum of its links' loads."""
+
+
+@dataclass(frozen=True)
+class LoadModel:
+    table: LinkTable
+    rounds: Rounds
+    deroutes: bool
+    reference: Loaded | None = None
+    """A placement that no workload should fall behind."""
+
+    def with_rounds(self, rounds: Rounds) -> Self:
+        return replace(self, rounds=rounds)
+
+    @property
+    def cell_count(self) -> int:
+        return len(self.rounds.packets) * self.table.size
+
+    def crossings(self, flows: Ints | slice, sources: Ints, targets: Ints) -> tuple[Ints, Floats]:
+        """The cells that some flows load, and by how much, if they run between these endpoints."""
+        table, rounds = self.table, self.rounds
+        pairs = table.rows[sources] + table.columns[targets]
+        cells = table.links.take(pairs, axis=1) + rounds.round[flows] * table.size
+        return cells, table.shares.take(pairs, axis=1) * rounds.load[flows]
+
+    def load(self, seats: Ints) -> tuple[Loaded, Floats]:
+        """With each node on its endpoint. The load of every cell comes too."""
+        rounds, count = self.rounds, len(self.rounds.packets)
+        cells, loads = self.crossings(slice(None), seats[rounds.source], seats[rounds.target])
+        by_cell = np.asarray(np.bincount(cells.ravel(), loads.ravel(), self.cell_count), float)
+        by_round = by_cell.reshape(count, self.table.size)
+        overload = self.penalty(by_round).sum(axis=1)
+        return Loaded(cells, loads, by_round.max(axis=1), overload, by_round.sum(axis=1)), by_cell
+
+    def penalty(self, loads: Floats) -> Floats:
+        excess = np.maximum(loads - FREE[self.deroutes], 0)
+        excess *= excess
+        return excess * excess
+
+    def times(self, loaded: Loaded) -> Floats:
+        """Of each workload, in packet times."""
+        return self._times(np.maximum(loaded.peaks - FREE[self.deroutes], 0), loaded.hops)
+
+    def score(self, loaded: Loaded) -> float:
+        """The mean logarithm of the workloads' times, which is what counts in the end."""
+        limits = None if self.reference is None else self.times(self.reference)
+        return float(_mean_log(self.times(loaded), limits))
+
+    def cost(self, overload: Floats, hops: Floats) -> Floats:
+        """The smooth stand-in for `score`. Rounds run along the last axis."""
+        return _mean_log(self._smooth_times(overload, hops), self._smooth_limits)
+
+    @cached_property
+    def _smooth_limits(self) -> Floats | None:
+        known = self.reference
+        return None if known is None else self._smooth_times(known.overload, known.hops)
+
+    def _smooth_times(self, overload: Floats, hops: Floats) -> Floats:
+        # The constant keeps the root from magnifying rounding errors.
+        return self._times(np.sqrt(np.sqrt(np.maximum(overload, 0) + 1e-6)), hops)
+
+    def _times(self, excess: Floats, hops: Floats) -> Floats:
+        by_round = self.rounds.packets * (1 + SLOPE[self.deroutes] * excess) + self._hop_cost * hops
+        return np.asarray(by_round @ self._membership + 1e-9)
+
+    @cached_property
+    def _hop_cost(self) -> Floats:
+        rounds = self.rounds
+        each = rounds.waits * _HOP_PACKETS + rounds.packets * _HOP_SHARE
+        return each / np.maximum(rounds.volume, 1)
+
+    @cached_property
+    def _membership(self) -> Floats:
+        workload = self.rounds.workload
+        return np.asarray(workload[:, None] == np.arange(workload.max(initial=0) + 1), float)
+
+
+def _mean_log(times: Floats, limits: Floats | None) -> Floats:
+    logs = np.log(times)
+    if limits is not None:
+        logs += _PAST_LIMIT * np.maximum(logs - np.log(limits * 1.06), 0)
+    # Rounded, so that the last bits of a processor's arithmetic decide nothing.
+    return np.asarray(logs.mean(axis=-1).round(7))
