@@ -8,6 +8,7 @@ from statistics import geometric_mean
 import numpy as np
 import pytest
 from allocation import naive
+from hxalloc._placement.congestion import AdaptiveCongestion, StaticCongestion
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.random import default_rng
@@ -17,7 +18,6 @@ from scipy.sparse.csgraph import maximum_bipartite_matching
 from hxalloc._metrics.bandwidth import bandwidth_dor, partition_bandwidth
 from hxalloc._network.hyperx import HyperX
 from hxalloc._placement import balanced as placer
-from hxalloc._placement.congestion import AdaptiveCongestion, StaticCongestion
 
 DATA = Path(__file__).parent / "data"
 PAPER = HyperX([8, 8])

@@ -1,14 +1,18 @@
 """`hxalloc place`: the nodes for one job."""
 
 import sys
+from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from hxalloc._cli.terminal import JsonFlag, print_json, printing_aside, remark
 from hxalloc._errors import InputError
+
+if TYPE_CHECKING:
+    from hxalloc._placement.place import Placement
 
 MACHINE_VARIABLE = "HXALLOC_MACHINE"
 MachineArgument = Annotated[
@@ -44,7 +48,31 @@ def place(
     strategy: Annotated[
         str, typer.Option(metavar="NAME", help="A built-in strategy, or FILE.py:FUNCTION.")
     ] = "balanced",
-    seed: Annotated[int, typer.Option(metavar="N", help="For the random strategies.")] = 1,
+    workload: Annotated[
+        str | None,
+        typer.Option(
+            metavar="WHAT",
+            help="Choose nodes and order for this: a kernel such as all-reduce, a workload table, "
+            "FILE.py:FUNCTION, a traffic matrix, a folder of Open MPI's monitoring or a GOAL file.",
+        ),
+    ] = None,
+    ranks_per_node: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="By default 1, or what a recording needs."),
+    ] = None,
+    packets: Annotated[
+        int | None, typer.Option(metavar="N", help="Roughly, from each rank of a kernel.")
+    ] = None,
+    size: Annotated[
+        str | None,
+        typer.Option("--bytes", metavar="SIZE", help="Or a kernel's message, such as '64 KiB'."),
+    ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Also show the predicted time against first fit.")
+    ] = False,
+    seed: Annotated[
+        int, typer.Option(metavar="N", help="For random strategies and workloads.")
+    ] = 1,
     form: Annotated[
         Format,
         typer.Option(
@@ -64,10 +92,21 @@ def place(
     free, busy = _hostlists(free), _hostlists(busy)
     with printing_aside():
         placement = library.place(
-            machine, nodes, free=free, busy=busy, strategy=strategy, seed=seed
+            machine,
+            nodes,
+            free=free,
+            busy=busy,
+            strategy=strategy,
+            seed=seed,
+            workload=workload,
+            ranks_per_node=ranks_per_node,
+            packets=packets,
+            bytes=size,
         )
+        explanation = _explanation(placement) if explain else []
     if as_json:
-        print_json(placement.to_dict())
+        predictions = {"predictions": list(map(asdict, placement.predictions))} if explain else {}
+        print_json(placement.to_dict() | predictions)
         return
     write = {
         Format.HOSTLIST: lambda: placement.hostlist + "\n",
@@ -76,7 +115,27 @@ def place(
         Format.NAMES: placement.to_names,
     }[form]
     print(write(), end="", flush=True)
-    remark(f"Placed by {placement.strategy}, for {placement.routing} routing.")
+    purpose = f"{placement.workload} under " if placement.workload else ""
+    remark(f"Placed by {placement.strategy}, for {purpose}{placement.routing} routing.")
+    for line in explanation:
+        remark(line)
+
+
+def _explanation(placement: "Placement") -> list[str]:
+    from hxalloc._units import time_text
+
+    if not placement.predictions:
+        return ["There is no predicted time: the job is too large for one, or never ends."]
+    lines = [
+        f"{each.workload}: {time_text(each.seconds)}, against {time_text(each.first_fit_seconds)} "
+        f"under first fit: {each.speedup:.2f}× as fast"
+        + ("" if each.simulated else " (estimated from link loads; too long to simulate)")
+        for each in placement.predictions
+    ]
+    lines.append("These times are for the job alone, with its ranks in this order.")
+    if placement.workload is None:
+        lines.append("They have one rank on each node. Name your own traffic with --workload.")
+    return lines
 
 
 def _hostlists(given: list[str] | None) -> list[str] | None:

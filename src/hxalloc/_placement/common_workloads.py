@@ -26,13 +26,18 @@ def common_workloads(nodes: int) -> dict[str, schema.Workload]:
         "transposes": {
             "kind": "phases",
             "phases": [
-                {"kind": "all-to-all", "rounds": -(-64 // size), "group_size": size, "group_stride": stride}
+                {
+                    "kind": "all-to-all",
+                    "rounds": -(-64 // size),
+                    "group_size": size,
+                    "group_stride": stride,
+                }
                 for size, stride in ((columns, 1), (rows, columns))
             ],
         },
         "uniform": {"kind": "uniform", "packets": 64},
     }
-    return {name: schema.KINDS[table['kind']].parse(table) for name, table in tables.items()}
+    return {name: schema.KINDS[table["kind"]].parse(table) for name, table in tables.items()}
 
 
 @lru_cache(maxsize=64)

@@ -1,31 +1,43 @@
 """The simulator as the judge of placements: how long does the job take there, alone?"""
 
-from dataclasses import dataclass
-
 from hxalloc._arrays import Ints
+from hxalloc._errors import InputError
 from hxalloc._network.machine import Machine
 from hxalloc._simulation.job import PlacedJob
 from hxalloc._simulation.plan import Plan, make_plan, within_budget
 from hxalloc._simulation.run import run_plan
 from hxalloc._workloads.script import Script
 
-TRIAL_PACKETS = 300_000
+TRIAL_PACKETS = 150_000
 """A trial of more is made coarser, as far as its messages allow."""
-MOST_TRIAL_PACKETS = 2_000_000
+MOST_TRIAL_WORK = 700_000
+"""In packets, of which about 400,000 take a second on a congested network."""
+_SETUP_WORK = 2000
 
 
-@dataclass(frozen=True)
 class Judge:
-    machine: Machine
-    script: Script
-    seed: int
+    def __init__(self, machine: Machine, script: Script, seed: int) -> None:
+        self.machine, self.script, self.seed = machine, script, seed
+        self._verdicts: dict[bytes, int] = {}
 
-    def can_time(self, endpoints: Ints) -> bool:
-        is_finite = self.script.load is None
-        return is_finite and self._plan(endpoints).expected_packets() <= MOST_TRIAL_PACKETS
+    def work(self, endpoints: Ints) -> float | None:
+        """What a trial costs. None if it is too much, or the simulator cannot run the job."""
+        setup = _SETUP_WORK + len(self.script.steps) / 2 + self.machine.topology.endpoints
+        if self.script.load is not None or setup > MOST_TRIAL_WORK:
+            return None
+        try:
+            work = setup + self._plan(endpoints).expected_packets()
+        except InputError:
+            return None
+        return work if work <= MOST_TRIAL_WORK else None
+
+    def has_timed(self, endpoints: Ints) -> bool:
+        return endpoints.tobytes() in self._verdicts
 
     def cycles(self, endpoints: Ints) -> int:
-        return run_plan(self._plan(endpoints)).cycles
+        if not self.has_timed(endpoints):
+            self._verdicts[endpoints.tobytes()] = run_plan(self._plan(endpoints)).cycles
+        return self._verdicts[endpoints.tobytes()]
 
     def _plan(self, endpoints: Ints) -> Plan:
         job = PlacedJob("trial", None, endpoints, self.script)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from math import isqrt
 from typing import Self
 
@@ -19,6 +19,8 @@ DEROUTE_SHARE = 0.5
 """What a port that leads no nearer takes at the first hop, against one on a shortest path."""
 _MOST_WORK = 40_000_000
 """For one table, in ports looked at. About half a second."""
+_WHOLE_SHARE = 0.75
+"""A machine with at most this part of the switches that a table may have gets one for all."""
 
 _Crossings = tuple[Ints, Ints, Floats]
 """For one hop: the pair, its link, and the part of the pair's traffic that each cable takes."""
@@ -35,6 +37,8 @@ class LinkTable:
     shares: Floats
     size: int
     """How many links there are."""
+    by_node: bool
+    """Whether the nodes of one switch are reached by different paths."""
 
 
 @dataclass(frozen=True)
@@ -55,13 +59,18 @@ class Forwarding:
         tables = machine.tables if routing is ROUTINGS["tables"] else None
         return cls(machine.topology, routing.static, deroutes, tables, machine.endpoints)
 
-    def table(self, needed: Ints, spare: Ints) -> LinkTable | None:
-        """For the `needed` switches, if they are few enough, and as many `spare` ones as fit."""
-        most = _most_switches(self)
-        if 2 * np.count_nonzero(self.fabric.endpoint_counts) <= most:
+    def table_around(self, placements: list[Ints], free: Ints) -> LinkTable | None:
+        """For the switches of some placements, if they are few enough, and others as roomy."""
+        fabric, most = self.fabric, _most_switches(self)
+        if np.count_nonzero(fabric.endpoint_counts) <= most * _WHOLE_SHARE:
             return _whole_table(self)
+        needed = np.unique(fabric.switch_of(np.concatenate(placements)))
         if len(needed) > most:
             return None
+        room = np.bincount(fabric.switch_of(free), minlength=fabric.switches)
+        is_spare = np.isin(room, room[needed]) & (room > 0)
+        is_spare[needed] = False
+        spare = np.random.default_rng(0).permutation(np.flatnonzero(is_spare))
         return self.build(np.union1d(needed, spare[: min(most - len(needed), len(needed) + 32)]))
 
     def build(self, switches: Ints) -> LinkTable:
@@ -84,7 +93,7 @@ class Forwarding:
                 for hop in follow(fabric, self.tables.ports, switches, targets)
             ]
         entries = _padded(hops, len(switches) * len(targets), fabric.peers.size)
-        return LinkTable(switches, rows * len(targets), columns, *entries)
+        return LinkTable(switches, rows * len(targets), columns, *entries, self.tables is not None)
 
     def spread(self, switches: Ints) -> Iterator[_Crossings]:
         """Follow all pairs of switches at once. Each switch splits traffic evenly over cables."""
@@ -148,8 +157,12 @@ def _most_switches(forwarding: Forwarding) -> int:
     """Reckoned from the paths of a few pairs."""
     fabric = forwarding.fabric
     if forwarding.tables is not None:
-        return isqrt(_MOST_WORK // (10 * fabric.concentration * max(forwarding.tables.longest_path, 1)))
-    some = fabric.switch_of(forwarding.nodes[np.linspace(0, len(forwarding.nodes) - 1, 8).astype(int)])
+        return isqrt(
+            _MOST_WORK // (10 * fabric.concentration * max(forwarding.tables.longest_path, 1))
+        )
+    some = fabric.switch_of(
+        forwarding.nodes[np.linspace(0, len(forwarding.nodes) - 1, 8).astype(int)]
+    )
     pairs = [np.zeros(1, np.int64)] + [hop[0] for hop in forwarding.spread(some)]
     width = int(np.bincount(np.concatenate(pairs)).max())
     return isqrt(_MOST_WORK // (width * (fabric.peers.shape[1] + 16)))
@@ -159,4 +172,6 @@ def _most_switches(forwarding: Forwarding) -> int:
 def _whole_table(forwarding: Forwarding) -> LinkTable:
     fabric = forwarding.fabric
     has_tables = forwarding.tables is not None
-    return forwarding.build(np.unique(fabric.switch_of(forwarding.nodes if has_tables else fabric.live_endpoints)))
+    return forwarding.build(
+        np.unique(fabric.switch_of(forwarding.nodes if has_tables else fabric.live_endpoints))
+    )

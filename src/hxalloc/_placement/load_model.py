@@ -18,10 +18,11 @@ _HOP_PACKETS = 1 / 8
 """The delay of a hop, in the time that a packet takes on a link."""
 _HOP_SHARE = 0.005
 """Each hop also costs this part of a round, as it is in the way of other jobs."""
-_PAST_LIMIT = 4
-"""How many times as much a workload's time counts beyond its limit."""
-FREE = {False: 1.0, True: 0.5}
-SLOPE = {False: 1.0, True: 0.3}
+_LIMIT, _PAST_LIMIT = 1.06, 4
+"""Beyond so many times its time on the reference, a workload counts so many times more."""
+_HARMLESS_LOAD = {False: 1.0, True: 0.5}
+_SLOPE = {False: 1.0, True: 0.3}
+"""By whether the routing deroutes. If so, it dodges most of an overload, but at a small price."""
 
 
 class Loaded(NamedTuple):
@@ -69,13 +70,17 @@ class LoadModel:
         return Loaded(cells, loads, by_round.max(axis=1), overload, by_round.sum(axis=1)), by_cell
 
     def penalty(self, loads: Floats) -> Floats:
-        excess = np.maximum(loads - FREE[self.deroutes], 0)
+        excess = np.maximum(loads - _HARMLESS_LOAD[self.deroutes], 0)
         excess *= excess
         return excess * excess
 
     def times(self, loaded: Loaded) -> Floats:
         """Of each workload, in packet times."""
-        return self._times(np.maximum(loaded.peaks - FREE[self.deroutes], 0), loaded.hops)
+        return self._times(np.maximum(loaded.peaks - _HARMLESS_LOAD[self.deroutes], 0), loaded.hops)
+
+    def time(self, seats: Ints) -> float:
+        """Of the only workload."""
+        return float(self.times(self.load(seats)[0])[0].round(4)) + 1e-9
 
     def score(self, loaded: Loaded) -> float:
         """The mean logarithm of the workloads' times, which is what counts in the end."""
@@ -96,7 +101,9 @@ class LoadModel:
         return self._times(np.sqrt(np.sqrt(np.maximum(overload, 0) + 1e-6)), hops)
 
     def _times(self, excess: Floats, hops: Floats) -> Floats:
-        by_round = self.rounds.packets * (1 + SLOPE[self.deroutes] * excess) + self._hop_cost * hops
+        by_round = (
+            self.rounds.packets * (1 + _SLOPE[self.deroutes] * excess) + self._hop_cost * hops
+        )
         return np.asarray(by_round @ self._membership + 1e-9)
 
     @cached_property
@@ -114,6 +121,6 @@ class LoadModel:
 def _mean_log(times: Floats, limits: Floats | None) -> Floats:
     logs = np.log(times)
     if limits is not None:
-        logs += _PAST_LIMIT * np.maximum(logs - np.log(limits * 1.06), 0)
+        logs += _PAST_LIMIT * np.maximum(logs - np.log(limits * _LIMIT), 0)
     # Rounded, so that the last bits of a processor's arithmetic decide nothing.
     return np.asarray(logs.mean(axis=-1).round(7))

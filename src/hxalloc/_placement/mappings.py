@@ -14,12 +14,11 @@ from hxalloc._arrays import Ints, distinct
 from hxalloc._errors import InputError
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.machine import Machine
-from hxalloc._placement.ranks import Ranks
+from hxalloc._placement.ranks import MAX_RANKS, Ranks
 from hxalloc._schema import Count, choose
 from hxalloc._seeds import Stream, generator
 
 MAPPINGS = ("linear", "cyclic", "random", "optimized")
-MAX_RANKS = 1 << 22
 MAX_RANKS_PER_NODE = 1024
 
 OwnMapping = Callable[[Fabric, Ints, Ranks, Generator], ArrayLike]
@@ -63,16 +62,27 @@ def in_blocks(nodes: Ints, ranks_per_node: int, ranks: int | None = None) -> Int
 
 
 def map_ranks(
-    mapping: RankMapping, machine: Machine, linear: Ints, job: Ranks, seed: int, number: int = 0
+    mapping: RankMapping,
+    machine: Machine,
+    linear: Ints,
+    job: Ranks,
+    seed: int,
+    number: int = 0,
+    *,
+    free: Ints | None = None,
 ) -> tuple[Ints, str]:
-    """The endpoint of each rank of the job with this `number`, and perhaps a remark."""
+    """The endpoint of each rank of the job with this `number`, and perhaps a remark.
+
+    `optimized` may move the job to others of the `free` endpoints, if it is given any.
+    """
     if mapping == "linear" or not len(linear):
         return linear, ""
     rng = generator(seed, Stream.MAPPING, number)
     if mapping == "optimized":
+        from hxalloc._placement.judge import Judge
         from hxalloc._placement.optimized import optimize
 
-        return optimize(machine, linear, job, seed)
+        return optimize(Judge(machine, job.script, seed), linear, job, free)
     if mapping == "cyclic":
         return np.resize(distinct(linear), len(linear)), ""
     if mapping == "random":

@@ -1,86 +1,101 @@
-"""The `optimized` mapping: ranks that talk share a node, then a switch, then a short route."""
+"""The placer when it is told the workload. A load model proposes, and the simulator decides."""
 
-from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
-from scipy.sparse import csr_array
+from numpy.random import Generator
 
 from hxalloc._arrays import Ints, distinct
 from hxalloc._metrics.volume import carried
 from hxalloc._network.fabric import Fabric
-from hxalloc._network.machine import Machine
-from hxalloc._placement.grouping import group
+from hxalloc._placement.candidates import between, numbered, plain_orders, regrouped, searched
 from hxalloc._placement.judge import Judge
+from hxalloc._placement.link_table import Forwarding
+from hxalloc._placement.load_model import LoadModel
+from hxalloc._placement.locality import on_one_island, plain_placements
 from hxalloc._placement.ranks import Ranks
-from hxalloc._placement.switch_order import order_switches
+from hxalloc._placement.rounds import Rounds
+from hxalloc._placement.search import Blocks
 
 KEPT_LINEAR = "no order that was tried beats the linear mapping, so it is kept"
-_CLEAR_TIME = 0.99
+
+_CLEAR_TIME = 0.995
+_CLEAR_ESTIMATE = 0.93
 _CLEAR_BYTES = 0.95
-_LARGE_JOB = 4096
-"""With more ranks, an order that halves the traffic is taken without a trial."""
+_SEARCH_WORK_PER_NODE = 50_000
+_MOST_SEARCH_WORK = 12_000_000
+_TRIAL_WORK = 1_200_000
+_MOST_TRIALS = {False: 10, True: 32}
+"""By whether the routing deroutes, which the load model only guesses at."""
 
 
-def optimize(machine: Machine, linear: Ints, job: Ranks, seed: int) -> tuple[Ints, str]:
-    """The endpoint of each rank, and a remark if `linear` could not be beaten."""
-    fabric = machine.topology
-    found = {each.tobytes(): each for each in _orders(fabric, linear, job)}
-    orders = [each for each in found.values() if not np.array_equal(each, linear)]
-    if not orders:
-        return linear, KEPT_LINEAR
-    before = np.maximum(carried(fabric, linear, job.volumes), 1)
-    shares = [carried(fabric, each, job.volumes) / before for each in orders]
-    lightest = min(range(len(orders)), key=lambda index: tuple(shares[index]))
-    is_lighter = [share.max() <= 1 and share.min() <= _CLEAR_BYTES for share in shares]
-    judge = Judge(machine, job.script, seed)
-    if (job.ranks > _LARGE_JOB and shares[lightest][1] <= 0.5) or not judge.can_time(linear):
-        return (orders[lightest], "") if is_lighter[lightest] else (linear, KEPT_LINEAR)
+def optimize(judge: Judge, linear: Ints, job: Ranks, free: Ints | None = None) -> tuple[Ints, str]:
+    """The endpoint of each rank, and a remark if `linear` could not be beaten.
 
-    baseline = judge.cycles(linear)
-    winners = [
-        (cycles, index)
-        for index, cycles in enumerate(map(judge.cycles, orders))
-        if cycles < _CLEAR_TIME * baseline or (cycles <= baseline and is_lighter[index])
-    ]
-    return (orders[min(winners)[1]], "") if winners else (linear, KEPT_LINEAR)
+    The job keeps its nodes, unless it is offered the `free` ones, among which its own are.
+    """
+    fabric, rng = judge.machine.topology, np.random.default_rng(0)
+    nodes, graph = distinct(linear), job.volumes.graph()
+    pool = np.sort(nodes) if free is None else on_one_island(fabric, free, len(nodes))
+    choices = [nodes, *plain_placements(fabric, pool, len(nodes))[::-1]]
+    bytes_of = partial(carried, fabric, volumes=job.volumes)
+    in_blocks = numbered(linear)
+    node_of_rank = regrouped(graph, in_blocks)
+    before = bytes_of(linear)
+    if node_of_rank is not in_blocks and bytes_of(nodes[node_of_rank])[0] >= before.node_bytes:
+        node_of_rank = in_blocks
+    orders = _unique([*plain_orders(fabric, choices, between(graph, node_of_rank), rng)])
 
+    def is_lighter(endpoints: Ints) -> bool:
+        shares = np.divide(bytes_of(endpoints), np.maximum(before, 1))
+        return bool(shares.max() <= 1 and shares.min() <= _CLEAR_BYTES and before.node_bytes)
 
-def _orders(fabric: Fabric, linear: Ints, job: Ranks) -> Iterator[Ints]:
-    """They all put the same ranks together on a node."""
-    graph, nodes = job.volumes.graph(), distinct(linear)
-    node_of_rank = _regrouped(graph, _numbered(linear))
-    switches = fabric.switch_of(nodes)
-    yield nodes[node_of_rank]
+    forwarding, work = Forwarding.of(judge.machine), judge.work(linear)
+    table = forwarding.table_around(choices, pool)
+    if table is None or not len(job.script.steps):
+        orders.sort(key=lambda each: bytes_of(each[node_of_rank]))
+        best = orders[0][node_of_rank]
+        is_better = is_lighter(best)
+    else:
+        model = LoadModel(table, Rounds.of(job.script, node_of_rank), forwarding.deroutes)
+        effort = min(_SEARCH_WORK_PER_NODE * len(nodes), _MOST_SEARCH_WORK)
+        switches = Blocks.of_switches(fabric, pool, table.switches)
+        orders = _unique(orders + searched(model, fabric, orders, switches, effort, rng))
+        orders.sort(key=model.time)
+        best = orders[0][node_of_rank]
+        plain = (
+            model.with_rounds(Rounds.of(job.script, in_blocks))
+            if node_of_rank is not in_blocks
+            else model
+        )
+        share = model.time(orders[0]) / plain.time(nodes)
+        is_better = share < _CLEAR_ESTIMATE or (share <= 1 and is_lighter(best))
 
-    graph = _merged(graph, node_of_rank)
-    # Nodes with fewer ranks may move too: a node is full at `ranks_per_node`, wherever it is.
-    switch_of_node = _regrouped(graph, homes := _numbered(switches))
-    seats = order_switches(
-        fabric, distinct(switches), _merged(graph, switch_of_node), np.bincount(homes)
-    )
-    for chosen in (switch_of_node, seats[switch_of_node]):
-        moved = np.empty_like(nodes)
-        moved[chosen.argsort(kind="stable")] = nodes[homes.argsort(kind="stable")]
-        yield moved[node_of_rank]
-
-
-def _numbered(values: Ints) -> Ints:
-    """Each value's place among the distinct ones, in the order of their first appearance."""
-    _, firsts, which = np.unique(values, return_index=True, return_inverse=True)
-    return firsts.argsort().argsort()[which]
-
-
-def _regrouped(graph: "csr_array[np.float64]", parts: Ints) -> Ints:
-    """Parts of the same sizes with less traffic between them, if there are any."""
-    sizes = np.bincount(parts)
-    if sizes.max() == 1 or len(sizes) == 1 or not graph.nnz:
-        return parts
-    return min(parts, group(graph, sizes), key=lambda each: _merged(graph, each).sum())
+    if work is not None and len(orders) + (node_of_rank is not in_blocks) > 1:
+        rivals = [each[in_blocks] for each in choices[1:]]
+        queue = _unique([linear, best, *rivals, *(each[node_of_rank] for each in orders)])
+        trials = max(min(int(_TRIAL_WORK / work), _MOST_TRIALS[forwarding.deroutes]), 2)
+        best = min(queue[1:trials] or queue, key=judge.cycles)
+        if forwarding.deroutes:
+            best = _climb(judge, fabric, best, trials - len(queue), rng)
+        share = judge.cycles(best) / max(judge.cycles(linear), 1)
+        is_better = share < _CLEAR_TIME or (share <= 1 and is_lighter(best))
+    return (best, "") if is_better and not np.array_equal(best, linear) else (linear, KEPT_LINEAR)
 
 
-def _merged(graph: "csr_array[np.float64]", parts: Ints) -> "csr_array[np.float64]":
-    """The traffic between parts."""
-    edges, count = graph.tocoo(), int(parts.max()) + 1
-    one, other = parts[edges.row], parts[edges.col]
-    apart = one != other
-    return csr_array((edges.data[apart], (one[apart], other[apart])), shape=(count, count))
+def _unique(placements: list[Ints]) -> list[Ints]:
+    return list({each.tobytes(): each for each in placements}.values())
+
+
+def _climb(judge: Judge, fabric: Fabric, best: Ints, trials: int, rng: Generator) -> Ints:
+    """Spend the trials that are left on swapping the ranks of two switches."""
+    nodes = np.unique(best)
+    switches = Blocks.of_switches(fabric, nodes, fabric.switch_of(nodes))
+    alike = np.flatnonzero(switches.sizes == np.bincount(switches.sizes).argmax())
+    blocks = np.split(np.arange(len(nodes)), switches.sizes.cumsum()[:-1])
+    for _ in range(trials if len(alike) > 2 else 0):
+        one, other = (blocks[each] for each in rng.choice(alike, 2, replace=False))
+        moved = nodes.copy()
+        moved[one], moved[other] = nodes[other], nodes[one]
+        best = min(best, moved[nodes.searchsorted(best)], key=judge.cycles)
+    return best

@@ -1,18 +1,22 @@
 """Choosing the nodes for one job on a busy machine."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hxalloc._arrays import Ints
+from hxalloc._arrays import Ints, distinct
 from hxalloc._errors import InputError, blame
 from hxalloc._files import Source
 from hxalloc._network.hostlist import compress
 from hxalloc._network.machine import Machine, load_machine, read_names
+from hxalloc._placement.judge import Judge
+from hxalloc._placement.mappings import RanksPerNode, in_blocks
+from hxalloc._placement.prediction import Prediction, predict, predict_common
+from hxalloc._placement.ranks import named_job
 from hxalloc._placement.strategies import Strategy, StrategyField, allocate
 from hxalloc._plugins import label
 from hxalloc._schema import Count, Seed, Table
@@ -40,6 +44,10 @@ class Placement:
     rank_hosts: list[str] = field(default_factory=list, repr=False)
     """The node of each rank. If left out, the ranks fill one node after the other."""
 
+    workload: str | None = None
+    """The name of the workload that it was chosen for."""
+    _predict: Callable[[], list[Prediction]] = field(default=list, repr=False, compare=False)
+
     def __post_init__(self) -> None:
         if not self.rank_hosts:
             in_turn = [host for host in self.hosts for _ in range(self.ranks_per_node)]
@@ -61,6 +69,14 @@ class Placement:
 
         return measure(self.machine, self.endpoints)
 
+    @cached_property
+    def predictions(self) -> list[Prediction]:
+        """Its time against first fit: for its workload or, without one, for six common ones.
+
+        They are simulated on first use. Those too large even for an estimate are left out.
+        """
+        return self._predict()
+
     def to_hostfile(self) -> str:
         """An Open MPI hostfile, with one rank on each node."""
         return "".join(f"{host} slots=1\n" for host in self._plain_hosts())
@@ -81,8 +97,14 @@ class Placement:
             "strategy": self.strategy,
             "routing": self.routing,
             "endpoints": self.endpoints.tolist(),
+            "ranks_per_node": self.ranks_per_node,
+            "rank_hosts": self.rank_hosts,
             **self.metrics.to_dict(),
-        }
+        } | (
+            {"workload": self.workload, "predictions": list(map(asdict, self.predictions))}
+            if self.workload
+            else {}
+        )
 
     def _plain_hosts(self) -> list[str]:
         """These files have no quoting, and give a meaning to `#`, `=`, `*`, `@`, `:` and more."""
@@ -99,6 +121,7 @@ class _Request(Table):
     nodes: Count
     strategy: StrategyField
     seed: Seed
+    ranks_per_node: RanksPerNode | None
 
 
 def place(
@@ -109,13 +132,23 @@ def place(
     busy: Nodes | None = None,
     strategy: str | Strategy = "balanced",
     seed: int = 1,
+    workload: Any = None,
+    ranks_per_node: int | None = None,
+    packets: int | None = None,
+    bytes: int | str | None = None,
 ) -> Placement:
     """Choose `nodes` nodes of a machine, given as the path of its file or as a mapping.
 
     Name either the nodes that are `free` or those that are `busy`; without either, all are free.
-    `seed` drives the random strategies.
+    With a `workload`, as `compare` takes it and sized by `packets` or `bytes`, the ranks are
+    ordered for it, and `balanced` also chooses the nodes for it. `ranks_per_node` is 1, or what a
+    recording needs. `seed` drives the random strategies and workloads.
     """
-    request = _Request.parse({"nodes": nodes, "strategy": strategy, "seed": seed})
+    request = _Request.parse(
+        {"nodes": nodes, "strategy": strategy, "seed": seed, "ranks_per_node": ranks_per_node}
+    )
+    if workload is None and (packets, bytes) != (None, None):
+        raise InputError("`packets` and `bytes` size a workload; name one, or drop them")
     machine = load_machine(machine)
     available = _free_endpoints(machine, free, busy)
     if request.nodes > len(available):
@@ -123,10 +156,44 @@ def place(
             f"a job of {request.nodes:,} does not fit: {len(available):,} of the machine's "
             f"{len(machine.nodes):,} nodes are free; ask for fewer"
         )
+    job = None
+    if workload is not None:
+        with blame("workload"):
+            job = named_job(
+                machine,
+                request.nodes,
+                request.ranks_per_node,
+                workload,
+                packets,
+                bytes,
+                request.seed,
+            )
     rng = generator(request.seed, Stream.PLACEMENT)
     endpoints = allocate(request.strategy, machine, available, request.nodes, rng)
-    hosts = machine.names_of(endpoints)
-    return Placement(hosts, label(request.strategy), label(machine.routing), machine)
+    first_fit = available[: request.nodes]
+    if job is None:
+        name, each = None, request.ranks_per_node or 1
+        by_rank = in_blocks(endpoints, each)
+        predictions = partial(predict_common, machine, endpoints, first_fit, request.seed)
+    else:
+        from hxalloc._placement.optimized import optimize
+
+        (name, ranks), judge = job, Judge(machine, job[1].script, request.seed)
+        each, offered = ranks.ranks_per_node, available if request.strategy == "balanced" else None
+        by_rank, _ = optimize(judge, in_blocks(endpoints, each, ranks.ranks), ranks, offered)
+        predictions = partial(
+            predict, name, judge, by_rank, in_blocks(first_fit, each, ranks.ranks)
+        )
+    return Placement(
+        machine.names_of(distinct(by_rank)),
+        label(request.strategy),
+        label(machine.routing),
+        machine,
+        each,
+        machine.names_of(by_rank),
+        name,
+        predictions,
+    )
 
 
 def _endpoints_of(machine: Machine, nodes: Nodes) -> Ints:

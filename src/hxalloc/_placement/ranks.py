@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.random import Generator
 
+from hxalloc._errors import InputError
 from hxalloc._network.machine import Machine
+from hxalloc._seeds import Stream, generator
+from hxalloc._workloads.given import own_ranks, workload_name, workload_table
 from hxalloc._workloads.kernels import Context
 from hxalloc._workloads.schema import Workload
 from hxalloc._workloads.script import Script, write_script
@@ -15,6 +18,8 @@ from hxalloc._workloads.volumes import Volumes
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+MAX_RANKS = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -43,3 +48,28 @@ def script_for(
 ) -> Script:
     ranks_per_switch = machine.topology.concentration * ranks_per_node
     return write_script(workload, ranks, Context(ranks_per_switch, machine.units, rng))
+
+
+def named_job(
+    machine: Machine,
+    nodes: int,
+    ranks_per_node: int | None,
+    given: Any,
+    packets: int | None,
+    size: int | str | None,
+    seed: int,
+) -> tuple[str, Ranks]:
+    """The workload that a user names for so many nodes. It may leave the last one partly empty."""
+    own = own_ranks(given, size)
+    each = ranks_per_node or (-(-own // nodes) if own else 1)
+    if own and -(-own // each) != nodes:
+        raise InputError(
+            f"its {own:,} ranks at {each:,} a node take {-(-own // each):,} nodes, not {nodes:,}; "
+            "change the nodes or the ranks per node"
+        )
+    ranks = own or nodes * each
+    if ranks > MAX_RANKS:
+        raise InputError(f"the job is past the limit of {MAX_RANKS:,} ranks; use fewer")
+    workload = workload_table(given, ranks, packets, size)
+    script = script_for(machine, workload, ranks, each, generator(seed, Stream.PATTERN))
+    return workload_name(given, workload), Ranks(script, each)

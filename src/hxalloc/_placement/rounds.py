@@ -37,7 +37,7 @@ class Rounds:
     """For each round, which of several workloads it belongs to."""
 
     @classmethod
-    def of(cls, script: Script, node_of_rank: Ints, flows: int) -> Self:
+    def of(cls, script: Script, node_of_rank: Ints, flows: int = 150_000) -> Self:
         """Collectives with more than about so many `flows` are sampled."""
         steps = script.steps
         direct, waits = _direct(script)
@@ -111,7 +111,9 @@ def _exchanges(steps: Steps, is_sent: Flags) -> Ints:
     tags = np.unique(steps["tag"], return_inverse=True)[1]
     kinds = steps["scope"] * np.int64(tags.max() + 1) + tags
     order = np.lexsort((steps["rank"], kinds))
-    opens = (np.diff(kinds[order], prepend=-1) != 0) | (np.diff(steps["rank"][order], prepend=-1) != 0)
+    opens = (np.diff(kinds[order], prepend=-1) != 0) | (
+        np.diff(steps["rank"][order], prepend=-1) != 0
+    )
     replies = (np.roll(is_sent[order], 1) & ~is_sent[order] & ~opens).cumsum()
     turns = np.empty_like(replies)
     turns[order] = replies - np.maximum.accumulate(replies * opens)

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.random import Generator
 
 from hxalloc._arrays import Flags, Floats, Ints
+from hxalloc._network.fabric import Fabric
 from hxalloc._placement.load_model import Loaded, LoadModel
 
 _BATCH = 48
 _BATCH_WORK = 6000
-"""What a batch costs beyond its table entries, of which about 30 million take a second."""
+"""What a batch costs beyond its table entries, of which about 10 million take a second."""
 _BATCH_ENTRIES = 15_000
 _MOST_CELLS = 1 << 22
 _PATIENCE = 6
@@ -27,9 +28,10 @@ class Blocks:
     sizes: Ints
 
     @classmethod
-    def of_switches(cls, free: Ints, switches: Ints) -> Self:
-        """The `free` endpoints, ascending, with the switch of each."""
-        return cls(free, np.unique(switches, return_counts=True)[1])
+    def of_switches(cls, fabric: Fabric, free: Ints, switches: Ints) -> Self:
+        """Those of the `free` endpoints, which are ascending, that are on some switches."""
+        free = free[np.isin(fabric.switch_of(free), switches)]
+        return cls(free, np.unique(fabric.switch_of(free), return_counts=True)[1])
 
     @classmethod
     def of_parts(cls, seats: Ints, switches: Ints, most: int) -> Self:
@@ -39,23 +41,23 @@ class Blocks:
         return cls(seats[order], np.diff(np.flatnonzero(places % most == 0), append=len(order)))
 
 
-def improve(
-    model: LoadModel, seats: Ints, blocks: Blocks, work: float, rng: Generator, by_node: bool
-) -> Ints:
-    """The best endpoints found for the job's nodes. `by_node` if paths depend on the target node."""
-    return _Climb(model, seats, blocks, by_node).run(work, rng)
+def improve(model: LoadModel, seats: Ints, blocks: Blocks, work: float, rng: Generator) -> Ints:
+    """The best endpoints found for the job's nodes."""
+    return _Climb(model, seats, blocks).run(work, rng)
 
 
 class _Climb:
     """A piece is the nodes that began in one block, perhaps none. They move together."""
 
-    def __init__(self, model: LoadModel, seats: Ints, blocks: Blocks, by_node: bool) -> None:
+    def __init__(self, model: LoadModel, seats: Ints, blocks: Blocks) -> None:
         count, order = len(blocks.sizes), blocks.endpoints.argsort()
         places = order[blocks.endpoints.searchsorted(seats, sorter=order)]
         self.blocks, self.starts = blocks, blocks.sizes.cumsum() - blocks.sizes
         self.piece = np.arange(count).repeat(blocks.sizes)[places]
         self.offset = places - self.starts[self.piece]
-        rounds = model.rounds.merged(self.piece, np.arange(len(seats)) if by_node else self.piece)
+        rounds = model.rounds.merged(
+            self.piece, np.arange(len(seats)) if model.table.by_node else self.piece
+        )
         self.model = model.with_rounds(rounds)
         self.senders, self.receivers = self.piece[rounds.source], self.piece[rounds.target]
         ends = np.concatenate([self.senders, self.receivers])
@@ -88,7 +90,11 @@ class _Climb:
             costs = self._costs(starts, one, other, loaded, by_cell, scratch)
             work, idle = work - batch * per_swap - _BATCH_WORK, idle + batch
             # Swaps that change nothing are taken too, as they may open the way for others.
-            swaps = [s for s in costs.argsort(kind="stable")[:4] if costs[s] <= now and one[s] != other[s]]
+            swaps = [
+                s
+                for s in costs.argsort(kind="stable")[:4]
+                if costs[s] <= now and one[s] != other[s]
+            ]
             for turn, swap in enumerate(swaps):
                 if turn and costs[swap] == costs[swaps[0]] == now:
                     break

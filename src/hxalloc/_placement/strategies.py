@@ -30,8 +30,8 @@ def first_free(order: Order, machine: Fabric, free: Ints, size: int, rng: Genera
     return endpoints[is_free[endpoints]][:size]
 
 
-def find_strategy(strategy: str | Strategy, *, static_routing: bool = False) -> Strategy:
-    """The function behind a name, a `file.py:name` reference or a function."""
+def _find_strategy(strategy: str | Strategy) -> Strategy:
+    """The function behind an order's name, a `file.py:name` reference or a function."""
     if callable(strategy):
         return strategy
     if _plugins.is_reference(strategy):
@@ -39,12 +39,7 @@ def find_strategy(strategy: str | Strategy, *, static_routing: bool = False) -> 
         if not callable(loaded):
             raise InputError(f"{strategy} must be a function of (machine, free, size, rng)")
         return loaded
-    name = choose("strategy", strategy, NAMES)
-    if name == "balanced":
-        from hxalloc._placement.balanced import balanced
-
-        return partial(balanced, static_routing=static_routing)
-    return partial(first_free, ORDERS[name])
+    return partial(first_free, ORDERS[choose("strategy", strategy, ORDERS)])
 
 
 def check_strategy(value: str | Strategy, info: ValidationInfo) -> str | Strategy:
@@ -53,7 +48,7 @@ def check_strategy(value: str | Strategy, info: ValidationInfo) -> str | Strateg
     if not _plugins.is_reference(value):
         return choose("strategy", value, NAMES)
     reference = _plugins.anchored(value, info)
-    find_strategy(reference)
+    _find_strategy(reference)
     return reference
 
 
@@ -61,16 +56,25 @@ StrategyField = Annotated[str | Strategy, PlainValidator(check_strategy)]
 
 
 def allocate(
-    strategy: str | Strategy, machine: Machine, free: Ints, size: int, rng: Generator
+    strategy: str | Strategy,
+    machine: Machine,
+    free: Ints,
+    size: int,
+    rng: Generator,
+    *,
+    quick: bool = False,
 ) -> Ints:
-    """`size` of the `free` endpoints, in rank order."""
+    """`size` of the `free` endpoints, in rank order. `quick` shortens the search of `balanced`."""
     if size > len(free):
         raise InputError(
             f"{size:,} ranks do not fit in the {len(free):,} free endpoints of {machine.topology}; "
             "ask for fewer"
         )
-    function = find_strategy(strategy, static_routing=machine.static_routing)
-    name = _plugins.label(strategy)
+    if strategy == "balanced":
+        from hxalloc._placement.balanced import balanced
+
+        return balanced(machine, free, size, quick=quick)
+    function, name = _find_strategy(strategy), _plugins.label(strategy)
     with _plugins.users_code(f"strategy {name!r}"):
         answer = function(machine.topology, free.copy(), size, rng)
         chosen = np.asarray(answer if isinstance(answer, np.ndarray) else list(answer))  # type: ignore[arg-type]

@@ -92,7 +92,7 @@ def _picker(machine: Machine, strategy: str | Strategy, seed: int) -> Callable[[
         free = np.flatnonzero(np.unpackbits(np.frombuffer(free_bits, np.uint8)))
         # Each of our random strategies is one order of the machine, the same for every job.
         rng = generator(seed, Stream.PLACEMENT) if is_ours else running_rng
-        return allocate(strategy, machine, free, size, rng)
+        return allocate(strategy, machine, free, size, rng, quick=True)
 
     # A user's strategy may keep state, so it is asked every time.
     return lru_cache(_CACHED_ENDPOINTS // machine.topology.endpoints)(pick) if is_ours else pick

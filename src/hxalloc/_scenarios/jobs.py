@@ -27,9 +27,9 @@ def place_jobs(scenario: Scenario, machine: Machine) -> list[PlacedJob]:
         with blame(f"jobs[{table}].{'hosts' if job.hosts else 'endpoints'}"):
             listed = _listed(job, owners, machine)
         for replica in range(job.replicas):
+            free = np.flatnonzero(owners == _FREE)
             with blame(f"jobs[{table}].strategy"):
-                nodes = _pick(job, machine, owners, scenario.seed) if listed is None else listed
-            owners[nodes] = table
+                nodes = _pick(job, machine, free, scenario.seed) if listed is None else listed
             with blame(f"jobs[{table}].ranks"):
                 slots = in_blocks(nodes, job.ranks_per_node, job.size)
             with blame(f"jobs[{table}].workload"):
@@ -37,9 +37,13 @@ def place_jobs(scenario: Scenario, machine: Machine) -> list[PlacedJob]:
                 script = script_for(machine, job.workload, len(slots), job.ranks_per_node, rng)
             with blame(f"jobs[{table}].mapping"):
                 ranks = Ranks(script, job.ranks_per_node)
-                endpoints, remark = map_ranks(
-                    job.mapping, machine, slots, ranks, scenario.seed, len(placed)
+                offered = (
+                    free if job.strategy == "balanced" and job.mapping == "optimized" else None
                 )
+                endpoints, remark = map_ranks(
+                    job.mapping, machine, slots, ranks, scenario.seed, len(placed), free=offered
+                )
+            owners[nodes if offered is None else endpoints] = table
             strategy = None if job.strategy is None else label(job.strategy)
             name = job.name or strategy or f"job {table}"
             name += f" #{replica}" if job.replicas > 1 else ""
@@ -47,8 +51,7 @@ def place_jobs(scenario: Scenario, machine: Machine) -> list[PlacedJob]:
     return placed
 
 
-def _pick(job: Job, machine: Machine, owners: Ints, seed: int) -> Ints:
-    free = np.flatnonzero(owners == _FREE)
+def _pick(job: Job, machine: Machine, free: Ints, seed: int) -> Ints:
     if job.strategy is None or job.nodes is None:
         return free
     # Every job sees the same generator, so that a random strategy is one order of the machine.

@@ -21,15 +21,19 @@ def place_for_turnover(machine: Machine, free: Ints, size: int) -> Ints:
     twenty finds no diagonal.
     """
     topology = machine.topology
-    anywhere = place_on_roomiest(machine, free, size)
-    has_diagonals = isinstance(topology, HyperX) and not topology.is_damaged
-    if machine.static_routing or not has_diagonals or size <= topology.concentration:
+    if machine.static_routing or not isinstance(topology, HyperX) or topology.is_damaged:
+        return balanced(machine, free, size)
+    anywhere = place_on_roomiest(machine, topology, free, size)
+    if size <= topology.concentration:
         return anywhere
 
     def switches(endpoints: Ints) -> int:
         return len(np.unique(topology.switch_of(endpoints)))
 
-    tidy = [place_on_roomiest(machine, pool, size) for pool in _diagonal_pools(machine, free, size)]
+    tidy = [
+        place_on_roomiest(machine, topology, pool, size)
+        for pool in _diagonal_pools(machine, free, size)
+    ]
     as_local = [each for each in tidy if switches(each) <= switches(anywhere)]
     return max(as_local, key=partial(bandwidth_even, topology), default=anywhere)
 
@@ -47,15 +51,12 @@ def _diagonal_pools(machine: Machine, free: Ints, size: int) -> list[Ints]:
     return [pool for pool in pools if len(pool) == snuggest][: _PAIRS_TRIED if needs_two else 1]
 
 
-def place_on_roomiest(machine: Machine, free: Ints, size: int) -> Ints:
+def place_on_roomiest(machine: Machine, topology: HyperX, free: Ints, size: int) -> Ints:
     """The placer's choice, on the roomiest rows and columns if several are as good.
 
     The placer breaks ties towards low coordinates, which fills those rows and spoils later jobs.
-    A HyperX stays the same if its rows are renumbered, so the roomiest get the low numbers.
+    An intact HyperX stays the same if its rows are renumbered, so the roomiest get the low numbers.
     """
-    topology, rng = machine.topology, np.random.default_rng(0)
-    if not isinstance(topology, HyperX):
-        return balanced(topology, free, size, rng)
     is_free = np.zeros(topology.endpoints, bool)
     is_free[free] = True
     original = np.arange(topology.endpoints).reshape(*topology.sides, -1)
@@ -63,8 +64,5 @@ def place_on_roomiest(machine: Machine, free: Ints, size: int) -> Ints:
         room = np.moveaxis(is_free[original], axis, 0).reshape(side, -1).sum(axis=1)
         original = original.take(np.argsort(-room, kind="stable"), axis)
     original = original.ravel()
-    new_switch = np.argsort(original[:: topology.concentration])
-    cables = [(new_switch[one], new_switch[other]) for one, other in topology.severed]
-    renumbered = HyperX(topology.sides, topology.concentration, cables)
     free = np.flatnonzero(is_free[original])
-    return original[balanced(renumbered, free, size, rng, static_routing=machine.static_routing)]
+    return original[balanced(machine, free, size, quick=True)]
