@@ -4,8 +4,6 @@ Ranks that wait for each other's messages pass these checks: that shows only whe
 """
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import breadth_first_order, connected_components, maximum_flow
 
 from hxalloc._arrays import Ints
 
@@ -16,6 +14,10 @@ def find_cycle(before: Ints, after: Ints) -> Ints:
     """The edges of one cycle, or none."""
     if (before < after).all():
         return np.zeros(0, np.int64)
+    # SciPy takes half a second to load, and every `place` imports this file.
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import breadth_first_order, connected_components
+
     size = int(max(before.max(), after.max())) + 1
     graph = csr_array((np.ones(len(before)), (before, after)), shape=(size, size))
     _, components = connected_components(graph, connection="strong")
@@ -51,6 +53,9 @@ def unmatched_receive(sends: Ints, receives: Ints) -> int | None:
 
 def _unserved(sends: Ints, receives: Ints) -> Ints:
     """The wildcard receives that a maximum flow from messages to kinds of receive leaves out."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import maximum_flow
+
     count = sends.shape[1]
     masks = np.array([[0, 1, 0], [0, 0, 1], [0, 1, 1]], np.bool_)
     views = [np.where(mask[:, None], ANY, sends) for mask in masks]
