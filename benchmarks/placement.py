@@ -22,7 +22,7 @@ import numpy as np
 import hxalloc
 from hxalloc._network.machine import load_machine
 from hxalloc._network.topology import Topology
-from hxalloc._placement.balanced import FULL_WORK, balanced, best_for_all
+from hxalloc._placement.balanced import balanced, best_for_all
 from hxalloc._placement.link_table import Forwarding
 from hxalloc._placement.locality import plain_placements
 from hxalloc._workloads.stencil import squarest_grid
@@ -30,6 +30,7 @@ from hxalloc._workloads.stencil import squarest_grid
 REFERENCE = Path(__file__).parent / "placements" / "placement-times.jsonl"
 ROUTINGS = ("omni-war", "dor")
 SEEDS = (1, 2, 3)
+CROWDING = 0.1
 FULL_MACHINES = ({"sides": [8, 8], "concentration": 8}, {"sides": [12, 8], "concentration": 7})
 OTHER_CASES = [  # topology, the share of its switches that is free, and the job's nodes
     ({"sides": [6, 6], "concentration": 6}, 1, 60),
@@ -191,8 +192,8 @@ def knowing_the_others(machine, free, nodes, running):
         pairs = (table.rows[endpoints, None] + table.columns[endpoints]).ravel()
         shares = table.shares[:, pairs] / len(endpoints)
         loads += np.bincount(table.links[:, pairs].ravel(), shares.ravel(), table.size)
-    crowded = replace(table, shares=table.shares * (1 + loads[table.links]))
-    return best_for_all(fabric, crowded, forwarding.deroutes, plain, free, FULL_WORK)
+    crowded = replace(table, shares=table.shares * (1 + CROWDING * loads[table.links]))
+    return best_for_all(fabric, crowded, forwarding.deroutes, plain, free, quick=False)
 
 
 def history(machine, way, seed):

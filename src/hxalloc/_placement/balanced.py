@@ -8,25 +8,25 @@ import numpy as np
 from hxalloc._arrays import Ints
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.machine import Machine
-from hxalloc._placement.common_workloads import common_rounds
+from hxalloc._placement.common_workloads import common_rounds, common_rounds_in_blocks
 from hxalloc._placement.link_table import Forwarding, LinkTable
 from hxalloc._placement.load_model import LoadModel
 from hxalloc._placement.locality import on_one_island, plain_placements
 from hxalloc._placement.search import Blocks, improve
 
-FULL_WORK = 5_000_000
-QUICK_WORK = 40_000
+_WORK_PER_NODE = 50_000
+_MOST_WORK = 5_000_000
+_QUICK_WORK = 40_000
 
 
 def balanced(machine: Machine, free: Ints, size: int, *, quick: bool = False) -> Ints:
     """`size` of the `free` endpoints, in rank order. `quick` is for placing thousands of jobs."""
     free = on_one_island(machine.topology, np.sort(np.asarray(free, np.int64)), size)
-    work = QUICK_WORK if quick else FULL_WORK
-    return _remembered(Forwarding.of(machine), free.tobytes(), size, work).copy()
+    return _remembered(Forwarding.of(machine), free.tobytes(), size, quick).copy()
 
 
 @lru_cache(maxsize=16)
-def _remembered(forwarding: Forwarding, free_bytes: bytes, size: int, work: int) -> Ints:
+def _remembered(forwarding: Forwarding, free_bytes: bytes, size: int, quick: bool) -> Ints:
     """Studies place the same job for every seed and workload."""
     fabric, free = forwarding.fabric, np.frombuffer(free_bytes, np.int64)
     plain = plain_placements(fabric, free, size)
@@ -35,23 +35,29 @@ def _remembered(forwarding: Forwarding, free_bytes: bytes, size: int, work: int)
     table = forwarding.table_around(plain, free)
     if table is None:
         return plain[-1]
-    return best_for_all(fabric, table, forwarding.deroutes, plain, free, work)
+    return best_for_all(fabric, table, forwarding.deroutes, plain, free, quick)
 
 
 def best_for_all(
-    fabric: Fabric, table: LinkTable, deroutes: bool, plain: list[Ints], free: Ints, work: int
+    fabric: Fabric, table: LinkTable, deroutes: bool, plain: list[Ints], free: Ints, quick: bool
 ) -> Ints:
     """Improve the best `plain` placement, and hold each workload to its time on the first."""
-    model, rng = LoadModel(table, common_rounds(len(plain[0])), deroutes), np.random.default_rng(0)
+    size, rng = len(plain[0]), np.random.default_rng(0)
+    sizes = np.unique(fabric.switch_of(plain[0]), return_counts=True)[1]
+    in_turn = tuple(sorted(sizes.tolist(), reverse=True))
+    rounds = common_rounds(size) if table.by_node else common_rounds_in_blocks(in_turn)
+    model = LoadModel(table, rounds, deroutes)
     loaded = [model.load(each)[0] for each in plain]
     seats = plain[int(np.argmin([model.score(each) for each in loaded]))]
     model = replace(model, reference=loaded[0])
     switches = Blocks.of_switches(fabric, free, table.switches)
-    if deroutes or work <= QUICK_WORK:
+    work = _QUICK_WORK if quick else min(_WORK_PER_NODE * size, _MOST_WORK)
+    if deroutes or quick:
         return improve(model, seats, switches, work, rng)
     # Without deroutes, all that one switch sends to another takes the same few links. If its two
     # halves have different partners, they take different ones.
     seats = improve(model, seats, switches, 0.3 * work, rng)
+    model = model.with_rounds(common_rounds(size))
     halves = Blocks.of_parts(seats, fabric.switch_of(seats), -(-fabric.concentration // 2))
     seats = improve(model, seats, halves, 0.5 * work, rng)
     return improve(model, seats, switches, 0.2 * work, rng)

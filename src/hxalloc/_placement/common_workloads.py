@@ -50,3 +50,10 @@ def common_rounds(nodes: int) -> Rounds:
     # Irregular traffic is uniform only on average. Its busiest links carry about twice that.
     each["uniform"].load[:] *= 2
     return Rounds.joined(list(each.values()))
+
+
+@lru_cache(maxsize=256)
+def common_rounds_in_blocks(sizes: tuple[int, ...]) -> Rounds:
+    """Far fewer flows, for as long as blocks of so many consecutive nodes each share a switch."""
+    blocks = np.arange(len(sizes)).repeat(sizes)
+    return common_rounds(len(blocks)).merged(blocks, blocks)

@@ -108,14 +108,16 @@ class Forwarding:
             going = (left > 0) & (left < UNREACHABLE)
             if not going.any():
                 return
-            pair, at, share, target, left = (a[going] for a in (pair, at, share, target, left))
-            after = distances[target[:, None], peers[at]]
-            is_open = (after < left[:, None] + may_deroute) & (cables[at] > 0)
+            pair, at, share = pair[going], at[going], share[going]
+            target, left = target[going], left[going]
+            reached = peers.take(at, axis=0)
+            after = distances.take((target * fabric.switches)[:, None] + reached)
+            is_open = (after < left[:, None] + may_deroute) & (cables > 0).take(at, axis=0)
             if self.deroutes and not may_deroute:
                 # A packet that has stepped aside does not return to the links that it avoided.
-                source = pair // len(switches)
-                onward = is_open & (distances[source[:, None], peers[at]] > 1)
-                is_open = np.where(onward.any(axis=1)[:, None], onward, is_open)
+                source = pair // len(switches) * fabric.switches
+                onward = is_open & (distances.take(source[:, None] + reached) > 1)
+                is_open = np.where(onward.any(axis=1, keepdims=True), onward, is_open)
             if self.static:
                 entry, port = np.arange(len(at)), is_open.argmax(axis=1)
             else:
@@ -124,7 +126,7 @@ class Forwarding:
             weight = width * np.where(after[entry, port] < left[entry], 1, DEROUTE_SHARE)
             part = share[entry] * weight / np.bincount(entry, weight)[entry]
             yield pair[entry], at[entry] * peers.shape[1] + port, part / width
-            arrivals = pair[entry] * fabric.switches + peers[at[entry], port]
+            arrivals = pair[entry] * fabric.switches + reached[entry, port]
             arrivals, which = np.unique(arrivals, return_inverse=True)
             pair, at = np.divmod(arrivals, fabric.switches)
             share, may_deroute = np.asarray(np.bincount(which, part), float), False

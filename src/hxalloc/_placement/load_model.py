@@ -69,6 +69,11 @@ class LoadModel:
         overload = self.penalty(by_round).sum(axis=1)
         return Loaded(cells, loads, by_round.max(axis=1), overload, by_round.sum(axis=1)), by_cell
 
+    def weigh(self, seats: Ints) -> Loaded:
+        """Like `load`, but quicker, as flows that take the same paths are merged first."""
+        merged = self.rounds.merged(self.table.rows[seats], self.table.columns[seats])
+        return self.with_rounds(merged).load(seats)[0]
+
     def penalty(self, loads: Floats) -> Floats:
         excess = np.maximum(loads - _HARMLESS_LOAD[self.deroutes], 0)
         excess *= excess
@@ -80,7 +85,7 @@ class LoadModel:
 
     def time(self, seats: Ints) -> float:
         """Of the only workload."""
-        return float(self.times(self.load(seats)[0])[0].round(4)) + 1e-9
+        return float(self.times(self.weigh(seats))[0].round(4)) + 1e-9
 
     def score(self, loaded: Loaded) -> float:
         """The mean logarithm of the workloads' times, which is what counts in the end."""

@@ -13,9 +13,7 @@ from hxalloc._errors import InputError, blame
 from hxalloc._files import Source
 from hxalloc._network.hostlist import compress
 from hxalloc._network.machine import Machine, load_machine, read_names
-from hxalloc._placement.judge import Judge
 from hxalloc._placement.mappings import RanksPerNode, in_blocks
-from hxalloc._placement.prediction import Prediction, predict, predict_common
 from hxalloc._placement.ranks import named_job
 from hxalloc._placement.strategies import Strategy, StrategyField, allocate
 from hxalloc._plugins import label
@@ -24,6 +22,7 @@ from hxalloc._seeds import Stream, generator
 
 if TYPE_CHECKING:
     from hxalloc._metrics.metrics import Metrics
+    from hxalloc._placement.prediction import Prediction
 
 Nodes = str | Iterable[str]
 """A hostlist, or names one by one."""
@@ -46,7 +45,7 @@ class Placement:
 
     workload: str | None = None
     """The name of the workload that it was chosen for."""
-    _predict: Callable[[], list[Prediction]] = field(default=list, repr=False, compare=False)
+    _predict: "Callable[[], list[Prediction]]" = field(default=list, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if not self.rank_hosts:
@@ -70,7 +69,7 @@ class Placement:
         return measure(self.machine, self.endpoints)
 
     @cached_property
-    def predictions(self) -> list[Prediction]:
+    def predictions(self) -> "list[Prediction]":
         """Its time against first fit: for its workload or, without one, for six common ones.
 
         They are simulated on first use. Those too large even for an estimate are left out.
@@ -156,44 +155,53 @@ def place(
             f"a job of {request.nodes:,} does not fit: {len(available):,} of the machine's "
             f"{len(machine.nodes):,} nodes are free; ask for fewer"
         )
-    job = None
+    name, job = None, None
     if workload is not None:
         with blame("workload"):
-            job = named_job(
+            name, job = named_job(
                 machine,
                 request.nodes,
                 request.ranks_per_node,
+                request.seed,
                 workload,
                 packets,
                 bytes,
-                request.seed,
             )
     rng = generator(request.seed, Stream.PLACEMENT)
-    endpoints = allocate(request.strategy, machine, available, request.nodes, rng)
+    chosen = allocate(request.strategy, machine, available, request.nodes, rng)
     first_fit = available[: request.nodes]
     if job is None:
-        name, each = None, request.ranks_per_node or 1
-        by_rank = in_blocks(endpoints, each)
-        predictions = partial(predict_common, machine, endpoints, first_fit, request.seed)
+        each = request.ranks_per_node or 1
+        by_rank = in_blocks(chosen, each)
+        predictions = partial(_predict_common, machine, chosen, first_fit, request.seed)
     else:
+        from hxalloc._placement.judge import Judge
         from hxalloc._placement.optimized import optimize
+        from hxalloc._placement.prediction import predict
 
-        (name, ranks), judge = job, Judge(machine, job[1].script, request.seed)
-        each, offered = ranks.ranks_per_node, available if request.strategy == "balanced" else None
-        by_rank, _ = optimize(judge, in_blocks(endpoints, each, ranks.ranks), ranks, offered)
-        predictions = partial(
-            predict, name, judge, by_rank, in_blocks(first_fit, each, ranks.ranks)
-        )
+        each, judge = job.ranks_per_node, Judge(machine, job.script, request.seed)
+        linear, first_fit = (in_blocks(nodes, each, job.ranks) for nodes in (chosen, first_fit))
+        offered = available if request.strategy == "balanced" else None
+        by_rank, _ = optimize(judge, linear, job, offered)
+        predictions = partial(predict, str(name), judge, by_rank, first_fit)
     return Placement(
         machine.names_of(distinct(by_rank)),
         label(request.strategy),
         label(machine.routing),
         machine,
-        each,
-        machine.names_of(by_rank),
-        name,
-        predictions,
+        ranks_per_node=each,
+        rank_hosts=machine.names_of(by_rank),
+        workload=name,
+        _predict=predictions,
     )
+
+
+def _predict_common(
+    machine: Machine, nodes: Ints, first_fit: Ints, seed: int
+) -> "list[Prediction]":
+    from hxalloc._placement.prediction import predict_common
+
+    return predict_common(machine, nodes, first_fit, seed)
 
 
 def _endpoints_of(machine: Machine, nodes: Nodes) -> Ints:

@@ -54,10 +54,10 @@ def named_job(
     machine: Machine,
     nodes: int,
     ranks_per_node: int | None,
+    seed: int,
     given: Any,
     packets: int | None,
     size: int | str | None,
-    seed: int,
 ) -> tuple[str, Ranks]:
     """The workload that a user names for so many nodes. It may leave the last one partly empty."""
     own = own_ranks(given, size)

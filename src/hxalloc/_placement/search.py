@@ -114,15 +114,16 @@ class _Climb:
         return best
 
     def _seats(self, starts: Ints) -> Ints:
-        return self.blocks.endpoints[starts[self.piece] + self.offset]
+        return self.blocks.endpoints.take(starts[self.piece] + self.offset)
 
     def _odds(self, loaded: Loaded, by_cell: Floats, movable: Flags) -> Floats:
         """Running totals of each piece's chance to move. Those on overloaded links have more."""
         rounds = self.model.rounds
         blame = (self.model.penalty(by_cell[loaded.cells]) * loaded.loads).sum(axis=0)
         blame *= (rounds.packets / (loaded.overload + 1e-6) ** 0.75)[rounds.round]
-        heat = sum(np.bincount(end, blame, len(movable)) for end in (self.senders, self.receivers))
-        return np.asarray((movable * (heat / max(np.mean(heat), 1e-9) + 0.3).round(3)).cumsum())
+        count = len(movable)
+        heat = np.bincount(self.senders, blame, count) + np.bincount(self.receivers, blame, count)
+        return np.asarray((movable * (heat / (heat.mean() + 1e-9) + 0.3).round(3)).cumsum())
 
     def _costs(
         self, starts: Ints, one: Ints, other: Ints, loaded: Loaded, by_cell: Floats, scratch: Floats
@@ -139,7 +140,7 @@ class _Climb:
 
         def endpoints(ends: Ints, nodes: Ints) -> Ints:
             moved = np.where(ends == first, second, np.where(ends == second, first, ends))
-            return self.blocks.endpoints[starts[moved] + self.offset[nodes[flows]]]
+            return self.blocks.endpoints.take(starts[moved] + self.offset[nodes[flows]])
 
         cells, loads = model.crossings(
             flows, endpoints(senders, rounds.source), endpoints(receivers, rounds.target)
