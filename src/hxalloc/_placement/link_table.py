@@ -1,7 +1,7 @@
 """The links that a packet crosses between two nodes, as a table for some of the switches."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 from math import isqrt
 from typing import Self
@@ -49,7 +49,8 @@ class Forwarding:
     static: bool
     deroutes: bool
     tables: ForwardingTables | None
-    nodes: Ints = field(compare=False)
+    targets: tuple[int, ...]
+    """The endpoints that the tables lead to."""
 
     @classmethod
     def of(cls, machine: Machine) -> Self:
@@ -57,7 +58,8 @@ class Forwarding:
         is_minimal = routing.static or routing is ROUTINGS["min"]
         deroutes = not is_minimal and machine.router.max_deroutes != 0
         tables = machine.tables if routing is ROUTINGS["tables"] else None
-        return cls(machine.topology, routing.static, deroutes, tables, machine.endpoints)
+        targets = tuple(machine.endpoints.tolist()) if tables else ()
+        return cls(machine.topology, routing.static, deroutes, tables, targets)
 
     def table_around(self, placements: list[Ints], free: Ints) -> LinkTable | None:
         """For the switches of some placements, if they are few enough, and others as roomy."""
@@ -81,7 +83,7 @@ class Forwarding:
         if self.tables is None:
             targets, hops = switches, list(self.spread(switches))
         else:
-            targets = self.nodes[np.isin(fabric.switch_of(self.nodes), switches)]
+            targets = np.intersect1d(self.targets, fabric.endpoints_of(switches))
             columns = np.zeros(fabric.endpoints, np.int64)
             columns[targets] = np.arange(len(targets))
             hops = [
@@ -162,9 +164,8 @@ def _most_switches(forwarding: Forwarding) -> int:
         return isqrt(
             _MOST_WORK // (10 * fabric.concentration * max(forwarding.tables.longest_path, 1))
         )
-    some = fabric.switch_of(
-        forwarding.nodes[np.linspace(0, len(forwarding.nodes) - 1, 8).astype(int)]
-    )
+    live = fabric.live_endpoints
+    some = fabric.switch_of(live[np.linspace(0, len(live) - 1, 8).astype(int)])
     pairs = [np.zeros(1, np.int64)] + [hop[0] for hop in forwarding.spread(some)]
     width = int(np.bincount(np.concatenate(pairs)).max())
     return isqrt(_MOST_WORK // (width * (fabric.peers.shape[1] + 16)))
@@ -173,7 +174,6 @@ def _most_switches(forwarding: Forwarding) -> int:
 @lru_cache(maxsize=4)
 def _whole_table(forwarding: Forwarding) -> LinkTable:
     fabric = forwarding.fabric
-    has_tables = forwarding.tables is not None
     return forwarding.build(
-        np.unique(fabric.switch_of(forwarding.nodes if has_tables else fabric.live_endpoints))
+        np.unique(fabric.switch_of(forwarding.targets or fabric.live_endpoints))
     )

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.random import Generator
 
 from hxalloc._errors import InputError
+from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine
 from hxalloc._seeds import Stream, generator
+from hxalloc._workloads.context import Context
 from hxalloc._workloads.given import own_ranks, workload_name, workload_table
-from hxalloc._workloads.kernels import Context
 from hxalloc._workloads.schema import Workload
 from hxalloc._workloads.script import Script, write_script
 from hxalloc._workloads.volumes import Volumes
@@ -46,8 +47,10 @@ class Ranks:
 def script_for(
     machine: Machine, workload: Workload | None, ranks: int, ranks_per_node: int, rng: Generator
 ) -> Script:
-    ranks_per_switch = machine.topology.concentration * ranks_per_node
-    return write_script(workload, ranks, Context(ranks_per_switch, machine.units, rng))
+    fabric = machine.topology
+    sides = fabric.sides if isinstance(fabric, HyperX) else ()
+    context = Context(sides, fabric.concentration * ranks_per_node, machine.units, rng)
+    return write_script(workload, ranks, context)
 
 
 def named_job(

@@ -86,6 +86,10 @@ class Plan:
         ]
 
     @cached_property
+    def starts(self) -> list[int]:
+        return [job.start // self.coarsening for job in self.jobs]
+
+    @cached_property
     def first_ranks(self) -> Ints:
         """The number of each job's rank 0 among all ranks, and then how many there are."""
         return np.cumsum([0, *(len(job.endpoints) for job in self.jobs)])
@@ -158,7 +162,7 @@ class Plan:
         flits, program = self.router.packet_flits, self.program
         loads = np.repeat(self.rank_loads, np.diff(self.first_ranks))
         by_node = np.bincount(self.endpoints, program.packets * (loads == 0))
-        busiest = 2 * flits * by_node.max() + program.pauses.max()
+        busiest = 2 * flits * by_node.max() + program.pauses.max() + max(self.starts)
         cycles = min(busiest, self.last_cycle) if (loads == 0).any() else self.last_cycle
         return float(np.minimum(by_node, cycles / flits).sum() + loads.sum() * cycles / flits)
 
@@ -184,6 +188,10 @@ def make_plan(
 def within_budget(plan: Plan, budget: float) -> Plan:
     scripts, wanted = [job.script for job in plan.jobs], plan.expected_packets() / budget
     coarse_latency = replace(plan, coarsening=MAX_LINK_DELAY).head_latency
+    if any(load is not None for load in plan.loads):
+        # Beside endless traffic, a head also queues, behind packets that are just as coarse.
+        half_a_buffer = plan.router.input_buffer_packets * plan.router.packet_flits // 2
+        coarse_latency += (plan.channels.diameter + 1) * half_a_buffer
     factor = choose_factor(scripts, wanted, plan.router.packet_flits, coarse_latency)
     return plan if factor == 1 else replace(plan, coarsening=factor)
 
