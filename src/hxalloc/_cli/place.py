@@ -28,6 +28,7 @@ class Format(StrEnum):
     HOSTFILE = "hostfile"
     RANKFILE = "rankfile"
     NAMES = "names"
+    CRAY = "cray"
 
 
 def register(app: typer.Typer) -> None:
@@ -79,13 +80,15 @@ def place(
             "--format",
             case_sensitive=False,
             metavar="FORMAT",
-            help="hostlist (Slurm), hostfile or rankfile (Open MPI), or names (one on each line).",
+            help="hostlist (Slurm's --nodelist), names (SLURM_HOSTFILE), hostfile or rankfile "
+            "(Open MPI), or cray (MPICH_RANK_ORDER).",
         ),
     ] = Format.HOSTLIST,
     as_json: JsonFlag = False,
 ) -> None:
     """Choose the nodes for a job, and print them in rank order."""
     from hxalloc._placement import place as library
+    from hxalloc._placement.launchers import how_to_launch
 
     if as_json and form != Format.HOSTLIST:
         raise InputError(f"--json and --format {form} both say what to print; drop one")
@@ -113,10 +116,13 @@ def place(
         Format.HOSTFILE: placement.to_hostfile,
         Format.RANKFILE: placement.to_rankfile,
         Format.NAMES: placement.to_names,
+        Format.CRAY: placement.to_cray_rank_order,
     }[form]
     print(write(), end="", flush=True)
     purpose = f"{placement.workload} under " if placement.workload else ""
     remark(f"Placed by {placement.strategy}, for {purpose}{placement.routing} routing.")
+    if form != Format.HOSTLIST:
+        remark(f"On {placement.hostlist}, run: {how_to_launch(form, placement.rank_hosts)} PROGRAM")
     for line in explanation:
         remark(line)
 

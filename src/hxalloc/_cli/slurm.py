@@ -10,6 +10,7 @@ from typer.core import TyperCommand
 from hxalloc._cli.slurm_check import check
 from hxalloc._cli.slurm_config import config
 from hxalloc._cli.slurm_machine import load_given_machine
+from hxalloc._cli.slurm_srun import srun
 from hxalloc._cli.slurm_status import status
 from hxalloc._cli.terminal import (
     remark,
@@ -33,7 +34,7 @@ def register(app: typer.Typer) -> None:
     group = typer.Typer(no_args_is_help=True, help="Place real jobs through an unmodified Slurm.")
     group.command()(config)
     group.command()(check)
-    for wrapper in (sbatch, salloc):
+    for wrapper in (sbatch, salloc, srun):
         usage = f"[--machine FILE] {wrapper.__name__.upper()}_ARGUMENTS..."
         group.command(cls=_Wrapper, options_metavar=usage)(wrapper)
     group.command()(status)

@@ -1,6 +1,5 @@
 """Choosing the nodes for one job on a busy machine."""
 
-import re
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field
 from functools import cached_property, partial
@@ -13,6 +12,7 @@ from hxalloc._errors import InputError, blame
 from hxalloc._files import Source
 from hxalloc._network.hostlist import compress
 from hxalloc._network.machine import Machine, load_machine, read_names
+from hxalloc._placement import launchers
 from hxalloc._placement.mappings import RanksPerNode, in_blocks
 from hxalloc._placement.ranks import named_job
 from hxalloc._placement.strategies import Strategy, StrategyField, allocate
@@ -77,17 +77,20 @@ class Placement:
         return self._predict()
 
     def to_hostfile(self) -> str:
-        """An Open MPI hostfile, with one rank on each node."""
-        return "".join(f"{host} slots=1\n" for host in self._plain_hosts())
+        """An Open MPI hostfile. If a node's ranks are not consecutive, it needs `--map-by seq`."""
+        return launchers.hostfile(self.rank_hosts)
 
     def to_rankfile(self) -> str:
-        """An Open MPI rankfile, with one rank on each node."""
-        hosts = enumerate(self._plain_hosts())
-        return "".join(f"rank {rank}={host} slot=0\n" for rank, host in hosts)
+        """An Open MPI rankfile, which leaves each rank all the cores of its node."""
+        return launchers.rankfile(self.rank_hosts)
 
     def to_names(self) -> str:
-        """One name on each line, for SLURM_HOSTFILE or MPICH."""
-        return "".join(f"{host}\n" for host in self._plain_hosts())
+        """The node of each rank on a line, for SLURM_HOSTFILE or MPICH."""
+        return launchers.names(self.rank_hosts)
+
+    def to_cray_rank_order(self) -> str:
+        """Cray MPICH's MPICH_RANK_ORDER, for a launcher that takes the nodes by name."""
+        return launchers.cray_rank_order(self.rank_hosts)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -104,16 +107,6 @@ class Placement:
             if self.workload
             else {}
         )
-
-    def _plain_hosts(self) -> list[str]:
-        """These files have no quoting, and give a meaning to `#`, `=`, `*`, `@`, `:` and more."""
-        for host in self.hosts:
-            if not re.fullmatch(r"\w[\w.-]*", host):
-                raise InputError(
-                    f"a launcher would misread the node name {host!r} in its file; "
-                    "use letters, digits, '.', '_' and '-' in the machine file's `nodes`"
-                )
-        return self.hosts
 
 
 class _Request(Table):

@@ -49,6 +49,9 @@ def submit(
         remark(f"Slurm will choose the nodes: {reason}.")
         _become([program, *line.arguments])
     remark(f"Asking for {hostlist}, chosen for {label(machine.routing)} routing.")
+    remark(
+        "Slurm has its own order of ranks. For a better one, use `hxalloc slurm srun` in the job."
+    )
     command = [program, f"--nodelist={hostlist}", *line.arguments]
     if program == "salloc":  # it needs the terminal and its signals to itself
         _become(command)

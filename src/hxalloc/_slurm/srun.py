@@ -1,0 +1,163 @@
+"""The arguments with which srun starts a step's ranks in our order.
+
+How srun deals out tasks depends on its version, the site and dozens of options, so we ask it: a
+step of `echo` shows where the tasks would run, and a second one rehearses our order.
+"""
+
+import os
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from hxalloc._errors import InputError, blame
+from hxalloc._network.hostlist import expand
+from hxalloc._network.machine import Machine
+from hxalloc._placement import launchers
+from hxalloc._placement.reorder import reorder, reorder_for
+from hxalloc._plugins import label
+from hxalloc._slurm.options import Unplaceable
+from hxalloc._slurm.srun_options import SrunCall
+
+_SECONDS_FOR_RESOURCES = 20
+_ECHO = (
+    "echo hxalloc $SLURM_PROCID $SLURMD_NODENAME $SLURM_CPUS_ON_NODE "
+    "$SLURM_STEP_NUM_TASKS $SLURM_JOB_NUM_NODES"
+)
+_ECHOED = re.compile(r"^hxalloc (\d+) (\S+) (\d+) (\d+) (\d+)$", re.MULTILINE)
+
+_UNSUITED_OPTIONS = (
+    "async clusters distribution external-launcher het-group immediate multi-prog no-allocate pty "
+    "test-only"
+)
+_UNSUITED_VARIABLES = ("SLURM_HOSTFILE", "SLURM_IMMEDIATE", "SLURM_ARBITRARY_NODELIST")
+_SAID_BY_THE_HOSTFILE = ("nodes", "nodelist", "nodefile", "relative")
+# What would touch the user's files, run their code or hide the echo. None bears on the layout.
+_NOT_FOR_ECHO = re.compile(
+    "(no-)?container.*|(task-)?(pro|epi)log|bcast.*|chdir|compress|error|input|job-name|label"
+    "|open-mode|output|profile|send-libs|unbuffered|verbose|x11"
+)
+_VARIABLES_NOT_FOR_ECHO = re.compile(
+    "(SLURM|SRUN)_((TASK_)?(PRO|EPI)LOG|STD(IN|OUT|ERR)MODE|INPUT|OUTPUT|ERROR|LABELIO|UNBUFFEREDIO"
+    "|BCAST|SEND_LIBS|PROFILE|CONTAINER.*)|PYXIS_.*"
+)
+
+
+@dataclass(frozen=True)
+class _StepLayout:
+    rank_hosts: list[str]
+    cpus: dict[str, str]
+    nodes_of_job: int
+
+
+def refuse_unsuited_step(call: SrunCall) -> None:
+    options, variables = call.options, os.environ
+    if call.unknown:
+        raise Unplaceable(f"it is not clear whether {call.unknown} takes a value; use = if so")
+    if ":" in call.command or "SLURM_HET_SIZE" in variables:
+        raise Unplaceable("it is a heterogeneous job")
+    if not (options.get("jobid") or variables.get("SLURM_JOB_ID")):
+        raise Unplaceable("this is not inside an allocation; run it under sbatch or salloc")
+    if call.command in ([], ["--"]):
+        raise Unplaceable("there is no program to run")
+    for option in options.keys() & _UNSUITED_OPTIONS.split():
+        raise Unplaceable(f"you gave --{option}")
+    for variable in filter(variables.get, _UNSUITED_VARIABLES):
+        raise Unplaceable(f"{variable} is set")
+    # A step, such as an interactive shell, has Slurm's own default in this variable.
+    defaults = ("", "block", "cyclic") if "SLURM_STEP_ID" in variables else ("",)
+    if (chosen := variables.get("SLURM_DISTRIBUTION", "")) not in defaults:
+        raise Unplaceable(f"the job has its own distribution, {chosen}")
+    if variables.keys() & {"CRAY_MPICH_DIR", "MPICH_RANK_REORDER_METHOD"}:
+        raise Unplaceable(
+            "Cray MPICH may refuse an order from Slurm; see `hxalloc place --format cray`"
+        )
+
+
+def ordered_arguments(machine: Machine, call: SrunCall, hostfile: IO[str]) -> tuple[list[str], str]:
+    """Write the order to an open file that srun will inherit. Return srun's arguments, and news."""
+    usual = _echo(call.without(_is_not_for_echo), hostfile)
+    if len(usual.cpus) == 1:
+        raise Unplaceable("the step has only one node")
+    if not _has_no_other_nodes(call, usual):
+        raise Unplaceable(
+            f"the step takes any {len(usual.cpus):,} of the job's {usual.nodes_of_job:,} nodes, "
+            "and tied to some it might wait for other steps; name them with --nodelist"
+        )
+    rank_hosts, purpose = _choose_order(machine, call, usual.rank_hosts)
+    if rank_hosts == usual.rank_hosts:
+        raise Unplaceable(f"no better order was found for {purpose}")
+    hostfile.write(launchers.names(rank_hosts))
+    hostfile.flush()
+    # Unlike SLURM_HOSTFILE, an option does not reach the srun or sbatch that a task may call.
+    ours = ["--distribution=arbitrary", f"--nodelist=/dev/fd/{hostfile.fileno()}"]
+    ours += [] if "ntasks" in call.options else [f"--ntasks={len(rank_hosts)}"]
+    harmless = call.without(lambda name: name in _SAID_BY_THE_HOSTFILE or _is_not_for_echo(name))
+    rehearsed = _echo([*harmless, *ours], hostfile)
+    if (rehearsed.rank_hosts, rehearsed.cpus) != (rank_hosts, usual.cpus):
+        raise Unplaceable("in a rehearsal, Slurm did not keep our order, or gave it other CPUs")
+    return (
+        [*call.without(_SAID_BY_THE_HOSTFILE.__contains__), *ours, *call.command],
+        f"Ordered {len(rank_hosts):,} ranks on {len(usual.cpus):,} nodes for {purpose}.",
+    )
+
+
+def _choose_order(machine: Machine, call: SrunCall, usual: list[str]) -> tuple[list[str], str]:
+    """The node of each rank, and what that was chosen for."""
+    endpoints, routing = machine.endpoints_of(usual), f"{label(machine.routing)} routing"
+    workload, packets, size = map(call.ours.get, ("--workload", "--packets", "--bytes"))
+    if workload is None:
+        if (packets, size) != (None, None):
+            raise InputError("--packets and --bytes size a workload; name one, or drop them")
+        return machine.names_of(reorder(machine, endpoints)), routing
+    if packets is not None and not (packets.isdecimal() and int(packets)):
+        raise InputError(f"--packets takes a whole number from 1, not {packets!r}")
+    with blame("--workload"):
+        count = None if packets is None else int(packets)
+        order, name, speedup = reorder_for(machine, endpoints, workload, count, size)
+    gain = f": predicted {speedup:.2f}× as fast" if speedup and speedup > 1 else ""
+    return machine.names_of(order), f"{name} under {routing}{gain}"
+
+
+def _has_no_other_nodes(call: SrunCall, usual: _StepLayout) -> bool:
+    """Whether the step would get these very nodes, whatever the job's other steps do."""
+    if len(usual.cpus) == usual.nodes_of_job or "relative" in call.options:
+        return True
+    named, excluded, job = (
+        set(expand(Path(text).read_text() if "/" in text else text))
+        for text in (
+            call.options.get("nodelist") or call.options.get("nodefile") or "",
+            call.options.get("exclude") or "",
+            "" if "jobid" in call.options else os.environ.get("SLURM_JOB_NODELIST", ""),
+        )
+    )
+    return set(usual.cpus) in (named, job - excluded)
+
+
+def _is_not_for_echo(option: str) -> bool:
+    return bool(_NOT_FOR_ECHO.fullmatch(option))
+
+
+def _echo(options: list[str], hostfile: IO[str]) -> _StepLayout:
+    ours = ["--job-name=hxalloc", f"--immediate={_SECONDS_FOR_RESOURCES}", "--input=none"]
+    done = subprocess.run(
+        ["srun", *options, *ours, "/bin/sh", "-c", _ECHO],
+        env={k: v for k, v in os.environ.items() if not _VARIABLES_NOT_FOR_ECHO.fullmatch(k)},
+        pass_fds=[hostfile.fileno()],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    if done.returncode:
+        complaint = done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
+        raise Unplaceable(f"a trial step failed ({complaint})")
+    tasks = sorted((int(rank), *rest) for rank, *rest in _ECHOED.findall(done.stdout))
+    if not tasks or [task[0] for task in tasks] != list(range(int(tasks[0][-2]))):
+        raise Unplaceable("the tasks of a trial step did not all answer")
+    return _StepLayout(
+        [host for _, host, *_ in tasks],
+        {host: cpus for _, host, cpus, *_ in tasks},
+        int(tasks[0][-1]),
+    )
