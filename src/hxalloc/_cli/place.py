@@ -122,7 +122,7 @@ def place(
     purpose = f"{placement.workload} under " if placement.workload else ""
     remark(f"Placed by {placement.strategy}, for {purpose}{placement.routing} routing.")
     if form != Format.HOSTLIST:
-        remark(f"On {placement.hostlist}, run: {how_to_launch(form, placement.rank_hosts)} PROGRAM")
+        remark(f"Run it so: {how_to_launch(form, placement.rank_hosts)} PROGRAM")
     for line in explanation:
         remark(line)
 

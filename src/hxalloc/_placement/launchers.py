@@ -1,12 +1,13 @@
 """The files that tell a launcher the node of each rank."""
 
 import re
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import groupby
 
 from hxalloc._errors import InputError
-from hxalloc._network.hostlist import name_order
+from hxalloc._network.hostlist import compress, name_order
 
 # Open MPI insists on a slot. `*` means core 0 to it, and `*:*` the first socket.
 _ALL_SOCKETS = "S*"
@@ -43,14 +44,15 @@ def cray_rank_order(rank_hosts: Sequence[str]) -> str:
 
 def how_to_launch(form: str, rank_hosts: Sequence[str]) -> str:
     """The command that keeps the order of a format."""
-    ranks, nodes = len(rank_hosts), len(set(rank_hosts))
+    ranks, nodes = len(rank_hosts), sorted(set(rank_hosts), key=name_order)
     mapping = "slot" if _fills_nodes_in_turn(rank_hosts) else "seq"
     return {
         "names": f"SLURM_HOSTFILE=FILE srun -n {ranks} --distribution=arbitrary",
         "hostfile": f"mpirun -n {ranks} --hostfile FILE --map-by {mapping}",
         "rankfile": f"mpirun -n {ranks} --rankfile FILE",
         "cray": "MPICH_RANK_REORDER_METHOD=3 MPICH_RANK_REORDER_FILE=FILE "
-        f"srun -N {nodes} --ntasks-per-node={ranks // nodes} --distribution=block",
+        f"srun -N {len(nodes)} -n {ranks} --ntasks-per-node={ranks // len(nodes)} "
+        f"--nodelist={shlex.quote(compress(nodes))}",
     }[form]
 
 

@@ -34,8 +34,8 @@ def reorder(machine: Machine, usual: Ints) -> Ints:
         if (table := forwarding.table_around([nodes], np.sort(nodes))) is None:
             return _filled(orders[0], usual)
         model = LoadModel(table, common_rounds(len(nodes)), forwarding.deroutes)
-        model = replace(model, reference=model.load(nodes)[0])
-        best = min([nodes, *orders], key=lambda order: model.score(model.load(order)[0]))
+        model = replace(model, reference=model.weigh(nodes))
+        best = min([nodes, *orders], key=lambda order: model.score(model.weigh(order)))
     return _filled(best, usual)
 
 
@@ -48,7 +48,7 @@ def reorder_for(
     from hxalloc._placement.prediction import predict
 
     if (own := own_ranks(given, size)) not in (None, len(usual)):
-        raise InputError(f"it has {own:,} ranks, and the step has {len(usual):,} tasks")
+        raise InputError(f"the workload has {own:,} ranks, not {len(usual):,}; start that many")
     workload = workload_table(given, len(usual), packets, size)
     name, most = workload_name(given, workload), int(np.bincount(usual).max())
     script = script_for(machine, workload, len(usual), most, generator(_SEED, Stream.PATTERN))

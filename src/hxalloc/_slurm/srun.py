@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from hxalloc._errors import InputError, blame
+from hxalloc._errors import InputError
 from hxalloc._network.hostlist import expand
 from hxalloc._network.machine import Machine
 from hxalloc._placement import launchers
@@ -113,9 +113,8 @@ def _choose_order(machine: Machine, call: SrunCall, usual: list[str]) -> tuple[l
         return machine.names_of(reorder(machine, endpoints)), routing
     if packets is not None and not (packets.isdecimal() and int(packets)):
         raise InputError(f"--packets takes a whole number from 1, not {packets!r}")
-    with blame("--workload"):
-        count = None if packets is None else int(packets)
-        order, name, speedup = reorder_for(machine, endpoints, workload, count, size)
+    count = None if packets is None else int(packets)
+    order, name, speedup = reorder_for(machine, endpoints, workload, count, size)
     gain = f": predicted {speedup:.2f}× as fast" if speedup and speedup > 1 else ""
     return machine.names_of(order), f"{name} under {routing}{gain}"
 

@@ -1,0 +1,194 @@
+"""`hxalloc slurm srun` against real slurmd daemons: where does each rank land?"""
+
+import os
+import signal
+import subprocess
+from collections import Counter
+
+import pytest
+from slurm.controller import until
+from slurm.daemons import SLURMD, LiveCluster
+
+import hxalloc
+from hxalloc._placement import launchers
+from hxalloc._slurm.options import Unplaceable
+from hxalloc._slurm.srun import refuse_unsuited_step
+from hxalloc._slurm.srun_options import read_srun_call
+
+# Neighbours by name are never on one switch, so Slurm's own order is a poor one.
+MACHINE = 'nodes = "n[0,3,1,4,2,5]"\nrouting = "dor"\n[topology]\nsides = [3]\nconcentration = 2\n'
+CPUS = {"n0": 4, "n1": 4, "n2": 4, "n3": 4, "n4": 2, "n5": 2}
+WHERE = ["sh", "-c", "echo $SLURM_PROCID $SLURMD_NODENAME $SLURM_CPUS_ON_NODE"]
+
+
+class Job:
+    def __init__(self, cluster, environment):
+        self.cluster, self.environment, self.folder = cluster, environment, cluster.folder
+
+    def start(self, *arguments, plain=False, **variables):
+        return subprocess.Popen(
+            ["srun", *arguments] if plain else self.cluster.hxalloc("srun", *arguments),
+            env=self.environment | variables,
+            cwd=self.folder,
+            text=True,
+            **dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE),
+        )
+
+    def run(self, *arguments, stdin="", **options):
+        with self.start(*arguments, **options) as process:
+            return *process.communicate(stdin, timeout=300), process.returncode
+
+    def landing(self, *arguments, **options):
+        """The node of each rank, the CPUs of each node, and the remarks."""
+        out, remarks, status = self.run(*arguments, *WHERE, **options)
+        assert status == 0, remarks
+        tasks = sorted((line.split() for line in out.splitlines()), key=lambda task: int(task[0]))
+        return [task[1] for task in tasks], {task[1]: task[2] for task in tasks}, remarks
+
+
+@pytest.fixture(scope="module")
+def job(needs_slurm, tmp_path_factory):
+    if not SLURMD:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("slurmd is not installed")
+    with LiveCluster(tmp_path_factory.mktemp("live"), CPUS) as cluster:
+        cluster.machine.write_text(MACHINE)
+        with cluster.allocation("-N6", "--exclusive") as environment:
+            yield Job(cluster, environment)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "-N 6 --ntasks-per-node=2",
+        "-n9 -c 2",
+        "-uN4 -n 7 -w n[0-1,3-4]",
+    ],
+)
+def test_ranks_land_in_the_order_of_balanced_and_no_count_changes(job, options):
+    usual, usual_cpus, _ = job.landing(*options.split(), plain=True)
+    hosts, cpus, remarks = job.landing(*options.split())
+    order = hxalloc.place(job.cluster.machine, len(usual_cpus), free=usual).hosts
+    assert hosts == [host for host in order for _ in range(usual.count(host))] != usual
+    assert cpus == usual_cpus
+    assert f"Ordered {len(usual)} ranks on {len(order)} nodes" in remarks
+
+
+def test_ranks_that_talk_share_a_node_even_with_uneven_counts(job):
+    partners = [7, 8, 9, 10, 11, 12, 13, 0, 1, 2, 3, 4, 5, 6]
+    workload = f'kind="pairs", destinations={partners}, packets=20'
+    usual, *_ = job.landing("-n14", plain=True)
+    hosts, _, remarks = job.landing("--workload", workload, "-n14")
+    assert Counter(hosts) == Counter(usual)
+    assert sum(hosts[rank] == hosts[other] for rank, other in enumerate(partners)) >= 10
+    assert "× as fast" in remarks
+
+
+def test_input_output_arguments_and_status_are_the_programs_own(job):
+    script = (
+        '[ $SLURM_PROCID = 1 ] || exit 0; echo $SLURMD_NODENAME "$@" $SLURM_HOSTFILE; cat; exit 7'
+    )
+    (prolog := job.folder / "prolog").write_text("#!/bin/sh\necho ran >> prolog.log\n")
+    prolog.chmod(0o755)
+    options = ["-Ql", "-i1", "-o", "out", "--open-mode=append", f"--prolog={prolog}"]
+    out, remarks, status = job.run(*options, "sh", "-c", script, "_", "--workload", stdin="typed\n")
+    assert (out, status) == ("", 7)
+    assert "hxalloc" not in remarks
+    assert (job.folder / "out").read_text() == "1: n3 --workload\n1: typed\n"
+    assert (job.folder / "prolog.log").read_text() == "ran\n"
+
+
+def test_a_signal_reaches_the_ranks(job):
+    script = "trap 'echo got; exit' USR1; echo up; while :; do sleep 0.1; done 2>/dev/null"
+    with job.start("sh", "-c", script) as process:
+        try:
+            assert [process.stdout.readline() for _ in CPUS] == ["up\n"] * 6
+            process.send_signal(signal.SIGUSR1)
+            out, remarks = process.communicate(timeout=100)
+        finally:
+            process.terminate()
+    assert out == "got\n" * 6
+    assert "Ordered 6 ranks" in remarks
+
+
+def test_a_signal_while_it_plans_leaves_nothing_behind(job):
+    (job.folder / "slow.py").write_text(
+        "import time\nopen('began', 'w').close()\ntime.sleep(200)\n"
+    )
+    with job.start("--workload=slow.py:pattern", "echo", "ran") as process:
+        until((job.folder / "began").exists)
+        process.terminate()
+        assert process.communicate(timeout=100) == ("", "")  # the planner has closed them too
+    assert process.returncode == -signal.SIGTERM
+
+
+@pytest.mark.parametrize(
+    ("options", "ranks", "why"),
+    [
+        ("--machine=missing.toml", 6, "missing.toml"),
+        ("--machine=other.toml", 6, "the machine has no node 'n5'"),
+        ("--workload=missing.csv", 6, "missing.csv: cannot read it"),
+        ("--workload=fatal.py:pattern", 6, "the planner died"),
+        ("-N4 -n4", 4, "name them with --nodelist"),
+    ],
+)
+def test_if_anything_fails_it_is_plain_srun(job, options, ranks, why):
+    (job.folder / "other.toml").write_text(MACHINE.replace("5", "6"))
+    (job.folder / "fatal.py").write_text("import os\nos.write(1, b'noise')\nos._exit(1)\n")
+    hosts, _, remarks = job.landing(*options.split())
+    assert hosts == list(CPUS)[:ranks]
+    assert "Slurm will order the ranks" in remarks
+    assert why in remarks
+
+
+def test_srun_keeps_the_order_of_the_names_format(job):
+    rank_hosts = ["n4", "n0", "n4", "n2", "n0", "n5", "n1", "n3"]
+    (job.folder / "FILE").write_text(launchers.names(rank_hosts))
+    variable, _, *options = launchers.how_to_launch("names", rank_hosts).split()
+    hosts, _, remarks = job.landing(*options, **dict([variable.split("=")]))
+    assert hosts == rank_hosts
+    assert "you gave --distribution" in remarks
+
+
+@pytest.mark.parametrize(
+    ("words", "variables", "why"),
+    [
+        ("a", {"SLURM_JOB_ID": ""}, "not inside an allocation"),
+        ("-n1 a : -n2 b", {}, "heterogeneous"),
+        ("a", {"SLURM_HET_SIZE": "2"}, "heterogeneous"),
+        ("-lmcyclic a", {}, "you gave --distribution"),
+        ("--dist plane=2 a", {}, "you gave --distribution"),
+        ("a", {"SLURM_DISTRIBUTION": "cyclic"}, "its own distribution"),
+        ("a", {"SLURM_HOSTFILE": "mine"}, "SLURM_HOSTFILE is set"),
+        ("--multi-prog a.conf", {}, "you gave --multi-prog"),
+        ("--site-option value a", {}, "whether --site-option takes a value"),
+        ("a", {"CRAY_MPICH_DIR": "/opt/cray"}, "Cray MPICH"),
+    ],
+)
+def test_these_steps_are_left_alone(monkeypatch, words, variables, why):
+    monkeypatch.setattr(os, "environ", {"SLURM_JOB_ID": "1"} | variables)
+    with pytest.raises(Unplaceable, match=why):
+        refuse_unsuited_step(read_srun_call(words.split()))
+
+
+def test_options_are_read_as_srun_reads_them():
+    call = read_srun_call(
+        [
+            "-lN",
+            "4",
+            "--workload",
+            "ring",
+            "-W",
+            "5",
+            "-K",
+            "--bytes=1",
+            "-J",
+            "-n",
+            "--nodel=a",
+            "p",
+            "-N2",
+        ]
+    )
+    assert call.arguments == ["-lN", "4", "-W", "5", "-K", "-J", "-n", "--nodel=a", "p", "-N2"]
+    assert call.ours == {"--workload": "ring", "--bytes": "1"}
+    assert call.command == ["p", "-N2"]
+    assert call.without(lambda name: name.startswith("node")) == ["-l", "-W", "5", "-K", "-J", "-n"]
