@@ -11,3 +11,9 @@ Flags = NDArray[np.bool_]
 def distinct(values: Ints) -> Ints:
     """Each value once, in the order of its first appearance."""
     return values[np.sort(np.unique(values, return_index=True)[1])]
+
+
+def unravelled(ids: Ints, sides: tuple[int, ...]) -> Ints:
+    """The coordinates of places in a grid, along a new last axis."""
+    # Flattened, because NumPy 2.4 gives wrong ones for a column of more than 8,192.
+    return np.stack(np.unravel_index(ids.ravel(), sides), axis=-1).reshape(*ids.shape, len(sides))

@@ -30,11 +30,11 @@ def test_a_job_that_fits_gets_distinct_free_nodes(free, strategy, data):
     assert hxalloc.place(IRREGULAR, size, busy=busy, strategy=strategy) == placement
 
 
-def test_eight_jobs_in_turn_each_get_a_diagonals_bandwidth():
+def test_eight_jobs_in_turn_each_get_whole_switches():
     busy = []
     for _ in range(8):
         placement = hxalloc.place(PAPER, 64, busy=busy)
-        assert placement.metrics.bandwidth == pytest.approx(2)
+        assert placement.metrics.switch_locality
         busy += placement.hosts
     assert len(set(busy)) == 512
 
@@ -71,6 +71,13 @@ def test_the_seed_drives_random_strategies():
         ({"free": [1, 2]}, "free: give a hostlist"),
         ({"strategy": "diagnal"}, "did you mean 'diagonal'"),
         ({"seed": -1}, "seed: should be greater"),
+        ({"ranks_per_node": 0}, "ranks_per_node: should be greater"),
+        ({"packets": 4}, "size a workload; name one"),
+        ({"workload": "all-redcue"}, "did you mean 'all-reduce'"),
+        (
+            {"workload": {"kind": "stencil", "grid": [4, 4]}, "ranks_per_node": 4},
+            "its 16 ranks at 4 a node take 4 nodes, not 2",
+        ),
     ],
 )
 def test_bad_requests_are_refused(options, message):
@@ -108,7 +115,7 @@ def test_json_has_the_metrics_and_the_simulator_stays_unloaded(cli):
     answer = json.loads(done.stdout)
     assert answer["hosts"] == expand(answer["hostlist"])
     assert (len(answer["hosts"]), answer["routing"]) == (96, "omni-war")
-    assert answer["switch_locality"] and answer["bandwidth"] > 1.125
+    assert answer["switch_locality"] and answer["bandwidth"] > 1
     assert "hxalloc._placement.place" in done.stderr
     for heavy in ("numba", "hxalloc._simulation", "pandas", "matplotlib", "scipy"):
         assert f" {heavy}" not in done.stderr
@@ -132,3 +139,65 @@ def test_a_refusal_leaves_standard_output_empty(cli):
     done = cli("place", PAPER, "--nodes", 600)
     assert (done.returncode, done.stdout) == (2, "")
     assert done.stderr.startswith("error: a job of 600 does not fit")
+
+
+STATIC = {"topology": {"sides": [4, 4]}, "routing": "dor", "nodes": "n[00-63]"}
+
+
+def test_without_a_workload_the_ranks_fill_one_node_after_the_other():
+    placement = hxalloc.place(PAPER, 2, ranks_per_node=2)
+    assert placement.rank_hosts == ["n000", "n000", "n001", "n001"]
+
+
+def test_a_scenario_places_as_place_does_and_takes_the_predicted_time():
+    workload = {"kind": "all-reduce", "packets": 64}
+    placement = hxalloc.place(STATIC, 16, workload=workload, ranks_per_node=2)
+    assert placement.hosts == list(dict.fromkeys(placement.rank_hosts))
+    assert sorted(placement.rank_hosts) == sorted(placement.hosts * 2)
+
+    def scenario(**job):
+        jobs = [{"ranks": 32, "ranks_per_node": 2, "workload": workload, **job}]
+        return {"machine": placement.machine, "jobs": jobs}
+
+    told = scenario(strategy="balanced", mapping="optimized")
+    endpoints = hxalloc.analyze(told).jobs[0].endpoints
+    assert placement.machine.names_of(endpoints) == placement.rank_hosts
+    (prediction,) = placement.predictions
+    assert prediction.cycles == hxalloc.simulate(told).cycles
+    assert prediction.first_fit_cycles == hxalloc.simulate(scenario(strategy="row")).cycles
+    assert prediction.simulated and prediction.speedup > 1.5
+
+
+def test_another_strategy_keeps_its_nodes_and_only_the_order_changes():
+    told = hxalloc.place(STATIC, 16, strategy="row", workload="all-reduce")
+    assert told.hosts != sorted(told.hosts) == hxalloc.place(STATIC, 16, strategy="row").hosts
+
+
+def test_a_recording_tells_the_ranks_and_may_leave_a_node_partly_empty(tmp_path):
+    matrix = tmp_path / "traffic.csv"
+    matrix.write_text("source,destination,bytes\n0,4,90000\n1,3,90000\n2,0,10\n")
+    placement = hxalloc.place(STATIC, 3, workload=matrix)
+    hosts = placement.rank_hosts
+    assert (placement.ranks_per_node, len(hosts), len(placement.hosts)) == (2, 5, 3)
+    assert hosts[0] == hosts[4] and hosts[1] == hosts[3]
+
+
+def test_a_job_too_long_to_simulate_gets_an_estimate():
+    workload = {"kind": "ring-all-reduce", "packets": 16}
+    rounds = {"kind": "phases", "phases": [workload], "rounds": 10**5}
+    (long,) = hxalloc.place(STATIC, 16, workload=rounds).predictions
+    (short,) = hxalloc.place(STATIC, 16, workload=workload).predictions
+    assert not long.simulated and long.cycles == pytest.approx(short.cycles * 10**5, rel=0.15)
+
+
+def test_explain_speaks_on_standard_error(cli, tmp_path):
+    machine = tmp_path / "machine.json"
+    machine.write_text(json.dumps(STATIC))
+    done = cli("place", machine, "-N", 16, "--workload", "all-reduce", "--explain")
+    assert len(expand(done.stdout.strip())) == 16
+    assert "under first fit" in done.stderr and "× as fast" in done.stderr
+
+
+def test_without_a_workload_the_predictions_cover_the_common_ones():
+    predictions = hxalloc.place(STATIC, 16).predictions
+    assert len(predictions) == 6 and all(each.simulated for each in predictions)

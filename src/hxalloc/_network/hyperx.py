@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hxalloc._arrays import Ints
+from hxalloc._arrays import Ints, unravelled
 from hxalloc._errors import InputError
 from hxalloc._network.fabric import MAX_RADIX, Fabric, as_cables
 from hxalloc._network.paths import NO_PEER, Peers
@@ -130,7 +130,7 @@ class HyperX(Fabric):
 
     def coordinates(self, switches: ArrayLike) -> Ints:
         """Coordinates of switches, along a new last axis."""
-        return np.stack(np.unravel_index(np.asarray(switches, np.int64), self.sides), axis=-1)
+        return unravelled(np.asarray(switches, np.int64), self.sides)
 
     def switch_at(self, coordinates: ArrayLike) -> Ints:
         """Ids of switches whose coordinates run along the last axis."""

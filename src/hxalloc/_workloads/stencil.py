@@ -6,6 +6,7 @@ from math import prod
 
 import numpy as np
 
+from hxalloc._arrays import unravelled
 from hxalloc._errors import InputError
 from hxalloc._workloads import schema
 from hxalloc._workloads.pattern import Op, Pattern
@@ -41,7 +42,7 @@ def stencil(pattern: Pattern, workload: schema.Stencil, in_phase: bool) -> None:
     ]
     pattern._check_room(pattern.ranks * len(around))
     ranks = np.arange(pattern.ranks)[:, None]
-    places = np.stack(np.unravel_index(ranks, grid), axis=-1) + np.array(around)
+    places = unravelled(ranks, grid) + np.array(around)
     exists = workload.periodic | ((places >= 0) & (places < grid)).all(axis=-1)
     wrapped = np.ravel_multi_index(tuple(np.moveaxis(places, -1, 0)), grid, mode="wrap")
     neighbours, face = np.where(exists, wrapped, ranks), workload.amount

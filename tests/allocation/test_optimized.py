@@ -1,0 +1,51 @@
+"""The placer when it is told the workload."""
+
+import numpy as np
+import pytest
+from allocation.fabrics import FABRICS, cycles, machine_of
+
+import hxalloc
+from hxalloc._placement.optimized import KEPT_LINEAR
+
+ALL_REDUCE = {"kind": "all-reduce", "packets": 64}
+
+
+def placed(machine, *jobs):
+    return hxalloc.analyze({"machine": machine, "jobs": list(jobs)}).jobs
+
+
+@pytest.mark.parametrize("routing", ["omni-war", "dor"])
+@pytest.mark.parametrize("name", FABRICS)
+def test_on_given_nodes_it_is_never_slower_and_sends_no_more(name, routing):
+    machine = machine_of(name, routing)
+    nodes = machine.endpoints[3:19]
+    workload = {"kind": "stencil", "packets": 8} if routing == "dor" else ALL_REDUCE
+    job = {"endpoints": nodes.tolist(), "ranks": 47, "ranks_per_node": 3, "workload": workload}
+    job |= {"ranks": 48} if routing == "dor" else {}
+    linear, ours = (placed(machine, job | {"mapping": each})[0] for each in ("linear", "optimized"))
+    assert set(ours.endpoints) == set(nodes) and np.bincount(ours.endpoints).max() == 3
+    assert ours.node_bytes <= linear.node_bytes
+    before, after = (
+        cycles(machine, each.endpoints, workload, ranks_per_node=3) for each in (linear, ours)
+    )
+    assert after <= before
+
+
+def test_under_static_routing_it_spreads_an_all_reduce_over_the_switches():
+    machine, nodes = machine_of("2D", "dor"), np.arange(32)
+    linear = cycles(machine, nodes, ALL_REDUCE)
+    assert cycles(machine, nodes, ALL_REDUCE, mapping="optimized") < linear / 1.5
+
+
+def test_a_ring_on_a_row_keeps_its_order_and_says_so():
+    job = {"strategy": "row", "ranks": 16, "mapping": "optimized"}
+    job["workload"] = {"kind": "ring-all-reduce", "packets": 64}
+    result = hxalloc.simulate({"machine": machine_of("2D", "dor"), "jobs": [job]})
+    assert KEPT_LINEAR in " ".join(result.remarks)
+
+
+def test_jobs_that_choose_their_nodes_keep_to_whole_free_switches():
+    job = {"strategy": "balanced", "mapping": "optimized", "ranks": 24, "workload": ALL_REDUCE}
+    jobs = placed(machine_of("2D", "dor"), job | {"replicas": 3})
+    assert len({int(each) for job in jobs for each in job.endpoints}) == 72
+    assert all(len(set(job.endpoints // 4)) == 6 for job in jobs)
