@@ -20,19 +20,20 @@ def test_on_given_nodes_it_is_never_slower_and_sends_no_more(name, routing):
     machine = machine_of(name, routing)
     nodes = machine.endpoints[3:19]
     workload = {"kind": "stencil", "packets": 8} if routing == "dor" else ALL_REDUCE
-    job = {"endpoints": nodes.tolist(), "ranks": 47, "ranks_per_node": 3, "workload": workload}
-    job |= {"ranks": 48} if routing == "dor" else {}
+    job = {"endpoints": nodes.tolist(), "ranks": 47 + (routing == "dor"), "ranks_per_node": 3}
+    job["workload"] = workload
     linear, ours = (placed(machine, job | {"mapping": each})[0] for each in ("linear", "optimized"))
-    assert set(ours.endpoints) == set(nodes) and np.bincount(ours.endpoints).max() == 3
+    assert set(ours.endpoints) == set(nodes) and np.bincount(ours.rank_endpoints).max() == 3
     assert ours.node_bytes <= linear.node_bytes
     before, after = (
-        cycles(machine, each.endpoints, workload, ranks_per_node=3) for each in (linear, ours)
+        cycles(machine, np.array(each.rank_endpoints), workload, ranks_per_node=3)
+        for each in (linear, ours)
     )
     assert after <= before
 
 
 def test_under_static_routing_it_spreads_an_all_reduce_over_the_switches():
-    machine, nodes = machine_of("2D", "dor"), np.arange(32)
+    machine, nodes = machine_of("2D", "dor"), np.arange(24)
     linear = cycles(machine, nodes, ALL_REDUCE)
     assert cycles(machine, nodes, ALL_REDUCE, mapping="optimized") < linear / 1.5
 
@@ -48,4 +49,4 @@ def test_jobs_that_choose_their_nodes_keep_to_whole_free_switches():
     job = {"strategy": "balanced", "mapping": "optimized", "ranks": 24, "workload": ALL_REDUCE}
     jobs = placed(machine_of("2D", "dor"), job | {"replicas": 3})
     assert len({int(each) for job in jobs for each in job.endpoints}) == 72
-    assert all(len(set(job.endpoints // 4)) == 6 for job in jobs)
+    assert all(len({each // 4 for each in job.endpoints}) == 6 for job in jobs)

@@ -160,7 +160,7 @@ def test_a_scenario_places_as_place_does_and_takes_the_predicted_time():
         return {"machine": placement.machine, "jobs": jobs}
 
     told = scenario(strategy="balanced", mapping="optimized")
-    endpoints = hxalloc.analyze(told).jobs[0].endpoints
+    endpoints = hxalloc.analyze(told).jobs[0].rank_endpoints
     assert placement.machine.names_of(endpoints) == placement.rank_hosts
     (prediction,) = placement.predictions
     assert prediction.cycles == hxalloc.simulate(told).cycles

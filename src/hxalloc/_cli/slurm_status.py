@@ -68,8 +68,10 @@ def _print_running(machine: Machine, jobs: list[RunningJob], routing: str) -> No
         for index, job in enumerate(jobs)
     ]
     print_table(("", "job", "user", "name", "nodes", "PB", "static"), rows, left=4)
-    column = "the static column" if machine.static_routing else "PB"
-    print(f"\nUnder {plain(routing)} routing, {column} is what a job can get.")
+    print(
+        f"\nThese are bandwidths for uniform traffic, not job times. Under {plain(routing)} routing,"
+        "\n`hxalloc compare` times a placement."
+    )
 
 
 def _bandwidth(value: float | None) -> str:

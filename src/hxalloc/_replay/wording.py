@@ -111,7 +111,10 @@ def notes(result: ReplayFigures) -> list[str]:
         f"of more than {result.machine.topology.concentration} nodes.",
     ]
     if result.machine.static_routing:
-        lines.append(f"PB needs adaptive routing; under {result.routing}, read {_static(result)}.")
+        lines.append(
+            f"{_static(result)} is PB over the one path that {result.routing} gives a pair."
+        )
+    lines.append("PB does not tell how fast jobs run; the simulated speed-up does.")
     if too_large := max(each.bandwidth_skipped for each in strategies):
         lines.append(f"PB leaves out up to {too_large:,} jobs whose linear program is too large.")
     if moments := max((each.speedup.moments for each in strategies if each.speedup), default=0):

@@ -17,8 +17,7 @@ _PAIRS_TRIED = 8
 def place_for_turnover(machine: Machine, free: Ints, size: int) -> Ints:
     """Keep to one or two of the machine's fixed diagonals, if that costs no locality.
 
-    Free choice gives a job about 3% more PB, but leaves holes in which one later job in
-    twenty finds no diagonal.
+    Free choice leaves holes, in which later jobs find no diagonal.
     """
     topology = machine.topology
     if machine.static_routing or not isinstance(topology, HyperX) or topology.is_damaged:

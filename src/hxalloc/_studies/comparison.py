@@ -232,7 +232,7 @@ class Comparison:
     @property
     def legend(self) -> str:
         paths = "the forwarding tables" if self._static_paths == "routed" else "dimension order"
-        dor = f"; PB {self._static_paths} is what {paths} can use" * self.static_routing
+        dor = f"; PB {self._static_paths} keeps to the paths of {paths}" * self.static_routing
         spread = ", ± the standard deviation over seeds" * (len(self.seeds) > 1)
         sentences = {
             "Node bytes leave a node; hop bytes count once for each hop.": self._shows_bytes,

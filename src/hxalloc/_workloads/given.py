@@ -76,7 +76,9 @@ def is_path(given: object) -> bool:
         return isinstance(given, PathLike)
     if is_kernel(given) or _plugins.is_reference(given) or _is_inline(given):
         return False
-    return bool(re.search(r"[./\\]", given)) or bool(_exists(given) or find_run(Path(given)))
+    with suppress(InputError):  # a bare word that is no run's stem is a misspelt name
+        return bool(re.search(r"[./\\]", given)) or bool(_exists(given) or find_run(Path(given)))
+    return False
 
 
 def recording_table(path: Path) -> dict[str, str]:
