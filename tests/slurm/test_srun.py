@@ -122,22 +122,27 @@ def test_a_signal_while_it_plans_leaves_nothing_behind(job):
 
 
 @pytest.mark.parametrize(
-    ("options", "ranks", "why"),
+    ("options", "why"),
     [
-        ("--machine=missing.toml", 6, "missing.toml"),
-        ("--machine=other.toml", 6, "the machine has no node 'n5'"),
-        ("--workload=missing.csv", 6, "missing.csv: cannot read it"),
-        ("--workload=fatal.py:pattern", 6, "the planner died"),
-        ("-N4 -n4", 4, "name them with --nodelist"),
+        ("--machine=missing.toml", "missing.toml"),
+        ("--machine=other.toml", "the machine has no node 'n5'"),
+        ("--workload=missing.csv", "missing.csv: cannot read it"),
+        ("--workload=fatal.py:pattern", "the planner died"),
     ],
 )
-def test_if_anything_fails_it_is_plain_srun(job, options, ranks, why):
+def test_if_anything_fails_it_is_plain_srun(job, options, why):
     (job.folder / "other.toml").write_text(MACHINE.replace("5", "6"))
     (job.folder / "fatal.py").write_text("import os\nos.write(1, b'noise')\nos._exit(1)\n")
     hosts, _, remarks = job.landing(*options.split())
-    assert hosts == list(CPUS)[:ranks]
+    assert hosts == list(CPUS)
     assert "Slurm will order the ranks" in remarks
     assert why in remarks
+
+
+def test_a_step_that_may_take_other_nodes_is_not_tied_to_some(job):
+    hosts, _, remarks = job.landing("-N4", "-n4", "-x", "n0")
+    assert len(set(hosts) - {"n0"}) == 4
+    assert "name them with --nodelist" in remarks
 
 
 def test_srun_keeps_the_order_of_the_names_format(job):
@@ -159,6 +164,7 @@ def test_srun_keeps_the_order_of_the_names_format(job):
         ("--dist plane=2 a", {}, "you gave --distribution"),
         ("a", {"SLURM_DISTRIBUTION": "cyclic"}, "its own distribution"),
         ("a", {"SLURM_HOSTFILE": "mine"}, "SLURM_HOSTFILE is set"),
+        ("-N4 a", {"SLURM_JOB_NUM_NODES": "6"}, "name them with --nodelist"),
         ("--multi-prog a.conf", {}, "you gave --multi-prog"),
         ("--site-option value a", {}, "whether --site-option takes a value"),
         ("a", {"CRAY_MPICH_DIR": "/opt/cray"}, "Cray MPICH"),

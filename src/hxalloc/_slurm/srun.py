@@ -27,6 +27,10 @@ _ECHO = (
 )
 _ECHOED = re.compile(r"^hxalloc (\d+) (\S+) (\d+) (\d+) (\d+)$", re.MULTILINE)
 
+_ANY_NODES = (
+    "the step takes only some of the job's nodes, and tied to those it might wait for other steps; "
+    "name them with --nodelist"
+)
 _UNSUITED_OPTIONS = (
     "async clusters distribution external-launcher het-group immediate multi-prog no-allocate pty "
     "test-only"
@@ -73,6 +77,11 @@ def refuse_unsuited_step(call: SrunCall) -> None:
         raise Unplaceable(
             "Cray MPICH may refuse an order from Slurm; see `hxalloc place --format cray`"
         )
+    # Known without a trial step, which would shift the nodes that Slurm picks next.
+    if not options.keys() & {"nodelist", "nodefile", "exclude", "relative", "jobid"}:
+        sizes = [int(n) for n in map(options.get, ("nodes", "ntasks")) if n and n.isdecimal()]
+        if sizes and min(sizes) < int(variables.get("SLURM_JOB_NUM_NODES", 0)):
+            raise Unplaceable(_ANY_NODES)
 
 
 def ordered_arguments(machine: Machine, call: SrunCall, hostfile: IO[str]) -> tuple[list[str], str]:
@@ -81,10 +90,7 @@ def ordered_arguments(machine: Machine, call: SrunCall, hostfile: IO[str]) -> tu
     if len(usual.cpus) == 1:
         raise Unplaceable("the step has only one node")
     if not _has_no_other_nodes(call, usual):
-        raise Unplaceable(
-            f"the step takes any {len(usual.cpus):,} of the job's {usual.nodes_of_job:,} nodes, "
-            "and tied to some it might wait for other steps; name them with --nodelist"
-        )
+        raise Unplaceable(_ANY_NODES)
     rank_hosts, purpose = _choose_order(machine, call, usual.rank_hosts)
     if rank_hosts == usual.rank_hosts:
         raise Unplaceable(f"no better order was found for {purpose}")
