@@ -69,7 +69,7 @@ def _print_running(machine: Machine, jobs: list[RunningJob], routing: str) -> No
     ]
     print_table(("", "job", "user", "name", "nodes", "PB", "static"), rows, left=4)
     print(
-        f"\nThese are bandwidths for uniform traffic, not job times. Under {plain(routing)} routing,"
+        f"\nThese bandwidths do not tell job times. Under {plain(routing)} routing,"
         "\n`hxalloc compare` times a placement."
     )
 

@@ -24,6 +24,8 @@ _CLEAR_ESTIMATE = 0.93
 _CLEAR_BYTES = 0.95
 _SEARCH_WORK_PER_NODE = 50_000
 _MOST_SEARCH_WORK = 12_000_000
+_MOST_NODES_TO_VARY = 4096
+"""A larger job is ordered only on the switches that it has."""
 _TRIAL_WORK = 1_200_000
 _MOST_TRIALS = {False: 10, True: 32}
 """By whether the routing deroutes, which the load model only guesses at."""
@@ -44,7 +46,8 @@ def optimize(judge: Judge, linear: Ints, job: Ranks, free: Ints | None = None) -
     before = bytes_of(linear)
     if node_of_rank is not in_blocks and bytes_of(nodes[node_of_rank])[0] >= before.node_bytes:
         node_of_rank = in_blocks
-    orders = _unique([*plain_orders(fabric, choices, between(graph, node_of_rank), rng)])
+    varied = _unique(choices)[: 1 if len(nodes) > _MOST_NODES_TO_VARY else None]
+    orders = _unique([*plain_orders(fabric, varied, between(graph, node_of_rank), rng)])
 
     def is_lighter(endpoints: Ints) -> bool:
         shares = np.add(bytes_of(endpoints), 1) / np.add(before, 1)

@@ -7,7 +7,7 @@ from hxalloc._arrays import Ints
 from hxalloc._network.fabric import Fabric
 
 _MOST_SWITCHES = 4096
-_MOST_WORK = 300_000_000
+_MOST_WORK = 100_000_000
 """In table entries, so that the answer does not depend on the clock. About two seconds."""
 
 
