@@ -158,8 +158,8 @@ def _echo(options: list[str], hostfile: IO[str]) -> _StepLayout:
     if done.returncode:
         complaint = done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
         raise Unplaceable(f"a trial step failed ({complaint})")
-    tasks = sorted((int(rank), *rest) for rank, *rest in _ECHOED.findall(done.stdout))
-    if not tasks or [task[0] for task in tasks] != list(range(int(tasks[0][-2]))):
+    tasks = sorted(_ECHOED.findall(done.stdout), key=lambda task: int(task[0]))
+    if not tasks or [int(task[0]) for task in tasks] != list(range(int(tasks[0][-2]))):
         raise Unplaceable("the tasks of a trial step did not all answer")
     return _StepLayout(
         [host for _, host, *_ in tasks],
