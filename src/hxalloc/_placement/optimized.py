@@ -3,11 +3,9 @@
 from functools import partial
 
 import numpy as np
-from numpy.random import Generator
 
 from hxalloc._arrays import Ints, distinct
 from hxalloc._metrics.volume import carried
-from hxalloc._network.fabric import Fabric
 from hxalloc._placement.candidates import between, numbered, plain_orders, regrouped, searched
 from hxalloc._placement.judge import Judge
 from hxalloc._placement.link_table import Forwarding
@@ -27,8 +25,9 @@ _MOST_SEARCH_WORK = 12_000_000
 _MOST_NODES_TO_VARY = 4096
 """A larger job is ordered only on the switches that it has."""
 _TRIAL_WORK = 1_200_000
-_MOST_TRIALS = {False: 10, True: 32}
+_MOST_TRIALS = {False: 10, True: 24}
 """By whether the routing deroutes, which the load model only guesses at."""
+_MOST_FINALISTS = 4
 
 
 def optimize(judge: Judge, linear: Ints, job: Ranks, free: Ints | None = None) -> tuple[Ints, str]:
@@ -78,9 +77,7 @@ def optimize(judge: Judge, linear: Ints, job: Ranks, free: Ints | None = None) -
         rivals = [each[in_blocks] for each in choices[1:]]
         queue = _unique([linear, best, *rivals, *(each[node_of_rank] for each in orders)])
         trials = max(min(int(_TRIAL_WORK / work), _MOST_TRIALS[forwarding.deroutes]), 2)
-        best = min(queue[1:trials] or queue, key=judge.cycles)
-        if forwarding.deroutes:
-            best = _climb(judge, fabric, best, trials - len(queue), rng)
+        best = _fastest(judge, queue, rivals, trials, noisy=not forwarding.static)
         share = judge.cycles(best) / max(judge.cycles(linear), 1)
         is_better = share < _CLEAR_TIME or (share <= 1 and is_lighter(best))
     return (best, "") if is_better and not np.array_equal(best, linear) else (linear, KEPT_LINEAR)
@@ -90,15 +87,15 @@ def _unique(placements: list[Ints]) -> list[Ints]:
     return list({each.tobytes(): each for each in placements}.values())
 
 
-def _climb(judge: Judge, fabric: Fabric, best: Ints, trials: int, rng: Generator) -> Ints:
-    """Spend the trials that are left on swapping the ranks of two switches."""
-    nodes = np.unique(best)
-    switches = Blocks.of_switches(fabric, nodes, fabric.switch_of(nodes))
-    alike = np.flatnonzero(switches.sizes == np.bincount(switches.sizes).argmax())
-    blocks = np.split(np.arange(len(nodes)), switches.sizes.cumsum()[:-1])
-    for _ in range(trials if len(alike) > 2 else 0):
-        one, other = (blocks[each] for each in rng.choice(alike, 2, replace=False))
-        moved = nodes.copy()
-        moved[one], moved[other] = nodes[other], nodes[one]
-        best = min(best, moved[nodes.searchsorted(best)], key=judge.cycles)
-    return best
+def _fastest(judge: Judge, queue: list[Ints], rivals: list[Ints], trials: int, noisy: bool) -> Ints:
+    """The queue starts with the linear order. If times are `noisy`, leaders get two more seeds."""
+    finalists = min(trials // 4, _MOST_FINALISTS) if noisy else 0
+    tried = queue[: trials - 2 * finalists] if finalists > 1 else queue[:trials]
+    leaders = sorted(tried[1:] or tried, key=judge.cycles)
+    if finalists < 2:
+        return leaders[0]
+    plain = min(filter(judge.has_timed, [queue[0], *rivals]), key=judge.cycles)
+    leaders = [each for each in leaders if judge.cycles(each) <= judge.cycles(queue[0])]
+    judges = [judge, *(Judge(judge.machine, judge.script, judge.seed + more) for more in (1, 2))]
+    final = _unique([plain, *leaders])[:finalists]
+    return min(final, key=lambda endpoints: sum(each.cycles(endpoints) for each in judges))
