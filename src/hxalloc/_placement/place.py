@@ -1,18 +1,20 @@
 """Choosing the nodes for one job on a busy machine."""
 
-import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hxalloc._arrays import Ints
+from hxalloc._arrays import Ints, distinct
 from hxalloc._errors import InputError, blame
 from hxalloc._files import Source
 from hxalloc._network.hostlist import compress
 from hxalloc._network.machine import Machine, load_machine, read_names
+from hxalloc._placement import launchers
+from hxalloc._placement.mappings import RanksPerNode, in_blocks
+from hxalloc._placement.ranks import named_job
 from hxalloc._placement.strategies import Strategy, StrategyField, allocate
 from hxalloc._plugins import label
 from hxalloc._schema import Count, Seed, Table
@@ -20,6 +22,7 @@ from hxalloc._seeds import Stream, generator
 
 if TYPE_CHECKING:
     from hxalloc._metrics.metrics import Metrics
+    from hxalloc._placement.prediction import Prediction
 
 Nodes = str | Iterable[str]
 """A hostlist, or names one by one."""
@@ -27,12 +30,27 @@ Nodes = str | Iterable[str]
 
 @dataclass(frozen=True)
 class Placement:
-    """The nodes chosen for a job. `hosts` and `endpoints` are in rank order."""
+    """The nodes chosen for a job.
+
+    `hosts` and `endpoints` have each node once, in the order of the nodes' first ranks.
+    """
 
     hosts: list[str]
     strategy: str
     routing: str
     machine: Machine = field(repr=False)
+    ranks_per_node: int = 1
+    rank_hosts: list[str] = field(default_factory=list, repr=False)
+    """The node of each rank. If left out, the ranks fill one node after the other."""
+
+    workload: str | None = None
+    """The name of the workload that it was chosen for."""
+    _predict: "Callable[[], list[Prediction]]" = field(default=list, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        if not self.rank_hosts:
+            in_turn = [host for host in self.hosts for _ in range(self.ranks_per_node)]
+            object.__setattr__(self, "rank_hosts", in_turn)
 
     @property
     def endpoints(self) -> Ints:
@@ -50,18 +68,29 @@ class Placement:
 
         return measure(self.machine, self.endpoints)
 
+    @cached_property
+    def predictions(self) -> "list[Prediction]":
+        """Its time against first fit: for its workload or, without one, for six common ones.
+
+        They are simulated on first use. Those too large even for an estimate are left out.
+        """
+        return self._predict()
+
     def to_hostfile(self) -> str:
-        """An Open MPI hostfile, with one rank on each node."""
-        return "".join(f"{host} slots=1\n" for host in self._plain_hosts())
+        """An Open MPI hostfile. If a node's ranks are not consecutive, it needs `--map-by seq`."""
+        return launchers.hostfile(self.rank_hosts)
 
     def to_rankfile(self) -> str:
-        """An Open MPI rankfile, with one rank on each node."""
-        hosts = enumerate(self._plain_hosts())
-        return "".join(f"rank {rank}={host} slot=0\n" for rank, host in hosts)
+        """An Open MPI rankfile, which leaves each rank all the cores of its node."""
+        return launchers.rankfile(self.rank_hosts)
 
     def to_names(self) -> str:
-        """One name on each line, for SLURM_HOSTFILE or MPICH."""
-        return "".join(f"{host}\n" for host in self._plain_hosts())
+        """The node of each rank on a line, for SLURM_HOSTFILE or MPICH."""
+        return launchers.names(self.rank_hosts)
+
+    def to_cray_rank_order(self) -> str:
+        """Cray MPICH's MPICH_RANK_ORDER, for a launcher that takes the nodes by name."""
+        return launchers.cray_rank_order(self.rank_hosts)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -70,24 +99,21 @@ class Placement:
             "strategy": self.strategy,
             "routing": self.routing,
             "endpoints": self.endpoints.tolist(),
+            "ranks_per_node": self.ranks_per_node,
+            "rank_hosts": self.rank_hosts,
             **self.metrics.to_dict(),
-        }
-
-    def _plain_hosts(self) -> list[str]:
-        """These files have no quoting, and give a meaning to `#`, `=`, `*`, `@`, `:` and more."""
-        for host in self.hosts:
-            if not re.fullmatch(r"\w[\w.-]*", host):
-                raise InputError(
-                    f"a launcher would misread the node name {host!r} in its file; "
-                    "use letters, digits, '.', '_' and '-' in the machine file's `nodes`"
-                )
-        return self.hosts
+        } | (
+            {"workload": self.workload, "predictions": list(map(asdict, self.predictions))}
+            if self.workload
+            else {}
+        )
 
 
 class _Request(Table):
     nodes: Count
     strategy: StrategyField
     seed: Seed
+    ranks_per_node: RanksPerNode | None
 
 
 def place(
@@ -98,13 +124,23 @@ def place(
     busy: Nodes | None = None,
     strategy: str | Strategy = "balanced",
     seed: int = 1,
+    workload: Any = None,
+    ranks_per_node: int | None = None,
+    packets: int | None = None,
+    bytes: int | str | None = None,
 ) -> Placement:
     """Choose `nodes` nodes of a machine, given as the path of its file or as a mapping.
 
     Name either the nodes that are `free` or those that are `busy`; without either, all are free.
-    `seed` drives the random strategies.
+    With a `workload`, as `compare` takes it and sized by `packets` or `bytes`, the ranks are
+    ordered for it, and `balanced` also chooses the nodes for it. `ranks_per_node` is 1, or what a
+    recording needs. `seed` drives the random strategies and workloads.
     """
-    request = _Request.parse({"nodes": nodes, "strategy": strategy, "seed": seed})
+    request = _Request.parse(
+        {"nodes": nodes, "strategy": strategy, "seed": seed, "ranks_per_node": ranks_per_node}
+    )
+    if workload is None and (packets, bytes) != (None, None):
+        raise InputError("`packets` and `bytes` size a workload; name one, or drop them")
     machine = load_machine(machine)
     available = _free_endpoints(machine, free, busy)
     if request.nodes > len(available):
@@ -112,10 +148,53 @@ def place(
             f"a job of {request.nodes:,} does not fit: {len(available):,} of the machine's "
             f"{len(machine.nodes):,} nodes are free; ask for fewer"
         )
+    name, job = None, None
+    if workload is not None:
+        with blame("workload"):
+            name, job = named_job(
+                machine,
+                request.nodes,
+                request.ranks_per_node,
+                request.seed,
+                workload,
+                packets,
+                bytes,
+            )
     rng = generator(request.seed, Stream.PLACEMENT)
-    endpoints = allocate(request.strategy, machine, available, request.nodes, rng)
-    hosts = machine.names_of(endpoints)
-    return Placement(hosts, label(request.strategy), label(machine.routing), machine)
+    chosen = allocate(request.strategy, machine, available, request.nodes, rng)
+    first_fit = available[: request.nodes]
+    if job is None:
+        each = request.ranks_per_node or 1
+        by_rank = in_blocks(chosen, each)
+        predictions = partial(_predict_common, machine, chosen, first_fit, request.seed)
+    else:
+        from hxalloc._placement.judge import Judge
+        from hxalloc._placement.optimized import optimize
+        from hxalloc._placement.prediction import predict
+
+        each, judge = job.ranks_per_node, Judge(machine, job.script, request.seed)
+        linear, first_fit = (in_blocks(nodes, each, job.ranks) for nodes in (chosen, first_fit))
+        offered = available if request.strategy == "balanced" else None
+        by_rank, _ = optimize(judge, linear, job, offered)
+        predictions = partial(predict, str(name), judge, by_rank, first_fit)
+    return Placement(
+        machine.names_of(distinct(by_rank)),
+        label(request.strategy),
+        label(machine.routing),
+        machine,
+        ranks_per_node=each,
+        rank_hosts=machine.names_of(by_rank),
+        workload=name,
+        _predict=predictions,
+    )
+
+
+def _predict_common(
+    machine: Machine, nodes: Ints, first_fit: Ints, seed: int
+) -> "list[Prediction]":
+    from hxalloc._placement.prediction import predict_common
+
+    return predict_common(machine, nodes, first_fit, seed)
 
 
 def _endpoints_of(machine: Machine, nodes: Nodes) -> Ints:
