@@ -11,6 +11,7 @@ __version__ = "0.2.0"
 __all__ = [
     "Analysis",
     "Comparison",
+    "Curves",
     "Discovery",
     "Fabric",
     "HyperX",
@@ -23,6 +24,7 @@ __all__ = [
     "SimulationResult",
     "analyze",
     "compare",
+    "curve",
     "discover",
     "paper",
     "place",
@@ -44,6 +46,8 @@ if TYPE_CHECKING:
     from hxalloc._simulation.result import SimulationResult
     from hxalloc._studies.compare import compare
     from hxalloc._studies.comparison import Comparison
+    from hxalloc._studies.curve.result import Curves
+    from hxalloc._studies.curve.run import curve
     from hxalloc._studies.paper.reproduction import Reproduction
     from hxalloc._studies.paper.run import paper
     from hxalloc._studies.study import study
@@ -61,6 +65,8 @@ else:
         "_scenarios.simulate": ["simulate"],
         "_studies.compare": ["compare"],
         "_studies.comparison": ["Comparison"],
+        "_studies.curve.result": ["Curves"],
+        "_studies.curve.run": ["curve"],
         "_studies.paper.reproduction": ["Reproduction"],
         "_studies.paper.run": ["paper"],
         "_studies.study": ["study"],

@@ -18,16 +18,17 @@ from pathlib import Path
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-_LIBRARY_FOLDERS = (
+LIBRARY_FOLDERS = (
     sysconfig.get_path("stdlib"),
     site.getusersitepackages(),
     *site.getsitepackages(),
-    str(Path(__file__).parent),
 )
+_NOT_THE_USERS = (*LIBRARY_FOLDERS, str(Path(__file__).parent))
 _BOOKKEEPING = {
     *("__builtins__", "__cached__", "__file__", "__loader__", "__path__", "__spec__"),
     *("__dict__", "__firstlineno__", "__module__", "__slotnames__", "__weakref__", "_abc_impl"),
     *("__dataclass_fields__", "__dataclass_params__", "__doc__", "__warningregistry__"),
+    *("__name__", "__package__"),
 }
 
 
@@ -75,7 +76,7 @@ def _parts(item: Any) -> list[Any]:
 
 def _function_parts(function: FunctionType) -> list[Any]:
     bound = [function.__closure__, function.__defaults__, function.__kwdefaults__]
-    if function.__code__.co_filename.startswith((*_LIBRARY_FOLDERS, "<frozen")):
+    if function.__code__.co_filename.startswith((*_NOT_THE_USERS, "<frozen")):
         return [_release(function.__module__ or ""), function.__qualname__, *bound]
     return [function.__code__, *bound, vars(function), *_named(function, function.__code__)]
 
@@ -90,7 +91,9 @@ def _named(function: FunctionType, code: CodeType) -> Iterator[object]:
         elif instruction.opname == "IMPORT_NAME":
             level, names = (each.argval for each in instructions[at - 2 : at])
             with suppress(Exception):  # the run itself reports what cannot be imported
-                yield __import__(name, function.__globals__, None, names, level)
+                yield function.__builtins__["__import__"](
+                    name, function.__globals__, None, names, level
+                )
         elif isinstance(name, CodeType):
             yield from _named(function, name)
 
@@ -125,7 +128,7 @@ def _is_library(module: ModuleType | None) -> bool:
     if module is None or module.__name__ == "__main__":
         return False
     if file := getattr(module, "__file__", None):
-        return str(file).startswith(_LIBRARY_FOLDERS)
+        return str(file).startswith(_NOT_THE_USERS)
     return module.__name__.partition(".")[0] in sys.stdlib_module_names
 
 

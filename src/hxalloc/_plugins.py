@@ -14,6 +14,7 @@ from pydantic import ValidationInfo
 
 from hxalloc._errors import InputError, blame, unknown
 from hxalloc._files import read_text
+from hxalloc._siblings import builtins_for
 
 
 def is_reference(value: object) -> bool:
@@ -50,8 +51,7 @@ def _run(path: Path, source: str) -> ModuleType:
     module = ModuleType(f"hxalloc_user_{sha256(f'{path}{source}'.encode()).hexdigest()[:16]}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module  # dataclasses and Numba look a function's module up
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))  # like a script, it may import the modules beside it
+    vars(module)["__builtins__"] = builtins_for(path.parent)
     with users_code("loading the file"):
         exec(compile(source, path, "exec"), vars(module))
     return module
@@ -67,7 +67,7 @@ def users_code(what: str) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         ours = str(Path(__file__).parent)
         frames = extract_tb(error.__traceback__)[1:]
-        theirs = [frame for frame in frames if not frame.filename.startswith(ours)]
+        theirs = [frame for frame in frames if not frame.filename.startswith((ours, "<frozen"))]
         where = f" at {theirs[0].filename}, line {theirs[0].lineno}" if theirs else ""
         raise InputError(f"{what} failed{where}: {type(error).__name__}: {error}") from error
 

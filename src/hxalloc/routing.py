@@ -9,7 +9,7 @@ a HyperX.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from numpy.typing import NDArray
@@ -98,10 +98,12 @@ class Routing:
     """True if it asks for a port's occupancy, which the router then fills in at some cost."""
     classes_per_hop: int | None = None
     """The most classes that one call offers. Stating it saves memory on large machines."""
+    name: str = field(default="", compare=False)
+    """What tables and figures call it; by default, its function's name."""
 
-    @property
-    def name(self) -> str:
-        return getattr(self.candidates, "__name__", "routing").replace("_", "-")
+    def __post_init__(self) -> None:
+        default = getattr(self.candidates, "__name__", "routing").replace("_", "-")
+        object.__setattr__(self, "name", self.name or default)
 
 
 # On any fabric

@@ -11,6 +11,7 @@ from hxalloc import __version__
 from hxalloc._cli import (
     analyze,
     compare,
+    curve,
     discover,
     paper,
     place,
@@ -51,6 +52,7 @@ for _command in (
     topology,
     analyze,
     simulate,
+    curve,
     study,
     paper,
     discover,

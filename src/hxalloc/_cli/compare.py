@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from hxalloc._cli.curve import PATTERN_HELP
 from hxalloc._cli.terminal import (
     TOPOLOGY_HELP,
     ExactFlag,
@@ -21,9 +22,10 @@ _WORKLOADS = (
     "A recording (Open MPI's monitoring folder, a CSV matrix, a GOAL file); a table, like "
     """'kind="stencil", grid=[8,8,8]'; FILE.py:NAME; or all-to-all, all-reduce, """
     "ring-all-reduce, all-gather, reduce-scatter, broadcast, pipeline, stencil-von-neumann, "
-    "stencil-moore, involution, uniform, permutation, switch-permutation."
+    "stencil-moore, uniform or another pattern of --noise."
 )
-_JOB, _HARDWARE = "The job", "Hardware (any of these gives times in seconds)"
+_JOB, _NOISE = "The job", "Noise on all other nodes"
+_HARDWARE = "Hardware (any of these gives times in seconds)"
 
 
 def _option(metavar: str, text: str, default: str | bool, panel: str) -> Any:
@@ -101,7 +103,23 @@ def compare(
             show_default="the paper's seven",
         ),
     ] = None,
-    seeds: Annotated[int, typer.Option(metavar="N", help="How many seeds.")] = 3,
+    noise: Annotated[
+        str,
+        typer.Option(
+            "--noise", "--noise-pattern", metavar="WHAT", help=PATTERN_HELP, rich_help_panel=_NOISE
+        ),
+    ] = "permutation",
+    noise_load: Annotated[
+        float | None, _option("SHARE", "Of a node's link; 0 for no noise.", "1", _NOISE)
+    ] = None,
+    noise_warmup: Annotated[
+        str | None,
+        _option("TIME", "Before the job starts: cycles, or like 20us.", "3200 cycles", _NOISE),
+    ] = None,
+    seeds: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="How many seeds.", show_default="3, and more if needed"),
+    ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="The first seed.")] = 1,
     exact: ExactFlag = False,
     workers: WorkersOption = None,
@@ -139,6 +157,9 @@ def compare(
             routing=routing,
             fabric_partitioning=fabric_partitioning,
             strategies=strategy or None,
+            noise=noise,
+            noise_load=noise_load,
+            noise_warmup=noise_warmup,
             seeds=seeds,
             seed=seed,
             report=report,

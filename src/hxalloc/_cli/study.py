@@ -29,6 +29,15 @@ def study(
     seeds: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Use seeds 1 to N, not the file's.")
     ] = None,
+    x: Annotated[
+        str | None, typer.Option("--x", metavar="KEY", help="The varied key on the x axis.")
+    ] = None,
+    lines: Annotated[
+        list[str] | None, typer.Option(metavar="KEY", help="A line for each value. Repeatable.")
+    ] = None,
+    panels: Annotated[
+        list[str] | None, typer.Option(metavar="KEY", help="A panel for each value. Repeatable.")
+    ] = None,
     workers: WorkersOption = None,
     scheduler: SchedulerOption = None,
     as_json: JsonFlag = False,
@@ -38,8 +47,9 @@ def study(
     from hxalloc._studies.summary import summarize
 
     vary = None if seeds is None else {"seeds": seeds}
+    figure = {"x": x, "lines": lines or None, "panels": panels or None}
     with progress_bar("study") as progress:
-        done = run_study(file, vary, out, None, scheduler, workers, progress)
+        done = run_study(file, vary, out, None, scheduler, workers, progress, figure)
     status = done.table.status
     reused = sum(outcome.reused for outcome in done.outcomes)
     counts = {

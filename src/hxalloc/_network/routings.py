@@ -1,5 +1,6 @@
 """Routings by name, and which of them a fabric admits."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from pydantic import PlainValidator, ValidationInfo
@@ -43,6 +44,15 @@ def find_routing(routing: str | Routing, *, on_grid: bool = True) -> Routing:
         raise InputError("wrap the function as hxalloc.routing.Routing(function, classes=...)")
     name = choose("routing", found, ROUTINGS)
     return ROUTINGS[name] if on_grid else ANYWHERE.get(name, ROUTINGS[name])
+
+
+def routing_name(routing: str | Routing) -> str:
+    """A reference goes by the name in it, unless its Routing was given one."""
+    if _plugins.is_reference(routing):
+        found = find_routing(routing)
+        if found.name != replace(found, name="").name:
+            return found.name
+    return _plugins.label(routing)
 
 
 def is_built_in(routing: Routing) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from io import BytesIO
 from math import ceil
+from textwrap import fill
 from typing import Any
 
 import matplotlib.style
@@ -39,7 +40,10 @@ _SETTINGS: dict[str, Any] = {
     "text.parse_math": False,  # a dollar in a user's name is a dollar
 }
 _NO_DATE: dict[str, dict[str, None]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
-_INCHES_PER_LEGEND_ENTRY = 1.55
+_INCHES_PER_LETTER = 0.078
+_INCHES_PER_LEGEND_KEY = 0.6
+_INCHES_PER_LINE = 0.16
+_INCHES_BESIDE_AXES = 0.8
 
 
 @contextmanager
@@ -74,10 +78,30 @@ def _error_bars(points: Sequence[Reading]) -> tuple[Any, Any]:
     return value, np.nan_to_num([value - low, high - value]).clip(min=0)
 
 
-def draw_line(axes: Axes, x: Sequence[float], points: Sequence[Reading], style: Style) -> None:
+def draw_line(
+    axes: Axes, x: Sequence[float], points: Sequence[Reading], style: Style, *, joined: bool = True
+) -> None:
     """One series with its intervals."""
     value, error = _error_bars(points)
-    axes.errorbar(x, value, error, color=style.color, marker=style.marker, capsize=2, elinewidth=1)
+    look: dict[str, Any] = {"color": style.color, "marker": style.marker}
+    look |= {"linestyle": "-" if joined else "", "capsize": 2 * error.any(), "elinewidth": 1}
+    axes.errorbar(x, value, error, **look)
+
+
+def draw_hollow(axes: Axes, x: float, y: float, style: Style) -> None:
+    """Set one point of a series apart."""
+    axes.plot(x, y, style.marker, mec=style.color, mfc="white", zorder=3)
+
+
+def wrapped(text: str, letters: int) -> str:
+    """In lines of at most so many letters, all of which can be drawn."""
+    drawable = "".join(c if c.isprintable() or c == "\n" else " " for c in text)
+    return "\n".join(fill(line, max(letters, 1)) for line in drawable.split("\n"))
+
+
+def set_title(axes: Axes, text: str, inches: float) -> None:
+    """Of a panel that is so wide."""
+    axes.set_title(wrapped(text, int((inches - _INCHES_BESIDE_AXES) / _INCHES_PER_LETTER / 1.1)))
 
 
 def draw_bars(
@@ -100,9 +124,14 @@ def add_legend(figure: Figure, series: Sequence[str] | Mapping[str, Style]) -> N
     """One legend under the whole figure: of strategies, or of names with their styles."""
     styles = series if isinstance(series, Mapping) else {name: style_of(name) for name in series}
     handles = [Line2D([], [], color=each.color, marker=each.marker) for each in styles.values()]
-    columns = max(1, int(figure.get_figwidth() / _INCHES_PER_LEGEND_ENTRY))
-    figure.set_figheight(figure.get_figheight() + 0.22 * ceil(len(styles) / columns))
-    figure.legend(handles, list(styles), loc="outside lower center", ncols=columns)
+    room = int((figure.get_figwidth() - _INCHES_PER_LEGEND_KEY) / _INCHES_PER_LETTER)
+    names = [wrapped(name, room) for name in styles]
+    letters = max((len(line) for name in names for line in name.split("\n")), default=0)
+    width = _INCHES_PER_LEGEND_KEY + letters * _INCHES_PER_LETTER
+    rows = ceil(len(names) / max(1, int(figure.get_figwidth() / width))) or 1
+    lines = rows + sum(name.count("\n") for name in names)
+    figure.set_figheight(figure.get_figheight() + 0.06 * rows + _INCHES_PER_LINE * lines)
+    figure.legend(handles, names, loc="outside lower center", ncols=ceil(len(names) / rows))
 
 
 def render(figure: Figure, kind: str = "svg") -> bytes:

@@ -1,5 +1,7 @@
 """Where a report may go, and CSV that a spreadsheet reads as text."""
 
+import csv
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,6 +12,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _FIGURE_SUFFIXES = (".pdf", ".png", ".svg")
+_ENDS_A_CELL = re.compile(r"[\x00-\x09\x0b-\x1f\x85\u2028\u2029]|;\s*[-=+@]")
+"""Some readers split a row or a cell at these, and the writer would not quote them."""
 
 
 def check_report_path(path: Path) -> None:
@@ -29,8 +33,11 @@ def csv_text(table: "pd.DataFrame") -> str:
     safe = table.astype(object).rename(columns=_as_text)
     for column in safe.columns[[dtype.kind not in "biuf" for dtype in table.dtypes]]:
         safe[column] = safe[column].map(_as_text)
-    return safe.to_csv(index=False, lineterminator="\n")
+    text = safe.to_csv(index=False, lineterminator="\n")
+    if _ENDS_A_CELL.search(text):
+        return safe.to_csv(index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    return text
 
 
 def write_csv(table: "pd.DataFrame", path: Path) -> None:
-    write_whole(path, csv_text(table).encode())
+    write_whole(path, csv_text(table).encode(errors="backslashreplace"))

@@ -1,4 +1,4 @@
-"""What makes two runs the same: the scenario, the user's code and recordings, and our version."""
+"""What makes two runs the same: the scenario, the user's code and recordings, and our code."""
 
 import json
 from dataclasses import dataclass
@@ -8,12 +8,12 @@ from typing import Any
 
 from pydantic import BaseModel
 
-import hxalloc
 from hxalloc import _plugins
 from hxalloc._errors import blame
 from hxalloc._files import unpacked
 from hxalloc._fingerprint import fingerprint
 from hxalloc._network.machine import Machine
+from hxalloc._runs.own_code import libraries, release
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._workloads.recorded.open_mpi import find_run
 from hxalloc._workloads.schema import Recorded
@@ -59,7 +59,7 @@ class Identifier:
         code = [{"name": _name(each), "digest": self._digest(each)} for each in found]
         paths = [_file(each) for each in found if isinstance(each, str | Path)]
         # Paths are left out, so that a study's folder can move.
-        essence = [hxalloc.__version__, _plain(scenario, [], paths=False), code]
+        essence = [release(), libraries(), _plain(scenario, [], paths=False), code]
         key = sha256(json.dumps(essence, sort_keys=True).encode()).hexdigest()[:32]
         return Identity(key, document, code, {path: self._files[path] for path in paths})
 

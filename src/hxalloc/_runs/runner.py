@@ -11,9 +11,9 @@ from queue import Empty, SimpleQueue
 from time import thread_time
 from typing import Any
 
-import hxalloc
 from hxalloc._errors import InputError, SimulationError
 from hxalloc._runs.identity import Identifier, Identity, file_digest
+from hxalloc._runs.own_code import release
 from hxalloc._runs.store import LinkLoads, Run, Store
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._scenarios.simulate import plan_scenario, prepare_engine, simulate
@@ -101,10 +101,8 @@ def run_one(
     progress: Progress | None,
 ) -> Run:
     """What a worker does. It makes sure that it ran the code which the run's key stands for."""
-    if version != hxalloc.__version__:
-        raise SimulationError(
-            f"a worker has hxalloc {hxalloc.__version__}; install {version} there"
-        )
+    if version != release():
+        raise SimulationError(f"a worker has hxalloc {release()}; install {version} there")
     started = thread_time()
     result = simulate(scenario, links=links, progress=progress)
     for path, digest in files.items():
@@ -174,7 +172,7 @@ class _Batch:
         # Only a thread can tell us how far it is, and be stopped half-way.
         hook = partial(self._advance, key) if type(executor) is ThreadPoolExecutor else None
         scenario, files = self.outcomes[key].scenario, self._identities[key].files
-        future = executor.submit(run_one, scenario, hxalloc.__version__, files, self._links, hook)
+        future = executor.submit(run_one, scenario, release(), files, self._links, hook)
         self._futures[future] = key
         future.add_done_callback(self._ended.put)
 

@@ -66,6 +66,9 @@ def _check_start(value: Any) -> int | str:
     return int(value)
 
 
+StartField = Annotated[int | str, PlainValidator(_check_start)]
+
+
 class Job(Table):
     name: str | None = None
     strategy: Annotated[str | Strategy, PlainValidator(_check_job_strategy)] | None = None
@@ -77,7 +80,7 @@ class Job(Table):
     ranks_per_node: RanksPerNode = 1
     replicas: Annotated[Count, Field(le=MAX_ENDPOINTS)] = 1
     mapping: MappingField = "linear"
-    start: Annotated[int | str, PlainValidator(_check_start)] = 0
+    start: StartField = 0
     """Cycles, or a time with its unit."""
     workload: WorkloadField | None = None
 
@@ -172,7 +175,7 @@ class Scenario(Table):
 
     @classmethod
     def _misplaced(cls, key: str, found_in: tuple[int | str, ...]) -> str | None:
-        if not found_in and key in ("vary", "packets_per_rank"):
+        if not found_in and key in ("vary", "figure", "packets_per_rank"):
             return f"{key!r} makes this a study; run it with `hxalloc study`"
         if key in ("nodes", "tables") and "jobs" not in found_in:
             return f"{key!r} belongs in a machine file; a scenario has `jobs` in its place"

@@ -13,13 +13,13 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from hxalloc import _plugins
 from hxalloc._arrays import distinct
-from hxalloc._errors import InputError
+from hxalloc._errors import InputError, blame
 from hxalloc._files import Source
 from hxalloc._metrics.metrics import Metrics
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.machine import Machine, load_machine
+from hxalloc._network.routings import routing_name
 from hxalloc._network.sources import machine_from_topology
 from hxalloc._placement.mappings import MappingField, RanksPerNode
 from hxalloc._placement.orders import ORDERS
@@ -27,19 +27,18 @@ from hxalloc._placement.strategies import Strategy, StrategyField
 from hxalloc._reports.files import check_report_path
 from hxalloc._runs.runner import run_all
 from hxalloc._runs.store import Run
-from hxalloc._scenarios.schema import Scenario
+from hxalloc._scenarios.schema import Scenario, StartField
 from hxalloc._scenarios.simulate import plan_scenario
-from hxalloc._schema import Count, Seed, Table
+from hxalloc._schema import Count, Real, Seed, Table
 from hxalloc._simulation.run import Progress
 from hxalloc._studies.candidates import Candidate, measure_candidates, place_candidates
 from hxalloc._studies.comparison import Comparison, Makespan, Row
-from hxalloc._studies.trials import Trials, why_no_noise
-from hxalloc._units import Bytes
-from hxalloc._workloads.given import own_ranks, workload_name, workload_table
+from hxalloc._studies.trials import WARMUP_PACKETS, Noise, Trials, fit_noise
+from hxalloc._studies.verdict import MAX_SEEDS
+from hxalloc._units import Bytes, parse_seconds
+from hxalloc._workloads.given import endless_table, own_ranks, workload_name, workload_table
 from hxalloc._workloads.schema import Size
 from hxalloc.routing import Routing
-
-MAX_SEEDS = 1000
 
 _PAPERS_SIDES = (8, 8)
 _PAPERS_RANKS = 64
@@ -54,7 +53,9 @@ class _Options(_FirstSeed):
     ranks_per_node: RanksPerNode
     packets: Size | None
     bytes: Bytes | None
-    seeds: Annotated[Count, Field(le=MAX_SEEDS)]
+    seeds: Annotated[Count, Field(le=MAX_SEEDS)] | None
+    noise_load: Annotated[Real, Field(ge=0, le=1)] | None
+    noise_warmup: StartField | None
     strategies: Annotated[tuple[StrategyField, ...], Field(min_length=1)] | None
     mapping: Annotated[tuple[MappingField, ...], Field(min_length=1)]
 
@@ -76,7 +77,10 @@ def compare(
     fabric_partitioning: bool = False,
     exact: bool = False,
     strategies: Iterable[str | Strategy] | None = None,
-    seeds: int = 3,
+    noise: Any = "permutation",
+    noise_load: float | None = None,
+    noise_warmup: int | str | None = None,
+    seeds: int | None = None,
     seed: int = 1,
     report: str | PathLike[str] | None = None,
     executor: Executor | None = None,
@@ -99,14 +103,20 @@ def compare(
     :param exact: simulate every packet, however many there are.
     :param strategies: names, functions or ``"file.py:function"``. By default the paper's seven,
         and ``balanced`` too for a machine file or the ``optimized`` mapping.
-    :param seeds: how many seeds to use, counting up from `seed`.
+    :param noise: what all other nodes send: a pattern's name, a workload table, a traffic
+        matrix's path or your own pattern.
+    :param noise_load: by default 1. With 0, the job runs only alone.
+    :param noise_warmup: how long the noise runs before the job starts: cycles, or a time such as
+        ``"20 us"``. By default, the time of 200 packets.
+    :param seeds: how many seeds to use, counting up from `seed`. By default 3, and more while the
+        verdict is open and runs are cheap.
     :param report: where to write an HTML report.
     """
     site = _machine(machine, topology, concentration, _FirstSeed.parse({"seed": seed}).seed)
     options = _Options.parse(
         {"ranks": ranks, "ranks_per_node": ranks_per_node, "packets": packets, "bytes": bytes}
         | {"seed": seed, "seeds": seeds, "strategies": _listed(strategies)}
-        | {"mapping": _mappings(mapping)}
+        | {"mapping": _mappings(mapping), "noise_load": noise_load, "noise_warmup": noise_warmup}
     )
     settings = {
         "routing": site.routing if routing is None else routing,
@@ -118,13 +128,22 @@ def compare(
     if report is not None:
         check_report_path(Path(report))
     links = report is not None
-    trials = Trials(
-        partial(run_all, executor=executor, workers=workers, links=links, progress=progress)
-    )
-    with _of_the_only_job():
+    run = partial(run_all, executor=executor, workers=workers, links=links, progress=progress)
+    with _in_the_callers_words():
         template = _template(site, options, workload, settings)
-        candidates, notes = _try_all(template, options, trials)
-    comparison = _comparison(workload, candidates, trials, notes)
+        wanted = _noise(noise, options, template)
+        searches = bool(site.nodes) or "optimized" in options.mapping
+        tried = options.strategies or [*ORDERS, *["balanced"] * searches]
+        candidates, notes = place_candidates(template, tried, options.mapping, options.seed)
+        fitted = fit_noise(wanted, candidates[0], options.seed) if wanted else None
+        if isinstance(fitted, str):
+            notes, fitted, wanted = [*notes, fitted], None, None
+        trials = Trials(candidates, fitted, run)
+        if options.seeds is None:
+            trials.run_until_clear(options.seed)
+        else:
+            trials.run(range(options.seed, options.seed + options.seeds))
+    comparison = _comparison(workload, trials, wanted, notes)
     if report is not None:
         from hxalloc._studies.compare_report import write_compare_report
 
@@ -145,11 +164,12 @@ def _mappings(given: Any) -> Any:
 
 
 @contextmanager
-def _of_the_only_job() -> Iterator[None]:
+def _in_the_callers_words() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        error.args = (str(error).removeprefix("jobs[0]."),)  # the caller wrote no `jobs`
+        said = str(error).removeprefix("jobs[0].")  # the caller wrote no `jobs`
+        error.args = (re.sub(r"^(jobs\[1\]\.|noise: )workload\b", "noise", said),)
         raise
 
 
@@ -186,21 +206,20 @@ def _template(site: Machine, options: _Options, given: Any, settings: dict[str, 
     return template
 
 
-def _try_all(
-    template: Scenario, options: _Options, trials: Trials
-) -> tuple[list[Candidate], list[str]]:
-    searches = bool(template.build_machine().nodes) or "optimized" in options.mapping
-    strategies = options.strategies or [*ORDERS, *["balanced"] * searches]
-    candidates, notes = place_candidates(template, strategies, options.mapping, options.seed)
-    obstacle = why_no_noise(candidates[0], options.seed)
-    seeds = range(options.seed, options.seed + options.seeds)
-    trials.run(candidates, [False] if obstacle else [False, True], seeds)
-    return candidates, [*notes, obstacle] if obstacle else notes
+def _noise(given: Any, options: _Options, template: Scenario) -> Noise | None:
+    if options.noise_load == 0:
+        return None
+    warmup = options.noise_warmup
+    if warmup is None:
+        warmup = WARMUP_PACKETS * template.router.packet_flits
+    elif isinstance(warmup, str):
+        warmup = round(parse_seconds(warmup) / template.build_machine().units.cycle_seconds)
+    with blame("noise"):
+        return Noise(endless_table(given, options.noise_load), warmup)
 
 
-def _comparison(
-    given: Any, candidates: Sequence[Candidate], trials: Trials, notes: list[str]
-) -> Comparison:
+def _comparison(given: Any, trials: Trials, noise: Noise | None, notes: list[str]) -> Comparison:
+    candidates = trials.candidates
     scenario, machine = candidates[0].scenario, candidates[0].machine
     job, runs = scenario.jobs[0], [trials.of(each, False)[0] for each in candidates]
     assert job.ranks is not None and job.workload is not None
@@ -213,7 +232,7 @@ def _comparison(
         ranks=job.ranks,
         workload=workload_name(given, job.workload),
         packets_per_rank=runs[0].result.packets / job.ranks,
-        routing=_plugins.label(scenario.routing),
+        routing=routing_name(scenario.routing),
         static_routing=machine.static_routing,
         fabric_partitioning=scenario.fabric_partitioning,
         seeds=tuple(candidates[0].endpoints),
@@ -221,6 +240,7 @@ def _comparison(
         notes=notes + _remarks(rows, runs) + _mapping_remarks(candidates),
         ranks_per_node=job.ranks_per_node,
         hardware=None if runs[0].result.seconds is None else dict(machine.units.hardware),
+        noise=noise.to_dict() if noise else None,
     )
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from hxalloc._reports.figures import draw_bars, panels
+from hxalloc._reports.figures import draw_bars, panels, wrapped
 from hxalloc._reports.maps import HEAT_KEY, PLACEMENT_KEY, link_heat_maps, placement_maps
 from hxalloc._reports.page import Page
 from hxalloc._reports.style import style_of
@@ -22,7 +22,9 @@ def write_compare_report(
     page = Page("Where should the job go?", comparison.question.replace("\n", "; "))
     headline, *rest = comparison.verdict.splitlines()
     page.callout(
-        " ".join(rest), title=headline, tone="unsure" if comparison.within_noise else "good"
+        " ".join(rest),
+        title=headline,
+        tone="unsure" if comparison.within_noise != comparison.tied else "good",
     )
     page.table(
         comparison.headers(), comparison.cells(), caption=comparison.legend, strategy_column=0
@@ -62,6 +64,7 @@ def _makespans(comparison: Comparison) -> Figure:
         for axes, (title, bars) in zip(grid, conditions.items(), strict=True):
             times = {name: mean_interval(np.divide(bar.runs, cycles)) for name, bar in bars.items()}
             draw_bars(axes, times, styles)
+            axes.set_yticklabels([wrapped(name, 32) for name in bars])
             axes.set(
                 title=title, xlabel=f"{'time' if comparison.hardware else 'makespan'} ({unit})"
             )

@@ -1,17 +1,17 @@
 """What `compare` returns: a row for each strategy, and the verdict on them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from html import escape
-from itertools import takewhile
+from operator import attrgetter
 from statistics import fmean, stdev
 from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 from hxalloc._metrics.metrics import Metrics
 from hxalloc._network.fabric import Fabric
-from hxalloc._runs.statistics import difference_interval
 from hxalloc._studies.columns import Column, bandwidth_text, ruled, with_spreads
+from hxalloc._studies.verdict import TIE, Lead, in_words, leads
 from hxalloc._units import size_text, time_unit
 
 if TYPE_CHECKING:
@@ -101,6 +101,8 @@ class Comparison:
     ranks_per_node: int = 1
     hardware: dict[str, Any] | None = None
     """The table that the seconds rest on, if there are any."""
+    noise: dict[str, Any] | None = None
+    """Its `pattern`, `load` and `warmup` in cycles, if there was any."""
 
     def name_of(self, row: Row) -> str:
         """Its strategy, with its mapping if there are several."""
@@ -121,8 +123,16 @@ class Comparison:
 
     @property
     def within_noise(self) -> list[str]:
-        """The runners-up that the seeds cannot tell from the best, at 95% confidence."""
-        return [self.name_of(row) for row in _leaders(self.rows, lambda row: row.deciding)[1:]]
+        """The runners-up that the best does not clearly beat: ties, and open cases."""
+        return [lead.over for lead in self._leads() if not lead.is_clear]
+
+    @property
+    def tied(self) -> list[str]:
+        """The runners-up that are as good as the best, to within 2%."""
+        return [lead.over for lead in self._leads() if lead.is_tie]
+
+    def _leads(self, makespan: Callable[[Row], Makespan] = attrgetter("deciding")) -> list[Lead]:
+        return leads({self.name_of(row): makespan(row).runs for row in self.rows})
 
     @property
     def question(self) -> str:
@@ -152,27 +162,17 @@ class Comparison:
         first_fit = max(
             self.rows[::-1], key=lambda row: (row.strategy == "row", row.mapping == "linear")
         )
-        if best.deciding.mean and first_fit.deciding.mean >= best.deciding.mean * 1.005:
+        if best.deciding.mean and first_fit.deciding.mean >= best.deciding.mean * (1 + TIE):
             ratio = first_fit.deciding.mean / best.deciding.mean
             lead += f", {ratio:.2f}× as fast as {self.name_of(first_fit)}"
-        lines = [f"{lead}.{self._doubt(lambda row: row.deciding)}"]
+        lines = [" ".join([f"{lead}.", *in_words(self._leads())])]
         if noisy:
             alone = min(self.rows, key=lambda row: row.alone.mean)
-            lines.append(f"Best alone: {self.name_of(alone)}.{self._doubt(lambda row: row.alone)}")
+            words = in_words(self._leads(attrgetter("alone")))
+            lines.append(" ".join([f"Best alone: {self.name_of(alone)}.", *words]))
         if len(self.seeds) == 1:
             lines.append("One seed cannot tell a lead from noise; use three or more.")
         return "\n".join(lines)
-
-    def _doubt(self, makespan: Callable[[Row], Makespan]) -> str:
-        *others, last = map(self.name_of, _leaders(self.rows, makespan))
-        if len(self.seeds) == 1 or len(self.rows) == 1:
-            return ""
-        if not others:
-            runner_up = sorted(self.rows, key=lambda row: makespan(row).mean)[1]
-            return f" Its lead over {self.name_of(runner_up)} is significant."
-        if len(others) + 1 == len(self.rows):
-            return " All strategies are within noise of each other."
-        return f" The leaders ({', '.join(others)} and {last}) are within noise of each other."
 
     @property
     def _static_paths(self) -> str:
@@ -234,7 +234,7 @@ class Comparison:
         paths = "the forwarding tables" if self._static_paths == "routed" else "dimension order"
         dor = f"; PB {self._static_paths} is what {paths} can use" * self.static_routing
         spread = ", ± the standard deviation over seeds" * (len(self.seeds) > 1)
-        sentences = {
+        sentences: dict[str, object] = {
             "Node bytes leave a node; hop bytes count once for each hop.": self._shows_bytes,
             f"PB is partition bandwidth{dor}.": not self._has_mappings,
             "Waiting is the share of the ranks' time, alone, that is not spent computing.": (
@@ -243,8 +243,12 @@ class Comparison:
             f"{'Times are means' if self.hardware else 'Makespans are cycles'}{spread}.": (
                 spread or not self.hardware
             ),
-            "Noise is a permutation at full load on all other endpoints.": self.rows[0].under_noise,
         }
+        if self.noise:
+            pattern, load, warmup = (self.noise[key] for key in ("pattern", "load", "warmup"))
+            level = "full load" if load == 1 else f"load {load:g}"
+            since = f"from {warmup:,} cycles before the job" if warmup else "starting with the job"
+            sentences[f"Noise is {pattern} traffic at {level} on all other endpoints, {since}."] = 1
         return " ".join(sentence for sentence, applies in sentences.items() if applies)
 
     def __repr__(self) -> str:
@@ -266,6 +270,7 @@ class Comparison:
             **{key: getattr(self, key) for key in plain},
             "ranks_per_node": self.ranks_per_node,
             "hardware": self.hardware,
+            "noise": self.noise,
             "seeds": list(self.seeds),
             "strategies": [
                 {
@@ -279,6 +284,8 @@ class Comparison:
                 }
                 for row in self.rows
             ],
+            "leads": {lead.over: lead.share.mean for lead in self._leads()},
+            "tied": self.tied,
             "best_mapping": self.best_mapping,
             **{key: getattr(self, key) for key in ("best", "within_noise", "verdict", "notes")},
         }
@@ -297,13 +304,3 @@ class Comparison:
             for row in self.rows
         ]
         return pd.DataFrame(rows).set_index("strategy")
-
-
-def _leaders(rows: Sequence[Row], makespan: Callable[[Row], Makespan]) -> list[Row]:
-    """The fastest and the runners-up, down to the first that it clearly beats."""
-    best, *others = sorted(rows, key=lambda row: makespan(row).mean)
-
-    def is_close(row: Row) -> bool:
-        return not difference_interval(makespan(row).runs, makespan(best).runs).excludes(0)
-
-    return [best, *takewhile(is_close, others)]

@@ -7,11 +7,12 @@ from typing import Any
 from hxalloc._errors import InputError, unknown
 from hxalloc._network.router import Router
 from hxalloc._network.topology import Topology
+from hxalloc._plugins import is_reference
 from hxalloc._scenarios.schema import Job, Scenario
 from hxalloc._schema import as_key, as_name
 from hxalloc._simulation.plan import Window
 from hxalloc._units import Hardware
-from hxalloc._workloads.schema import KINDS
+from hxalloc._workloads.schema import KINDS, Own
 
 KeyPath = tuple[str | int, ...]
 
@@ -60,7 +61,10 @@ def locate(key: KeyPath, scenario: Mapping[str, Any], *, workload_varies: bool) 
 
 
 def _takes(workload: object, key: str) -> bool:
-    kind = KINDS.get(as_name(get(workload, ("kind",))))
+    is_pattern = callable(workload) or is_reference(workload)
+    kind = KINDS.get("custom" if is_pattern else as_name(get(workload, ("kind",))))
+    if kind and issubclass(kind, Own) and key == "load":
+        return get(workload, (key,)) is not None
     # A size goes to a job that ends, and a load to one that does not.
     rivals = {"load": ("packets", "bytes"), "packets": ("load",), "bytes": ("load",)}.get(key, ())
     has_rival = any(get(workload, (rival,)) is not None for rival in rivals)

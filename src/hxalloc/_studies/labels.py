@@ -2,15 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from hxalloc import _plugins
 from hxalloc._errors import InputError
+from hxalloc._network.routings import routing_name
 from hxalloc._network.topology import parse_sides
-from hxalloc._schema import as_name
+from hxalloc._schema import as_key, as_name
 from hxalloc._studies.keys import get
 from hxalloc._units import parse_bytes, parse_seconds
 
@@ -20,35 +21,78 @@ SIZES = ("bytes", "packet_bytes")
 
 _SPELT_BY_US = ("strategy", "routing", "workload", "kind", "mapping", "neighborhood", "order")
 _LONGEST_LABEL = 60
+_LONGEST_SETTING = 20
 
 
-def label_values(key: str | int, values: Sequence[Any]) -> list[Label]:
+def label_values(key: str | int, values: Sequence[Any], folder: Path = Path()) -> list[Label]:
     """A different label for each value of a key. Numbers stand for themselves."""
     labels = [_label(key, value) for value in values]
-    kinds = [get(value, ("kind",)) for value in values]
+    if key == "workload":
+        labels = _workload_labels(values)
+    if key == "routing":
+        labels = [_routing_label(value, folder) or _label(key, value) for value in values]
+    counts = Counter(labels)
     if key == "topology":  # two fabrics of a kind go by all their keys
         labels = [
-            label if labels.count(label) == 1 else _label("", value)
+            label if counts[label] == 1 else _label("", value)
             for label, value in zip(labels, values, strict=True)
         ]
-    if key == "workload":
-        labels = [
-            _file_name(value) or (as_name(kind) if kind and kinds.count(kind) == 1 else label)
-            for value, kind, label in zip(values, kinds, labels, strict=True)
-        ]
+    files = Counter(x for x, v in zip(labels, values, strict=True) if _plugins.is_reference(v))
+    labels = [  # namesakes go by their files
+        "/".join(Path(value).parts[-2:])
+        if files[label] > 1 and _plugins.is_reference(value)
+        else label
+        for label, value in zip(labels, values, strict=True)
+    ]
     # Our names go first: a user's function called `row` must not pass for ours.
-    counts: Counter[Label] = Counter()
-    for index in sorted(range(len(values)), key=lambda index: not _is_name(values[index])):
-        label = labels[index]
-        counts[label] += 1
+    return numbered(labels, sorted(range(len(values)), key=lambda at: not _is_name(values[at])))
+
+
+def numbered(labels: Sequence[Label], order: Iterable[int] | None = None) -> list[Label]:
+    """Repeats get a number."""
+    distinct, counts = list(labels), Counter[Label]()
+    for index in order or range(len(labels)):
+        counts[label := labels[index]] += 1
         if counts[label] > 1:
-            labels[index] = f"{label} #{counts[label]}"
-    return labels
+            distinct[index] = f"{label} #{counts[label]}"
+    return distinct
 
 
-def _file_name(workload: object) -> str:
-    file = get(workload, ("file",))
-    return Path(file).name if isinstance(file, str | Path) else ""
+def _routing_label(value: Any, folder: Path) -> str | None:
+    if _plugins.is_reference(value):
+        with suppress(InputError):  # the scenario words it
+            return routing_name(str(folder / Path(value).expanduser()))
+    return None
+
+
+def _workload_labels(values: Sequence[Any]) -> list[Label]:
+    """A table goes by its name, or else by what it is and the keys that set it apart."""
+    titles, labels = [_title(value) for value in values], []
+    for title, value in zip(titles, values, strict=True):
+        alike = [other for each, other in zip(titles, values, strict=True) if each == title]
+        is_unnamed = isinstance(value, Mapping) and not get(value, ("name",))
+        keys = [
+            f"{key}={_describe(setting)}"
+            for key, setting in (value.items() if is_unnamed else ())
+            if as_key(key) not in ("kind", "phases")
+            and len(_describe(setting)) <= _LONGEST_SETTING
+            and any(repr(get(other, (as_key(key),))) != repr(setting) for other in alike)
+        ]
+        labels.append(_cut(" ".join([title, *keys])) if is_unnamed else title)
+    return list(labels)
+
+
+def _title(workload: Any) -> str:
+    if not isinstance(workload, Mapping):
+        return str(_label("workload", workload))
+    name, file, pattern, kind = (get(workload, (k,)) for k in ("name", "file", "pattern", "kind"))
+    if name or isinstance(file, str | Path):
+        return str(name or Path(file).name)
+    return as_name(kind) if pattern is None else _plugins.label(pattern)
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 1]}…"
 
 
 def _is_name(value: object) -> bool:
@@ -74,8 +118,7 @@ def _label(key: str | int, value: Any) -> Label:
         return float(value) if "." in value else int(value)
     if key in _SPELT_BY_US and _is_name(value):
         return as_name(value)
-    text = _describe(value)
-    return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 1]}…"
+    return _cut(_describe(value))
 
 
 def _topology_label(table: Mapping[str, Any]) -> str:

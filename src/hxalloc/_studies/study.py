@@ -1,7 +1,7 @@
 """Sweep a scenario over lists of values."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import nullcontext
 from os import PathLike
@@ -12,11 +12,13 @@ import pandas as pd
 
 from hxalloc._errors import InputError, blame
 from hxalloc._files import Source, opened
+from hxalloc._plugins import label
 from hxalloc._reports.files import write_csv
 from hxalloc._runs.cluster import dask_executor
 from hxalloc._runs.runner import run_all
 from hxalloc._simulation.run import Progress
-from hxalloc._studies.sweep import expand
+from hxalloc._studies.layout import Layout, Wishes
+from hxalloc._studies.sweep import Sweep, expand
 from hxalloc._studies.table import Study, results_table
 from hxalloc._writing import make_folder
 
@@ -26,6 +28,9 @@ def study(
     *,
     vary: Mapping[str, Any] | None = None,
     out: str | PathLike[str] | None = None,
+    x: str | None = None,
+    lines: str | Sequence[str] | None = None,
+    panels: str | Sequence[str] | None = None,
     executor: Executor | None = None,
     scheduler: str | None = None,
     workers: int | None = None,
@@ -39,12 +44,15 @@ def study(
     :param vary: lists of values by key, such as ``{"strategy": ["row", mine], "seeds": 3}``.
     :param out: a folder for `results.csv`, `report.html` and every finished run. Runs that are
         already there are reused.
+    :param x: the varied key on the figures' x axis; `lines` and `panels` take one or several.
+        They replace those of the source's `figure` table.
     :param executor: where to run; by default, in one thread for each core.
     :param scheduler: the address of a Dask scheduler to run on.
     :param workers: how many local threads to use.
     :param progress: called now and then with the work done and the work in all.
     """
-    done = run_study(source, vary, out, executor, scheduler, workers, progress)
+    figure = {"x": x, "lines": lines, "panels": panels}
+    done = run_study(source, vary, out, executor, scheduler, workers, progress, figure)
     if failures := done.problems("failed"):
         count = f"{(done.table.status == 'failed').sum():,} of {len(done.table):,}"
         warnings.warn(f"{count} runs failed, the first with {failures[0]}", stacklevel=2)
@@ -59,11 +67,14 @@ def run_study(
     scheduler: str | None,
     workers: int | None,
     progress: Progress | None,
+    figure: Mapping[str, Any],
 ) -> Study:
     if executor is not None and scheduler is not None:
         raise InputError("give either `executor` or `scheduler`")
     with opened(source) as (document, folder):
         sweep = expand(document, folder, vary)
+        with blame("figure"):
+            layout = _layout(sweep, figure)
     if out is not None:
         make_folder(Path(out))
     with nullcontext(executor) if scheduler is None else dask_executor(scheduler) as pool:
@@ -84,5 +95,14 @@ def run_study(
         from hxalloc._studies.study_report import write_study_report
 
         write_csv(done.table, Path(out, "results.csv"))
-        write_study_report(done, path.stem if path else "", Path(out))
+        write_study_report(done, layout, path.stem if path else "", Path(out))
     return done
+
+
+def _layout(sweep: Sweep, asked: Mapping[str, Any]) -> Layout:
+    """What the caller asks for wins over the file, key by key."""
+    given = {key: value for key, value in asked.items() if value is not None}
+    wishes = Wishes.parse(dict(Wishes.parse(sweep.figure or {})) | given)
+    jobs = sweep.points[0].scenario.jobs[sweep.job :]
+    strategy = label(jobs[0].strategy or "listed") if jobs else ""
+    return Layout.choose([axis for axis in sweep.axes if axis.name != "seed"], strategy, wishes)

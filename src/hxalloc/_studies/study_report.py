@@ -4,12 +4,13 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from hxalloc._plugins import label
+from hxalloc._network.routings import routing_name
 from hxalloc._reports.maps import HEAT_KEY, PLACEMENT_KEY, DrawnJob, link_heat_maps, placement_maps
 from hxalloc._reports.page import Page, Tone
 from hxalloc._runs.identity import as_document
 from hxalloc._studies.keys import join_key
-from hxalloc._studies.study_figures import Layout, plot, title_of
+from hxalloc._studies.layout import Layout, title_of
+from hxalloc._studies.study_figures import plot
 from hxalloc._studies.summary import Cell, Summary, summarize
 from hxalloc._studies.sweep import Axis
 from hxalloc._studies.table import Study
@@ -21,17 +22,15 @@ _MOST_ROWS = 500
 _MOST_PROBLEMS = 50
 
 
-def write_study_report(study: Study, name: str, folder: Path) -> None:
+def write_study_report(study: Study, layout: Layout, name: str, folder: Path) -> None:
     summary = summarize(study)
     first = study.sweep.points[0].scenario
-    routings = dict.fromkeys(label(point.scenario.routing) for point in study.sweep.points)
+    routings = dict.fromkeys(routing_name(point.scenario.routing) for point in study.sweep.points)
     subtitle = f"{len(study.outcomes):,} runs under {', '.join(routings)} routing."
     page = Page(f"Study: {name}" if name else "Study", subtitle, figures=folder / "figures")
     _add_problems(page, study)
     page.bullets(f"Note: {note}." for note in study.notes)
     if summary.cells:
-        jobs = first.jobs[study.sweep.job : study.sweep.job + 1]
-        layout = Layout.choose(summary.axes, label(jobs[0].strategy or "listed") if jobs else "")
         _add_figures(page, summary, layout, study.sweep.job)
         _add_maps(page, summary, layout)
         _add_numbers(page, summary)
@@ -73,7 +72,8 @@ def _add_figures(page: Page, summary: Summary, layout: Layout, job: int) -> None
         if layout.x and any(cell.saturated for cell in summary.cells):
             caption += (
                 " Hollow markers are saturated: the network accepts less than is offered, and"
-                " the rest waits at the source, which network latency does not count."
+                " the rest waits at the source, which only packet latency counts; that then grows"
+                " with the window."
             )
         for start in range(0, min(len(groups), _MOST_PANELS), _PANELS_PER_FIGURE):
             part = f" {start // _PANELS_PER_FIGURE + 1}" if start else ""
@@ -85,10 +85,10 @@ def _add_maps(page: Page, summary: Summary, layout: Layout) -> None:
     """Of each line's last point, with its first seed."""
     lines: dict[tuple[int, str], Cell] = {}
     for panel, cells in enumerate(layout.split(summary.cells)):
-        for cell in sorted(cells, key=lambda cell: cell.labels[layout.x.name] if layout.x else 0):
+        for cell in sorted(cells, key=layout.position):
             lines[panel, layout.series_of(cell)] = cell
     cells = list(lines.values())
-    which = "The first seed" + (f", at the highest value of {layout.x.name}" if layout.x else "")
+    which = "The first seed" + (f", at the last value of {layout.x.name}" if layout.x else "")
 
     distinct: dict[object, Cell] = {}
     for cell in cells:

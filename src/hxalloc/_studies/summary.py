@@ -24,6 +24,9 @@ class Measure:
     scale: float = 1
     """What the column holds for one of the unit."""
 
+    def title(self, between: str) -> str:
+        return f"{self.name}{between}({self.unit})"
+
     def text(self, estimate: Estimate) -> str:
         if isnan(estimate.mean):
             return "-"
@@ -35,6 +38,8 @@ _SECONDS = "job_seconds"
 MAKESPAN = Measure("job_makespan", "makespan", "cycles", 0)
 THROUGHPUT = Measure("job_accepted_load", "accepted load", "flits/cycle/endpoint", 3)
 LATENCY = Measure("job_network_latency", "network latency", "cycles", 1)
+PACKET_LATENCY = Measure("job_packet_latency", "packet latency", "cycles", 1)
+FAIRNESS = Measure("job_fairness", "fairness", "Jain's index", 2)
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,7 @@ class Cell:
     """The runs that differ only in their seed."""
 
     labels: dict[str, Label]
+    """Of the first."""
     estimates: dict[Measure, Estimate]
     seeds: int
     saturated: bool
@@ -90,7 +96,7 @@ def _measures(runs: pd.DataFrame) -> list[Measure]:
         measures = [Measure(_SECONDS, "time", unit, 2, scale)]
     if runs[LATENCY.column].notna().any():  # a coarse run has none
         measures.append(LATENCY)
-    return measures if ended.all() else [*measures, THROUGHPUT]
+    return measures if ended.all() else [*measures, PACKET_LATENCY, THROUGHPUT, FAIRNESS]
 
 
 def summarize(study: Study) -> Summary:
@@ -107,12 +113,12 @@ def summarize(study: Study) -> Summary:
     saturated = study.table.job_saturated.to_numpy(bool, na_value=False)
     cells = [
         Cell(
-            {axis.name: label for axis, label in zip(axes, labels, strict=True)},
+            study.sweep.points[rows[0]].labels,
             {measure: mean_interval(samples[measure][rows]) for measure in measures},
             len(rows),
             bool(saturated[rows].mean() >= 0.5),
             study.outcomes[rows[0]],
         )
-        for labels, rows in groups.items()
+        for rows in groups.values()
     ]
     return Summary(axes, measures, cells)

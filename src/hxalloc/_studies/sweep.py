@@ -20,7 +20,7 @@ from hxalloc._studies.keys import SIZE, KeyPath, get, join_key, locate, put, spl
 from hxalloc._studies.labels import SIZES, Label, label_values
 from hxalloc._units import size_text
 from hxalloc._workloads.given import recording_table
-from hxalloc._workloads.schema import KINDS, Traffic
+from hxalloc._workloads.schema import KINDS, Traffic, Workload
 from hxalloc._workloads.sizes import is_kernel, kernel_name, sized_workload
 
 MAX_RUNS = 100_000
@@ -39,6 +39,10 @@ class Axis:
     values: list[Any]
     labels: list[Label]
 
+    @property
+    def is_numeric(self) -> bool:
+        return all(type(label) in (int, float) for label in self.labels)
+
     def text(self, label: Label) -> str:
         """A label as a table or an axis shows it."""
         return size_text(label) if self.path[-1] in SIZES and type(label) is int else str(label)
@@ -54,6 +58,8 @@ class Point:
 class Sweep:
     axes: list[Axis]
     points: list[Point]
+    figure: Any = None
+    """The file's `figure` table."""
 
     @property
     def job(self) -> int:
@@ -80,7 +86,7 @@ def expand(document: Mapping[str, Any], folder: Path, vary: Mapping[str, Any] | 
     """Every run of a study. The keys of `vary` join or replace those of the document's table."""
     base, own = _split(document)
     tables = [_flatten(table) for table in (own, vary or {})]
-    workload_varies = any(key == ("workload",) for table in tables for key, _ in table)
+    workload_varies = any(key == ("workload",) for table in tables for key, *_ in table)
     by_path: dict[KeyPath, Axis] = {}
     for table in tables:
         by_path |= _axes(table, base, workload_varies, folder)
@@ -96,41 +102,51 @@ def expand(document: Mapping[str, Any], folder: Path, vary: Mapping[str, Any] | 
         settings = [(axis.path, value) for axis, (_, value) in zip(axes, choice, strict=True)]
         with blame(f"with {describe(labels)}" if labels else None):
             points.append(Point(labels, Scenario.parse(_apply(base, settings), folder)))
-    return Sweep(axes, points)
+    return Sweep(axes, points, get(document, ("figure",)))
 
 
 def _split(document: Mapping[str, Any]) -> tuple[dict[str, Any], Any]:
-    known = [*Scenario.model_fields, "vary", SIZE]
+    known = [*Scenario.model_fields, "vary", "figure", SIZE]
     for key in document:
         if as_key(key) not in known:
             raise InputError(f"{unknown('key', key, known)}. Lists of values go under [vary]")
     tables = [value for key, value in document.items() if as_key(key) == "vary"]
     if len(tables) > 1:
         raise InputError("the key 'vary' appears twice; remove one")
-    base = {key: _as_table(value) for key, value in document.items() if as_key(key) != "vary"}
+    base = {
+        key: _as_table(value)
+        for key, value in document.items()
+        if as_key(key) not in ("vary", "figure")
+    }
     return base, tables[0] if tables else {}
 
 
-def _flatten(table: Any, prefix: KeyPath = ()) -> list[tuple[KeyPath, Any]]:
+def _flatten(table: Any, within: str = "") -> list[tuple[KeyPath, str, Any]]:
     """TOML reads `router.speedup = [1, 2]` as a table within a table."""
     if not isinstance(table, Mapping):
         raise InputError('vary: give a table of lists, such as strategy = ["row", "diagonal"]')
     pairs = []
     for written, values in table.items():
-        key = (*prefix, *split_key(str(written)))
+        spelt = f"{within}{written}"
         if as_key(written) == "seeds" and isinstance(values, Real | str):
             with blame("vary"):
                 values = range(1, _Seeds.parse({"seeds": _as_table(values)}).seeds + 1)
-        pairs += _flatten(values, key) if isinstance(values, Mapping) else [(key, values)]
+        if isinstance(values, Mapping):
+            pairs += _flatten(values, f"{spelt}.")
+        else:
+            pairs.append((split_key(spelt), spelt, values))
     return pairs
 
 
 def _axes(
-    table: list[tuple[KeyPath, Any]], base: Mapping[str, Any], workload_varies: bool, folder: Path
+    table: list[tuple[KeyPath, str, Any]],
+    base: Mapping[str, Any],
+    workload_varies: bool,
+    folder: Path,
 ) -> dict[KeyPath, Axis]:
     axes: dict[KeyPath, Axis] = {}
-    for key, given in table:
-        with blame(f"vary.{join_key(key)}"):
+    for key, written, given in table:
+        with blame(f"vary.{written}"):
             path = locate(key, base, workload_varies=workload_varies)
             if path in axes:
                 raise InputError(f"{axes[path].name!r} already varies this; remove one")
@@ -138,7 +154,7 @@ def _axes(
             if path[-1] == "workload":
                 values = [_recording(value, folder) for value in values]
             name = join_key(("workload", *key) if key[0] in _ALSO_RESULTS else key)
-            axes[path] = Axis(name, path, values, label_values(path[-1], values))
+            axes[path] = Axis(name, path, values, label_values(path[-1], values, folder))
     return axes
 
 
@@ -191,6 +207,9 @@ def _apply(base: Mapping[str, Any], settings: list[tuple[KeyPath, Any]]) -> dict
         document = put(document, path, workload)
     for path, value in settings:
         if len(path) > _WORKLOAD_DEPTH:
+            owner = get(document, home := path[:_WORKLOAD_DEPTH])
+            if home[-1] == "workload" and (callable(owner) or is_reference(owner)):
+                document = put(document, home, {"kind": "custom", "pattern": owner})
             document = put(document, path, value)
     return {key: value for key, value in document.items() if as_key(key) != SIZE}
 
@@ -210,7 +229,8 @@ def _named_workloads(
             written = get(base, path)
             size = settings.get((*path, "bytes"), get(written, ("bytes",)))
             kind = KINDS.get(as_name(get(written, ("kind",))), Traffic)
-            if KINDS.get(as_name(name)) is not kind:
+            new = KINDS.get(as_name(name), Workload)
+            if new is not kind and not (issubclass(new, Traffic) and issubclass(kind, Traffic)):
                 kernel_name(name)
                 if size is not None:
                     yield path, sized_workload(name, 0, 0, size)
@@ -219,7 +239,9 @@ def _named_workloads(
                     f"the workload {name!r} needs a size; put `{SIZE} = 128` at the top of the "
                     "file, vary `bytes`, or give each workload as a table"
                 )
-            yield path, put(written if isinstance(written, Mapping) else {}, ("kind",), name)
+            lost = kind.model_fields.keys() - new.model_fields.keys() | {"name"}
+            keys = written.items() if isinstance(written, Mapping) else ()
+            yield path, put({k: v for k, v in keys if as_key(k) not in lost}, ("kind",), name)
             continue
         ranks = get(job, ("ranks",)) or len(get(job, ("endpoints",)) or ())
         with blame(join_key(path)):

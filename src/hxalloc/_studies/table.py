@@ -29,6 +29,9 @@ _OF_THE_JOB = {
     "job_network_latency": "float64",
     "job_saturated": "boolean",
 }
+_OF_SENDERS = dict.fromkeys(
+    ("packet_latency", "fairness", "job_packet_latency", "job_fairness"), "float64"
+)
 _IF_TIMED = {
     "seconds": "float64",
     "job_seconds": "float64",
@@ -72,7 +75,7 @@ def results_table(sweep: Sweep, outcomes: Sequence[Outcome]) -> pd.DataFrame:
         for point, outcome in zip(sweep.points, outcomes, strict=True)
     ]
     keys = dict.fromkeys([*(axis.name for axis in sweep.axes), "seed"])
-    figures = _OF_THE_RUN | _PERCENTILES | _OF_THE_JOB
+    figures = _OF_THE_RUN | _PERCENTILES | _OF_THE_JOB | _OF_SENDERS
     if any(row.get("seconds") is not None for row in rows):
         figures |= _IF_TIMED
     return pd.DataFrame(rows, columns=[*keys, *figures, "status", "error", "run"]).astype(figures)
@@ -85,7 +88,10 @@ def _row(outcome: Outcome, job: int) -> dict[str, Any]:
     result, tables = outcome.run.result, outcome.scenario.jobs
     first = sum(table.replicas for table in tables[:job])
     return {
-        **{name: getattr(result, name) for name in (*_OF_THE_RUN, "seconds", "coarsening")},
+        **{
+            name: getattr(result, name)
+            for name in (*_OF_THE_RUN, "packet_latency", "fairness", "seconds", "coarsening")
+        },
         **{f"latency_{name}": value for name, value in result.latency_percentiles.items()},
         **_over_replicas(result.jobs[first : first + tables[job].replicas]),
         "status": "ok",
@@ -99,6 +105,8 @@ def _over_replicas(replicas: Sequence[JobResult]) -> dict[str, Any]:
     packets = sum(each.packets for each in replicas)
     latency = sum((each.network_latency or 0) * each.packets for each in replicas)
     shares = [each.wait_share for each in replicas if each.wait_share is not None]
+    waits = sum((each.packet_latency or 0) * each.packets for each in replicas)
+    fairness = [each.fairness for each in replicas if each.fairness is not None]
     is_timed = finished and replicas[0].seconds is not None
     return {
         "job_seconds": max(each.seconds or 0 for each in replicas) if is_timed else None,
@@ -106,5 +114,7 @@ def _over_replicas(replicas: Sequence[JobResult]) -> dict[str, Any]:
         "job_makespan": max(each.cycles for each in replicas) if finished else None,
         "job_accepted_load": fmean(each.accepted_load for each in replicas),
         "job_network_latency": latency / packets if latency else None,
+        "job_packet_latency": waits / packets if waits else None,
+        "job_fairness": fmean(fairness) if fairness else None,
         "job_saturated": any(each.saturated for each in replicas),
     }

@@ -1,7 +1,9 @@
 """The runs of `compare`: each candidate with each seed, alone and under noise."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from math import ceil
+from typing import Any
 
 import numpy as np
 
@@ -10,54 +12,101 @@ from hxalloc._runs.store import Run
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._scenarios.simulate import plan_scenario
 from hxalloc._studies.candidates import Candidate
+from hxalloc._studies.verdict import leads
+from hxalloc._workloads.given import workload_name
+from hxalloc._workloads.schema import Workload
 
-_NOISE = {"kind": "permutation", "load": 1.0}
+WARMUP_PACKETS = 200
+"""The noise's default warm-up, in the times that a link takes for a packet."""
+
 # Packets in a timed run: fewer than a scenario has, as a comparison makes dozens of runs.
 _BUDGET = 300_000
 _MOST_NOISE = 2_000_000
 _MOST_NOISE_PER_NODE = 2000
 
+_FIRST_SEEDS = 3
+_MOST_SEEDS = 24
+_MOST_PACKETS_IN_ALL = 12_000_000
+
+
+@dataclass(frozen=True)
+class Noise:
+    workload: Workload
+    warmup: int
+    """The cycles before the job starts."""
+    budget: int = _BUDGET
+
+    def to_dict(self) -> dict[str, Any]:
+        name, load = workload_name(None, self.workload), dict(self.workload)["load"]
+        return {"pattern": name, "load": load, "warmup": self.warmup}
+
 
 @dataclass
 class Trials:
+    candidates: Sequence[Candidate]
+    noise: Noise | None
     run_all: Callable[[Iterable[Scenario]], list[Outcome]]
-    runs: dict[tuple[Candidate, bool], dict[int, Run]] = field(default_factory=dict)
-    """By candidate and whether there was noise, and then by seed."""
-
-    def run(
-        self, candidates: Sequence[Candidate], conditions: Sequence[bool], seeds: Sequence[int]
-    ) -> None:
-        keys = [(c, seed, noisy) for c in candidates for noisy in conditions for seed in seeds]
-        outcomes = self.run_all([_scenario(*key) for key in keys])
-        for (candidate, seed, noisy), outcome in zip(keys, outcomes, strict=True):
-            self.runs.setdefault((candidate, noisy), {})[seed] = outcome.unwrap()
+    _runs: dict[tuple[Candidate, bool], list[Run]] = field(default_factory=dict)
 
     def of(self, candidate: Candidate, noisy: bool) -> list[Run]:
-        return list(self.runs.get((candidate, noisy), {}).values())
+        """With each seed."""
+        return self._runs.get((candidate, noisy), [])
+
+    def run(self, seeds: Sequence[int]) -> None:
+        conditions = [None, self.noise] if self.noise else [None]
+        keys = [(c, seed, noise) for c in self.candidates for noise in conditions for seed in seeds]
+        outcomes = self.run_all([_scenario(*key) for key in keys])
+        for (candidate, _, noise), outcome in zip(keys, outcomes, strict=True):
+            self._runs.setdefault((candidate, noise is not None), []).append(outcome.unwrap())
+
+    def run_until_clear(self, first_seed: int) -> None:
+        """Double the seeds while a lead is open, and more runs are cheap."""
+        self.run(range(first_seed, first_seed + (seeds := _FIRST_SEEDS)))
+        while seeds < _MOST_SEEDS and self._is_open and 2 * self._packets <= _MOST_PACKETS_IN_ALL:
+            self.run(range(first_seed + seeds, first_seed + 2 * seeds))
+            seeds *= 2
+
+    @property
+    def _is_open(self) -> bool:
+        cycles = {
+            str(at): [run.result.jobs[0].cycles for run in self.of(each, self.noise is not None)]
+            for at, each in enumerate(self.candidates)
+        }
+        return any(lead.is_open for lead in leads(cycles))
+
+    @property
+    def _packets(self) -> float:
+        results = [run.result for runs in self._runs.values() for run in runs]
+        return sum(result.packets / result.coarsening for result in results)
 
 
-def _scenario(candidate: Candidate, seed: int, noisy: bool) -> Scenario:
+def _scenario(candidate: Candidate, seed: int, noise: Noise | None) -> Scenario:
     endpoints, job = candidate.place(seed), candidate.scenario.jobs[0]
     shared = {key: getattr(job, key) for key in ("ranks", "ranks_per_node", "workload")}
-    jobs = [{"endpoints": endpoints.tolist(), **shared}]
-    if noisy:
+    jobs = [{"endpoints": endpoints.tolist(), "start": noise.warmup if noise else 0, **shared}]
+    if noise:
         others = np.setdiff1d(candidate.machine.endpoints, endpoints)
-        jobs.append({"endpoints": others.tolist(), "workload": _NOISE})
-    return Scenario.parse(
-        {**dict(candidate.scenario), "seed": seed, "packet_budget": _BUDGET, "jobs": jobs}
-    )
+        jobs.append({"endpoints": others.tolist(), "workload": noise.workload})
+    changes = {"seed": seed, "packet_budget": noise.budget if noise else _BUDGET, "jobs": jobs}
+    return Scenario.parse(dict(candidate.scenario) | changes)
 
 
-def why_no_noise(candidate: Candidate, seed: int) -> str | None:
+def fit_noise(noise: Noise, candidate: Candidate, seed: int) -> Noise | str:
+    """The noise as these runs need it, or why there can be none."""
     others = len(np.setdiff1d(candidate.machine.endpoints, candidate.place(seed)))
     if others < 2:
         return "the job fills the machine, which leaves no room for noise"
-    plan = plan_scenario(_scenario(candidate, seed, noisy=True))
-    most = max(_MOST_NOISE, _MOST_NOISE_PER_NODE * others) * plan.coarsening
-    packets = plan.expected_packets() * plan.coarsening
-    if plan.is_timed and not candidate.scenario.exact and packets > most:
+    cold = plan_scenario(_scenario(candidate, seed, replace(noise, warmup=0)))
+    if not cold.is_timed or candidate.scenario.exact:
+        return noise
+    packets = cold.expected_packets()
+    if packets > max(_MOST_NOISE, _MOST_NOISE_PER_NODE * others):
         return (
-            f"noise for as long as this job lasts is about {packets / 1e6:,.0f} million packets "
-            "a run, so the job ran only alone; --exact runs them all"
+            f"noise for as long as this job lasts is about {packets * cold.coarsening / 1e6:,.0f} "
+            "million packets a run, so the job ran only alone; --exact runs them all"
         )
-    return None
+    # Buffers of coarse packets take as many times longer to fill. That must not coarsen the job.
+    warm = replace(noise, warmup=noise.warmup * cold.coarsening)
+    plan = plan_scenario(_scenario(candidate, seed, warm))
+    growth = plan.expected_packets() * plan.coarsening / max(packets * cold.coarsening, 1)
+    return replace(warm, budget=ceil(_BUDGET * max(growth, 1)))

@@ -3,8 +3,9 @@
 import json
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from math import prod
 from os import PathLike
 from pathlib import Path
@@ -14,7 +15,7 @@ from typing import Any
 from hxalloc import _plugins
 from hxalloc._errors import InputError, blame
 from hxalloc._files import opened, unpacked
-from hxalloc._schema import Table, as_key, as_name
+from hxalloc._schema import Table, as_key, as_name, choose
 from hxalloc._workloads import schema
 from hxalloc._workloads.recorded.open_mpi import find_run
 from hxalloc._workloads.sizes import is_kernel, kernel_name, sized_workload
@@ -42,12 +43,32 @@ def workload_table(
     if _is_name(given):
         size = DEFAULT_PACKETS if packets is None else packets
         return _parse(sized_workload(given, ranks, size, bytes))
-    return _written(given, bytes)
+    return _written(given, partial(_with_bytes, size=bytes))
+
+
+def endless_table(given: Any, load: float | None = None) -> schema.Workload:
+    """As `workload_table`, for traffic at a `load`: by default the table's own, or else 1."""
+    if _is_name(given):
+        names = [n for n, kind in schema.KINDS.items() if issubclass(kind, schema.Traffic)]
+        given = {"kind": choose("pattern", given, (name for name in names if name != "pairs"))}
+
+    def loaded(table: Any) -> Any:
+        if callable(table) or _plugins.is_reference(table):
+            table = {"kind": "custom", "pattern": table}
+        if not isinstance(table, Mapping):
+            return table
+        keys = {as_key(key): value for key, value in table.items()}
+        kind = schema.KINDS.get(name := as_name(keys.get("kind")))
+        if kind and "load" not in kind.model_fields:
+            raise InputError(f"{name} is a job that ends; give endless traffic, such as uniform")
+        return keys | {"load": keys.get("load", 1.0) if load is None else load}
+
+    return _written(given, loaded)
 
 
 def own_ranks(given: Any, bytes: int | str | None = None) -> int | None:
     """How many ranks the workload has, if it says: a recording does, and a stencil's grid."""
-    match None if _is_name(given) else _written(given, bytes):
+    match None if _is_name(given) else _written(given, partial(_with_bytes, size=bytes)):
         case schema.Workload() as workload if workload.group_size or workload.group_stride > 1:
             return None
         case schema.Recorded() as recorded:
@@ -61,6 +82,8 @@ def own_ranks(given: Any, bytes: int | str | None = None) -> int | None:
 
 def workload_name(given: Any, workload: schema.Workload) -> str:
     """What tables and figures call it."""
+    if workload.name:
+        return workload.name
     if _is_name(given):
         return kernel_name(given)
     if isinstance(workload, schema.Recorded):
@@ -106,19 +129,19 @@ def _is_name(given: object) -> bool:
     )
 
 
-def _written(given: Any, size: int | str | None) -> schema.Workload:
+def _written(given: Any, amended: Callable[[Any], Any]) -> schema.Workload:
     if isinstance(given, str) and _is_inline(given):
-        return _parse(_with_bytes(_inline_table(given), size))
+        return _parse(amended(_inline_table(given)))
     if not is_path(given):
-        return _parse(_with_bytes(given, size))
+        return _parse(amended(given))
     path = Path(given).expanduser()
     if path.suffix.lower() not in (".toml", ".json"):
-        return _parse(_with_bytes(recording_table(path), size))
+        return _parse(amended(recording_table(path)))
     with opened(path) as (document, folder):
         keys = {as_key(key): value for key, value in document.items()}
         if "jobs" in keys:
             raise InputError("this is a scenario; give a file with only a job's `workload` table")
-        return _parse(_with_bytes(keys.get("workload", document), size), folder)
+        return _parse(amended(keys.get("workload", document)), folder)
 
 
 def _inline_table(text: str) -> Any:

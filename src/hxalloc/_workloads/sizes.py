@@ -18,6 +18,13 @@ KERNELS = (
     "uniform",
     "permutation",
     "switch-permutation",
+    "tornado",
+    "bit-complement",
+    "bit-reversal",
+    "transpose",
+    "dimension-complement-reverse",
+    "shift",
+    "hotspot",
 )
 _NEIGHBORS = {"von-neumann": 4, "moore": 8}
 

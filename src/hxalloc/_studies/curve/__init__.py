@@ -1,0 +1,1 @@
+"""Latency and throughput against load: the search for the knee, its result and its report."""

@@ -1,0 +1,256 @@
+"""Latency and throughput against load, for several routings, patterns or fabrics."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from math import isnan
+from numbers import Integral
+from os import PathLike
+from pathlib import Path
+from statistics import fmean
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from hxalloc._errors import InputError, blame
+from hxalloc._network.machine import Machine
+from hxalloc._network.routings import RoutingField
+from hxalloc._network.sources import machine_from_topology
+from hxalloc._reports.files import write_csv
+from hxalloc._runs.runner import Outcome, run_all
+from hxalloc._scenarios.schema import Scenario
+from hxalloc._scenarios.simulate import plan_scenario
+from hxalloc._schema import Count, Seed, Table, one_of
+from hxalloc._simulation.run import Progress
+from hxalloc._studies.curve.result import KEYS, CurveLine, Curves, LoadPoint
+from hxalloc._studies.curve.search import KneeSearch, Probe, Sample
+from hxalloc._studies.labels import label_values, numbered
+from hxalloc._studies.verdict import MAX_SEEDS
+from hxalloc._workloads.given import endless_table
+from hxalloc._workloads.schema import MAX_PAUSE, Load, Workload
+from hxalloc._writing import make_folder
+
+MAX_LINES = 200
+MAX_LOADS = 1000
+
+_USUAL_PROBES = 18
+
+_Cycles = Annotated[Count, Field(le=MAX_PAUSE // 100)]
+
+
+class _CurveOptions(Table):
+    routing: Annotated[tuple[RoutingField, ...], Field(min_length=1)] | None
+    pattern: Annotated[tuple[Any, ...], Field(min_length=1)]
+    topology: Annotated[tuple[Any, ...], Field(min_length=1)]
+    loads: Annotated[tuple[Load, ...], Field(min_length=1, max_length=MAX_LOADS)] | None
+    warmup: _Cycles | None
+    measure: _Cycles | None
+    seed: Seed
+    seeds: Annotated[Count, Field(le=MAX_SEEDS)]
+    lines: Annotated[str, one_of("key", *KEYS)] | None
+
+
+@dataclass(eq=False)
+class _Tracing:
+    """A line while it is being measured."""
+
+    names: tuple[str, str, str]
+    scenarios: list[Scenario]
+    """One for each seed."""
+    sending: float
+    search: KneeSearch
+
+
+def curve(
+    topology: Any = "8x8",
+    *,
+    concentration: int | None = None,
+    routing: Any = None,
+    pattern: Any = "uniform",
+    router: Mapping[str, Any] | None = None,
+    loads: Iterable[float] | None = None,
+    warmup: int | None = None,
+    measure: int | None = None,
+    seeds: int = 1,
+    seed: int = 1,
+    lines: str | None = None,
+    out: str | PathLike[str] | None = None,
+    executor: Executor | None = None,
+    workers: int | None = None,
+    progress: Progress | None = None,
+) -> Curves:
+    """Load the whole machine with endless traffic, ever more, and find where it saturates.
+
+    `topology`, `routing` and `pattern` each take one value or a list; every combination is a line.
+
+    :param topology: sides such as ``"12x8"``, a scenario's table, or a machine file's path.
+    :param routing: by default the machine file's, else ``omni-war``.
+    :param pattern: a name, a workload table without its `load`, a traffic matrix's path, or your
+        own pattern, as a function or ``"file.py:function"``.
+    :param router: a scenario's `router` table.
+    :param loads: by default, they are chosen for each line, densest near its knee.
+    :param warmup: the cycles to start from; it is lengthened where it proves too short.
+    :param measure: the cycles of a window; by default, enough for about 100,000 packets.
+    :param lines: which of ``routing``, ``pattern`` and ``topology`` share a panel.
+    :param out: a folder for `curve.csv`, `report.html`, the figures and every finished run.
+    """
+    options = _CurveOptions.parse(
+        {"routing": _several(routing), "pattern": _several(pattern), "topology": _several(topology)}
+        | {"loads": loads, "warmup": warmup, "measure": measure}
+        | {"seed": seed, "seeds": seeds, "lines": lines}
+    )
+    tracings, notes = _prepare(options, concentration, router or {})
+    store = None if out is None else Path(out, "runs")
+    if out is not None:
+        make_folder(Path(out))
+    run = partial(run_all, store=store, executor=executor, workers=workers)
+    _trace(tracings, options.loads, run, progress or (lambda *_: None))
+    curves = Curves(
+        [_line(tracing) for tracing in tracings],
+        tuple(scenario.seed for scenario in tracings[0].scenarios),
+        notes + _remarks(tracings),
+    )
+    if out is not None:
+        from hxalloc._studies.curve.report import write_curve_report
+
+        write_csv(curves.to_frame(), Path(out, "curve.csv"))
+        write_curve_report(curves, options.lines, Path(out))
+    return curves
+
+
+def _several(given: Any) -> Any:
+    """A list of numbers is one topology's sides."""
+    if isinstance(given, str | Mapping | Workload) or not isinstance(given, Iterable):
+        return None if given is None else [given]
+    listed = list(given)
+    if listed and isinstance(listed[0], Integral):
+        return [listed]
+    return [value for at, value in enumerate(listed) if value not in listed[:at]]
+
+
+def _prepare(
+    options: _CurveOptions, concentration: int | None, router: Mapping[str, Any]
+) -> tuple[list[_Tracing], list[str]]:
+    """The lines that can be run, and a note on each of the others."""
+    machines = [machine_from_topology(t, concentration, options.seed) for t in options.topology]
+    with blame("pattern"):
+        patterns = [endless_table(given, 1.0) for given in options.pattern]
+    routings = options.routing or list(dict.fromkeys(machine.routing for machine in machines))
+    if (count := len(machines) * len(patterns) * len(routings)) > MAX_LINES:
+        raise InputError(f"{count:,} lines are past the limit of {MAX_LINES}; draw fewer at once")
+    tables = [each.model_dump(exclude_defaults=True) for each in patterns]
+    names = (
+        label_values("routing", routings),
+        label_values("workload", [{**table, "load": None} for table in tables]),
+        numbered([str(machine.topology) for machine in machines]),
+    )
+    tracings, refusals = [], []
+    for at, on, by in product(*map(range, map(len, (machines, patterns, routings)))):
+        line = str(names[0][by]), str(names[1][on]), str(names[2][at])
+        if options.routing is None and routings[by] != machines[at].routing:
+            continue
+        document = {"machine": machines[at], "routing": routings[by], "router": router}
+        try:
+            tracings.append(_tracing(line, machines[at], document, patterns[on], options))
+        except InputError as error:
+            refusals.append((line, str(error).removeprefix("jobs[0].workload: ")))
+    if not tracings:
+        raise InputError(refusals[0][1])
+    return tracings, [f"{', '.join(line)} is left out: {why}" for line, why in refusals]
+
+
+def _tracing(
+    names: tuple[str, str, str],
+    machine: Machine,
+    document: dict[str, Any],
+    pattern: Workload,
+    options: _CurveOptions,
+) -> _Tracing:
+    document |= {"window": {"measure": 1}, "jobs": [{"strategy": "rest", "workload": pattern}]}
+    seeds = range(options.seed, options.seed + options.seeds)
+    scenarios = [Scenario.parse(document | {"seed": seed}) for seed in seeds]
+    plans = map(plan_scenario, scenarios)
+    senders = fmean(int((plan.program.packets > 0).sum()) for plan in plans)
+    if not senders:
+        raise InputError(f"no node sends under {names[1]} on {names[2]}; choose another pattern")
+    flits = scenarios[0].router.packet_flits
+    search = KneeSearch(max(round(senders), 1), flits, options.warmup, options.measure)
+    return _Tracing(names, scenarios, senders / len(machine.endpoints), search)
+
+
+def _trace(
+    tracings: Sequence[_Tracing],
+    loads: Sequence[float] | None,
+    run: Callable[[list[Scenario]], list[Outcome]],
+    progress: Progress,
+) -> None:
+    """All lines take each step together, which keeps the cores busy."""
+    searches = {tracing: tracing.search.run(loads) for tracing in tracings}
+    asked = {tracing: next(search) for tracing, search in searches.items()}
+    done, usual = 0, len(tracings) * (len(loads) + 1 if loads else _USUAL_PROBES)
+    while asked:
+        batch = [_at(p, each) for t in asked for p in asked[t] for each in t.scenarios]
+        count = sum(map(len, asked.values()))
+        progress(done, max(usual, done + count))
+        results = (outcome.unwrap().result for outcome in run(batch))
+        answered, asked, done = asked, {}, done + count
+        for tracing, probes in answered.items():
+            samples = [
+                Sample(probe, [next(results) for _ in tracing.scenarios], tracing.sending)
+                for probe in probes
+            ]
+            with suppress(StopIteration):
+                asked[tracing] = searches[tracing].send(samples)
+    progress(max(usual, done), max(usual, done))
+
+
+def _at(probe: Probe, scenario: Scenario) -> Scenario:
+    workload: Any = scenario.jobs[0].workload
+    jobs = [{"strategy": "rest", "workload": workload.model_copy(update={"load": probe.load})}]
+    window = {"warmup": probe.warmup, "measure": probe.measure}
+    return Scenario.parse(dict(scenario) | {"jobs": jobs, "window": window})
+
+
+def _line(tracing: _Tracing) -> CurveLine:
+    samples = tracing.search.samples
+    points = [_point(samples[load]) for load in sorted(samples)]
+    return CurveLine(*tracing.names, tracing.search.saturation, points)
+
+
+def _point(sample: Sample) -> LoadPoint:
+    def known(value: float) -> float | None:
+        return None if isnan(value) else value
+
+    accepted, latency = map(sample.estimate, ("accepted_load", "packet_latency"))
+    return LoadPoint(
+        **vars(sample.probe),
+        accepted_load=accepted.mean,
+        accepted_load_margin=known(accepted.margin),
+        packet_latency=None if sample.saturated else known(latency.mean),
+        packet_latency_margin=None if sample.saturated else known(latency.margin),
+        network_latency=known(sample.estimate("network_latency").mean),
+        mean_hops=known(sample.estimate("mean_hops").mean),
+        fairness=known(sample.estimate("fairness").mean),
+        saturated=sample.saturated,
+        steady=sample.is_steady,
+    )
+
+
+def _remarks(tracings: Sequence[_Tracing]) -> list[str]:
+    remarks = [
+        f"under {each.names[1]}, {each.sending:.0%} of the nodes send; throughput counts them all"
+        for each in tracings
+        if each.sending < 1
+    ]
+    samples = [sample for each in tracings for sample in each.search.samples.values()]
+    if lengthened := sum(len(each.search.lengthened) for each in tracings):
+        remarks.append(f"the warm-up was lengthened for {lengthened} of {len(samples)} points")
+    if unsteady := sum(not sample.is_steady for sample in samples):
+        remarks.append(
+            f"the network had still not settled at {unsteady} of them, whose `steady` is false; "
+            "try a longer --warmup"
+        )
+    return list(dict.fromkeys(remarks))

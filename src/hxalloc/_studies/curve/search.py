@@ -1,0 +1,143 @@
+"""One line of a curve: which loads to run, and for how long."""
+
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, replace
+from math import ceil, sqrt
+from statistics import fmean
+
+import numpy as np
+
+from hxalloc._runs.statistics import Estimate, mean_interval
+from hxalloc._simulation.result import SimulationResult
+
+PRECISION = 0.02
+"""How narrow the search makes the gap between a sustained load and a saturated one."""
+SHORTFALL = 0.01
+"""A load is saturated if the network accepts this much less, beyond chance."""
+DRIFT = 0.02
+"""The halves of a window may differ by this much in throughput, beyond chance."""
+LATENCIES_IN_WARMUP = 8
+MOST_LENGTHENING = 8
+
+_PACKETS_IN_WINDOW = 100_000
+_PACKETS_PER_SENDER = (50, 2000)
+_LOWEST_LOAD = 1e-4
+_SHARES_OF_THE_KNEE = (0.05, 0.25, 0.5, 0.7, 0.82, 0.9, 0.95)
+
+
+@dataclass(frozen=True)
+class Probe:
+    load: float
+    warmup: int
+    measure: int
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A probe's runs, one for each seed."""
+
+    probe: Probe
+    results: Sequence[SimulationResult]
+    sending: float
+    """The share of the nodes that send."""
+
+    def estimate(self, figure: str) -> Estimate:
+        return mean_interval([getattr(result, figure) for result in self.results])
+
+    @property
+    def throughput(self) -> float:
+        """Of a sender."""
+        return self.estimate("accepted_load").mean / self.sending
+
+    @property
+    def saturated(self) -> bool:
+        return self.throughput < self.probe.load * (1 - SHORTFALL - 2 * self._chance)
+
+    @property
+    def warmup_needed(self) -> int:
+        """More than it had, if the network had not settled."""
+        # Past saturation, the wait at the source grows for ever.
+        latency = self.estimate("network_latency" if self.saturated else "packet_latency").mean
+        drift = abs(fmean(map(self._drift, self.results)))
+        is_drifting = drift > DRIFT + 6 * self._chance  # each half has half the packets
+        settled = ceil(LATENCIES_IN_WARMUP * np.nan_to_num(latency))
+        return max(settled, 2 * self.probe.warmup * is_drifting)
+
+    @property
+    def is_steady(self) -> bool:
+        return self.warmup_needed <= self.probe.warmup
+
+    @property
+    def _chance(self) -> float:
+        """The relative standard deviation of its count of packets."""
+        return 1 / sqrt(max(sum(result.packets for result in self.results), 1))
+
+    def _drift(self, result: SimulationResult) -> float:
+        steps = result.timeline.accepted_load[ceil(self.probe.warmup / result.timeline.interval) :]
+        half = len(steps) // 2
+        return (fmean(steps[-half:]) - fmean(steps[:half])) / (fmean(steps) or 1) if half else 0
+
+
+Asking = Generator[list[Probe], list[Sample], None]
+"""It yields the probes that it needs next, and is sent their samples."""
+
+
+class KneeSearch:
+    def __init__(self, senders: int, flits: int, warmup: int | None, measure: int | None) -> None:
+        fewest, most = _PACKETS_PER_SENDER
+        self._flits = flits * min(max(_PACKETS_IN_WINDOW // senders, fewest), most)
+        self._warmup, self._measure, self._capacity = warmup, measure, 1.0
+        self.samples: dict[float, Sample] = {}
+        self.lengthened: set[float] = set()
+
+    def run(self, loads: Sequence[float] | None) -> Asking:
+        [pilot] = yield [self._probe(1.0)]
+        self._capacity = max(pilot.throughput, _LOWEST_LOAD)
+        if loads is not None:
+            yield from self._settle(loads)
+            return
+        yield from self._settle([1.0, 0.9 * self._capacity, 1.04 * self._capacity])
+        while (load := self._between()) is not None:
+            yield from self._settle([load])
+        knee = self.saturation or _LOWEST_LOAD
+        wanted = [knee * share for share in _SHARES_OF_THE_KNEE]
+        wanted += [knee + (1 - knee) * share for share in (0.15, 0.5)]
+        yield from self._settle(
+            [load for load in wanted if min(abs(load - x) for x in self.samples) > knee * PRECISION]
+        )
+
+    @property
+    def saturation(self) -> float | None:
+        """The highest load that was sustained, with all those below it."""
+        lowest = self._lowest_saturated
+        return max((load for load in self.samples if lowest is None or load < lowest), default=None)
+
+    @property
+    def _lowest_saturated(self) -> float | None:
+        return min((load for load, each in self.samples.items() if each.saturated), default=None)
+
+    def _between(self) -> float | None:
+        low, high = self.saturation or 0, self._lowest_saturated
+        if high is None or high - low <= PRECISION * high or high <= _LOWEST_LOAD:
+            return None
+        return min((low + high) / 2, 1.25 * low or 1)
+
+    def _probe(self, load: float) -> Probe:
+        """Slower traffic gets a longer window, which then holds as many packets."""
+        rate = min(max(load, self._capacity / 2), self._capacity)
+        measure = self._measure or ceil(self._flits / rate / 100) * 100
+        return Probe(load, self._warmup or ceil(measure / 2), measure)
+
+    def _settle(self, loads: Sequence[float]) -> Asking:
+        rounded = dict.fromkeys(min(float(f"{load:.4g}"), 1.0) for load in loads)
+        probes = [self._probe(load) for load in rounded]
+        while probes:
+            samples, probes = (yield probes), []
+            for sample in samples:
+                probe = sample.probe
+                self.samples[probe.load] = sample
+                longest = MOST_LENGTHENING * max(self._probe(probe.load).warmup, probe.measure // 2)
+                if not sample.is_steady and probe.warmup < longest:
+                    warmup = min(max(ceil(1.25 * sample.warmup_needed), 2 * probe.warmup), longest)
+                    probes.append(replace(probe, warmup=warmup))
+                    self.lengthened.add(probe.load)

@@ -1,0 +1,78 @@
+"""How far the fastest is ahead of each other, and whether the seeds can tell."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import ceil, isnan
+from statistics import fmean
+
+from hxalloc._runs.statistics import Estimate, difference_interval
+
+TIE = 0.02
+"""A smaller lead is a tie, ..."""
+WIDEST_TIE = 0.05
+"""... if its interval also rules out one of this size."""
+MAX_SEEDS = 1000
+
+
+@dataclass(frozen=True)
+class Lead:
+    over: str
+    share: Estimate
+    """How much longer the other takes, as a share of the fastest one's time."""
+    seeds: int
+
+    @property
+    def is_tie(self) -> bool:
+        return self.share.mean < TIE and not self.share.high > WIDEST_TIE
+
+    @property
+    def is_clear(self) -> bool:
+        return not self.is_tie and self.share.low > 0
+
+    @property
+    def is_open(self) -> bool:
+        return not (self.is_tie or self.is_clear)
+
+    @property
+    def seeds_needed(self) -> int:
+        """Roughly, to settle it: an interval narrows with the root of their number."""
+        lead = self.share.mean
+        narrowing = self.share.margin / (lead if lead >= TIE else WIDEST_TIE - lead)
+        return min(max(ceil(self.seeds * narrowing**2), 2 * self.seeds), MAX_SEEDS)
+
+    def __str__(self) -> str:
+        mean, low, high = self.share
+        interval = "" if isnan(low) else f" (95% interval: {low:.0%} to {high:.0%})"
+        return f"Its lead over {self.over} is {mean:.0%}{interval}"
+
+
+def leads(runs: Mapping[str, Sequence[int]]) -> list[Lead]:
+    """Over each of the others, the closest first."""
+    best, *others = sorted(runs, key=lambda name: fmean(runs[name]))
+    scale = fmean(runs[best]) or 1
+    gaps = {name: difference_interval(runs[name], runs[best]) for name in others}
+    return [
+        Lead(name, Estimate(*(each / scale for each in gap)), len(runs[best]))
+        for name, gap in gaps.items()
+    ]
+
+
+def in_words(found: Sequence[Lead]) -> list[str]:
+    """Sentences on the ties, on the closest of the rest, and on what is left open."""
+    tied, rest = [each.over for each in found if each.is_tie], [e for e in found if not e.is_tie]
+    sentences = []
+    if tied:
+        others = _joined(tied) if rest or len(tied) == 1 else "all the others"
+        sentences.append(f"It is a tie with {others}, within {TIE:.0%}.")
+    if rest:
+        sentences.append(f"{rest[0]}.")
+    if unsure := [each for each in rest if each.is_open and each.seeds > 1]:
+        sentences.append(
+            f"{unsure[0].seeds} seeds cannot tell it from {_joined([e.over for e in unsure])}; "
+            f"that needs more, such as --seeds {max(each.seeds_needed for each in unsure)}."
+        )
+    return sentences
+
+
+def _joined(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
