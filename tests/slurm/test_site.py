@@ -1,5 +1,6 @@
 """The site-wide rules, installed in a real controller."""
 
+import json
 import random
 import tomllib
 from datetime import datetime
@@ -11,6 +12,7 @@ from slurm.controller import MACHINE, Controller, install_site, numbers, until, 
 from hxalloc._network.hostlist import compress
 from hxalloc._network.machine import load_machine
 from hxalloc._placement.site_rules import site_rules
+from hxalloc._slurm.check import check_cluster
 
 RULES = site_rules(load_machine(tomllib.loads(MACHINE)))
 ONE_OF_EACH_DIAGONAL = "n[000,008,016,024,032,040,048,056]"
@@ -109,7 +111,7 @@ def test_a_job_that_no_diagonal_can_ever_hold_still_runs(needs_slurm, tmp_path):
 
 def test_the_module_and_the_model_agree_on_every_size(ruled):
     sizes = (1, 8, 9, 63, 64, 65, 128, 129, 448, 449, 512)
-    counts = map(RULES.most_diagonals, sizes)
+    counts = map(RULES.most_groups, sizes)
     expected = [count and f"{count}@00:10:00" for count in counts]
     assert [rule_of(ruled, f"-N{size}") for size in sizes] == expected
 
@@ -154,3 +156,93 @@ def test_a_broken_module_stops_no_job(needs_slurm, tmp_path):
     (site / "hxalloc.lua").write_text("not Lua")
     with Controller(tmp_path / "slurm", site=site) as slurm:
         assert len(slurm.nodes_of(slurm.sbatch("-N64"))) == 64
+
+
+def test_no_job_waits_in_a_partition_with_nodes_outside_the_machine(needs_slurm, tmp_path):
+    site = install_site(tmp_path / "site")
+    extra = ["NodeName=x1 NodeAddr=127.0.0.1", "PartitionName=wide Nodes=n[000-063,100],x1"]
+    with Controller(tmp_path / "slurm", site=site, extra=extra) as slurm:
+        assert rule_of(slurm, "-N16", "-pwide") is None
+        assert rule_of(slurm, "-N16", "-pupper") == "1@00:05:00"
+
+
+def test_no_job_waits_in_a_partition_that_has_changed_since_the_survey(slurm, tmp_path):
+    site = install_site(tmp_path / "site", cluster=slurm.cluster())
+    with Controller(tmp_path / "slurm", site=site) as ruled:
+        assert rule_of(ruled, "-N16", "-pupper") == "1@00:05:00"
+        ruled.run("scontrol", "update", "PartitionName=upper", "Nodes=n[128-511]")
+        assert rule_of(ruled, "-N16", "-pupper") is None
+
+
+def test_nodes_on_failed_switches_make_no_job_wait(needs_slurm, tmp_path):
+    damaged = MACHINE + "failed_switches = [0, 1]"
+    site = install_site(tmp_path / "site", machine=damaged)
+    with Controller(tmp_path / "slurm", site=site) as slurm:
+
+        def is_warned():
+            with slurm.in_this_process():
+                findings = check_cluster(load_machine(tomllib.loads(damaged)), None)
+                return any("may give jobs n[000-015]" in each.text for each in findings)
+
+        assert is_warned()
+        slurm.set_state("n[000-015]", "drain")
+        assert not is_warned()
+        assert rule_of(slurm, "-N32") == "1@00:05:00"
+        assert len(slurm.nodes_of(slurm.sbatch("-N448"))) == 448
+
+
+def test_ranks_fill_one_group_after_another(ruled):
+    if ruled.cluster().release < (24, 11):
+        pytest.skip("this Slurm orders a job's nodes by name")
+    hostlist = ruled.run("salloc", "-N128", "sh", "-c", "echo $SLURM_JOB_NODELIST")
+    nodes = numbers(hostlist.strip())
+    assert sorted([sorted(nodes[:64]), sorted(nodes[64:])]) == [
+        group.tolist() for group in RULES.groups[:2]
+    ]
+
+
+def test_undoing_frees_the_jobs_that_wait(ruled, site):
+    ruled.set_state(ONE_OF_EACH_DIAGONAL, "down")
+    waiting = ruled.sbatch("-N64")
+    (site / "hxalloc.mode").write_text("off\n")
+    listed = ruled.run("squeue", "-h", "-t", "PD", "-O", "JobID,ReqSwitch")
+    assert listed.split() == [waiting, "1"]
+    ruled.run("scontrol", "update", f"JobId={waiting}", "Switches=0")
+    assert len(ruled.nodes_of(waiting)) == len(ruled.nodes_of(ruled.sbatch("-N64"))) == 64
+
+
+def test_one_partition_can_try_the_rules(slurm, tmp_path):
+    if slurm.cluster().release < (25, 5):
+        pytest.skip("this Slurm has no topology.yaml")
+    with Controller(tmp_path / "before", extra=["PartitionName=trial Nodes=ALL"]) as before:
+        cluster = before.cluster()
+    site = install_site(tmp_path / "site", cluster=cluster, partitions=["trial"])
+    extra = ["PartitionName=trial Nodes=ALL Topology=hxalloc"]
+    with Controller(tmp_path / "slurm", site=site, topology="topology.yaml", extra=extra) as ruled:
+        assert (rule_of(ruled, "-N64"), rule_of(ruled, "-N64", "-ptrial")) == (None, "1@00:05:00")
+        assert well_placed(ruled.nodes_of(ruled.sbatch("-N64", "-ptrial")))
+        assert not well_placed(ruled.nodes_of(ruled.sbatch("-N32")))
+        assert ruled.run(*ruled.hxalloc("check")) == "No problem found.\n"
+
+
+def test_status_shows_drained_nodes_and_the_jobs_that_we_hold_back(ruled):
+    ruled.set_state(ONE_OF_EACH_DIAGONAL, "drain")
+    held = ruled.sbatch("-N64", "-Jours")
+    for others in (["-N64", "--switches=1@1"], ["-N64", "--hold"], ["-N510"]):
+        ruled.sbatch(*others)
+    status = json.loads(ruled.run(*ruled.hxalloc("status", "--json")))
+    assert status["drained"] == [
+        {"hostlist": ONE_OF_EACH_DIAGONAL, "nodes": 8, "state": "idle+drain", "reason": "test"}
+    ]
+    listed = [(j["id"], j["nodes"], j["groups"], j["max_wait"]) for j in status["held"]]
+    assert listed == [(held, 64, 1, 600)]
+    text = ruled.run(*ruled.hxalloc("status"))
+    assert ONE_OF_EACH_DIAGONAL in text and "ours" in text
+    ruled.set_state(ONE_OF_EACH_DIAGONAL, "resume")
+
+
+def test_the_wrapper_works_beside_the_rules(ruled):
+    ruled.set_state(ONE_OF_EACH_DIAGONAL, "down")  # the rules alone would hold the job
+    ruled.run(*ruled.hxalloc("sbatch", "-n64", "--wrap=true"))
+    (job,) = ruled.jobs().values()
+    assert job["JobState"] == "RUNNING" and len(numbers(job["ReqNodeList"])) == 64

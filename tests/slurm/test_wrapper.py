@@ -4,6 +4,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+from functools import partial
 
 import pytest
 from slurm.controller import Controller, numbers, until, well_placed
@@ -57,8 +58,9 @@ def intercept(folder, program, before="", after=""):
 
 
 def test_salloc_keeps_its_nodes_behind_a_job_that_cannot_run(needs_slurm, tmp_path):
-    with Controller(tmp_path, scheduler="sched_min_interval=4000000") as slurm:
-        slurm.sbatch("-N9999")
+    limited = ["all Nodes=ALL Default=YES MaxNodes=256"]
+    with Controller(tmp_path, scheduler="sched_min_interval=4000000", partitions=limited) as slurm:
+        slurm.sbatch("-N300")
         slurm.nodes_of(slurm.sbatch("-N8"))  # after this pass, the next is 4 s away
         run(slurm, "salloc", "-N64", "--no-shell", "--job-name=ours")
         assert well_placed(numbers(only_job(slurm, "ours")["NodeList"]))
@@ -85,7 +87,7 @@ def test_a_job_gets_a_diagonal_where_slurm_gives_a_row(slurm):
 
 
 def test_it_waits_for_a_scheduler_with_default_delays(needs_slurm, tmp_path):
-    with Controller(tmp_path, scheduler=None, cpus=4) as slurm:
+    with Controller(tmp_path, scheduler=None, hardware=lambda _: "CPUs=4") as slurm:
         run(slurm, "sbatch", "-n128", "-c2", WRAP)
         nodes = numbers(only_job(slurm)["NodeList"])
         assert len(nodes) == 64 and well_placed(nodes)
@@ -177,7 +179,8 @@ def test_a_rival_with_the_very_same_nodes_does_not_fool_the_guard(slurm, tmp_pat
 def test_no_signal_leaves_a_job_pinned(slurm, tmp_path, number):
     # The signal strikes the whole process group just as the race has been lost.
     variables = intercept(tmp_path, "sbatch", RIVAL, f"kill -{number:d} 0; sleep 5")
-    process = start(slurm, "sbatch", "-N64", WRAP, variables=variables)
+    heeded = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # `pytest &` would ignore it
+    process = start(slurm, "sbatch", "-N64", WRAP, variables=variables, preexec_fn=heeded)
     _, remarks = process.communicate(timeout=120)
     assert process.returncode in (-number, 128 + number) and "Traceback" not in remarks
     if number == signal.SIGKILL:
@@ -232,3 +235,23 @@ def test_status_shows_each_job_with_its_bandwidth(slurm):
     assert output.splitlines()[1].split() == ["0", "A", "b", *"......"]
     assert all(text in output for text in ("2.00", "unlimited", "[red]a|b", "omni-war"))
     assert "\x1b" not in output
+
+
+def test_a_pbs_node_list_is_kept(slurm):
+    script = "#!/bin/sh\n#PBS -l nodes=n100+n200\ntrue\n"
+    _, remarks = run(slurm, "sbatch", "-N2", "-Jpbs", stdin=script)
+    assert "#PBS" in remarks and only_job(slurm, "pbs")["ReqNodeList"] == "n[100,200]"
+
+
+def test_cloud_nodes_with_1k_cpus_are_free_and_those_that_are_on_come_first(needs_slurm, tmp_path):
+    def hardware(switch):
+        return f"CPUs=1024 State={'CLOUD' if switch < 48 else 'IDLE'}"
+
+    saving = ["SuspendProgram=/bin/true", "ResumeProgram=/bin/true", "SuspendTime=3600"]
+    with Controller(tmp_path, hardware=hardware, extra=[*saving, "PrivateData=cloud"]) as slurm:
+        run(slurm, "sbatch", "-n32768", "-Jawake", WRAP)
+        awake = numbers(only_job(slurm, "awake")["ReqNodeList"])
+        output, _ = run(slurm, "sbatch", "--parsable", "-N128", WRAP)
+        woken = numbers(slurm.job(output.strip())["ReqNodeList"])
+    assert len(awake) == 32 and min(awake) >= 384
+    assert len(woken) == 128 and well_placed(woken)
