@@ -14,6 +14,7 @@ from contextlib import suppress
 from functools import cached_property
 from hashlib import sha256
 from inspect import getattr_static
+from operator import attrgetter
 from pathlib import Path
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -84,6 +85,7 @@ def _function_parts(function: FunctionType) -> list[Any]:
 def _named(function: FunctionType, code: CodeType) -> Iterator[object]:
     """The globals that code reads and the modules that it imports."""
     instructions = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
+    importer = attrgetter("__builtins__")(function)["__import__"]  # a file has its folder's own
     for at, instruction in enumerate(instructions):
         name = instruction.argval
         if instruction.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
@@ -91,9 +93,7 @@ def _named(function: FunctionType, code: CodeType) -> Iterator[object]:
         elif instruction.opname == "IMPORT_NAME":
             level, names = (each.argval for each in instructions[at - 2 : at])
             with suppress(Exception):  # the run itself reports what cannot be imported
-                yield function.__builtins__["__import__"](
-                    name, function.__globals__, None, names, level
-                )
+                yield importer(name, function.__globals__, None, names, level)
         elif isinstance(name, CodeType):
             yield from _named(function, name)
 

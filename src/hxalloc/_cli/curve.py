@@ -65,7 +65,7 @@ def curve(
     ] = None,
     measure: Annotated[
         int | None,
-        typer.Option(metavar="CYCLES", help="The window.", show_default="100,000 packets' worth"),
+        typer.Option(metavar="CYCLES", help="The window.", show_default="60,000 packets' worth"),
     ] = None,
     seeds: Annotated[int, typer.Option(metavar="N", help="How many seeds.")] = 1,
     seed: Annotated[int, typer.Option(metavar="N", help="The first seed.")] = 1,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from math import ceil
 from typing import Any
 
@@ -24,9 +25,8 @@ _BUDGET = 300_000
 _MOST_NOISE = 2_000_000
 _MOST_NOISE_PER_NODE = 2000
 
-_FIRST_SEEDS = 3
-_MOST_SEEDS = 24
-_MOST_PACKETS_IN_ALL = 12_000_000
+_SEED_COUNTS = (3, 6, 9, 12, 18, 24)
+_MOST_PACKETS_IN_ALL = 15_000_000
 
 
 @dataclass(frozen=True)
@@ -60,11 +60,11 @@ class Trials:
             self._runs.setdefault((candidate, noise is not None), []).append(outcome.unwrap())
 
     def run_until_clear(self, first_seed: int) -> None:
-        """Double the seeds while a lead is open, and more runs are cheap."""
-        self.run(range(first_seed, first_seed + (seeds := _FIRST_SEEDS)))
-        while seeds < _MOST_SEEDS and self._is_open and 2 * self._packets <= _MOST_PACKETS_IN_ALL:
-            self.run(range(first_seed + seeds, first_seed + 2 * seeds))
-            seeds *= 2
+        """Add seeds while a lead is open, and more runs are cheap."""
+        for done, wanted in pairwise((0, *_SEED_COUNTS)):
+            if done and (not self._is_open or self._packets * wanted / done > _MOST_PACKETS_IN_ALL):
+                return
+            self.run(range(first_seed + done, first_seed + wanted))
 
     @property
     def _is_open(self) -> bool:

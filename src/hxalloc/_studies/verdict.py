@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from math import ceil, isnan
+from math import ceil
 from statistics import fmean
 
 from hxalloc._runs.statistics import Estimate, difference_interval
@@ -41,9 +41,9 @@ class Lead:
         return min(max(ceil(self.seeds * narrowing**2), 2 * self.seeds), MAX_SEEDS)
 
     def __str__(self) -> str:
-        mean, low, high = self.share
-        interval = "" if isnan(low) else f" (95% interval: {low:.0%} to {high:.0%})"
-        return f"Its lead over {self.over} is {mean:.0%}{interval}"
+        mean, low, high = (f"{x:.1%}" if abs(x) < TIE else f"{x:.0%}" for x in self.share)
+        interval = f" (95% interval: {low} to {high})" * (low != high)
+        return f"Its lead over {self.over} is {mean}{interval}"
 
 
 def leads(runs: Mapping[str, Sequence[int]]) -> list[Lead]:

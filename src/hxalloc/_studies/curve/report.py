@@ -1,6 +1,7 @@
 """The report of `curve`, and its figures as files."""
 
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from math import nan
 from pathlib import Path
 
@@ -76,8 +77,8 @@ def _reading(value: float, margin: float | None) -> Reading:
 def _draw_latency(axes: Axes, line: CurveLine, style: Style) -> None:
     readings = {
         point.load: _reading(point.packet_latency, point.packet_latency_margin)
-        for point in line.points
-        if point.packet_latency is not None and point.load <= (line.saturation or 0)
+        for point in takewhile(lambda point: not point.saturated, line.points)
+        if point.packet_latency is not None
     }
     draw_line(axes, list(readings), list(readings.values()), style)
     if line.saturation and any(point.saturated for point in line.points):

@@ -36,7 +36,7 @@ from hxalloc._writing import make_folder
 MAX_LINES = 200
 MAX_LOADS = 1000
 
-_USUAL_PROBES = 18
+_USUAL_PROBES = 15
 
 _Cycles = Annotated[Count, Field(le=MAX_PAUSE // 100)]
 
@@ -93,7 +93,7 @@ def curve(
     :param router: a scenario's `router` table.
     :param loads: by default, they are chosen for each line, densest near its knee.
     :param warmup: the cycles to start from; it is lengthened where it proves too short.
-    :param measure: the cycles of a window; by default, enough for about 100,000 packets.
+    :param measure: the cycles of a window; by default, enough for about 60,000 packets.
     :param lines: which of ``routing``, ``pattern`` and ``topology`` share a panel.
     :param out: a folder for `curve.csv`, `report.html`, the figures and every finished run.
     """

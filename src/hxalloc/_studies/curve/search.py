@@ -16,13 +16,14 @@ SHORTFALL = 0.01
 """A load is saturated if the network accepts this much less, beyond chance."""
 DRIFT = 0.02
 """The halves of a window may differ by this much in throughput, beyond chance."""
-LATENCIES_IN_WARMUP = 8
+LATENCIES_IN_WARMUP = 4
 MOST_LENGTHENING = 8
 
-_PACKETS_IN_WINDOW = 100_000
-_PACKETS_PER_SENDER = (50, 2000)
+_PACKETS_IN_WINDOW = 60_000
+_PACKETS_PER_SENDER = (40, 2000)
 _LOWEST_LOAD = 1e-4
 _SHARES_OF_THE_KNEE = (0.05, 0.25, 0.5, 0.7, 0.82, 0.9, 0.95)
+_NEARLY = 0.96
 
 
 @dataclass(frozen=True)
@@ -87,28 +88,38 @@ class KneeSearch:
         fewest, most = _PACKETS_PER_SENDER
         self._flits = flits * min(max(_PACKETS_IN_WINDOW // senders, fewest), most)
         self._warmup, self._measure, self._capacity = warmup, measure, 1.0
+        self._warmup_when_full = 0
         self.samples: dict[float, Sample] = {}
         self.lengthened: set[float] = set()
 
     def run(self, loads: Sequence[float] | None) -> Asking:
-        [pilot] = yield [self._probe(1.0)]
+        window = self._probe(1.0)
+        [pilot] = yield [replace(window, measure=ceil(window.measure / 3))]
         self._capacity = max(pilot.throughput, _LOWEST_LOAD)
+        self._warmup_when_full = ceil(1.5 * pilot.warmup_needed) if pilot.saturated else 0
         if loads is not None:
             yield from self._settle(loads)
             return
-        yield from self._settle([1.0, 0.9 * self._capacity, 1.04 * self._capacity])
+        yield from self._settle([1.0])
+        self._capacity = max(self.samples[1.0].throughput, _LOWEST_LOAD)
+        yield from self._settle([0.95 * self._capacity, 1.03 * self._capacity])
         while (load := self._between()) is not None:
             yield from self._settle([load])
-        knee = self.saturation or _LOWEST_LOAD
-        wanted = [knee * share for share in _SHARES_OF_THE_KNEE]
-        wanted += [knee + (1 - knee) * share for share in (0.15, 0.5)]
+        knee = self._highest_sustained or _LOWEST_LOAD
+        wanted = [*(knee * share for share in _SHARES_OF_THE_KNEE), knee + (1 - knee) / 3]
         yield from self._settle(
             [load for load in wanted if min(abs(load - x) for x in self.samples) > knee * PRECISION]
         )
 
     @property
     def saturation(self) -> float | None:
-        """The highest load that was sustained, with all those below it."""
+        """A window cannot show a slight excess, so this is never more than was once carried."""
+        load, peak = self._highest_sustained, max(s.throughput for s in self.samples.values())
+        return load if load is None or self._lowest_saturated is None else min(load, peak)
+
+    @property
+    def _highest_sustained(self) -> float | None:
+        """With all the loads below it."""
         lowest = self._lowest_saturated
         return max((load for load in self.samples if lowest is None or load < lowest), default=None)
 
@@ -117,27 +128,49 @@ class KneeSearch:
         return min((load for load, each in self.samples.items() if each.saturated), default=None)
 
     def _between(self) -> float | None:
-        low, high = self.saturation or 0, self._lowest_saturated
+        low, high = self._highest_sustained or 0, self._lowest_saturated
         if high is None or high - low <= PRECISION * high or high <= _LOWEST_LOAD:
             return None
-        return min((low + high) / 2, 1.25 * low or 1)
+        return min((low + high) / 2, 1.15 * low or 1)
 
     def _probe(self, load: float) -> Probe:
-        """Slower traffic gets a longer window, which then holds as many packets."""
-        rate = min(max(load, self._capacity / 2), self._capacity)
-        measure = self._measure or ceil(self._flits / rate / 100) * 100
+        """A network that carries less gets a longer window, which then holds as many packets."""
+        measure = self._measure or ceil(self._flits / self._capacity / 100) * 100
         return Probe(load, self._warmup or ceil(measure / 2), measure)
 
     def _settle(self, loads: Sequence[float]) -> Asking:
         rounded = dict.fromkeys(min(float(f"{load:.4g}"), 1.0) for load in loads)
-        probes = [self._probe(load) for load in rounded]
+        probes = [self._probe(load) for load in rounded if load not in self.samples]
+        probes = [
+            self._lengthen(probe, self._warmup_when_full) or probe
+            if probe.load > 1.2 * self._capacity
+            else probe
+            for probe in probes
+        ]
         while probes:
-            samples, probes = (yield probes), []
-            for sample in samples:
-                probe = sample.probe
-                self.samples[probe.load] = sample
-                longest = MOST_LENGTHENING * max(self._probe(probe.load).warmup, probe.measure // 2)
-                if not sample.is_steady and probe.warmup < longest:
-                    warmup = min(max(ceil(1.25 * sample.warmup_needed), 2 * probe.warmup), longest)
-                    probes.append(replace(probe, warmup=warmup))
-                    self.lengthened.add(probe.load)
+            samples = yield probes
+            self.samples |= {sample.probe.load: sample for sample in samples}
+            probes = [probe for sample in samples if (probe := self._again(sample))]
+
+    def _again(self, sample: Sample) -> Probe | None:
+        probe = sample.probe
+        if not sample.is_steady:
+            return self._lengthen(probe, max(ceil(1.25 * sample.warmup_needed), 2 * probe.warmup))
+        # Just short of a load that it can carry, the network may still be filling its buffers.
+        if (
+            sample.saturated
+            and _NEARLY * probe.load < sample.throughput < probe.load < self._capacity
+        ):
+            return self._lengthen(probe, 2 * probe.measure)
+        return None
+
+    def _lengthen(self, probe: Probe, warmup: int) -> Probe | None:
+        warmup = min(warmup, MOST_LENGTHENING * max(self._warmup or 0, self._natural_warmup))
+        if warmup <= probe.warmup:
+            return None
+        self.lengthened.add(probe.load)
+        return replace(probe, warmup=warmup)
+
+    @property
+    def _natural_warmup(self) -> int:
+        return ceil(self._flits / self._capacity / 2)
