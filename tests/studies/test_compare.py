@@ -9,8 +9,19 @@ import hxalloc
 from hxalloc._placement.orders import ORDERS
 from hxalloc._studies.comparison import Makespan
 
-SMALL = {"topology": "4x4", "ranks": 16, "packets": 16}
-SMALL_FLAGS = ("--topology", "4x4", "--ranks", 16, "--packets", 16)
+SMALL = {"topology": "4x4", "ranks": 16, "packets": 16, "noise_warmup": 300, "seeds": 3}
+SMALL_FLAGS = (
+    "--topology",
+    "4x4",
+    "--ranks",
+    16,
+    "--packets",
+    16,
+    "--noise-warmup",
+    300,
+    "--seeds",
+    3,
+)
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +42,7 @@ def test_with_no_arguments_it_answers_the_papers_question(cli):
     assert rows["row"] == ["0.88", "convex", "yes", "1.00"]
     assert rows["diagonal"] == ["1.75", "non-convex", "yes", "2.00"]
     assert "Best for omni-war routing, under noise: diagonal" in done.stdout
+    assert "Its lead over" in done.stdout and "cannot tell" not in done.stdout
     assert max(map(len, lines)) <= 80
 
 
@@ -38,11 +50,14 @@ def test_figures_are_those_of_the_plain_scenarios(small):
     job = {"strategy": "random-switch", "ranks": 16, "workload": {"kind": "all-to-all"}}
     noise = {"strategy": "rest", "workload": {"kind": "permutation", "load": 1.0}}
     row = by_name(small)["random-switch"]
-    for makespan, jobs in ((row.alone, [job]), (row.under_noise, [job, noise])):
+    for makespan, jobs in ((row.alone, [job]), (row.under_noise, [job | {"start": 300}, noise])):
         scenario = {"topology": {"sides": [4, 4]}, "jobs": jobs}
-        assert makespan.runs == tuple(hxalloc.simulate(scenario, seed=n).cycles for n in (1, 2, 3))
+        assert makespan.runs == tuple(
+            hxalloc.simulate(scenario, seed=n).jobs[0].cycles for n in (1, 2, 3)
+        )
     singles = [
-        hxalloc.compare(**SMALL, strategies="random-switch", seed=n, seeds=1) for n in (1, 2, 3)
+        hxalloc.compare(**SMALL | {"seeds": 1}, strategies="random-switch", seed=n)
+        for n in (1, 2, 3)
     ]
     bandwidths = [each.rows[0].metrics.bandwidth for each in singles]
     assert row.metrics.bandwidth == pytest.approx(fmean(bandwidths))
@@ -59,13 +74,14 @@ def test_json_and_csv_hold_the_same_figures(cli, small):
 @pytest.mark.parametrize(
     ("runs", "tied", "words"),
     [
-        ([(100, 101, 102), (150, 151, 152), (200, 201, 202)], [], "lead over b is significant"),
-        ([(100, 110, 90), (105, 95, 110), (200, 201, 202)], ["b"], "leaders (a and b) are within"),
-        ([(100, 101, 102), (150, 151, 152), (10, 200, 400)], [], "lead over b is significant"),
-        ([(100, 100, 100)] * 3, ["b", "c"], "All strategies are within noise"),
+        ([(100, 101, 102), (150, 151, 152), (200, 201, 202)], [], "lead over b is 50% (95%"),
+        ([(3603, 3604, 3605), (3605, 3606, 3607), (7208,) * 3], ["b"], "a tie with b, within 2%"),
+        ([(100, 110, 90), (101, 90, 110), (200, 201, 202)], ["b"], "cannot tell it from b; that"),
+        ([(5500, 5522, 5544), (7000, 10558, 14116), (20000,) * 3], ["b"], "such as --seeds 10"),
+        ([(100, 100, 100)] * 3, ["b", "c"], "a tie with all the others"),
     ],
 )
-def test_the_verdict_says_when_the_leaders_are_within_noise(small, runs, tied, words):
+def test_the_verdict_sizes_a_lead_and_tells_a_tie_from_too_few_seeds(small, runs, tied, words):
     rows = [
         replace(small.rows[0], strategy=name, under_noise=Makespan(each))
         for name, each in zip("abc", runs, strict=True)
@@ -76,9 +92,36 @@ def test_the_verdict_says_when_the_leaders_are_within_noise(small, runs, tied, w
     assert words in headline and "dal routing" in headline
 
 
+def test_seeds_are_added_only_while_the_verdict_is_open():
+    options = SMALL | {"seeds": None}
+    assert hxalloc.compare(**options, strategies=["row", "diagonal"], noise_load=0).seeds == (
+        1,
+        2,
+        3,
+    )
+    close = hxalloc.compare(**options, strategies=["diagonal", "random-switch", "rectangular"])
+    assert len(close.seeds) > 3
+    assert {len(row.under_noise.runs) for row in close.rows} == {len(close.seeds)}
+
+
+def test_the_noise_is_warm_unless_it_is_told_otherwise():
+    def slowdown(**options):
+        comparison = hxalloc.compare(
+            "4x4", ranks=16, packets=16, strategies="full-spread", seeds=3, **options
+        )
+        [row] = comparison.rows
+        return row.under_noise.mean / row.alone.mean, comparison.noise
+
+    (warm, noise), (cold, _) = slowdown(), slowdown(noise_warmup=0)
+    assert noise == {"pattern": "permutation", "load": 1, "warmup": 3200}
+    light, noise = slowdown(noise="uniform", noise_load=0.05, noise_warmup="5.12 us")
+    assert noise == {"pattern": "uniform", "load": 0.05, "warmup": 1000}
+    assert warm > cold > light
+
+
 def test_one_seed_claims_no_significance():
-    verdict = hxalloc.compare(**SMALL, seeds=1).verdict
-    assert "One seed cannot tell" in verdict and "significant" not in verdict
+    verdict = hxalloc.compare(**SMALL | {"seeds": 1}).verdict
+    assert "One seed cannot tell" in verdict and "interval" not in verdict
 
 
 def test_unsuited_strategies_are_left_out_with_a_note():
@@ -155,6 +198,10 @@ def test_a_users_namesake_does_not_pass_for_our_strategy():
         ({"router": {"virtual_channels": 1}}, "virtual_channels"),
         ({"machine": "m.toml", "topology": "4x4"}, "either a machine file or a topology"),
         ({"machine": "missing.toml"}, "missing.toml: cannot read it"),
+        ({"noise": "tornato"}, "^noise: unknown pattern"),
+        ({"noise": "bit-reversal"}, "^noise: bit-reversal needs a power of two"),
+        ({"noise_load": 2}, "noise_load: should be less"),
+        ({"noise_warmup": "soon"}, "noise_warmup: cannot read"),
         ({"report": "."}, "name a file"),
         ({"report": "report.pdf"}, "the report is a web page"),
         ({"report": "x" * 300}, "name another"),

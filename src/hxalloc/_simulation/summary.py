@@ -8,7 +8,7 @@ import numpy as np
 from hxalloc import __version__
 from hxalloc._arrays import Floats
 from hxalloc._network.paths import NO_PEER
-from hxalloc._plugins import label
+from hxalloc._network.routings import routing_name
 from hxalloc._simulation.engine.measures import latency_of_bin
 from hxalloc._simulation.engine.state import Array, Sim
 from hxalloc._simulation.plan import CROSSBAR_TICKS, Plan
@@ -32,7 +32,7 @@ def summarize(plan: Plan, sim: Sim) -> SimulationResult:
         fairness=_jains_index(np.concatenate(rates)),
         saturated=any(job.saturated for job in jobs),
         seed=plan.seed,
-        routing=label(plan.machine.routing),
+        routing=routing_name(plan.machine.routing),
         version=__version__,
         jobs=jobs,
         remarks=remarks_on(plan, jobs, cycles),

@@ -1,0 +1,85 @@
+"""Users' files and text in a study, and what its stored runs rest on."""
+
+import csv
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+import hxalloc
+from hxalloc._runs import own_code
+
+pytestmark = pytest.mark.usefixtures("without_report")
+
+PICK = "def pick(machine, free, size, rng):\n    {}return {}(free, size)"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "from helper import choose\n" + PICK.format("", "choose"),
+        PICK.format("import helper; ", "helper.choose"),
+        "import kit.part\n" + PICK.format("", "kit.part.choose"),
+        "from kit import relative\n" + PICK.format("", "relative.choose"),
+    ],
+)
+def test_each_file_gets_the_helpers_beside_it(source, scenario, tmp_path, monkeypatch):
+    for folder, step in (("a", 1), ("b", 4)):
+        (tmp_path / folder / "kit").mkdir(parents=True)
+        for name, text in {
+            "s.py": source,
+            "helper.py": f"def choose(free, n): return free[::{step}][:n]",
+            "kit/part.py": "from helper import choose",
+            "kit/relative.py": "from .part import choose",
+        }.items():
+            (tmp_path / folder / name).write_text(text)
+    monkeypatch.setattr("sys.path", [str(tmp_path / "a"), *sys.path])
+    scenario["jobs"][0]["workload"] = {"kind": "all-to-all"}
+    twins = [f"{tmp_path}/{folder}/s.py:pick" for folder in "ab"]
+    table = hxalloc.study(scenario, vary={"strategy": twins})
+    assert list(table.cycles) == [418, 260]
+    assert list(table.strategy) == ["a/s.py:pick", "b/s.py:pick"]
+
+    shutil.copytree(tmp_path / "b", tmp_path / "moved")
+    moved = hxalloc.study(scenario, vary={"strategy": [f"{tmp_path}/moved/s.py:pick"]})
+    assert moved.run[0] == table.run[1] != table.run[0]
+
+
+@pytest.mark.parametrize("name", ["a\r=1+1", "a\n=1+1", "a\t=1", "a;=1", "a\u2028b", 'a",=1'])
+def test_a_name_stays_in_one_quoted_cell(name, scenario, tmp_path):
+    hxalloc.study(scenario, vary={"jobs[0].name": ["ok", name]}, out=tmp_path)
+    with (tmp_path / "results.csv").open(newline="", encoding="utf-8") as file:
+        assert [row[0] for row in csv.reader(file)] == ["jobs[0].name", "ok", name]
+    assert b'\n"a' in (tmp_path / "results.csv").read_bytes()
+
+
+def test_runs_are_keyed_on_the_code_that_makes_results(scenario, tmp_path, monkeypatch):
+    keys = []
+    for copy, edited in enumerate(("", "_cli/study.py", "_simulation/engine/loop.py")):
+        package = tmp_path / str(copy)
+        shutil.copytree(
+            Path(hxalloc.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__")
+        )
+        if edited:
+            (package / edited).write_text("changed = True")
+        monkeypatch.setattr(own_code, "_PACKAGE", package)
+        keys.append(hxalloc.study(scenario).run[0])
+    assert keys[0] == keys[1] != keys[2]
+
+
+@pytest.mark.parametrize("key", ["seeds", "vcs"])
+def test_an_error_names_the_key_as_it_was_written(key, scenario):
+    with pytest.raises(hxalloc.InputError, match=rf"^vary\.{key}: 1 appears twice"):
+        hxalloc.study(scenario, vary={key: [1, 1]})
+
+
+def test_a_load_goes_to_standard_patterns_and_to_a_users_own(scenario):
+    def next_rank(pattern, rng):
+        pattern.send(range(16), [*range(1, 16), 0], 1)
+
+    scenario["window"] = {"warmup": 200, "measure": 2000}
+    vary = {"workload": ["tornado", "hotspot", next_rank], "load": [0.1]}
+    table = hxalloc.study(scenario, vary=vary)
+    assert list(table.job_accepted_load) == pytest.approx([0.1] * 3, rel=0.2)
+    assert (table.job_packet_latency > table.job_network_latency).all()
