@@ -93,8 +93,8 @@ class KneeSearch:
         self.lengthened: set[float] = set()
 
     def run(self, loads: Sequence[float] | None) -> Asking:
-        window = self._probe(1.0)
-        [pilot] = yield [replace(window, measure=ceil(window.measure / 3))]
+        window = self._probe(1.0).measure
+        [pilot] = yield [Probe(1.0, ceil(window / 2), ceil(window / 3))]
         self._capacity = max(pilot.throughput, _LOWEST_LOAD)
         self._warmup_when_full = ceil(1.5 * pilot.warmup_needed) if pilot.saturated else 0
         if loads is not None:
@@ -136,7 +136,8 @@ class KneeSearch:
     def _probe(self, load: float) -> Probe:
         """A network that carries less gets a longer window, which then holds as many packets."""
         measure = self._measure or ceil(self._flits / self._capacity / 100) * 100
-        return Probe(load, self._warmup or ceil(measure / 2), measure)
+        # Congestion builds slowly, and the figure at full load is the one that gets quoted.
+        return Probe(load, self._warmup or ceil(measure * (2 if load == 1 else 0.5)), measure)
 
     def _settle(self, loads: Sequence[float]) -> Asking:
         rounded = dict.fromkeys(min(float(f"{load:.4g}"), 1.0) for load in loads)
