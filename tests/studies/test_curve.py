@@ -61,7 +61,7 @@ def test_nodes_that_send_nothing_do_not_pass_for_saturation():
 def test_the_command_draws_every_line_that_can_run(cli, tmp_path):
     tree = 'kind="fat-tree", children=[4], parents=[2], concentration=2'
     done = cli(
-        *("curve", "--topology", "3x3", "--topology", tree, "--routing", "dor", "--routing", "min"),
+        *("curve", "--topology", "3x3", "--topology", tree, "--routing", "dal", "--routing", "min"),
         *("--pattern", 'kind="hotspot", name="=hot $1$"', "--load", 0.1, "--load", 0.9),
         *("--measure", 500, "--seeds", 2, "--out", tmp_path, "--json"),
     )
@@ -71,7 +71,7 @@ def test_the_command_draws_every_line_that_can_run(cli, tmp_path):
     rows = list(csv.DictReader((tmp_path / "curve.csv").read_text().splitlines()))
     assert len(rows) == 6 and rows[0]["pattern"] == "'=hot $1$"
     for name in ("latency", "throughput"):
-        assert ">dor<" in (tmp_path / "figures" / f"{name}.svg").read_text()
+        assert ">dal<" in (tmp_path / "figures" / f"{name}.svg").read_text()
 
 
 @pytest.mark.parametrize(

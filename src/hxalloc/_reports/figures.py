@@ -14,7 +14,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogFormatter, StrMethodFormatter
+from matplotlib.ticker import LogFormatter, NullFormatter, StrMethodFormatter
 
 from hxalloc._reports.style import Style, style_of
 
@@ -140,7 +140,7 @@ def render(figure: Figure, kind: str = "svg") -> bytes:
         if isinstance(axis.get_major_formatter(), LogFormatter):  # it would write TeX
             axis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
         if isinstance(axis.get_minor_formatter(), LogFormatter):
-            axis.set_minor_formatter(LogFormatter())
+            axis.set_minor_formatter(NullFormatter())
     file = BytesIO()
     with _our_style():
         figure.savefig(file, format=kind, dpi=150, metadata=_NO_DATE.get(kind))

@@ -99,7 +99,11 @@ def is_path(given: object) -> bool:
         return isinstance(given, PathLike)
     if is_kernel(given) or _plugins.is_reference(given) or _is_inline(given):
         return False
-    return bool(re.search(r"[./\\]", given)) or bool(_exists(given) or find_run(Path(given)))
+    if re.search(r"[./\\]", given) or _exists(given):
+        return True
+    with suppress(InputError):  # it is then a misspelt name
+        return bool(find_run(Path(given)))
+    return False
 
 
 def recording_table(path: Path) -> dict[str, str]:

@@ -15,7 +15,7 @@ from hxalloc._reports.style import Style, nth_style
 from hxalloc._studies.curve.result import CurveLine, Curves
 
 _PANELS_PER_FIGURE = 12
-_TALLEST_LINEAR_RANGE = 12
+_TALLEST_LINEAR_RANGE = 20
 _UNIT = "(flits/cycle/node)"
 _CAPTIONS = {
     "latency": "Packet latency, with the wait at the source. Past a dotted line, the network is "
