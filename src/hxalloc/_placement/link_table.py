@@ -1,7 +1,7 @@
 """The links that a packet crosses between two nodes, as a table for some of the switches."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import lru_cache
 from math import isqrt
 from typing import Self
@@ -49,7 +49,8 @@ class Forwarding:
     static: bool
     deroutes: bool
     tables: ForwardingTables | None
-    nodes: Ints = field(compare=False)
+    targets: tuple[int, ...]
+    """The endpoints that the tables lead to."""
 
     @classmethod
     def of(cls, machine: Machine) -> Self:
@@ -57,7 +58,8 @@ class Forwarding:
         is_minimal = routing.static or routing is ROUTINGS["min"]
         deroutes = not is_minimal and machine.router.max_deroutes != 0
         tables = machine.tables if routing is ROUTINGS["tables"] else None
-        return cls(machine.topology, routing.static, deroutes, tables, machine.endpoints)
+        targets = tuple(machine.endpoints.tolist()) if tables else ()
+        return cls(machine.topology, routing.static, deroutes, tables, targets)
 
     def table_around(self, placements: list[Ints], free: Ints) -> LinkTable | None:
         """For the switches of some placements, if they are few enough, and others as roomy."""
@@ -81,7 +83,7 @@ class Forwarding:
         if self.tables is None:
             targets, hops = switches, list(self.spread(switches))
         else:
-            targets = self.nodes[np.isin(fabric.switch_of(self.nodes), switches)]
+            targets = np.intersect1d(self.targets, fabric.endpoints_of(switches))
             columns = np.zeros(fabric.endpoints, np.int64)
             columns[targets] = np.arange(len(targets))
             hops = [
@@ -108,14 +110,16 @@ class Forwarding:
             going = (left > 0) & (left < UNREACHABLE)
             if not going.any():
                 return
-            pair, at, share, target, left = (a[going] for a in (pair, at, share, target, left))
-            after = distances[target[:, None], peers[at]]
-            is_open = (after < left[:, None] + may_deroute) & (cables[at] > 0)
+            pair, at, share = pair[going], at[going], share[going]
+            target, left = target[going], left[going]
+            reached = peers.take(at, axis=0)
+            after = distances.take((target * fabric.switches)[:, None] + reached)
+            is_open = (after < left[:, None] + may_deroute) & (cables > 0).take(at, axis=0)
             if self.deroutes and not may_deroute:
                 # A packet that has stepped aside does not return to the links that it avoided.
-                source = pair // len(switches)
-                onward = is_open & (distances[source[:, None], peers[at]] > 1)
-                is_open = np.where(onward.any(axis=1)[:, None], onward, is_open)
+                source = pair // len(switches) * fabric.switches
+                onward = is_open & (distances.take(source[:, None] + reached) > 1)
+                is_open = np.where(onward.any(axis=1, keepdims=True), onward, is_open)
             if self.static:
                 entry, port = np.arange(len(at)), is_open.argmax(axis=1)
             else:
@@ -124,7 +128,7 @@ class Forwarding:
             weight = width * np.where(after[entry, port] < left[entry], 1, DEROUTE_SHARE)
             part = share[entry] * weight / np.bincount(entry, weight)[entry]
             yield pair[entry], at[entry] * peers.shape[1] + port, part / width
-            arrivals = pair[entry] * fabric.switches + peers[at[entry], port]
+            arrivals = pair[entry] * fabric.switches + reached[entry, port]
             arrivals, which = np.unique(arrivals, return_inverse=True)
             pair, at = np.divmod(arrivals, fabric.switches)
             share, may_deroute = np.asarray(np.bincount(which, part), float), False
@@ -160,9 +164,8 @@ def _most_switches(forwarding: Forwarding) -> int:
         return isqrt(
             _MOST_WORK // (10 * fabric.concentration * max(forwarding.tables.longest_path, 1))
         )
-    some = fabric.switch_of(
-        forwarding.nodes[np.linspace(0, len(forwarding.nodes) - 1, 8).astype(int)]
-    )
+    live = fabric.live_endpoints
+    some = fabric.switch_of(live[np.linspace(0, len(live) - 1, 8).astype(int)])
     pairs = [np.zeros(1, np.int64)] + [hop[0] for hop in forwarding.spread(some)]
     width = int(np.bincount(np.concatenate(pairs)).max())
     return isqrt(_MOST_WORK // (width * (fabric.peers.shape[1] + 16)))
@@ -171,7 +174,6 @@ def _most_switches(forwarding: Forwarding) -> int:
 @lru_cache(maxsize=4)
 def _whole_table(forwarding: Forwarding) -> LinkTable:
     fabric = forwarding.fabric
-    has_tables = forwarding.tables is not None
     return forwarding.build(
-        np.unique(fabric.switch_of(forwarding.nodes if has_tables else fabric.live_endpoints))
+        np.unique(fabric.switch_of(forwarding.targets or fabric.live_endpoints))
     )

@@ -47,8 +47,8 @@ def optimize(judge: Judge, linear: Ints, job: Ranks, free: Ints | None = None) -
     orders = _unique([*plain_orders(fabric, choices, between(graph, node_of_rank), rng)])
 
     def is_lighter(endpoints: Ints) -> bool:
-        shares = np.divide(bytes_of(endpoints), np.maximum(before, 1))
-        return bool(shares.max() <= 1 and shares.min() <= _CLEAR_BYTES and before.node_bytes)
+        shares = np.add(bytes_of(endpoints), 1) / np.add(before, 1)
+        return bool(shares.max() <= 1 and shares.min() <= _CLEAR_BYTES)
 
     forwarding, work = Forwarding.of(judge.machine), judge.work(linear)
     table = forwarding.table_around(choices, pool)
