@@ -17,6 +17,10 @@ class Speedup:
     low: float | None
     high: float | None
     moments: int
+    estimate: float | None = None
+    """What the quick estimate, which sets the run times, makes of the same jobs."""
+    difference: float | None = None
+    """The estimate less the simulated mean."""
 
     def __str__(self) -> str:
         interval = "" if self.low is None else f" ({self.low:.2f} to {self.high:.2f})"
@@ -28,8 +32,11 @@ class Speedup:
         def whole(speedup: float) -> float:
             return 1 / (1 - share + share / speedup)
 
-        low, high = (None if end is None else whole(end) for end in (self.low, self.high))
-        return Speedup(whole(self.mean), low, high, self.moments)
+        low, high, estimate = (
+            None if each is None else whole(each) for each in (self.low, self.high, self.estimate)
+        )
+        difference = None if estimate is None else estimate - whole(self.mean)
+        return Speedup(whole(self.mean), low, high, self.moments, estimate, difference)
 
 
 @dataclass(frozen=True)
@@ -41,7 +48,7 @@ class StrategyResult(Placements):
     """The share of node-seconds in use, from the first submission to the last end."""
     mean_wait: float | None
     added_wait: float | None
-    """The mean wait less that of a scheduler which never holds back a job that fits."""
+    """The mean wait less that with run times as logged and no job that fits held back."""
     wait_percentiles: dict[str, float]
     speedup: Speedup | None
     """Of communication, over first fit at the same start times. None if nothing was simulated."""
@@ -50,6 +57,44 @@ class StrategyResult(Placements):
     skipped: dict[str, int]
     """Records that only this strategy leaves out."""
     by_size: list[SizeClass] = field(repr=False)
+    node_hours: float
+    """Nodes times run time, over all jobs."""
+
+
+@dataclass(frozen=True)
+class Saving:
+    """Against today, if jobs communicate for `share` of their time. A loss is negative."""
+
+    share: float
+    node_hours: float
+    fraction: float
+    """Of today's node-hours."""
+    mean_wait: float
+
+
+@dataclass(frozen=True)
+class Deployment:
+    savings: list[Saving]
+    """For the least and the greatest plausible share and any stated one, ascending."""
+    speedup: Speedup | None
+    won_back: float | None
+    """The part of what `site` loses against `balanced` that this saves. None if none is lost."""
+
+
+@dataclass(frozen=True)
+class Gain:
+    """What a site would save by deploying hxalloc."""
+
+    today: str
+    """`as-run` if the log has it, else `row`."""
+    node_hours: float
+    mean_wait: float
+    """Of the jobs as logged, under the replay's scheduler, so that only placement differs."""
+    deployed: str
+    """The first of the `deployments`: `site` wherever the site-wide rules suit the fabric."""
+    groups: str | None
+    """What the site-wide rules present to Slurm as leaves."""
+    deployments: dict[str, Deployment]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,6 +107,8 @@ class ReplayFigures:
     remarks: list[str]
     machine: Machine
     options: ReplayOptions
+    gain: Gain | None
+    """None if there is nothing to compare with today."""
 
     @property
     def routing(self) -> str:

@@ -15,16 +15,21 @@ from hxalloc._errors import InputError
 from hxalloc._placement.strategies import NAMES, Strategy, check_strategy
 from hxalloc._plugins import is_reference, label
 from hxalloc._schema import Count, Real, Seed, Table, Whole, choose
-from hxalloc._workloads.schema import Size, Workload, WorkloadField
+from hxalloc._workloads.schema import KINDS, Size, Workload, WorkloadField
 from hxalloc._workloads.sizes import kernel_name, sized_workload
 
 FIRST_FIT = "row"
 SITE = "site"
+SITE_BY_LEAF = "site-by-leaf"
+SITE_SRUN = "site-srun"
+SITES = (SITE, SITE_BY_LEAF, SITE_SRUN)
+"""The site-wide rules, with ranks by node name, leaf by leaf, or as `hxalloc slurm srun` has them."""
+BALANCED = "balanced"
 AS_RUN = "as-run"
-DEFAULT_STRATEGIES = (FIRST_FIT, "diagonal", "balanced")
+DEFAULT_STRATEGIES = (FIRST_FIT, "diagonal", BALANCED)
 MAX_MOMENTS = 10_000
 
-_OURS = (*NAMES, SITE, AS_RUN)
+_OURS = (*NAMES, *SITES, AS_RUN)
 
 
 def _check_strategy(value: Any, info: ValidationInfo) -> str | Strategy:
@@ -80,7 +85,8 @@ class ReplayOptions(Table):
             return self.workload
         return label(getattr(self.workload, "pattern", self.workload.kind))
 
-    def workload_for(self, ranks: int) -> Workload | dict[str, Any]:
+    def workload_for(self, ranks: int) -> Workload:
         if isinstance(self.workload, str):
-            return sized_workload(self.workload, ranks, self.packets)
+            table = sized_workload(self.workload, ranks, self.packets)
+            return KINDS[table["kind"]].parse(table)
         return self.workload

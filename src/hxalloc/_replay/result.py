@@ -14,6 +14,7 @@ from hxalloc import __version__
 from hxalloc._network.hostlist import compress
 from hxalloc._replay.figures import ReplayFigures
 from hxalloc._replay.traces import Trace
+from hxalloc._replay.verdict import verdict
 from hxalloc._replay.wording import accounting, findings, notes, summary_table
 from hxalloc._reports.files import check_report_path
 
@@ -34,6 +35,7 @@ class Replay(ReplayFigures):
             "records": self.records,
             "skipped": dict(self.skipped),
             "strategies": {name: asdict(each) for name, each in self.strategies.items()},
+            "gain": self.gain and asdict(self.gain),
             "routing": self.routing,
             "topology": topology.to_dict(),
             "options": {**options, "workload": self.options.workload_name},
@@ -68,8 +70,10 @@ class Replay(ReplayFigures):
 
     def __repr__(self) -> str:
         table = self._summary().to_string(index=False)
-        return "\n".join([accounting(self), "", table, "", *findings(self), *notes(self)])
+        opening = [*verdict(self), "", accounting(self)]
+        return "\n".join([*opening, "", table, "", *findings(self), *notes(self)])
 
     def _repr_html_(self) -> str:
         lines = [accounting(self), *findings(self), *notes(self), *self.remarks]
-        return f"{self._summary().to_html(index=False)}<p>{'<br>'.join(map(escape, lines))}</p>"
+        above, below = ("<br>".join(map(escape, each)) for each in (verdict(self), lines))
+        return f"<p>{above}</p>{self._summary().to_html(index=False)}<p>{below}</p>"

@@ -7,7 +7,7 @@ by then, or leaves the reservation intact.
 
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from heapq import heappop, heappush
 from math import inf
 from typing import NamedTuple, Protocol
@@ -35,7 +35,7 @@ class Rules(Protocol):
 
 
 class FirstFit:
-    """Never holds back a job that fits, so its start times are those of every strategy."""
+    """Never holds back a job that fits. It only counts nodes, so any free ones will do."""
 
     max_wait = 0.0
 
@@ -51,6 +51,12 @@ class Start(NamedTuple):
     endpoints: Ints
 
 
+Placer = Callable[[int, Mask, Ints], Ints]
+"""(job, free endpoints, the rules' pick) -> the endpoints that it runs on, in rank order."""
+Pace = Callable[[list[Start]], list[float]]
+"""The run times of the jobs that start at one instant."""
+
+
 class _Reservation(NamedTuple):
     job: int
     time: float
@@ -59,9 +65,22 @@ class _Reservation(NamedTuple):
     endpoints: Ints
 
 
-def schedule(jobs: Sequence[LoggedJob], has_node: Mask, rules: Rules) -> Iterator[Start]:
-    """Every job's start, in order of time. `jobs` are in order of submission, and all fit."""
-    return _Scheduler(jobs, has_node, rules).run()
+def schedule(
+    jobs: Sequence[LoggedJob],
+    has_node: Mask,
+    rules: Rules,
+    placer: Placer = lambda job, is_free, picked: picked,
+    pace: Pace | None = None,
+) -> Iterator[Start]:
+    """Every job's start, in order of time. `jobs` are in order of submission, and all fit.
+
+    Without a `pace`, they run for as long as logged.
+    """
+
+    def as_logged(starts: list[Start]) -> list[float]:
+        return [jobs[start.job].run_time for start in starts]
+
+    return _Scheduler(jobs, has_node, rules).run(placer, pace or as_logged)
 
 
 class _Scheduler:
@@ -75,11 +94,16 @@ class _Scheduler:
         self._submitted = 0
         self._now = 0.0
 
-    def run(self) -> Iterator[Start]:
+    def run(self, placer: Placer, pace: Pace) -> Iterator[Start]:
         while self._submitted < len(self._jobs) or self._queue.head() is not None:
             self._advance()
-            while start := self._start_head() or self._backfill():
-                self._occupy(start)
+            starts = []
+            while found := self._start_head() or self._backfill():
+                endpoints = placer(found.job, self._due == _FREE, found.endpoints)
+                starts.append(Start(found.job, found.time, endpoints))
+                self._occupy(starts[-1])
+            for start, run_time in zip(starts, pace(starts) if starts else [], strict=True):
+                self._set_end(start, run_time)
                 yield start
 
     def _deadline(self, job: int) -> float:
@@ -109,10 +133,16 @@ class _Scheduler:
     def _occupy(self, start: Start) -> None:
         job = self._jobs[start.job]
         self._queue.remove(start.job)
-        if (end := start.time + job.run_time) > start.time:
+        if job.run_time:
             self._due[start.endpoints] = start.time + job.estimate
             self._idle -= job.nodes
-            heappush(self._running, (end, start.job, start.endpoints))
+
+    def _set_end(self, start: Start, run_time: float) -> None:
+        """A job that its placement slows past its request runs on, as one in the log may."""
+        job = self._jobs[start.job]
+        if job.run_time:
+            self._due[start.endpoints] = start.time + max(job.estimate, run_time)
+            heappush(self._running, (start.time + run_time, start.job, start.endpoints))
 
     def _pick(self, job: int, is_free: Mask, time: float) -> Ints | None:
         # Rounding must not leave a job just short of its deadline at the deadline itself.

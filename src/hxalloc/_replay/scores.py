@@ -64,10 +64,10 @@ def job_table(trace: Trace, scorer: Scorer, origin: float, tick: Tick) -> pd.Dat
     """One row for each run. Times are seconds since `origin`."""
     rows = []
     for run, score in [(run, scorer.submit(run.endpoints)) for run in trace]:
-        timing = (run.job.submit - origin, run.start - origin, run.wait, run.job.run_time)
-        rows.append((run.job.id, len(run.endpoints), *timing, *score.result()))
+        timing = (run.job.submit - origin, run.start - origin, run.wait, run.run_time)
+        rows.append((run.job.id, len(run.endpoints), *timing, *score.result(), run.speedup))
         tick()
-    columns = ["job", "nodes", "submit", "start", "wait", "run_time", *Score._fields]
+    columns = ["job", "nodes", "submit", "start", "wait", "run_time", *Score._fields, "speedup"]
     return pd.DataFrame(rows, columns=columns)
 
 

@@ -5,11 +5,12 @@ figure is the node-weighted geometric mean over its jobs. So each node-hour coun
 """
 
 from collections.abc import Mapping
-from itertools import islice
+from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
 
+from hxalloc._arrays import Ints
 from hxalloc._network.machine import Machine
 from hxalloc._replay.figures import Speedup
 from hxalloc._replay.options import ReplayOptions
@@ -19,8 +20,8 @@ from hxalloc._runs.runner import Outcome, run_all
 from hxalloc._runs.statistics import geometric_interval
 from hxalloc._simulation.run import Progress
 
-Moment = list[tuple[StartedJob, StartedJob]]
-"""The jobs that run at one time, each as a strategy and as first fit place it."""
+Moment = list[StartedJob]
+"""The jobs that run at one time."""
 
 
 def smallest_job(workload: str, machine: Machine) -> int:
@@ -29,11 +30,10 @@ def smallest_job(workload: str, machine: Machine) -> int:
 
 
 def sample_moments(
-    trace: Trace, first_fit: Trace, *, count: int, smallest: int, seed: int
+    trace: Trace, *, count: int, smallest: int, seed: int
 ) -> list[Moment]:
     """One moment from each of `count` equal parts of the trace's node-hours."""
-    counterpart = {id(run.job): run for run in first_fit}
-    runs = [run for run in trace if len(run.endpoints) >= smallest and id(run.job) in counterpart]
+    runs = [run for run in trace if len(run.first_fit) >= smallest]
     starts, ends = times(runs)
     sizes = np.array([len(run.endpoints) for run in runs])
     work = np.cumsum(sizes * (ends - starts))
@@ -44,7 +44,7 @@ def sample_moments(
     moments = []
     for time in ends[drawn] - (work[drawn] - draws) / sizes[drawn]:
         running = [runs[index] for index in np.flatnonzero((starts <= time) & (time < ends))]
-        moments.append([(run, counterpart[id(run.job)]) for run in _disjoint(running)])
+        moments.append(_disjoint(running))
     return [moment for moment in moments if moment]
 
 
@@ -67,10 +67,11 @@ def simulate_moments(
 ) -> tuple[dict[str, Speedup], list[str]]:
     """Each strategy's speed-up, and remarks. Runs that are equal are simulated once."""
     scenarios = [
-        _scenario([pair[side] for pair in moment], machine, options, number)
+        _scenario(placements, machine, options, number)
         for sampled in moments.values()
         for number, moment in enumerate(sampled)
-        for side in (0, 1)
+        if _differs(moment)
+        for placements in ([run.endpoints for run in moment], [run.first_fit for run in moment])
     ]
     outcomes = run_all(scenarios, workers=options.workers, progress=progress)
     if failed := next((outcome for outcome in outcomes if outcome.run is None), None):
@@ -78,24 +79,37 @@ def simulate_moments(
     pairs = zip(outcomes[::2], outcomes[1::2], strict=True)
     speedups = {}
     for name, sampled in moments.items():
-        if ratios := [_ratio(*pair) for pair in islice(pairs, len(sampled))]:
+        if ratios := [_ratio(*next(pairs)) if _differs(moment) else 1.0 for moment in sampled]:
             mean, low, high = geometric_interval(ratios)
-            speedups[name] = Speedup(mean, known(low), known(high), len(ratios))
+            estimate = geometric_mean(map(_estimate, sampled))
+            speedups[name] = Speedup(
+                mean, known(low), known(high), len(ratios), estimate, estimate - mean
+            )
     return speedups, []
 
 
+def _differs(moment: Moment) -> bool:
+    return not all(np.array_equal(run.endpoints, run.first_fit) for run in moment)
+
+
+def _estimate(moment: Moment) -> float:
+    return _weighted([run.speedup for run in moment], [len(run.endpoints) for run in moment])
+
+
+def _weighted(ratios: list[float], nodes: list[int]) -> float:
+    return float(np.exp(np.average(np.log(ratios), weights=nodes)))
+
+
 def _scenario(
-    runs: list[StartedJob], machine: Machine, options: ReplayOptions, number: int
+    placements: list[Ints], machine: Machine, options: ReplayOptions, number: int
 ) -> dict[str, Any]:
     return {
         "seed": (options.seed + number) % (1 << 63),
         "machine": machine,
         "jobs": [
             {
-                "endpoints": run.endpoints.tolist(),
-                "workload": options.workload_for(len(run.endpoints)),
-            }
-            for run in runs
+                "endpoints": endpoints.tolist(), "workload": options.workload_for(len(endpoints))}
+            for endpoints in placements
         ],
     }
 
@@ -105,4 +119,4 @@ def _ratio(strategy: Outcome, first_fit: Outcome) -> float:
     # A user's pattern may give a job nothing to do.
     pairs = zip(jobs, baseline, strict=True)
     ratios = [max(base.cycles, 1) / max(job.cycles, 1) for job, base in pairs]
-    return float(np.exp(np.average(np.log(ratios), weights=[job.ranks for job in jobs])))
+    return _weighted(ratios, [job.ranks for job in jobs])

@@ -1,10 +1,9 @@
-"""When and where every job of a log runs: under a strategy, under rules, or as it really did."""
+"""When, where and for how long every job of a log runs: under a policy, or as it really did."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
-from heapq import heappop, heappush
-from math import nan
+from itertools import groupby
+from math import fsum, isnan, nan
 
 import numpy as np
 
@@ -12,24 +11,34 @@ from hxalloc._arrays import Floats, Ints
 from hxalloc._errors import InputError, blame
 from hxalloc._network.hostlist import expand
 from hxalloc._network.machine import Machine
-from hxalloc._placement.strategies import NAMES, Strategy, allocate
+from hxalloc._replay.estimate import Estimator
 from hxalloc._replay.log import LoggedJob
-from hxalloc._replay.scheduler import Mask, Rules, schedule
-from hxalloc._seeds import Stream, generator
+from hxalloc._replay.policies import Policy
+from hxalloc._replay.scheduler import Mask, Rules, Start, schedule
+from hxalloc._replay.twin import Twin
 
 Tick = Callable[[], None]
 """Called once for each job."""
 
-_CACHED_ENDPOINTS = 1 << 26
+HOUR = 3600
+NEGLIGIBLE = 0.005
+"""The least jobs, often most of a log, keep their times while they add up to this part of it."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class StartedJob:
     job: LoggedJob
+    index: int
+    """Into the log."""
     start: float
     """NaN where the log names a job's nodes but not its start."""
+    run_time: float
     endpoints: Ints
     """In rank order."""
+    first_fit: Ints
+    """Where first fit would have put it at the same start times. Empty if it had no room."""
+    speedup: float
+    """Of its communication over that, by the quick estimate."""
 
     @property
     def wait(self) -> float:
@@ -38,80 +47,96 @@ class StartedJob:
 
     @property
     def end(self) -> float:
-        return self.start + self.job.run_time
+        return self.start + self.run_time
 
 
 Trace = list[StartedJob]
 """In order of start."""
 
 
-def _has_node(machine: Machine) -> Mask:
-    mask = np.zeros(machine.topology.endpoints, bool)
-    mask[machine.endpoints] = True
-    return mask
+class Tracer:
+    def __init__(
+        self, jobs: Sequence[LoggedJob], machine: Machine, estimator: Estimator, tick: Tick
+    ) -> None:
+        self.jobs, self._machine, self._estimator, self._tick = jobs, machine, estimator, tick
+        self._has_node = np.zeros(machine.topology.endpoints, bool)
+        self._has_node[machine.endpoints] = True
+        work = np.array([job.nodes * job.run_time for job in jobs], float)
+        ascending = np.sort(work)
+        least = ascending[ascending.cumsum().searchsorted(NEGLIGIBLE * work.sum())]
+        self.matters: list[bool] = ((work >= least) & (work > 0)).tolist()
+        self._logged_speedups = [1.0] * len(jobs)
 
+    def run_time(self, job: int, speedup: float, share: float) -> float:
+        """The logged time already has whatever the job gained on its real nodes."""
+        return self.jobs[job].run_time * (1 + share * (self._logged_speedups[job] / speedup - 1))
 
-def scheduled(jobs: Sequence[LoggedJob], machine: Machine, rules: Rules, tick: Tick) -> Trace:
-    trace = []
-    for index, time, endpoints in schedule(jobs, _has_node(machine), rules):
-        trace.append(StartedJob(jobs[index], time, endpoints))
-        tick()
-    return trace
+    def scheduled(self, policy: Policy, share: float) -> Trace:
+        twin, trace = Twin(self._has_node, self._estimator), Trace()
 
+        def placer(job: int, is_free: Mask, picked: Ints) -> Ints:
+            with blame(f"job {self.jobs[job].id}"):
+                return policy.placer(job, is_free, picked)
 
-def placed(
-    trace: Iterable[StartedJob], machine: Machine, strategy: str | Strategy, seed: int, tick: Tick
-) -> Trace:
-    """The same jobs at the same times, on the endpoints that a strategy picks.
+        def pace(starts: list[Start]) -> list[float]:
+            runs = self._start(twin, starts, share)
+            trace.extend(runs)
+            return [run.run_time for run in runs]
 
-    A job that finds no room is left out. Only a real log, whose jobs shared nodes, has those.
-    """
-    pick = _picker(machine, strategy, seed)
-    is_free = _has_node(machine)
-    running: list[tuple[float, int, Ints]] = []
-    moved = []
-    for order, run in enumerate(trace):
-        while running and running[0][0] <= run.start:
-            is_free[heappop(running)[2]] = True
-        if len(run.endpoints) <= np.count_nonzero(is_free):
-            with blame(f"job {run.job.id}"):
-                endpoints = pick(np.packbits(is_free).tobytes(), len(run.endpoints))
-            is_free[endpoints] = False
-            heappush(running, (run.end, order, endpoints))
-            moved.append(StartedJob(run.job, run.start, endpoints))
-        tick()
-    return moved
+        for _ in schedule(self.jobs, self._has_node, policy.rules, placer, pace):
+            self._tick()
+        return trace
 
+    def mean_wait(self, rules: Rules, run_times: Sequence[float]) -> float:
+        """The queue alone, with each job's time given."""
 
-def _picker(machine: Machine, strategy: str | Strategy, seed: int) -> Callable[[bytes, int], Ints]:
-    """A function of the free endpoints, as packed bits, and a size."""
-    is_ours = strategy in NAMES
-    running_rng = generator(seed, Stream.PLACEMENT)
+        def pace(starts: list[Start]) -> list[float]:
+            return [run_times[start.job] for start in starts]
 
-    def pick(free_bits: bytes, size: int) -> Ints:
-        free = np.flatnonzero(np.unpackbits(np.frombuffer(free_bits, np.uint8)))
-        # Each of our random strategies is one order of the machine, the same for every job.
-        rng = generator(seed, Stream.PLACEMENT) if is_ours else running_rng
-        return allocate(strategy, machine, free, size, rng, quick=True)
+        starts = schedule(self.jobs, self._has_node, rules, pace=pace)
+        return float(np.mean([start.time - self.jobs[start.job].submit for start in starts]))
 
-    # A user's strategy may keep state, so it is asked every time.
-    return lru_cache(_CACHED_ENDPOINTS // machine.topology.endpoints)(pick) if is_ours else pick
+    def as_run(self) -> tuple[Trace, LoggedJob | None]:
+        """The jobs that the log puts on this machine's nodes, and the first that it does not.
 
+        From here on, the logged times count as those of these placements, and not of first fit.
+        """
+        starts, stray = [], None
+        for index, job in enumerate(self.jobs):
+            names = _names(job.hostlist)
+            if names and all(name in self._machine.nodes for name in names):
+                time = nan if job.logged_start is None else job.logged_start
+                starts.append(Start(index, time, self._machine.endpoints_of(names)))
+            else:
+                stray = stray or job
+            self._tick()
+        twin, trace = Twin(self._has_node, self._estimator), Trace()
+        timed = sorted((each for each in starts if not isnan(each.time)), key=lambda s: s.time)
+        for _, together in groupby(timed, lambda start: start.time):
+            trace += self._start(twin, list(together), 0)
+        for start in starts:
+            if isnan(start.time):  # its neighbours are unknown, so it is estimated alone
+                trace += self._start(Twin(self._has_node, self._estimator), [start], 0)
+        for run in trace:
+            self._logged_speedups[run.index] = run.speedup
+        return trace, stray
 
-def as_run(
-    jobs: Iterable[LoggedJob], machine: Machine, tick: Tick
-) -> tuple[Trace, LoggedJob | None]:
-    """The jobs that the log puts on this machine's nodes, and the first that it does not."""
-    trace, stray = [], None
-    for job in jobs:
-        names = _names(job.hostlist)
-        if names and all(name in machine.nodes for name in names):
-            start = nan if job.logged_start is None else job.logged_start
-            trace.append(StartedJob(job, start, machine.endpoints_of(names)))
-        else:
-            stray = stray or job
-        tick()
-    return sorted(trace, key=lambda run: run.start), stray
+    def _start(self, twin: Twin, starts: list[Start], share: float) -> Trace:
+        """Jobs that start at one instant are each other's neighbours."""
+        twin.advance(starts[0].time)
+        pairs = [
+            twin.start(nodes, lasts=self.jobs[job].run_time > 0, is_estimated=self.matters[job])
+            for job, _, nodes in starts
+        ]
+        runs = []
+        for (job, time, nodes), pair in zip(starts, pairs, strict=True):
+            speedup = twin.speedup(pair) if pair.traffic else self._logged_speedups[job]
+            run_time = self.run_time(job, speedup, share)
+            twin.end_at(time + run_time, pair)
+            runs.append(
+                StartedJob(self.jobs[job], job, time, run_time, nodes, pair.first_fit, speedup)
+            )
+        return runs
 
 
 def _names(hostlist: str | None) -> list[str]:
@@ -124,3 +149,7 @@ def _names(hostlist: str | None) -> list[str]:
 def times(trace: Trace) -> tuple[Floats, Floats]:
     """The starts and the ends."""
     return np.array([run.start for run in trace]), np.array([run.end for run in trace])
+
+
+def node_hours(trace: Trace) -> float:
+    return fsum(len(run.endpoints) * run.run_time for run in trace) / HOUR
