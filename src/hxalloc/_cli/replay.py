@@ -25,7 +25,8 @@ def replay(
         list[str] | None,
         Option(
             metavar="NAME",
-            help="Repeat for several. `site` is the site-wide Slurm rules.",
+            help="Repeat for several. `site`, `site-by-leaf` and `site-srun` are the site-wide "
+            "Slurm rules, with three orders of ranks.",
             show_default="row, diagonal, balanced",
         ),
     ] = None,
@@ -56,7 +57,8 @@ def replay(
         float | None,
         Option(
             metavar="SHARE",
-            help="The part of your applications' time that is communication, from 0 to 1.",
+            help="The part of your jobs' time that is communication, from 0 to 1. With it, a "
+            "better placement shortens a job, and the queue reacts.",
         ),
     ] = None,
     seed: Annotated[
@@ -76,7 +78,7 @@ def replay(
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Replay a job log under each strategy, and see what the jobs would have got."""
+    """Replay a job log, and see the node-hours and the waiting that placement would save."""
     if as_json and as_csv:
         raise InputError("give either --json or --csv")
     import hxalloc
@@ -121,10 +123,15 @@ def replay(
 
 def _print_summary(result: "Replay") -> None:
     from hxalloc._replay import wording
+    from hxalloc._replay.verdict import verdict
 
-    _print_paragraphs([wording.accounting(result)])
-    print()
+    for paragraph in [*verdict(result), wording.accounting(result)]:
+        print(fill(plain(paragraph), _LINE_WIDTH, break_on_hyphens=False), end="\n\n")
     print_table(*wording.summary_table(result))
+    headers, checks = wording.check_table(result)
+    if checks:
+        print()
+        print_table(headers, checks)
     for paragraphs in filter(None, (wording.findings(result), wording.notes(result))):
         print()
         _print_paragraphs(paragraphs)

@@ -37,6 +37,8 @@ class LinkTable:
     shares: Floats
     size: int
     """How many links there are."""
+    ports: Ints
+    """For each link, its place in the fabric's flattened `peers`."""
     by_node: bool
     """Whether the nodes of one switch are reached by different paths."""
 
@@ -143,17 +145,17 @@ def _trunks(peers: Peers) -> Ints:
     return np.where(peers == NO_PEER, 0, cables)
 
 
-def _padded(hops: list[_Crossings], pairs: int, ports: int) -> tuple[Ints, Floats, int]:
+def _padded(hops: list[_Crossings], pairs: int, ports: int) -> tuple[Ints, Floats, int, Ints]:
     """A column of links and one of shares for each pair, and how many links are in use."""
     if not hops:
-        return np.zeros((1, pairs), np.int64), np.zeros((1, pairs)), 1
+        return np.zeros((1, pairs), np.int64), np.zeros((1, pairs)), 1, np.zeros(1, np.int64)
     pair, link, share = map(np.concatenate, zip(*hops, strict=True))
     order, counts = pair.argsort(kind="stable"), np.bincount(pair, minlength=pairs)
     numbers = (np.bincount(link, minlength=ports) > 0).cumsum() - 1
     is_used = np.arange(counts.max()) < counts[:, None]
     links, shares = np.zeros(is_used.shape, np.int64), np.zeros(is_used.shape)
     links[is_used], shares[is_used] = numbers[link[order]], share[order]
-    return links.T.copy(), shares.T.copy(), int(numbers[-1]) + 1
+    return links.T.copy(), shares.T.copy(), int(numbers[-1]) + 1, np.bincount(link).nonzero()[0]
 
 
 @lru_cache(maxsize=8)

@@ -70,6 +70,10 @@ class Saving:
     fraction: float
     """Of today's node-hours."""
     mean_wait: float
+    simulated: float | None
+    """The fraction by the simulated moments instead of the quick estimate."""
+    simulated_low: float | None
+    simulated_high: float | None
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,19 @@
 """What each way to deploy hxalloc saves against today, over the plausible shares."""
 
 from collections.abc import Mapping
-from math import fsum
+from math import exp, fsum, hypot, log
 
 from hxalloc._replay.figures import Deployment, Saving, Speedup
-from hxalloc._replay.options import BALANCED, SITE, SITE_BY_LEAF, SITE_SRUN
+from hxalloc._replay.options import AS_RUN, BALANCED, SITE, SITE_BY_LEAF, SITE_SRUN
 from hxalloc._replay.scheduler import Rules
 from hxalloc._replay.traces import HOUR, Trace, Tracer
 
 PLAUSIBLE_SHARES = (0.1, 0.5)
 NO_GAIN = 0.001
 """A smaller part of the node-hours is not called a saving."""
+
+SimulatedCut = tuple[float | None, float | None, float | None]
+"""The part of today's communication time that is saved, and its interval."""
 
 
 class Today:
@@ -25,7 +28,12 @@ class Today:
         pairs = zip(self._tracer.jobs, run_times, strict=True)
         return fsum(job.nodes * time for job, time in pairs) / HOUR
 
-    def savings(self, trace: Trace, rules: Rules) -> list[Saving]:
+    def part(self, trace: Trace, smallest: int) -> float:
+        """Of today's node-hours, that of a trace's jobs that are large enough to communicate."""
+        jobs = (run.job for run in trace if len(run.first_fit) >= smallest)
+        return fsum(job.nodes * job.run_time for job in jobs) / HOUR / (self.node_hours or 1)
+
+    def savings(self, trace: Trace, rules: Rules, simulated: SimulatedCut) -> list[Saving]:
         """For shares other than the stated one, jobs keep their speed-ups and only queue anew."""
         in_order, stated = sorted(trace, key=lambda run: run.index), self._stated_share
         savings = []
@@ -37,8 +45,32 @@ class Today:
                 wait = self._tracer.mean_wait(rules, times)
             saved = self.node_hours - self._node_hours(times)
             fraction = saved / self.node_hours if self.node_hours else 0.0
-            savings.append(Saving(share, saved, fraction, self.mean_wait - wait))
+            checks = (None if cut is None else share * cut for cut in simulated)
+            savings.append(Saving(share, saved, fraction, self.mean_wait - wait, *checks))
         return savings
+
+
+def simulated_cut(
+    name: str, speedups: Mapping[str, Speedup], parts: Mapping[str, float]
+) -> SimulatedCut:
+    """Speed-ups are over first fit, so any that the log's own nodes have is taken off.
+
+    `parts` has, for each trace, the part of the node-hours that its speed-up is about.
+    """
+    ours, real = speedups.get(name), speedups.get(AS_RUN)
+    if ours is None or (real is None and AS_RUN in parts):
+        return None, None, None
+    weight = parts.get(AS_RUN, 0) / parts[name]
+    centre = log(ours.mean) - (weight * log(real.mean) if real else 0)
+
+    def cut(margin: float) -> float:
+        return parts[name] * (1 - exp(-centre - margin))
+
+    if ours.high is None:
+        return cut(0), None, None
+    theirs = weight * log(real.high / real.mean) if real and real.high else 0
+    margin = hypot(log(ours.high / ours.mean), theirs)
+    return cut(0), cut(-margin), cut(margin)
 
 
 def deployments(

@@ -12,6 +12,7 @@ from pydantic import (
 )
 
 from hxalloc._errors import InputError
+from hxalloc._network.machine import Machine
 from hxalloc._placement.strategies import NAMES, Strategy, check_strategy
 from hxalloc._plugins import is_reference, label
 from hxalloc._schema import Count, Real, Seed, Table, Whole, choose
@@ -23,7 +24,7 @@ SITE = "site"
 SITE_BY_LEAF = "site-by-leaf"
 SITE_SRUN = "site-srun"
 SITES = (SITE, SITE_BY_LEAF, SITE_SRUN)
-"""The site-wide rules, with ranks by node name, leaf by leaf, or as `hxalloc slurm srun` has them."""
+"""The site-wide rules, with ranks by node name, leaf by leaf, or as `slurm srun` has them."""
 BALANCED = "balanced"
 AS_RUN = "as-run"
 DEFAULT_STRATEGIES = (FIRST_FIT, "diagonal", BALANCED)
@@ -84,6 +85,11 @@ class ReplayOptions(Table):
         if isinstance(self.workload, str):
             return self.workload
         return label(getattr(self.workload, "pattern", self.workload.kind))
+
+    def smallest_job(self, machine: Machine) -> int:
+        """Below this many ranks, a job has no partner to send to."""
+        is_by_switch = self.workload_name == "switch-permutation"
+        return 2 * machine.topology.concentration if is_by_switch else 2
 
     def workload_for(self, ranks: int) -> Workload:
         if isinstance(self.workload, str):

@@ -8,8 +8,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from hxalloc._replay import wording
-from hxalloc._replay.figures import ReplayFigures
+from hxalloc._replay.figures import Gain, ReplayFigures
 from hxalloc._replay.scores import SizeClass
+from hxalloc._replay.verdict import gain_table, has_gain, verdict, way
 from hxalloc._replay.wording import duration, figure
 from hxalloc._reports.figures import add_legend, draw_bars, panels
 from hxalloc._reports.page import Page
@@ -30,44 +31,68 @@ _SIZE_COLUMNS: dict[str, Callable[[SizeClass], str]] = {
 
 
 def build_page(result: ReplayFigures) -> Page:
-    page = Page(f"Replay of {result.log.name}", wording.accounting(result))
-    page.section("Summary")
-    for finding in wording.findings(result):
-        page.callout(finding)
+    page = Page(f"Replay of {result.log.name}")
+    saving, *reasons = verdict(result)
+    page.callout(saving, tone="good" if has_gain(result) else "unsure")
+    for text in reasons:
+        page.text(text)
+    if result.gain:
+        _add_gain(page, result.gain)
+    page.section("Strategies")
+    page.text(wording.accounting(result))
     page.table(*wording.summary_table(result), strategy_column=0)
-    page.bullets(wording.notes(result))
+    page.bullets([*wording.findings(result), *wording.notes(result)])
     _add_speedups(page, result)
-    _add_placements(page, result)
     _add_waiting(page, result)
+    _add_placements(page, result)
     _add_log(page, result)
     return page
 
 
+def _add_gain(page: Page, gain: Gain) -> None:
+    page.section("What each way to deploy saves")
+    page.bullets(f"{name}: {way(name)}." for name in gain.deployments)
+    page.table(
+        *gain_table(gain),
+        caption="The share is the part of their time that jobs spend communicating. "
+        "A negative saving is a loss.",
+    )
+
+
 def _add_speedups(page: Page, result: ReplayFigures) -> None:
-    points = {
-        name: (each.speedup.mean, each.speedup.low or nan, each.speedup.high or nan)
-        for name, each in result.strategies.items()
-        if each.speedup
-    }
-    if not points:
+    speedups = wording.speedups_of(result)
+    if not speedups:
         return
-    page.section("Communication speed-up")
+    points = {
+        name: (each.mean, each.low or nan, each.high or nan) for name, each in speedups.items()
+    }
+    page.section("The estimate, checked by simulation")
     with panels(size=(6.0, 0.9 + 0.35 * len(points))) as (drawing, (axes,)):
         draw_bars(axes, points)
+        estimates = [each.estimate or nan for each in speedups.values()]
+        axes.plot(estimates, range(len(points)), "D", color="white", markeredgecolor="#222222")
         axes.axvline(1, color="#555555", linewidth=1, linestyle="--")
-        axes.set_xlabel(f"speed-up over row, under {result.routing}")
+        axes.set_xlabel(f"speed-up of communication over row, under {result.routing}")
     page.figure(
         drawing,
         "speed-up",
-        f"The jobs of each sampled moment ran {result.options.workload_name} traffic together "
-        "in the packet simulator: once as "
-        "the strategy placed them, and once as first fit would have at the same start times. "
-        "Every node-hour of a job that communicates weighs the same. Whiskers: 95% intervals.",
+        f"Bars: the jobs of each sampled moment ran {result.options.workload_name} traffic "
+        "together in the packet simulator, once as the strategy placed them, and once as first fit "
+        "would have at the same start times. Every node-hour of a job that communicates weighs "
+        "the same. Whiskers: 95% intervals. Diamonds: the quick estimate for the same jobs.",
     )
+    page.table(*wording.check_table(result), strategy_column=0)
 
 
 def _add_placements(page: Page, result: ReplayFigures) -> None:
     page.section("Placement by job size")
+    page.text(
+        "These figures describe where jobs ran, and do not tell how fast: for that, go by the "
+        "simulated speed-up. PB (partition bandwidth) is what a job's nodes could send to each "
+        "other if their traffic were spread ideally over shortest paths."
+    )
+    if too_large := max(each.bandwidth_skipped for each in result.strategies.values()):
+        page.text(f"PB leaves out up to {too_large:,} jobs whose linear program is too large.")
     if any(each.bandwidth is not None for each in result.strategies.values()):
         page.figure(
             _by_size(result, "partition bandwidth", lambda each: each.bandwidth_percentiles),
@@ -151,8 +176,8 @@ def _add_waiting(page: Page, result: ReplayFigures) -> None:
     page.section("Waiting")
     page.text(
         "Jobs are scheduled first come, first served, with EASY backfill. A strategy never refuses "
-        "a job that fits, so all strategies wait alike. The site-wide Slurm rules can hold a job "
-        "back, and are replayed as site."
+        "a job that fits, so their waits differ only if their run times do. The site-wide Slurm "
+        "rules can also hold a job back."
     )
     page.table(
         ["strategy", "utilisation", "mean wait", "median", "90%", "99%", "longest"],

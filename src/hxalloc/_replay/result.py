@@ -15,7 +15,7 @@ from hxalloc._network.hostlist import compress
 from hxalloc._replay.figures import ReplayFigures
 from hxalloc._replay.traces import Trace
 from hxalloc._replay.verdict import verdict
-from hxalloc._replay.wording import accounting, findings, notes, summary_table
+from hxalloc._replay.wording import accounting, check_table, findings, notes, summary_table
 from hxalloc._reports.files import check_report_path
 
 
@@ -64,16 +64,17 @@ class Replay(ReplayFigures):
         check_report_path(Path(path))
         build_page(self).write(Path(path))
 
-    def _summary(self) -> pd.DataFrame:
-        headers, rows = summary_table(self)
-        return pd.DataFrame(rows, columns=headers)
+    def _tables(self) -> list[pd.DataFrame]:
+        tables = summary_table(self), check_table(self)
+        return [pd.DataFrame(rows, columns=headers) for headers, rows in tables if rows]
 
     def __repr__(self) -> str:
-        table = self._summary().to_string(index=False)
+        table = "\n\n".join(each.to_string(index=False) for each in self._tables())
         opening = [*verdict(self), "", accounting(self)]
         return "\n".join([*opening, "", table, "", *findings(self), *notes(self)])
 
     def _repr_html_(self) -> str:
         lines = [accounting(self), *findings(self), *notes(self), *self.remarks]
         above, below = ("<br>".join(map(escape, each)) for each in (verdict(self), lines))
-        return f"<p>{above}</p>{self._summary().to_html(index=False)}<p>{below}</p>"
+        tables = "".join(each.to_html(index=False) for each in self._tables())
+        return f"<p>{above}</p>{tables}<p>{below}</p>"

@@ -2,34 +2,24 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from math import isnan
 from os import PathLike
 from pathlib import Path
-from reprlib import repr as abridged
 from typing import Any
-
-import pandas as pd
 
 from hxalloc._errors import InputError
 from hxalloc._files import Source
 from hxalloc._network.machine import Machine, load_machine
-from hxalloc._placement.orders import UnsuitedShape
-from hxalloc._placement.site_rules import DEFAULT_MAX_WAIT, site_rules
+from hxalloc._placement.site_rules import DEFAULT_MAX_WAIT
 from hxalloc._placement.strategies import Strategy
-from hxalloc._plugins import label
-from hxalloc._replay import scores, traces
-from hxalloc._replay.figures import Speedup, StrategyResult
-from hxalloc._replay.log import LoggedJob, read_log
-from hxalloc._replay.options import AS_RUN, DEFAULT_STRATEGIES, FIRST_FIT, SITE, ReplayOptions
-from hxalloc._replay.records import Reason
+from hxalloc._replay import scores
+from hxalloc._replay.log import read_log
+from hxalloc._replay.options import AS_RUN, DEFAULT_STRATEGIES, ReplayOptions
 from hxalloc._replay.result import Replay
 from hxalloc._replay.sacct import ADVICE
-from hxalloc._replay.scheduler import FirstFit
-from hxalloc._replay.speedup import sample_moments, simulate_moments, smallest_job
-from hxalloc._replay.traces import Trace
 from hxalloc._replay.work import Work
 from hxalloc._reports.files import check_report_path, write_csv
 from hxalloc._runs.runner import local_cores
+
 
 def replay(
     machine: Source | Machine,

@@ -24,14 +24,7 @@ Moment = list[StartedJob]
 """The jobs that run at one time."""
 
 
-def smallest_job(workload: str, machine: Machine) -> int:
-    """Below this many ranks, a job has no partner to send to."""
-    return 2 * machine.topology.concentration if workload == "switch-permutation" else 2
-
-
-def sample_moments(
-    trace: Trace, *, count: int, smallest: int, seed: int
-) -> list[Moment]:
+def sample_moments(trace: Trace, *, count: int, smallest: int, seed: int) -> list[Moment]:
     """One moment from each of `count` equal parts of the trace's node-hours."""
     runs = [run for run in trace if len(run.first_fit) >= smallest]
     starts, ends = times(runs)
@@ -107,8 +100,7 @@ def _scenario(
         "seed": (options.seed + number) % (1 << 63),
         "machine": machine,
         "jobs": [
-            {
-                "endpoints": endpoints.tolist(), "workload": options.workload_for(len(endpoints))}
+            {"endpoints": endpoints.tolist(), "workload": options.workload_for(len(endpoints))}
             for endpoints in placements
         ],
     }

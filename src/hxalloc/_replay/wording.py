@@ -3,8 +3,10 @@
 from collections.abc import Callable
 
 from hxalloc._replay.figures import ReplayFigures, Speedup, StrategyResult
-from hxalloc._replay.options import AS_RUN, FIRST_FIT, SITE
+from hxalloc._replay.options import AS_RUN, FIRST_FIT, SITE, SITE_BY_LEAF, SITE_SRUN
 
+_FAR_OFF = 0.05
+"""An estimate this part away from the simulated speed-up, and outside its interval, is flagged."""
 _UNITS = (("h", 3600), ("min", 60))
 
 
@@ -12,11 +14,15 @@ def figure(value: float | None, form: str = ",.2f") -> str:
     return "-" if value is None else format(value, form)
 
 
+def percent(fraction: float | None) -> str:
+    return figure(fraction, "z.1%")
+
+
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return "-"
-    unit, length = next((each for each in _UNITS if seconds >= 2 * each[1]), ("s", 1))
-    return f"{seconds / length:,.1f} {unit}"
+    unit, length = next((each for each in _UNITS if abs(seconds) >= 2 * each[1]), ("s", 1))
+    return f"{seconds / length:z,.1f} {unit}"
 
 
 def _ratio(speedup: Speedup | None) -> str:
@@ -35,21 +41,13 @@ def accounting(result: ReplayFigures) -> str:
     )
 
 
-def _static(result: ReplayFigures) -> str:
-    return "routed bandwidth" if result.routing == "tables" else "dor bandwidth"
-
-
 def summary_table(result: ReplayFigures) -> tuple[list[str], list[list[str]]]:
     columns: dict[str, Callable[[StrategyResult], str]] = {
         "jobs": lambda each: f"{each.jobs:,}",
+        "node-hours": lambda each: f"{each.node_hours:,.0f}",
         "utilisation": lambda each: figure(each.utilization, ".1%"),
         "mean wait": lambda each: duration(each.mean_wait),
-        "PB": lambda each: figure(each.bandwidth),
     }
-    if result.machine.static_routing:
-        columns[_static(result)] = lambda each: figure(each.bandwidth_routed or each.bandwidth_dor)
-    columns["locality"] = lambda each: figure(each.switch_locality, ".0%")
-    columns["distance"] = lambda each: figure(each.mean_distance)
     if any(each.speedup for each in result.strategies.values()):
         columns["speed-up"] = lambda each: _ratio(each.speedup)
     if any(each.application_speedup for each in result.strategies.values()):
@@ -61,16 +59,38 @@ def summary_table(result: ReplayFigures) -> tuple[list[str], list[list[str]]]:
     return ["strategy", *columns], rows
 
 
+def speedups_of(result: ReplayFigures) -> dict[str, Speedup]:
+    """Of the strategies and the deployments, but for first fit, which they are measured against."""
+    rows = {**result.strategies, **(result.gain.deployments if result.gain else {})}
+    return {name: each.speedup for name, each in rows.items() if each.speedup and name != FIRST_FIT}
+
+
+def check_table(result: ReplayFigures) -> tuple[list[str], list[list[str]]]:
+    rows = [
+        [name, figure(each.estimate), _ratio(each), figure(each.difference, "+z.2f")]
+        for name, each in speedups_of(result).items()
+    ]
+    return ["speed-up of", "estimated", "simulated", "difference"], rows
+
+
 def findings(result: ReplayFigures) -> list[str]:
-    return [sentence for sentence in (_fastest(result), _cost_of_site(result)) if sentence]
+    return [text for part in (_fastest, _far_off, _cost_of_site) if (text := part(result))]
+
+
+def _far_off(result: ReplayFigures) -> str:
+    misses = [
+        f"too {'high' if each.estimate > each.mean else 'low'} for {name}"
+        for name, each in speedups_of(result).items()
+        if each.estimate and each.low and each.high and not each.low <= each.estimate <= each.high
+        if abs(each.estimate / each.mean - 1) > _FAR_OFF
+    ]
+    if not misses:
+        return ""
+    return f"The quick estimate is {', '.join(misses)}. There, go by the simulated figures."
 
 
 def _fastest(result: ReplayFigures) -> str:
-    speedups = {
-        name: each.speedup
-        for name, each in result.strategies.items()
-        if each.speedup and name not in (FIRST_FIT, AS_RUN)
-    }
+    speedups = {name: each for name, each in speedups_of(result).items() if name != AS_RUN}
     if not speedups:
         return ""
     setting = f"Under {result.routing} routing and {result.options.workload_name} traffic"
@@ -84,13 +104,15 @@ def _fastest(result: ReplayFigures) -> str:
         if other != name and each.high and best.low and each.high >= best.low
     ]
     return f"{setting}, {name} communicates {best.mean:.2f} times as fast as {FIRST_FIT}." + (
-        f" Its interval overlaps with that of {' and of '.join(close)}." if close else ""
+        f" Its interval overlaps with those of {', '.join(close)}." if close else ""
     )
 
 
 def _cost_of_site(result: ReplayFigures) -> str:
     site = result.strategies.get(SITE)
     if site is None or site.mean_wait is None or site.added_wait is None:
+        return ""
+    if result.options.communication_share:  # then holding back is not all that changes the wait
         return ""
     rules = f"The site-wide rules, holding a job for at most {result.options.max_wait:,.0f} s,"
     if round(site.added_wait, 1) == 0:
@@ -103,33 +125,28 @@ def _cost_of_site(result: ReplayFigures) -> str:
 
 
 def notes(result: ReplayFigures) -> list[str]:
-    """How to read the summary table."""
-    options, strategies = result.options, result.strategies.values()
-    lines = [
-        "Run times stay as logged: a better placement does not shorten a job or the queue here.",
-        "PB (partition bandwidth, a geometric mean), switch locality and distance cover the jobs "
-        f"of more than {result.machine.topology.concentration} nodes.",
-    ]
-    if result.machine.static_routing:
-        lines.append(f"PB needs adaptive routing; under {result.routing}, read {_static(result)}.")
-    if too_large := max(each.bandwidth_skipped for each in strategies):
-        lines.append(f"PB leaves out up to {too_large:,} jobs whose linear program is too large.")
-    if moments := max((each.speedup.moments for each in strategies if each.speedup), default=0):
+    """How to read the tables."""
+    options, share = result.options, result.options.communication_share
+    if share is None:
+        lines = ["Run times stay as logged in the table of strategies, as no share was given."]
+    else:
+        lines = [
+            f"Jobs spend, as you stated, {share:.0%} of their logged time in communication. Each "
+            "job's estimated speed-up shortens that part, and the queue reacts."
+        ]
+    if moments := max((each.moments for each in speedups_of(result).values()), default=0):
         lines.append(
             f"Speed-up is of communication alone, over {FIRST_FIT} (first fit), with its 95% "
             f"interval from {moments} simulated moments of {options.workload_name} traffic. "
-            "It depends on the order of ranks too: each strategy has its own, whereas Slurm, "
-            "without a hostfile, goes by node name."
+            "The estimate, from link loads, is shown for the same jobs."
         )
-        if options.communication_share is not None:
-            lines.append(
-                f"Whole application assumes, as you stated, {options.communication_share:.0%} "
-                f"of the time under {FIRST_FIT} in such communication."
-            )
+    if result.gain and result.gain.groups:
+        srun = f"; {SITE_SRUN} as `hxalloc slurm srun` orders them"
+        lines.append(
+            f"{SITE} is the site-wide Slurm rules, with {result.gain.groups} as groups and ranks "
+            f"by node name; {SITE_BY_LEAF} has ranks group by group, as from Slurm 24.11"
+            f"{srun if SITE_SRUN in result.gain.deployments else ''}."
+        )
     if AS_RUN in result.strategies:
         lines.append("as-run has the log's own nodes and waits, from the site's real scheduler.")
-    if SITE not in result.strategies:
-        lines.append(
-            f"Add the strategy `{SITE}` to see what the site-wide Slurm rules cost in waiting."
-        )
     return lines

@@ -16,13 +16,13 @@ from hxalloc._plugins import label
 from hxalloc._replay import scores
 from hxalloc._replay.estimate import Estimator
 from hxalloc._replay.figures import Gain, Speedup, StrategyResult
-from hxalloc._replay.gain import Today, deployments
+from hxalloc._replay.gain import Today, deployments, simulated_cut
 from hxalloc._replay.log import LoggedJob
 from hxalloc._replay.options import AS_RUN, BALANCED, FIRST_FIT, SITE_SRUN, SITES, ReplayOptions
 from hxalloc._replay.policies import Policy, chosen_rules, site_policy, strategy_policy
 from hxalloc._replay.records import Reason
 from hxalloc._replay.scheduler import FirstFit, Rules
-from hxalloc._replay.speedup import sample_moments, simulate_moments, smallest_job
+from hxalloc._replay.speedup import sample_moments, simulate_moments
 from hxalloc._replay.traces import Trace, Tracer, node_hours
 
 _SIMULATIONS_SHARE = 0.4  # of the progress bar
@@ -50,6 +50,7 @@ class Work:
         self._wanted = self._named | {name: name for name in sites}
         self._ticks, self._all_ticks = 0, len(jobs) * (len(self._wanted) + len(self._named))
         self._placing_share = 1 - _SIMULATIONS_SHARE * bool(options.moments)
+        self._smallest = options.smallest_job(machine)
         self._estimator = Estimator(machine, options)
         self._tracer = Tracer(jobs, machine, self._estimator, self._tick)
         self._today = Today(self._tracer, FirstFit(), options.communication_share)
@@ -121,9 +122,10 @@ class Work:
         def advance(done: float, total: float) -> None:
             self._progress(self._placing_share + _SIMULATIONS_SHARE * done / total, 1.0)
 
-        smallest = smallest_job(options.workload_name, machine)
         moments = {
-            name: sample_moments(trace, count=options.moments, smallest=smallest, seed=options.seed)
+            name: sample_moments(
+                trace, count=options.moments, smallest=self._smallest, seed=options.seed
+            )
             for name, trace in self._traces.items()
             if not any(isnan(run.start) for run in trace)
         }
@@ -136,8 +138,14 @@ class Work:
         names = names or [name for name in self._traces if name not in (FIRST_FIT, AS_RUN)]
         if not names:
             return None
-        today = self._today
-        savings = {name: today.savings(self._traces[name], self._rules[name]) for name in names}
+        today, traces = self._today, self._traces
+        parts = {name: today.part(trace, self._smallest) for name, trace in traces.items()}
+        savings = {
+            name: today.savings(
+                traces[name], self._rules[name], simulated_cut(name, speedups, parts)
+            )
+            for name in names
+        }
         return Gain(
             today=AS_RUN if AS_RUN in self._traces else FIRST_FIT,
             node_hours=today.node_hours,

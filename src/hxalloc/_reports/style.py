@@ -20,6 +20,8 @@ _STYLES = {
     "random-endpoint": Style("#882255", "X"),
     "balanced": Style("#000000", "*"),
     "site": Style("#332288", "p"),
+    "site-by-leaf": Style("#44AA99", "d"),
+    "site-srun": Style("#999933", "8"),
     "as-run": Style("#777777", "h"),
     "rest": Style("#BBBBBB", "."),
 }

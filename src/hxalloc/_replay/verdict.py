@@ -1,0 +1,168 @@
+"""The gain in plain sentences, for a reader who decides and does not run the machine."""
+
+from hxalloc._replay.figures import Gain, ReplayFigures, Saving
+from hxalloc._replay.gain import NO_GAIN, PLAUSIBLE_SHARES
+from hxalloc._replay.options import AS_RUN, BALANCED, SITE, SITE_BY_LEAF, SITE_SRUN
+from hxalloc._replay.wording import duration, percent
+
+_WAYS = {
+    SITE: "the site-wide Slurm rules",
+    SITE_BY_LEAF: "the rules on Slurm 24.11 or later",
+    SITE_SRUN: "the rules and `hxalloc slurm srun`",
+    BALANCED: "hxalloc's own placement of every job",
+}
+_REMEDIES = {SITE_BY_LEAF: "Slurm 24.11 or later", SITE_SRUN: "`hxalloc slurm srun`"}
+
+
+def way(name: str) -> str:
+    return _WAYS.get(name, f"the strategy {name}")
+
+
+def _shown(result: ReplayFigures, gain: Gain, name: str) -> list[Saving]:
+    """The saving at the stated share or, without one, at both ends of the plausible ones."""
+    stated, savings = result.options.communication_share, gain.deployments[name].savings
+    return [each for each in savings if stated in (None, each.share)]
+
+
+def has_gain(result: ReplayFigures) -> bool:
+    """Whether the estimate finds a saving that the simulator does not put in doubt."""
+    if result.gain is None:
+        return False
+    saving = _shown(result, result.gain, result.gain.deployed)[-1]
+    if saving.simulated is not None and (saving.simulated_low or saving.simulated) <= 0:
+        return False
+    return saving.fraction > NO_GAIN
+
+
+def verdict(result: ReplayFigures) -> list[str]:
+    """The saving first."""
+    gain = result.gain
+    if gain is None:
+        return [f"There is nothing to compare with today; add the strategy `{BALANCED}`."]
+    parts = (_saving, _assumptions, _second_opinion, _more_to_gain)
+    return [text for part in parts if (text := part(result, gain))]
+
+
+def _span(texts: list[str]) -> str:
+    return " to ".join(dict.fromkeys(texts))
+
+
+def _saving(result: ReplayFigures, gain: Gain) -> str:
+    savings = _shown(result, gain, gain.deployed)
+    fraction = savings[-1].fraction
+    if abs(fraction) <= NO_GAIN:
+        effect = f"would use the same {gain.node_hours:,.0f} node-hours as today"
+    else:
+        effect = (
+            f"would use {_span([percent(abs(each.fraction)) for each in savings])} "
+            f"{'fewer' if fraction > 0 else 'more'} node-hours than today: "
+            f"{_span([_hours(abs(each.node_hours)) for each in savings])} "
+            f"{'of' if fraction > 0 else 'on top of'} {_hours(gain.node_hours)}"
+        )
+    sentences = f"With {way(gain.deployed)}, these jobs {effect}. {_waiting(gain, savings)}"
+    if has_gain(result):
+        return sentences
+    if fraction <= NO_GAIN:
+        return f"There is no gain. {sentences}"
+    return (
+        "There is no clear gain: a quick estimate finds one, but detailed simulation does not "
+        f"confirm it. By the estimate, w{sentences[1:]}"
+    )
+
+
+def _hours(node_hours: float) -> str:
+    return f"{node_hours:,.0f}" if node_hours >= 10 else f"{node_hours:.2g}"
+
+
+def _waiting(gain: Gain, savings: list[Saving]) -> str:
+    today = duration(gain.mean_wait)
+    waits = sorted(gain.mean_wait - each.mean_wait for each in savings)
+    after = list(dict.fromkeys(map(duration, waits)))
+    if after == [today]:
+        return f"A job's average wait in the queue would stay at {today}."
+    verb = "fall" if waits[-1] < gain.mean_wait else "rise" if waits[0] > gain.mean_wait else "go"
+    end = after[0] if len(after) == 1 else f"between {after[0]} and {after[-1]}"
+    return f"A job's average wait in the queue would {verb} from {today} to {end}."
+
+
+def _assumptions(result: ReplayFigures, gain: Gain) -> str:
+    plausible = _span([f"{share:.0%}" for share in PLAUSIBLE_SHARES])
+    if (stated := result.options.communication_share) is None:
+        shares = (
+            f"The range is for jobs that spend {plausible} of their time communicating; "
+            "give your own figure with --communication-share."
+        )
+    else:
+        savings = gain.deployments[gain.deployed].savings
+        ends = [each for each in savings if each.share in PLAUSIBLE_SHARES]
+        shares = (
+            f"That is if jobs spend {stated:.0%} of their time communicating. For a plausible "
+            f"{plausible}, the saving is {_span([percent(each.fraction) for each in ends])} of the "
+            f"node-hours, and {_span([duration(each.mean_wait) for each in ends])} of the wait."
+        )
+    if gain.today == AS_RUN:
+        return (
+            f"{shares} Today means the nodes that the jobs really had. Both waits come from "
+            "replaying the queue, so that only the placement differs."
+        )
+    return f"{shares} Today means that each job takes the first free nodes."
+
+
+def _second_opinion(result: ReplayFigures, gain: Gain) -> str:
+    saving = _shown(result, gain, gain.deployed)[-1]
+    if saving.simulated is None:
+        return "These figures are a quick estimate, which no simulation has checked."
+    return (
+        f"These figures are a quick estimate. Where it says {percent(saving.fraction)}, a "
+        f"detailed simulation of sampled moments saves {_simulated(saving)}."
+    )
+
+
+def _simulated(saving: Saving) -> str:
+    low, high = saving.simulated_low, saving.simulated_high
+    interval = "" if low == high else f" ({percent(low)} to {percent(high)})"
+    return percent(saving.simulated) + interval
+
+
+def _more_to_gain(result: ReplayFigures, gain: Gain) -> str:
+    def saved(name: str) -> str:
+        return _span([percent(each.fraction) for each in _shown(result, gain, name)])
+
+    if gain.deployed != SITE:
+        return (
+            "The site-wide Slurm rules need a HyperX, so this counts on placing every job "
+            "yourself. `hxalloc slurm sbatch` places only those that start at once."
+        )
+    remedies = [
+        f"{_REMEDIES[name]} wins back {_part(each.won_back)} (saving {saved(name)})"
+        for name, each in gain.deployments.items()
+        if each.won_back is not None
+    ]
+    if not remedies or _shown(result, gain, BALANCED)[-1].fraction <= NO_GAIN:
+        return ""
+    return (
+        f"{way(BALANCED)} would save {saved(BALANCED)}. Slurm gets less, as it picks the nodes "
+        "and puts a job's processes on them in the order of their names. Of the difference, "
+        f"{', and '.join(remedies)}."
+    )
+
+
+def _part(won_back: float) -> str:
+    return "none" if won_back < 0.005 else "all" if won_back > 0.995 else f"{won_back:.0%}"
+
+
+def gain_table(gain: Gain) -> tuple[list[str], list[list[str]]]:
+    """What each deployment saves, for each share."""
+    rows = [
+        [
+            name if each is deployment.savings[0] else "",
+            f"{each.share:.0%}",
+            f"{each.node_hours:,.0f}",
+            percent(each.fraction),
+            _simulated(each),
+            duration(each.mean_wait),
+        ]
+        for name, deployment in gain.deployments.items()
+        for each in deployment.savings
+    ]
+    return ["deployed", "share", "node-hours saved", "of today's", "simulated", "wait saved"], rows
