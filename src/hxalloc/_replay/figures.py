@@ -69,7 +69,8 @@ class Saving:
     node_hours: float
     fraction: float
     """Of today's node-hours."""
-    mean_wait: float
+    mean_wait: float | None
+    """At a share that was not stated, it is known only for what the site would deploy."""
     simulated: float | None
     """The fraction by the simulated moments instead of the quick estimate."""
     simulated_low: float | None

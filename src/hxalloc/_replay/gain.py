@@ -33,20 +33,21 @@ class Today:
         jobs = (run.job for run in trace if len(run.first_fit) >= smallest)
         return fsum(job.nodes * job.run_time for job in jobs) / HOUR / (self.node_hours or 1)
 
-    def savings(self, trace: Trace, rules: Rules, simulated: SimulatedCut) -> list[Saving]:
-        """For shares other than the stated one, jobs keep their speed-ups and only queue anew."""
+    def savings(self, trace: Trace, simulated: SimulatedCut, rules: Rules | None) -> list[Saving]:
+        """At other shares than stated, jobs keep their speed-ups and queue anew under any `rules`."""
         in_order, stated = sorted(trace, key=lambda run: run.index), self._stated_share
         savings = []
         for share in sorted({*PLAUSIBLE_SHARES, *([] if stated is None else [stated])}):
             times = [self._tracer.run_time(run.index, run.speedup, share) for run in in_order]
+            sooner = None
             if share == stated:
-                wait = fsum(run.wait for run in trace) / len(trace)
-            else:
-                wait = self._tracer.mean_wait(rules, times)
+                sooner = self.mean_wait - fsum(run.wait for run in trace) / len(trace)
+            elif rules is not None:
+                sooner = self.mean_wait - self._tracer.mean_wait(rules, times)
             saved = self.node_hours - self._node_hours(times)
             fraction = saved / self.node_hours if self.node_hours else 0.0
             checks = (None if cut is None else share * cut for cut in simulated)
-            savings.append(Saving(share, saved, fraction, self.mean_wait - wait, *checks))
+            savings.append(Saving(share, saved, fraction, sooner, *checks))
         return savings
 
 

@@ -1,6 +1,5 @@
 """What each strategy does in the scheduler: when a job may start, and where its ranks then go."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from hxalloc._errors import InputError, SimulationError
 from hxalloc._network.hostlist import name_order
 from hxalloc._network.machine import Machine
 from hxalloc._placement.groupings import grouping_names
+from hxalloc._placement.locality import on_one_island, plain_placements
 from hxalloc._placement.site_rules import SiteRules, site_rules
 from hxalloc._placement.strategies import NAMES, Strategy, allocate
 from hxalloc._replay.options import BALANCED, SITE_BY_LEAF, SITE_SRUN, ReplayOptions
@@ -27,24 +27,29 @@ class Policy(NamedTuple):
     placer: Placer
 
 
-def strategy_policy(machine: Machine, strategy: str | Strategy, seed: int) -> Policy:
-    choose = _chooser(machine, strategy, seed)
-    return Policy(FirstFit(), lambda job, is_free, picked: choose(is_free, len(picked)))
-
-
-def _chooser(machine: Machine, strategy: str | Strategy, seed: int) -> Callable[[Mask, int], Ints]:
+def strategy_policy(
+    machine: Machine, strategy: str | Strategy, seed: int, is_searched: list[bool]
+) -> Policy:
     is_ours = strategy in NAMES
     running_rng = generator(seed, Stream.PLACEMENT)
 
-    def pick(free_bits: bytes, size: int) -> Ints:
+    def pick(free_bits: bytes, size: int, is_plain: bool) -> Ints:
+        fabric = machine.topology
         free = np.flatnonzero(np.unpackbits(np.frombuffer(free_bits, np.uint8)))
+        if is_plain:
+            return plain_placements(fabric, on_one_island(fabric, free, size), size)[-1]
         # Each of our random strategies is one order of the machine, the same for every job.
         rng = generator(seed, Stream.PLACEMENT) if is_ours else running_rng
         return allocate(strategy, machine, free, size, rng, quick=True)
 
     # A user's strategy may keep state, so it is asked every time.
     kept = lru_cache(_CACHED_ENDPOINTS // machine.topology.endpoints if is_ours else 0)(pick)
-    return lambda is_free, size: kept(np.packbits(is_free).tobytes(), size)
+
+    def placer(job: int, is_free: Mask, picked: Ints) -> Ints:
+        is_plain = strategy == BALANCED and not is_searched[job]
+        return kept(np.packbits(is_free).tobytes(), len(picked), is_plain)
+
+    return Policy(FirstFit(), placer)
 
 
 def chosen_rules(machine: Machine, options: ReplayOptions) -> SiteRules:
@@ -60,7 +65,7 @@ def chosen_rules(machine: Machine, options: ReplayOptions) -> SiteRules:
         return candidates[0]
 
 
-def site_policy(machine: Machine, rules: SiteRules, name: str, matters: list[bool]) -> Policy:
+def site_policy(machine: Machine, rules: SiteRules, name: str, is_searched: list[bool]) -> Policy:
     """Slurm goes by node name, within a leaf when it picks nodes and when it numbers ranks."""
     place = np.zeros(machine.topology.endpoints, np.int64)
     by_name = machine.endpoints_of(sorted(machine.nodes, key=name_order))
@@ -68,13 +73,13 @@ def site_policy(machine: Machine, rules: SiteRules, name: str, matters: list[boo
     leaves = tuple(group[place[group].argsort()] for group in rules.groups)
     if name == SITE_BY_LEAF:
         place[np.concatenate(leaves)] = np.arange(len(by_name))
-    choose = _chooser(machine, BALANCED, 0)
+    balanced = strategy_policy(machine, BALANCED, 0, is_searched).placer
 
     def order(job: int, is_free: Mask, picked: Ints) -> Ints:
-        if name != SITE_SRUN or not matters[job]:
+        if name != SITE_SRUN:
             return picked[place[picked].argsort()]
         is_own = np.zeros_like(is_free)
         is_own[picked] = True
-        return choose(is_own, len(picked))
+        return balanced(job, is_own, picked)
 
     return Policy(replace(rules, groups=leaves), order)

@@ -11,6 +11,7 @@ from hxalloc._arrays import Floats, Ints
 from hxalloc._errors import InputError, blame
 from hxalloc._network.hostlist import expand
 from hxalloc._network.machine import Machine
+from hxalloc._replay.effort import estimated
 from hxalloc._replay.estimate import Estimator
 from hxalloc._replay.log import LoggedJob
 from hxalloc._replay.policies import Policy
@@ -21,8 +22,6 @@ Tick = Callable[[], None]
 """Called once for each job."""
 
 HOUR = 3600
-NEGLIGIBLE = 0.005
-"""The least jobs, often most of a log, keep their times while they add up to this part of it."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -61,10 +60,7 @@ class Tracer:
         self.jobs, self._machine, self._estimator, self._tick = jobs, machine, estimator, tick
         self._has_node = np.zeros(machine.topology.endpoints, bool)
         self._has_node[machine.endpoints] = True
-        work = np.array([job.nodes * job.run_time for job in jobs], float)
-        ascending = np.sort(work)
-        least = ascending[ascending.cumsum().searchsorted(NEGLIGIBLE * work.sum())]
-        self.matters: list[bool] = ((work >= least) & (work > 0)).tolist()
+        self._is_estimated = estimated(jobs)
         self._logged_speedups = [1.0] * len(jobs)
 
     def run_time(self, job: int, speedup: float, share: float) -> float:
@@ -125,7 +121,9 @@ class Tracer:
         """Jobs that start at one instant are each other's neighbours."""
         twin.advance(starts[0].time)
         pairs = [
-            twin.start(nodes, lasts=self.jobs[job].run_time > 0, is_estimated=self.matters[job])
+            twin.start(
+                nodes, lasts=self.jobs[job].run_time > 0, is_estimated=self._is_estimated[job]
+            )
             for job, _, nodes in starts
         ]
         runs = []

@@ -8,10 +8,13 @@ from hxalloc._replay.wording import duration, percent
 _WAYS = {
     SITE: "the site-wide Slurm rules",
     SITE_BY_LEAF: "the rules on Slurm 24.11 or later",
-    SITE_SRUN: "the rules and `hxalloc slurm srun`",
+    SITE_SRUN: "the rules, with jobs started by hxalloc slurm srun",
     BALANCED: "hxalloc's own placement of every job",
 }
-_REMEDIES = {SITE_BY_LEAF: "Slurm 24.11 or later", SITE_SRUN: "`hxalloc slurm srun`"}
+_REMEDIES = {
+    SITE_BY_LEAF: "Slurm 24.11 or later",
+    SITE_SRUN: "starting jobs with hxalloc slurm srun",
+}
 
 
 def way(name: str) -> str:
@@ -38,7 +41,7 @@ def verdict(result: ReplayFigures) -> list[str]:
     """The saving first."""
     gain = result.gain
     if gain is None:
-        return [f"There is nothing to compare with today; add the strategy `{BALANCED}`."]
+        return [f"There is nothing to compare with today; add the strategy {BALANCED}."]
     parts = (_saving, _assumptions, _second_opinion, _more_to_gain)
     return [text for part in parts if (text := part(result, gain))]
 
@@ -76,7 +79,7 @@ def _hours(node_hours: float) -> str:
 
 def _waiting(gain: Gain, savings: list[Saving]) -> str:
     today = duration(gain.mean_wait)
-    waits = sorted(gain.mean_wait - each.mean_wait for each in savings)
+    waits = sorted(gain.mean_wait - (each.mean_wait or 0) for each in savings)
     after = list(dict.fromkeys(map(duration, waits)))
     if after == [today]:
         return f"A job's average wait in the queue would stay at {today}."
@@ -87,18 +90,23 @@ def _waiting(gain: Gain, savings: list[Saving]) -> str:
 
 def _assumptions(result: ReplayFigures, gain: Gain) -> str:
     plausible = _span([f"{share:.0%}" for share in PLAUSIBLE_SHARES])
+    workload = result.options.workload_name
+    kind = "every process with every other" if workload == "all-to-all" else f"{workload} traffic"
+    doing = f"communicating ({kind})"
     if (stated := result.options.communication_share) is None:
         shares = (
-            f"The range is for jobs that spend {plausible} of their time communicating; "
+            f"The range is for jobs that spend {plausible} of their time {doing}; "
             "give your own figure with --communication-share."
         )
     else:
         savings = gain.deployments[gain.deployed].savings
-        ends = [each for each in savings if each.share in PLAUSIBLE_SHARES]
+        ends = [percent(each.fraction) for each in savings if each.share in PLAUSIBLE_SHARES]
+        # A queue has its accidents, so more speed need not save more waiting.
+        waits = sorted(each.mean_wait or 0 for each in savings if each.share in PLAUSIBLE_SHARES)
         shares = (
-            f"That is if jobs spend {stated:.0%} of their time communicating. For a plausible "
-            f"{plausible}, the saving is {_span([percent(each.fraction) for each in ends])} of the "
-            f"node-hours, and {_span([duration(each.mean_wait) for each in ends])} of the wait."
+            f"That is if jobs spend {stated:.0%} of their time {doing}. At a plausible "
+            f"{plausible}, the saving is {_span(ends)} of the node-hours, and "
+            f"{_span([duration(each) for each in waits])} of the wait."
         )
     if gain.today == AS_RUN:
         return (
@@ -131,7 +139,7 @@ def _more_to_gain(result: ReplayFigures, gain: Gain) -> str:
     if gain.deployed != SITE:
         return (
             "The site-wide Slurm rules need a HyperX, so this counts on placing every job "
-            "yourself. `hxalloc slurm sbatch` places only those that start at once."
+            "yourself. The command hxalloc slurm sbatch places only those that start at once."
         )
     remedies = [
         f"{_REMEDIES[name]} wins back {_part(each.won_back)} (saving {saved(name)})"
@@ -141,7 +149,7 @@ def _more_to_gain(result: ReplayFigures, gain: Gain) -> str:
     if not remedies or _shown(result, gain, BALANCED)[-1].fraction <= NO_GAIN:
         return ""
     return (
-        f"{way(BALANCED)} would save {saved(BALANCED)}. Slurm gets less, as it picks the nodes "
+        f"More is possible: {way(BALANCED)} would save {saved(BALANCED)}. Slurm gets less, as it picks the nodes "
         "and puts a job's processes on them in the order of their names. Of the difference, "
         f"{', and '.join(remedies)}."
     )

@@ -104,7 +104,7 @@ def _fastest(result: ReplayFigures) -> str:
         if other != name and each.high and best.low and each.high >= best.low
     ]
     return f"{setting}, {name} communicates {best.mean:.2f} times as fast as {FIRST_FIT}." + (
-        f" Its interval overlaps with those of {', '.join(close)}." if close else ""
+        f" Within noise of it: {', '.join(close)}." if close else ""
     )
 
 
@@ -141,7 +141,7 @@ def notes(result: ReplayFigures) -> list[str]:
             "The estimate, from link loads, is shown for the same jobs."
         )
     if result.gain and result.gain.groups:
-        srun = f"; {SITE_SRUN} as `hxalloc slurm srun` orders them"
+        srun = f"; {SITE_SRUN} as hxalloc slurm srun orders them"
         lines.append(
             f"{SITE} is the site-wide Slurm rules, with {result.gain.groups} as groups and ranks "
             f"by node name; {SITE_BY_LEAF} has ranks group by group, as from Slurm 24.11"

@@ -14,6 +14,7 @@ from hxalloc._placement.site_rules import SiteRules
 from hxalloc._placement.strategies import Strategy
 from hxalloc._plugins import label
 from hxalloc._replay import scores
+from hxalloc._replay.effort import searched
 from hxalloc._replay.estimate import Estimator
 from hxalloc._replay.figures import Gain, Speedup, StrategyResult
 from hxalloc._replay.gain import Today, deployments, simulated_cut
@@ -51,6 +52,7 @@ class Work:
         self._ticks, self._all_ticks = 0, len(jobs) * (len(self._wanted) + len(self._named))
         self._placing_share = 1 - _SIMULATIONS_SHARE * bool(options.moments)
         self._smallest = options.smallest_job(machine)
+        self._is_searched = searched(jobs)
         self._estimator = Estimator(machine, options)
         self._tracer = Tracer(jobs, machine, self._estimator, self._tick)
         self._today = Today(self._tracer, FirstFit(), options.communication_share)
@@ -84,8 +86,8 @@ class Work:
 
     def _policy(self, strategy: str | Strategy) -> Policy:
         if strategy in SITES:
-            return site_policy(self._machine, self._site_rules, str(strategy), self._tracer.matters)
-        return strategy_policy(self._machine, strategy, self._options.seed)
+            return site_policy(self._machine, self._site_rules, str(strategy), self._is_searched)
+        return strategy_policy(self._machine, strategy, self._options.seed, self._is_searched)
 
     @cached_property
     def _site_rules(self) -> SiteRules:
@@ -142,7 +144,9 @@ class Work:
         parts = {name: today.part(trace, self._smallest) for name, trace in traces.items()}
         savings = {
             name: today.savings(
-                traces[name], self._rules[name], simulated_cut(name, speedups, parts)
+                traces[name],
+                simulated_cut(name, speedups, parts),
+                self._rules[name] if name == names[0] else None,
             )
             for name in names
         }
