@@ -7,6 +7,7 @@ from statistics import geometric_mean
 
 import numpy as np
 import pytest
+from replay.logs import MACHINE, write_sacct, write_swf
 
 import hxalloc
 from hxalloc import InputError
@@ -16,41 +17,6 @@ from hxalloc._network.machine import load_machine
 from hxalloc._replay.log import LoggedJob
 from hxalloc._replay.speedup import sample_moments
 from hxalloc._replay.traces import StartedJob
-
-MACHINE = {"topology": {"sides": [4, 4]}, "nodes": "n[00-63]"}
-
-
-def write_swf(path, rows):
-    """Rows are (submit, nodes, run time)."""
-    lines = (f"{i} {at} -1 {run} {nodes}{' -1' * 13}\n" for i, (at, nodes, run) in enumerate(rows))
-    path.write_text("".join(lines))
-    return path
-
-
-def write_sacct(path, rows):
-    """Rows are (id, submit, start, minutes, hostlist), with times in minutes."""
-    lines = ["JobID|Submit|Start|Elapsed|NodeList"] + [
-        f"{id}|2025-03-01T08:{submit:02}:00|2025-03-01T08:{start:02}:00|{minutes}:00|{hosts}"
-        for id, submit, start, minutes, hosts in rows
-    ]
-    path.write_text("\n".join(lines))
-    return path
-
-
-@pytest.fixture(scope="module")
-def busy_log(tmp_path_factory):
-    rng = np.random.default_rng(1)
-    submits = rng.integers(0, 60, 80).cumsum()
-    sizes, lengths = rng.choice([1, 3, 4, 8, 10, 16, 16, 32], 80), rng.integers(1, 300, 80)
-    rows = [*zip(submits, sizes, lengths, strict=True), (0, 65, 1)]
-    return write_swf(tmp_path_factory.mktemp("logs") / "busy.swf", rows)
-
-
-@pytest.fixture
-def machine_file(tmp_path):
-    path = tmp_path / "machine.json"
-    path.write_text(json.dumps(MACHINE))
-    return path
 
 
 def test_figures_of_a_small_log(tmp_path):
@@ -95,7 +61,7 @@ def test_each_job_has_its_own_nodes_and_their_metrics(machine, busy_log):
             if later.start < earlier.start + earlier.run_time:
                 assert set(its_nodes).isdisjoint(other_nodes)
         for job, names in jobs[::8]:
-            expected = measure(loaded.topology, loaded.endpoints_of(names))
+            expected = measure(loaded, loaded.endpoints_of(names))
             assert len(names) == job.nodes
             for field in ("bandwidth", "bandwidth_dor", "mean_distance", "switch_locality"):
                 assert getattr(job, field) == pytest.approx(getattr(expected, field))
@@ -180,10 +146,17 @@ def test_a_strategy_that_the_shape_does_not_admit_is_left_out(busy_log):
 
 def test_moments_are_drawn_by_node_hours():
     runs = [
-        StartedJob(LoggedJob(id, start, length, length, nodes), start, np.arange(nodes))
+        StartedJob(
+            LoggedJob(id, start, length, length, nodes),
+            0,
+            start,
+            length,
+            *[np.arange(nodes)] * 2,
+            1,
+        )
         for id, start, length, nodes in [("a", 0, 10, 30), ("b", 10, 50, 2), ("c", 60, 9999, 1)]
     ]
-    drawn = [run.job.id for ((run, _),) in sample_moments(runs, runs, count=8, smallest=2, seed=1)]
+    drawn = [run.job.id for (run,) in sample_moments(runs, count=8, smallest=2, seed=1)]
     assert drawn == ["a"] * 6 + ["b"] * 2
 
 

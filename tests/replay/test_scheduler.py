@@ -173,6 +173,27 @@ def test_backfill_never_delays_the_first_job_in_the_queue(rows, rules):
         assert head.time <= time
 
 
+@given(logs(), st.sampled_from([0, 0.5]))
+def test_jobs_that_end_early_queue_as_if_the_log_had_said_so(rows, part):
+    jobs = jobs_of([(at, nodes, 2 * run, 2 * due) for at, nodes, run, due in rows])
+    shorter = jobs_of([(at, nodes, 2 * run * (1 - part), 2 * due) for at, nodes, run, due in rows])
+
+    def last_fit(job, is_free, picked):
+        return is_free.nonzero()[0][-len(picked) :]
+
+    def pace(starts):
+        return [shorter[start.job].run_time for start in starts]
+
+    starts = sorted(schedule(jobs, np.ones(18, bool), FirstFit(), last_fit, pace))
+    assert [start.time for start in starts] == naive_easy(shorter, 18)
+
+
+def test_a_job_that_is_slowed_past_its_request_keeps_its_nodes():
+    jobs = jobs_of([(0, 8, 10, 10), (1, 8, 10, 10)])
+    starts = schedule(jobs, np.ones(8, bool), FirstFit(), pace=lambda starts: [15] * len(starts))
+    assert [start.time for start in starts] == [0, 15]
+
+
 def test_endpoints_without_a_node_are_never_used():
     has_node = np.array([False, True, True, False, True])
     starts = list(schedule(jobs_of([(0, 2, 9, 9), (0, 3, 9, 9)]), has_node, FirstFit()))

@@ -12,7 +12,7 @@ _ALWAYS = 1000
 
 def estimated(jobs: Sequence[LoggedJob]) -> list[bool]:
     """Whose speed-up is estimated. The others keep their logged times."""
-    return _greatest(jobs, 0.995)
+    return _greatest(jobs, 0.99)
 
 
 def searched(jobs: Sequence[LoggedJob]) -> list[bool]:
@@ -25,5 +25,5 @@ def _greatest(jobs: Sequence[LoggedJob], part: float) -> list[bool]:
     work = np.array([job.nodes * job.run_time for job in jobs], float)
     order = np.argsort(-work, kind="stable")
     count = int(work[order].cumsum().searchsorted(part * work.sum())) + 1
-    chosen: list[bool] = (order.argsort() < max(count, _ALWAYS)).tolist()
+    chosen: list[bool] = ((order.argsort() < max(count, _ALWAYS)) & (work > 0)).tolist()
     return chosen

@@ -11,6 +11,7 @@ import numpy as np
 from hxalloc._arrays import Floats, Ints
 from hxalloc._errors import InputError
 from hxalloc._network.machine import Machine
+from hxalloc._network.paths import NO_PEER, hops_from
 from hxalloc._placement.link_table import Forwarding, LinkTable
 from hxalloc._placement.ranks import script_for
 from hxalloc._placement.rounds import Rounds
@@ -30,7 +31,7 @@ _HOP_PACKETS = 1 / 8
 
 _FLOWS = 30_000
 _MOST_SWITCHES_IN_ONE_TABLE = 160
-_CACHED_PLACEMENTS = 256
+_CACHED_LINKS = 1 << 21
 
 
 class Traffic(NamedTuple):
@@ -53,6 +54,7 @@ class Estimator:
     def __init__(self, machine: Machine, options: ReplayOptions) -> None:
         self._machine, self._options = machine, options
         self._forwarding = Forwarding.of(machine)
+        self._deroutes = self._forwarding.deroutes and _can_step_aside(machine)
         self._smallest = options.smallest_job(machine)
         self.links = machine.topology.peers.size
         self._problem = ""
@@ -60,7 +62,7 @@ class Estimator:
         is_small = len(switches) <= _MOST_SWITCHES_IN_ONE_TABLE
         self._whole_table = self._forwarding.build(switches) if is_small else None
         self._workload = cache(self._new_workload)
-        self._traffic = lru_cache(_CACHED_PLACEMENTS)(self._new_traffic)
+        self._traffic = lru_cache(_CACHED_LINKS // max(self.links, 1))(self._new_traffic)
 
     def traffic(self, endpoints: Ints) -> Traffic | None:
         """None for a job that has no partners, or that cannot be estimated."""
@@ -70,7 +72,7 @@ class Estimator:
         """`all_loads` sums the mean loads of all running jobs, this one included."""
         neighbours = all_loads[job.links] - job.mean
         peaks = (job.loads + job.exposure * neighbours).max(axis=1, initial=0)
-        held_up = (_BITE[self._forwarding.deroutes] * peaks) ** _SHARPNESS
+        held_up = (_BITE[self._deroutes] * peaks) ** _SHARPNESS
         return float(job.packets @ (1 + held_up) ** (1 / _SHARPNESS)) + job.fixed + 1e-9
 
     def remarks(self) -> list[str]:
@@ -100,12 +102,19 @@ class Estimator:
         rounds, pause = workload
         by_round = _link_loads(table, rounds, endpoints)
         mean = rounds.packets @ by_round / max(rounds.packets.sum(), 1e-9)
-        used, in_step = mean.nonzero()[0], _IN_STEP[self._forwarding.deroutes]
+        used, in_step = mean.nonzero()[0], _IN_STEP[self._deroutes]
         loads = in_step * by_round[:, used] + (1 - in_step) * mean[used]
         exposure = loads / loads.max(axis=1, initial=1e-9, keepdims=True)
         hops = by_round.sum(axis=1) / np.maximum(rounds.volume, 1)
         fixed = pause + _HOP_PACKETS * float(rounds.waits @ hops)
         return Traffic(table.ports[used], mean[used], loads, exposure, rounds.packets, fixed)
+
+
+def _can_step_aside(machine: Machine) -> bool:
+    """Whether any cable leads neither nearer nor further. In a fat tree, none does."""
+    peers = machine.topology.peers
+    hops = hops_from(peers, machine.topology.switch_of(machine.endpoints[:1])).ravel()
+    return bool(((hops[peers] == hops[:, None]) & (peers != NO_PEER)).any())
 
 
 def _link_loads(table: LinkTable, rounds: Rounds, endpoints: Ints) -> Floats:

@@ -34,7 +34,7 @@ class Today:
         return fsum(job.nodes * job.run_time for job in jobs) / HOUR / (self.node_hours or 1)
 
     def savings(self, trace: Trace, simulated: SimulatedCut, rules: Rules | None) -> list[Saving]:
-        """At other shares than stated, jobs keep their speed-ups and queue anew under any `rules`."""
+        """At other shares than stated, jobs keep their speed-ups; given `rules`, they requeue."""
         in_order, stated = sorted(trace, key=lambda run: run.index), self._stated_share
         savings = []
         for share in sorted({*PLAUSIBLE_SHARES, *([] if stated is None else [stated])}):

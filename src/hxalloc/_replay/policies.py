@@ -14,7 +14,7 @@ from hxalloc._placement.groupings import grouping_names
 from hxalloc._placement.locality import on_one_island, plain_placements
 from hxalloc._placement.site_rules import SiteRules, site_rules
 from hxalloc._placement.strategies import NAMES, Strategy, allocate
-from hxalloc._replay.options import BALANCED, SITE_BY_LEAF, SITE_SRUN, ReplayOptions
+from hxalloc._replay.options import BALANCED, FIRST_FIT, SITE_BY_LEAF, SITE_SRUN, ReplayOptions
 from hxalloc._replay.scheduler import FirstFit, Mask, Placer, Rules
 from hxalloc._runs.site_trial import try_groupings
 from hxalloc._seeds import Stream, generator
@@ -25,11 +25,15 @@ _CACHED_ENDPOINTS = 1 << 26
 class Policy(NamedTuple):
     rules: Rules
     placer: Placer
+    is_first_fit: bool = False
+    """If so, no job gains over first fit, and none needs an estimate."""
 
 
 def strategy_policy(
     machine: Machine, strategy: str | Strategy, seed: int, is_searched: list[bool]
 ) -> Policy:
+    if strategy == FIRST_FIT:
+        return Policy(FirstFit(), _lowest_free, is_first_fit=True)
     is_ours = strategy in NAMES
     running_rng = generator(seed, Stream.PLACEMENT)
 
@@ -50,6 +54,10 @@ def strategy_policy(
         return kept(np.packbits(is_free).tobytes(), len(picked), is_plain)
 
     return Policy(FirstFit(), placer)
+
+
+def _lowest_free(job: int, is_free: Mask, picked: Ints) -> Ints:
+    return is_free.nonzero()[0][: len(picked)].copy()
 
 
 def chosen_rules(machine: Machine, options: ReplayOptions) -> SiteRules:

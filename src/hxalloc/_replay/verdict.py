@@ -149,9 +149,9 @@ def _more_to_gain(result: ReplayFigures, gain: Gain) -> str:
     if not remedies or _shown(result, gain, BALANCED)[-1].fraction <= NO_GAIN:
         return ""
     return (
-        f"More is possible: {way(BALANCED)} would save {saved(BALANCED)}. Slurm gets less, as it picks the nodes "
-        "and puts a job's processes on them in the order of their names. Of the difference, "
-        f"{', and '.join(remedies)}."
+        f"More is possible: {way(BALANCED)} would save {saved(BALANCED)}. Slurm gets less, as "
+        "it picks the nodes and puts a job's processes on them in the order of their names. "
+        f"Of the difference, {', and '.join(remedies)}."
     )
 
 

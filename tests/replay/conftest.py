@@ -1,0 +1,21 @@
+import json
+
+import numpy as np
+import pytest
+from replay.logs import MACHINE, write_swf
+
+
+@pytest.fixture(scope="session")
+def busy_log(tmp_path_factory):
+    rng = np.random.default_rng(1)
+    submits = rng.integers(0, 60, 80).cumsum()
+    sizes, lengths = rng.choice([1, 3, 4, 8, 10, 16, 16, 32], 80), rng.integers(1, 300, 80)
+    rows = [*zip(submits, sizes, lengths, strict=True), (0, 65, 1)]
+    return write_swf(tmp_path_factory.mktemp("logs") / "busy.swf", rows)
+
+
+@pytest.fixture
+def machine_file(tmp_path):
+    path = tmp_path / "machine.json"
+    path.write_text(json.dumps(MACHINE))
+    return path

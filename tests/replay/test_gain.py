@@ -1,0 +1,191 @@
+"""Placement that shortens jobs, and what a site is told that it saves."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from replay.logs import MACHINE, write_sacct, write_swf
+
+import hxalloc
+from hxalloc._network.hostlist import expand
+from hxalloc._replay import effort
+from hxalloc._replay.log import LoggedJob
+
+DUMPS = Path(__file__).parents[1] / "machines" / "data"
+DIAGONAL = "n[00-03,20-23,40-43,60-63]"
+
+
+def jobs_under(result, strategy):
+    return result.to_frame().query("strategy == @strategy").set_index("job").sort_index()
+
+
+def opening(result):
+    return repr(result).partition("\n\n")[0]
+
+
+def test_without_a_share_run_times_stay_as_logged_and_the_gain_is_a_range(busy_log):
+    result = hxalloc.replay(MACHINE, busy_log, moments=0)
+    row, balanced = jobs_under(result, "row"), jobs_under(result, "balanced")
+    assert balanced.run_time.equals(row.run_time) and balanced.start.equals(row.start)
+    for each in result.strategies.values():
+        assert each.node_hours == pytest.approx(row.nodes @ row.run_time / 3600)
+    least, most = result.gain.deployments["balanced"].savings
+    assert (least.share, most.share) == (0.1, 0.5)
+    assert most.node_hours == pytest.approx(5 * least.node_hours) and least.node_hours > 0
+    assert "spend 10% to 50% of their time" in opening(result)
+    assert "no simulation has checked" in opening(result)
+
+
+def test_a_share_shortens_each_job_by_its_speed_up_and_the_queue_reacts(busy_log):
+    result = hxalloc.replay(MACHINE, busy_log, moments=0, communication_share=0.3)
+    logged = jobs_under(hxalloc.replay(MACHINE, busy_log, strategies="row", moments=0), "row")
+    assert jobs_under(result, "row").equals(logged)
+    jobs = jobs_under(result, "balanced")
+    assert np.allclose(jobs.run_time, logged.run_time * (0.7 + 0.3 / jobs.speedup))
+    assert (jobs.speedup[jobs.nodes == 1] == 1).all()
+    row, balanced = result.strategies["row"], result.strategies["balanced"]
+    assert balanced.node_hours == pytest.approx(jobs.nodes @ jobs.run_time / 3600)
+    saving = result.gain.deployments["balanced"].savings[1]
+    assert saving.node_hours == pytest.approx(row.node_hours - balanced.node_hours)
+    assert saving.mean_wait == pytest.approx(row.mean_wait - balanced.mean_wait)
+    assert saving.node_hours > 0 and saving.mean_wait == pytest.approx(-balanced.added_wait)
+
+
+def test_the_next_job_starts_when_the_shortened_one_ends(tmp_path):
+    log = write_swf(tmp_path / "log", [(0, 16, 1000), (1, 64, 10)])
+    result = hxalloc.replay(MACHINE, log, strategies="diagonal", moments=0, communication_share=1)
+    first, second = jobs_under(result, "diagonal").itertuples()
+    assert second.start == first.run_time < 1000
+
+
+def test_a_job_is_slowed_by_neighbours_on_its_links(tmp_path):
+    def halves(fabric, free, size, rng):
+        """Two nodes on each of two switches."""
+        return np.array([0, 1, 4, 5] if 0 in free else [2, 3, 6, 7])
+
+    def speedups(rows):
+        machine, log = {**MACHINE, "routing": "dor"}, write_swf(tmp_path / "log", rows)
+        return hxalloc.replay(machine, log, strategies=[halves], moments=0).to_frame().speedup
+
+    (alone,), (first, second) = speedups([(0, 4, 9)]), speedups([(0, 4, 9), (0, 4, 9)])
+    assert first == second < alone < 1
+
+
+def test_the_logs_own_nodes_are_what_a_gain_is_measured_against(tmp_path):
+    log = write_sacct(tmp_path / "log", [(1, 0, 30, 20, DIAGONAL)])
+    result = hxalloc.replay(MACHINE, log, moments=2, communication_share=0.5)
+    hours = {name: each.node_hours for name, each in result.strategies.items()}
+    assert hours["row"] > hours["as-run"] == 16 / 3 == pytest.approx(hours["diagonal"])
+    assert (result.gain.today, result.gain.node_hours) == ("as-run", 16 / 3)
+    saving = result.gain.deployments["site"].savings[-1]
+    # The half hour that the job really waited is not something that placement saves.
+    assert (saving.node_hours, saving.mean_wait, saving.simulated) == pytest.approx((0, 0, 0))
+    assert opening(result).startswith("There is no gain.")
+    assert "nodes that the jobs really had" in opening(result)
+
+
+def test_a_loss_is_called_one(tmp_path):
+    def scattered(fabric, free, size, rng):
+        return free[::4][:size]
+
+    tree = {"kind": "fat-tree", "children": [4], "parents": [1], "concentration": 4}
+    log = write_swf(tmp_path / "log", [(0, 4, 3600), (0, 4, 3600)])
+    result = hxalloc.replay(
+        {"topology": tree, "nodes": "n[0-15]"}, log, strategies=[scattered], moments=0
+    )
+    assert opening(result).startswith("There is no gain. With the strategy scattered")
+    assert "more node-hours than today" in opening(result)
+
+
+def test_a_gain_that_the_simulator_does_not_confirm_is_not_claimed(tmp_path):
+    # One of the two moments falls on a job that no placement speeds up.
+    log = write_swf(tmp_path / "log", [(0, 16, 100), (100, 4, 400)])
+    result = hxalloc.replay(MACHINE, log, moments=2, communication_share=0.3)
+    saving = result.gain.deployments["site"].savings[1]
+    assert saving.simulated_low < 0 < saving.fraction
+    assert opening(result).startswith("There is no clear gain")
+
+
+def test_ranks_follow_names_or_leaves_or_our_order(tmp_path):
+    names = [f"n{number}" for number in range(64)]
+    machine = {**MACHINE, "nodes": names[::-1]}  # so that names and endpoints disagree
+    log = write_swf(tmp_path / "log", [(0, 32, 10)])
+    strategies = ["site", "site-by-leaf", "site-srun"]
+    result = hxalloc.replay(machine, log, strategies=strategies, moments=0)
+    by_name, by_leaf, ours = (
+        [int(name[1:]) for name in expand(hosts)] for hosts in result.to_frame().hostlist
+    )
+    assert by_name == sorted(by_leaf) == sorted(ours)
+    assert by_leaf != by_name and by_leaf == sorted(by_leaf[:16]) + sorted(by_leaf[16:])
+    assert {(63 - node) // 4 for node in by_leaf[:16]} == {0, 5, 10, 15}
+
+
+def test_a_better_order_wins_back_what_slurms_loses(tmp_path):
+    machine = {"topology": {"sides": [6, 6]}, "nodes": "n[000-215]"}
+    log = write_swf(tmp_path / "log", [(0, 144, 3600)])
+    result = hxalloc.replay(machine, log, strategies="balanced", moments=2, communication_share=0.3)
+    ways = json.loads(json.dumps(result.to_dict(), allow_nan=False))["gain"]["deployments"]
+    site, by_leaf, srun, balanced = (each["savings"][1] for each in ways.values())
+    for name, better in {"site-by-leaf": by_leaf, "site-srun": srun}.items():
+        assert better["fraction"] > site["fraction"] and better["simulated"] > site["simulated"]
+        won = (better["fraction"] - site["fraction"]) / (balanced["fraction"] - site["fraction"])
+        assert ways[name]["won_back"] == pytest.approx(won)
+    assert "Slurm 24.11 or later wins back" in opening(result)
+
+
+def tabled():
+    dump, tables = (DUMPS / f"4x4-storage-switch-minhop.{e}.gz" for e in ("ibnetdiscover", "lfts"))
+    return hxalloc.discover(dump, tables=tables).machine
+
+
+TREE = {"kind": "fat-tree", "children": [8], "parents": [2], "concentration": 8}
+FABRICS = {
+    "adaptive": lambda: MACHINE,
+    "failed cables": lambda: {**MACHINE, "routing": "dor", "failed_cables": [["0,0", "0,1"]]},
+    "tables": tabled,
+    "fat tree": lambda: {"topology": TREE, "nodes": "n[00-63]"},
+}
+
+
+@pytest.mark.parametrize("machine", FABRICS.values(), ids=FABRICS)
+def test_the_estimate_is_near_the_simulator_on_any_fabric(machine, busy_log):
+    result = hxalloc.replay(
+        machine(), busy_log, strategies=["row", "balanced"], moments=8, communication_share=0.3
+    )
+    row, balanced = result.strategies.values()
+    speedup = balanced.speedup
+    assert speedup.difference == pytest.approx(speedup.estimate - speedup.mean)
+    assert speedup.estimate == pytest.approx(speedup.mean, rel=0.1)
+    gain = row.node_hours / balanced.node_hours
+    assert gain > 1 and gain == pytest.approx(balanced.application_speedup.mean, abs=0.025)
+    assert result.gain.deployed == ("balanced" if "fat" in str(result.machine.topology) else "site")
+
+
+def test_a_machine_too_large_for_one_table_of_links_gets_the_same_estimates(busy_log, monkeypatch):
+    def speedups():
+        result = hxalloc.replay(MACHINE, busy_log, strategies="diagonal", moments=0)
+        return result.to_frame().speedup
+
+    whole = speedups()
+    monkeypatch.setattr("hxalloc._replay.estimate._MOST_SWITCHES_IN_ONE_TABLE", 0)
+    monkeypatch.setattr("hxalloc._placement.link_table._WHOLE_SHARE", 0)
+    assert np.allclose(speedups(), whole)
+
+
+def test_jobs_that_the_workload_does_not_suit_keep_their_times(tmp_path):
+    log = write_swf(tmp_path / "log", [(0, 16, 100), (100, 12, 100)])
+    workload = {"kind": "stencil", "grid": [4, 4], "packets": 8}
+    result = hxalloc.replay(
+        MACHINE, log, strategies="full-spread", workload=workload, moments=0, communication_share=1
+    )
+    suited, unsuited = result.to_frame().run_time
+    assert suited != 100 == unsuited
+    assert "keep their logged run times and save nothing: on 12 nodes" in result.remarks[-1]
+
+
+def test_a_long_log_is_spared_its_least_jobs_only():
+    jobs = [LoggedJob("", 0, time, time, 2) for time in [1] * 5000 + [1000] * 2000]
+    assert not any(effort.searched(jobs)[:5000]) and not any(effort.estimated(jobs)[:5000])
+    assert (sum(effort.searched(jobs)), sum(effort.estimated(jobs))) == (1404, 1995)
+    assert all(effort.searched(jobs[4500:5500]))
