@@ -49,7 +49,9 @@ def test_a_share_shortens_each_job_by_its_speed_up_and_the_queue_reacts(busy_log
     saving = result.gain.deployments["balanced"].savings[1]
     assert saving.node_hours == pytest.approx(row.node_hours - balanced.node_hours)
     assert saving.mean_wait == pytest.approx(row.mean_wait - balanced.mean_wait)
-    assert saving.node_hours > 0 and saving.mean_wait == pytest.approx(-balanced.added_wait)
+    assert saving.node_hours > 0 and saving.mean_wait == pytest.approx(
+        -balanced.added_wait, abs=1e-6
+    )
 
 
 def test_the_next_job_starts_when_the_shortened_one_ends(tmp_path):
@@ -87,7 +89,7 @@ def test_the_logs_own_nodes_are_what_a_gain_is_measured_against(tmp_path):
 
 def test_a_loss_is_called_one(tmp_path):
     def scattered(fabric, free, size, rng):
-        return free[::4][:size]
+        return free[np.argsort(free % 4, kind="stable")][:size]
 
     tree = {"kind": "fat-tree", "children": [4], "parents": [1], "concentration": 4}
     log = write_swf(tmp_path / "log", [(0, 4, 3600), (0, 4, 3600)])

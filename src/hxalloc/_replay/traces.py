@@ -75,7 +75,7 @@ class Tracer:
                 return policy.placer(job, is_free, picked)
 
         def pace(starts: list[Start]) -> list[float]:
-            runs = self._start(twin, starts, share)
+            runs = self._start(twin, starts, share, is_first_fit=policy.is_first_fit)
             trace.extend(runs)
             return [run.run_time for run in runs]
 
@@ -117,18 +117,23 @@ class Tracer:
             self._logged_speedups[run.index] = run.speedup
         return trace, stray
 
-    def _start(self, twin: Twin, starts: list[Start], share: float) -> Trace:
+    def _start(
+        self, twin: Twin, starts: list[Start], share: float, *, is_first_fit: bool = False
+    ) -> Trace:
         """Jobs that start at one instant are each other's neighbours."""
         twin.advance(starts[0].time)
         pairs = [
             twin.start(
-                nodes, lasts=self.jobs[job].run_time > 0, is_estimated=self._is_estimated[job]
+                nodes,
+                lasts=self.jobs[job].run_time > 0,
+                is_estimated=self._is_estimated[job] and not is_first_fit,
             )
             for job, _, nodes in starts
         ]
         runs = []
         for (job, time, nodes), pair in zip(starts, pairs, strict=True):
-            speedup = twin.speedup(pair) if pair.traffic else self._logged_speedups[job]
+            is_known = pair.traffic is not None or is_first_fit
+            speedup = twin.speedup(pair) if is_known else self._logged_speedups[job]
             run_time = self.run_time(job, speedup, share)
             twin.end_at(time + run_time, pair)
             runs.append(
