@@ -15,7 +15,7 @@ from time import process_time
 import numpy as np
 
 import hxalloc
-from hxalloc._replay.log import Job, read_log
+from hxalloc._replay.log import LoggedJob, read_log
 from hxalloc._replay.scheduler import FirstFit, schedule
 
 MACHINE = {"topology": {"sides": [8, 8]}, "nodes": "n[000-511]"}
@@ -35,12 +35,12 @@ def repeated(log: Path, scale: float, copies: int) -> str:
     return "".join(lines)
 
 
-def time_replay(log: Path, scale: float, copies: int) -> None:
+def time_replay(log: Path, scale: float, copies: int, share: float | None) -> None:
     with TemporaryDirectory() as folder:
         path = Path(folder, "log.swf")
         path.write_text(repeated(log, scale, copies))
         started = process_time()
-        result = hxalloc.replay(MACHINE, path)
+        result = hxalloc.replay(MACHINE, path, communication_share=share, workers=1)
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(f"{result}\n\n{process_time() - started:.0f} CPU seconds, {megabytes:.0f} MiB")
 
@@ -50,7 +50,7 @@ def time_scheduler(count: int) -> None:
     rng = np.random.default_rng(1)
     sizes = (2 ** rng.uniform(0, 9, count)).astype(int).tolist()
     lengths = rng.integers(1, 10_000, count).tolist()
-    jobs = [Job("", 0, run, 2 * run, size) for run, size in zip(lengths, sizes, strict=True)]
+    jobs = [LoggedJob("", 0, run, 2 * run, size) for run, size in zip(lengths, sizes, strict=True)]
     started = process_time()
     started_jobs = sum(1 for _ in schedule(jobs, np.ones(NODES, bool), FirstFit()))
     print(f"{count:,} jobs queued: {(process_time() - started) / started_jobs * 1e6:.0f} µs each")
@@ -61,9 +61,10 @@ if __name__ == "__main__":
     parser.add_argument("log", type=Path, nargs="?", help="without one, time the scheduler alone")
     parser.add_argument("--scale", type=float, default=1)
     parser.add_argument("--copies", type=int, default=1)
+    parser.add_argument("--communication-share", type=float)
     arguments = parser.parse_args()
     if arguments.log is None:
         for count in (2_000, 20_000, 200_000):
             time_scheduler(count)
     else:
-        time_replay(arguments.log, arguments.scale, arguments.copies)
+        time_replay(arguments.log, arguments.scale, arguments.copies, arguments.communication_share)

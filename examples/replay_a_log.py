@@ -1,4 +1,4 @@
-"""Replay a made-up day of jobs on the paper's machine, with the site-wide Slurm rules too."""
+"""Replay a made-up day of jobs on the paper's machine, and see what placement would save."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,10 +23,11 @@ with TemporaryDirectory() as folder:
     result = hxalloc.replay(
         Path(__file__).with_name("machine.toml"),
         log,
-        strategies=["row", "balanced", "site"],
+        strategies=["row", "balanced"],
+        communication_share=0.3,
         moments=4,
     )
 
 print(result)
-print("\nMedian PB by job size:")
-print(result.to_frame().query("nodes > 8").pivot_table("bandwidth", "nodes", "strategy", "median"))
+print("\nMedian speed-up of communication under balanced, by job size:")
+print(result.to_frame().query("strategy == 'balanced'").groupby("nodes")["speedup"].median())
