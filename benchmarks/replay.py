@@ -15,6 +15,9 @@ from time import process_time
 import numpy as np
 
 import hxalloc
+from hxalloc._network.machine import load_machine
+from hxalloc._placement.balanced import balanced
+from hxalloc._placement.locality import plain_placements
 from hxalloc._replay.log import LoggedJob, read_log
 from hxalloc._replay.scheduler import FirstFit, schedule
 
@@ -45,6 +48,26 @@ def time_replay(log: Path, scale: float, copies: int, share: float | None) -> No
     print(f"{result}\n\n{process_time() - started:.0f} CPU seconds, {megabytes:.0f} MiB")
 
 
+def compare_settings(log: Path, scale: float, routing: str) -> None:
+    """What the quicker settings of `balanced` cost, by the simulated moments of a short log."""
+    machine = load_machine({**MACHINE, "routing": routing})
+
+    def full(fabric, free, size, rng):
+        return balanced(machine, free, size)
+
+    def unsearched(fabric, free, size, rng):
+        return plain_placements(fabric, free, size)[-1]
+
+    def quick(fabric, free, size, rng):
+        return balanced(machine, free, size, quick=True)
+
+    result = hxalloc.replay(
+        machine, log, strategies=[full, quick, unsearched], scale=scale, moments=6
+    )
+    for name, each in result.strategies.items():
+        print(f"{routing}, {name}: {each.speedup}")
+
+
 def time_scheduler(count: int) -> None:
     """All jobs arrive at once, so the queue is as long as the log."""
     rng = np.random.default_rng(1)
@@ -62,9 +85,12 @@ if __name__ == "__main__":
     parser.add_argument("--scale", type=float, default=1)
     parser.add_argument("--copies", type=int, default=1)
     parser.add_argument("--communication-share", type=float)
+    parser.add_argument("--settings", metavar="ROUTING", help="compare the settings of balanced")
     arguments = parser.parse_args()
     if arguments.log is None:
         for count in (2_000, 20_000, 200_000):
             time_scheduler(count)
+    elif arguments.settings:
+        compare_settings(arguments.log, arguments.scale, arguments.settings)
     else:
         time_replay(arguments.log, arguments.scale, arguments.copies, arguments.communication_share)

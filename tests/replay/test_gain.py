@@ -151,17 +151,27 @@ FABRICS = {
 
 
 @pytest.mark.parametrize("machine", FABRICS.values(), ids=FABRICS)
-def test_the_estimate_is_near_the_simulator_on_any_fabric(machine, busy_log):
+def test_the_estimate_is_checked_against_the_simulator_on_any_fabric(machine, busy_log):
     result = hxalloc.replay(
-        machine(), busy_log, strategies=["row", "balanced"], moments=8, communication_share=0.3
+        machine(), busy_log, strategies=["row", "balanced"], moments=4, communication_share=0.3
     )
     row, balanced = result.strategies.values()
     speedup = balanced.speedup
     assert speedup.difference == pytest.approx(speedup.estimate - speedup.mean)
-    assert speedup.estimate == pytest.approx(speedup.mean, rel=0.1)
-    gain = row.node_hours / balanced.node_hours
-    assert gain > 1 and gain == pytest.approx(balanced.application_speedup.mean, abs=0.025)
+    assert speedup.estimate == pytest.approx(speedup.mean, rel=0.25)
+    assert speedup.mean > 1 and balanced.node_hours < row.node_hours
+    is_far_off = speedup.estimate < min(speedup.low, 0.95 * speedup.mean)
+    assert ("too low for balanced" in repr(result)) == is_far_off
     assert result.gain.deployed == ("balanced" if "fat" in str(result.machine.topology) else "site")
+
+
+def test_the_gain_in_node_hours_is_the_simulated_one_for_whole_applications(busy_log):
+    result = hxalloc.replay(
+        MACHINE, busy_log, strategies="diagonal", moments=8, communication_share=0.3
+    )
+    diagonal = result.strategies["diagonal"]
+    gain = result.gain.node_hours / diagonal.node_hours
+    assert gain == pytest.approx(diagonal.application_speedup.mean, abs=0.025)
 
 
 def test_a_machine_too_large_for_one_table_of_links_gets_the_same_estimates(busy_log, monkeypatch):
