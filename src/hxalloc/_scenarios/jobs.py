@@ -9,46 +9,26 @@ from hxalloc._errors import InputError, blame
 from hxalloc._network.machine import Machine
 from hxalloc._placement.mappings import in_blocks, map_ranks
 from hxalloc._placement.ranks import Ranks, script_for
-from hxalloc._placement.strategies import allocate
 from hxalloc._plugins import label
 from hxalloc._scenarios.schema import Job, Scenario
+from hxalloc._scenarios.vacancies import FREE, UNUSABLE, Vacancies
 from hxalloc._seeds import Stream, generator
 from hxalloc._simulation.job import PlacedJob
 from hxalloc._units import parse_seconds
 from hxalloc._workloads.schema import MAX_PAUSE
-
-_FREE, _UNUSABLE = -1, -2
+from hxalloc._workloads.script import Script
 
 
 def place_jobs(scenario: Scenario, machine: Machine) -> list[PlacedJob]:
     """Place the jobs in the order written: first their nodes, then their ranks on those."""
-    owners = np.full(machine.topology.endpoints, _UNUSABLE)
-    owners[machine.endpoints] = _FREE
+    vacancies = Vacancies(machine, scenario.seed)
     placed: list[PlacedJob] = []
     for table, job in enumerate(scenario.jobs):
         with blame(f"jobs[{table}].ranks"):
-            _check_room(job, int((owners == _FREE).sum()), machine)
-        with blame(f"jobs[{table}].{'hosts' if job.hosts else 'endpoints'}"):
-            listed = _listed(job, owners, machine)
+            _check_room(job, vacancies.count, machine)
+        strategy = None if job.strategy is None else label(job.strategy)
         for replica in range(job.replicas):
-            free = np.flatnonzero(owners == _FREE)
-            with blame(f"jobs[{table}].strategy"):
-                nodes = _pick(job, machine, free, scenario.seed) if listed is None else listed
-            with blame(f"jobs[{table}].ranks"):
-                slots = in_blocks(nodes, job.ranks_per_node, job.size)
-            with blame(f"jobs[{table}].workload"):
-                rng = generator(scenario.seed, Stream.PATTERN, len(placed))
-                script = script_for(machine, job.workload, len(slots), job.ranks_per_node, rng)
-            with blame(f"jobs[{table}].mapping"):
-                ranks = Ranks(script, job.ranks_per_node)
-                offered = (
-                    free if job.strategy == "balanced" and job.mapping == "optimized" else None
-                )
-                endpoints, remark = map_ranks(
-                    job.mapping, machine, slots, ranks, scenario.seed, len(placed), free=offered
-                )
-            owners[nodes if offered is None else endpoints] = table
-            strategy = None if job.strategy is None else label(job.strategy)
+            endpoints, script, remark = _place(scenario, table, len(placed), machine, vacancies)
             name = job.name or strategy or f"job {table}"
             name += f" #{replica}" if job.replicas > 1 else ""
             with blame(f"jobs[{table}].start"):
@@ -58,6 +38,32 @@ def place_jobs(scenario: Scenario, machine: Machine) -> list[PlacedJob]:
     return placed
 
 
+def _place(
+    scenario: Scenario, table: int, number: int, machine: Machine, vacancies: Vacancies
+) -> tuple[Ints, Script, str]:
+    """The endpoint of each rank of one replica, what they do, and perhaps a remark."""
+    job, key = scenario.jobs[table], f"jobs[{table}]"
+    with blame(f"{key}.{'hosts' if job.hosts else 'endpoints'}"):
+        nodes = _listed(job, vacancies.owners, machine)
+    if nodes is None and job.strategy is not None and job.nodes is not None:
+        with blame(f"{key}.strategy"):
+            nodes = vacancies.choose(job.strategy, job.nodes)
+    nodes = vacancies.endpoints if nodes is None else nodes
+    with blame(f"{key}.ranks"):
+        linear = in_blocks(nodes, job.ranks_per_node, job.size)
+    with blame(f"{key}.workload"):
+        rng = generator(scenario.seed, Stream.PATTERN, number)
+        script = script_for(machine, job.workload, len(linear), job.ranks_per_node, rng)
+    may_move = job.strategy == "balanced" and job.mapping == "optimized"
+    with blame(f"{key}.mapping"):
+        ranks, free = Ranks(script, job.ranks_per_node), vacancies.endpoints if may_move else None
+        endpoints, remark = map_ranks(
+            job.mapping, machine, linear, ranks, scenario.seed, number, free=free
+        )
+    vacancies.take(endpoints if may_move else nodes, table)
+    return endpoints, script, remark
+
+
 def _started(placed: PlacedJob, job: Job, machine: Machine) -> PlacedJob:
     if isinstance(job.start, int):
         return replace(placed, start=job.start)
@@ -65,13 +71,6 @@ def _started(placed: PlacedJob, job: Job, machine: Machine) -> PlacedJob:
     if cycles > MAX_PAUSE:
         raise InputError(f"that is past the limit of {MAX_PAUSE:.0e} cycles; start sooner")
     return replace(placed, start=round(cycles), script=replace(placed.script, is_timed=True))
-
-
-def _pick(job: Job, machine: Machine, free: Ints, seed: int) -> Ints:
-    if job.strategy is None or job.nodes is None:
-        return free
-    # Every job sees the same generator, so that a random strategy is one order of the machine.
-    return allocate(job.strategy, machine, free, job.nodes, generator(seed, Stream.PLACEMENT))
 
 
 def _check_room(job: Job, free: int, machine: Machine) -> None:
@@ -111,11 +110,11 @@ def _listed(job: Job, owners: Ints, machine: Machine) -> Ints | None:
             if job.ranks_per_node == 1
             else f"{name(endpoint)} is listed more than `ranks_per_node` times; raise that"
         )
-    for endpoint in distinct[owners[distinct] == _UNUSABLE]:
+    for endpoint in distinct[owners[distinct] == UNUSABLE]:
         is_live = endpoint in machine.topology.live_endpoints
         why = "has no node in the machine file" if is_live else "is on a failed switch"
         raise InputError(f"endpoint {endpoint} {why}; list another")
-    for endpoint in distinct[owners[distinct] != _FREE]:
+    for endpoint in distinct[owners[distinct] != FREE]:
         raise InputError(
             f"{name(endpoint)} overlaps jobs[{owners[endpoint]}], which was placed before; "
             "list a free one, or put this job first"

@@ -35,7 +35,7 @@ from hxalloc._schema import (
     FormatVersion,
     Seed,
     Table,
-    Whole,
+    Wholes,
     as_key,
     choose,
 )
@@ -73,7 +73,7 @@ StartField = Annotated[int | str, PlainValidator(_check_start)]
 class Job(Table):
     name: str | None = None
     strategy: Annotated[str | Strategy, PlainValidator(_check_job_strategy)] | None = None
-    endpoints: Annotated[tuple[Whole, ...], Field(min_length=1)] | None = None
+    endpoints: Wholes | None = None
     hosts: Annotated[tuple[str, ...], BeforeValidator(read_names), Field(min_length=1)] | None = (
         None
     )

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
@@ -12,18 +11,32 @@ _REMEDY = "set NUMBA_CACHE_DIR to a writable folder with 10 MB free"
 
 
 def cached(compile_: Callable[..., Any]) -> Any:
-    """Call `compile_(cache=...)`. Without a folder that can be written, it runs uncached."""
+    """Call `compile_(cache=True)`, or `compile_(cache=False)` if that cannot be written."""
     try:
         return compile_(cache=True)
     except (OSError, RuntimeError) as error:
         if isinstance(error, RuntimeError) and "no locator available" not in str(error):
             raise
-        report_unsaved(error)
+        _report(getattr(error, "strerror", None) or "no cache folder can be written")
         return compile_(cache=False)
 
 
-def report_unsaved(error: Exception) -> None:
-    _report(getattr(error, "strerror", None) or "no cache folder can be written")
+def compile_announced(jit: Callable[..., Any], function: Callable[..., Any], signature: Any) -> Any:
+    """For a long compilation: the user is told of it, and a failure to save does not repeat it."""
+
+    def compile_(cache: bool) -> Any:
+        dispatcher = jit(cache=cache)(function)
+        announcement = _Announcement(f"Compiling the simulator{', once' * cache}")
+        with event.install_listener("numba:compile", announcement):
+            try:
+                return dispatcher.compile(signature)
+            except OSError as error:
+                if signature not in dispatcher.overloads:
+                    raise
+                _report(error.strerror)
+                return dispatcher.get_overload(signature)
+
+    return cached(compile_)
 
 
 @cache
@@ -32,14 +45,6 @@ def _report(reason: str) -> None:
         f"The compiled simulator cannot be kept ({reason}), so every run compiles it; {_REMEDY}.",
         file=sys.stderr,
     )
-
-
-def announcing(is_cached: bool) -> AbstractContextManager[None]:
-    """Tell the user if Numba starts to compile."""
-    listening: AbstractContextManager[None] = event.install_listener(
-        "numba:compile", _Announcement(f"Compiling the simulator{', once' * is_cached}")
-    )
-    return listening
 
 
 class _Announcement(event.Listener):  # type: ignore[misc]

@@ -17,7 +17,7 @@ from hxalloc._errors import InputError, unknown
 from hxalloc._fingerprint import fingerprint
 from hxalloc._network import graph_routings, grid_routings
 from hxalloc._network.routings import is_built_in
-from hxalloc._simulation.cache import announcing, cached, report_unsaved
+from hxalloc._simulation.cache import cached, compile_announced
 from hxalloc._simulation.engine.crew import advance
 from hxalloc._simulation.engine.jit import OPTIONS
 from hxalloc._simulation.engine.lanes import read_byte, read_int
@@ -74,19 +74,11 @@ def _compile_engine(sim: Sim) -> Engine:
         stamp  # noqa: B018
         advance(sim, work)
 
-    def compile_(cache: bool) -> Any:
-        signature = numba.typeof(Packed(sim)), numba.int64
-        dispatcher = numba.njit(nogil=True, cache=cache, **OPTIONS)(run_engine)
-        with announcing(cache):
-            try:
-                return dispatcher.compile(signature)
-            except OSError as error:
-                if signature not in dispatcher.overloads:
-                    raise
-                report_unsaved(error)  # it has compiled, and only the saving failed
-                return dispatcher.get_overload(signature)
-
-    engine: Engine = cached(compile_)
+    jit, signature = (
+        partial(numba.njit, nogil=True, **OPTIONS),
+        (numba.typeof(Packed(sim)), numba.int64),
+    )
+    engine: Engine = compile_announced(jit, run_engine, signature)
     return engine
 
 

@@ -19,12 +19,11 @@ from hxalloc._simulation.constants import CROSSBAR_TICKS, NEVER
 from hxalloc._simulation.dependencies import Dependencies, link_dependencies
 from hxalloc._simulation.job import PlacedJob
 from hxalloc._simulation.slots import Slots, slots_of
-from hxalloc._workloads.coarsening import choose_factor, coarsened
+from hxalloc._workloads.coarsening import PACKET_BUDGET, choose_factor, coarsened
 from hxalloc._workloads.pattern import sends
 from hxalloc._workloads.program import Program, link_program
 from hxalloc._workloads.schema import MAX_PAUSE
 
-PACKET_BUDGET = 10_000_000
 MAX_JOBS = 1 << 16
 MAX_CHANNELS = 1 << 26
 MAX_PORT_FLITS = 1 << 28

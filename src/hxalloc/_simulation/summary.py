@@ -25,8 +25,8 @@ def summarize(plan: Plan, sim: Sim) -> SimulationResult:
     # No bin is past its own latency.
     latencies = sim.state.latencies.reshape(-1, len(plan.jobs))
     latencies = latencies[: sim.state.jobs["max_latency"].max() + 1]
-    jobs = [_job(plan, sim, index, cycles, latencies[:, index]) for index in range(len(plan.jobs))]
     rates = [_rates(plan, sim, index, cycles) for index in range(len(plan.jobs))]
+    jobs = [_job(plan, sim, i, cycles, latencies[:, i], rates[i]) for i in range(len(plan.jobs))]
     return SimulationResult(
         **_times(plan, sim.state.jobs, 0, cycles, len(plan.machine.endpoints)),
         **_packets(plan, sim.state.jobs, latencies.sum(axis=1)),
@@ -104,7 +104,9 @@ def _jains_index(rates: Floats) -> float | None:
     return min(float(rates.sum() ** 2 / len(rates) / (rates @ rates)), 1.0) if rates.any() else None
 
 
-def _job(plan: Plan, sim: Sim, index: int, cycles: int, latencies: Array) -> JobResult:
+def _job(
+    plan: Plan, sim: Sim, index: int, cycles: int, latencies: Array, rates: Floats
+) -> JobResult:
     job, start, counters = plan.jobs[index], plan.starts[index], sim.state.jobs[index : index + 1]
     finished = _has_finished(plan, sim, index)
     end = int(counters["end_cycle"][0]) if finished else cycles
@@ -121,7 +123,7 @@ def _job(plan: Plan, sim: Sim, index: int, cycles: int, latencies: Array) -> Job
         **_times(plan, counters, start, end, len(job.nodes)),
         **_packets(plan, counters, latencies),
         **(_rank_times(plan, ranks, start) if finished and plan.is_timed else {}),
-        fairness=_jains_index(_rates(plan, sim, index, cycles)),
+        fairness=_jains_index(rates),
         saturated=_falls_short(plan, plan.rank_loads[index] * len(senders), sent, start, end),
         name=job.name,
         strategy=job.strategy,

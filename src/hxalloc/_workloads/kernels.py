@@ -16,6 +16,7 @@ from hxalloc._workloads.stencil import stencil
 
 def build_pattern(workload: schema.Workload, ranks: int, context: Context) -> Pattern:
     pattern = Pattern(ranks, context.units)
+    pattern._check_room(_fewest_steps(workload, ranks))
     if workload.group_size is None and workload.group_stride == 1:
         _fill(pattern, workload, context)
     else:
@@ -23,6 +24,23 @@ def build_pattern(workload: schema.Workload, ranks: int, context: Context) -> Pa
     return (
         made_endless(pattern) if isinstance(workload, schema.Own) and workload.endless else pattern
     )
+
+
+def _fewest_steps(workload: schema.Workload, ranks: int) -> int:
+    """Enough to refuse a huge pattern before any of it is built."""
+    stride = workload.group_stride
+    size = workload.group_size or max(ranks // stride, 1)
+    groups, levels = ranks // (size * stride) * stride, size.bit_length() - 1
+    match workload:
+        case schema.Phases():
+            return groups * sum(_fewest_steps(phase, size) for phase in workload.phases)
+        case schema.AllReduce():
+            return groups * 4 * levels << levels
+        case schema.Stencil():
+            return groups * size * len(workload.grid or (1,))
+        case schema.Custom() | schema.Matrix():
+            return 0
+    return groups * (size - 1)
 
 
 def _fill(pattern: Pattern, workload: schema.Workload, context: Context) -> None:

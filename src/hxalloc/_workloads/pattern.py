@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from hxalloc._arrays import Flags, Ints
 from hxalloc._errors import InputError
-from hxalloc._units import Hardware, Units, parse_bytes
+from hxalloc._units import Hardware, Units, parse_bytes, parse_seconds
 
 MAX_STEPS = 20_000_000
 FOREVER = 1 << 60
@@ -133,7 +133,7 @@ class Pattern:
         if (cycles is None) == (seconds is None):
             raise InputError("give a pause either `cycles` or `seconds`")
         if cycles is None:
-            exact = np.asarray(seconds, float) / self._units.cycle_seconds
+            exact = np.asarray(parse_seconds(seconds), float) / self._units.cycle_seconds
             if not ((exact >= 0) & (exact <= FOREVER)).all():
                 raise InputError(f"seconds must be 0 or more, and finite, not {seconds!r:.60}")
             cycles, self._is_timed = exact.round().astype(np.int64), True

@@ -18,7 +18,7 @@ from pydantic import (
 
 from hxalloc import _plugins
 from hxalloc._errors import InputError, unknown
-from hxalloc._schema import Count, Real, Table, Whole, as_key, as_name, choose, one_of
+from hxalloc._schema import Count, Real, Table, Whole, Wholes, as_key, as_name, choose, one_of
 from hxalloc._units import Bytes, Seconds
 from hxalloc._workloads.pattern import Amount
 from hxalloc._workloads.recorded.cache import remembered
@@ -83,7 +83,7 @@ class Traffic(Sized):
 
 
 class Pairs(Traffic):
-    destinations: tuple[Rank, ...]
+    destinations: Wholes
 
 
 class Shift(Traffic):

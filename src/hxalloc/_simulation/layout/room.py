@@ -14,7 +14,7 @@ from hxalloc._simulation.plan import Plan
 from hxalloc._simulation.slots import BLOCK
 
 # A small run starts with all the room that it is likely to need.
-_FIRST_PACKETS = 1 << 20
+_FIRST_PACKETS = 1 << 18
 _FIRST_OFFERS = 1 << 18
 
 _EVENTS_PER_PACKET = 7
