@@ -21,22 +21,25 @@ MACHINES = {
     "22x22": {"sides": [22, 22]},
     "16x16x16": {"sides": [16, 16, 16]},
     "16x16x16, 5% failed": {"sides": [16, 16, 16], "random_failures": 0.05},
+    "32x32x32": {"sides": [32, 32, 32]},
 }
 TRAFFIC = [("uniform", 0.5), ("switch-permutation", 1.0)]
+CYCLES = {"16x16x16": 600, "16x16x16, 5% failed": 600, "32x32x32": 150}
+"""The largest machines run for less than the usual 3,000."""
 
 
 def measure(name: str, kind: str, load: float) -> tuple[float, float, float]:
     """CPU seconds, nanoseconds per packet-hop, and peak megabytes of the process."""
     scenario = {
         "topology": MACHINES[name],
-        "window": {"warmup": 1500, "measure": 1500},
+        "window": {"measure": CYCLES.get(name, 3000)},
         "jobs": [{"strategy": "rest", "workload": {"kind": kind, "load": load}}],
     }
     hxalloc.simulate({**scenario, "window": {"measure": 1}})
     times: list[float] = []
     while len(times) < 3 and sum(times) < 5:
         start = process_time()
-        result = hxalloc.simulate(scenario)
+        result = hxalloc.simulate(scenario, threads=1)
         times.append(process_time() - start)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     megabytes = peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
@@ -48,6 +51,8 @@ def main() -> None:
     for kind, load in TRAFFIC:
         costs = []
         for name in MACHINES:
+            if name == "32x32x32" and load == 1:
+                continue
             # A process for each, so that its peak memory is its own.
             with ProcessPoolExecutor(1, get_context("spawn")) as pool:
                 seconds, cost, megabytes = pool.submit(measure, name, kind, load).result()

@@ -5,6 +5,7 @@ every packet takes the same links and VCs in the same cycles.
 """
 
 import csv
+import re
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
@@ -158,3 +159,19 @@ def test_independent_seeds_agree_on_average():
     ours = fmean(hxalloc.simulate(document, seed=seed).cycles for seed in range(100, 300))
     theirs = fmean(run_reference({**document, "seed": seed}).cycle for seed in range(12))
     assert ours == pytest.approx(theirs, rel=0.06)
+
+
+def test_the_worked_example_in_the_docs(monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "engine.md").read_text()
+    rows = [list(map(int, row)) for row in re.findall(r"^" + r"\| (\d+) " * 5 + r"\|$", page, re.M)]
+    seen, allocate = {}, Reference.allocate
+
+    def watching(reference):
+        seen[reference.tick] = reference.occupancy(*reference.links[1].channels)
+        allocate(reference)
+
+    monkeypatch.setattr(Reference, "allocate", watching)
+    run_reference(scenario({"kind": "pairs", "destinations": [1, 1], "packets": 1}, (2,), 1))
+    assert len(rows) == 7
+    for tick, held, rising, falling, occupancy in rows:
+        assert held - rising + falling == occupancy == seen[tick]
