@@ -45,6 +45,8 @@ def simulate(
     if path is not None:
         check_destination(path, "trace", "trace.csv")
     with open_scenario(scenario, seed) as parsed:
+        if progress:
+            progress(0.0, 1.0)  # a large run's set-up takes a while too
         exact = exact or parsed.exact or path is not None
         plan = plan_scenario(parsed, exact)
         result = run_plan(plan, links=links, trace=path, progress=progress, threads=threads)

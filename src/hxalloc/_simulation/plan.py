@@ -10,6 +10,7 @@ from pydantic import Field
 
 from hxalloc._arrays import Ints
 from hxalloc._errors import InputError
+from hxalloc._memory import check_fits
 from hxalloc._network.fabric import MAX_ENDPOINTS, Fabric
 from hxalloc._network.machine import Machine
 from hxalloc._network.router import MAX_LINK_DELAY, Router
@@ -29,6 +30,8 @@ MAX_CHANNELS = 1 << 26
 MAX_PORT_FLITS = 1 << 28
 MAX_PAUSE_IN_ALL = 10**15
 MAX_MESSAGES_ON_SHARED_NODES = 10**10
+_BYTES_PER_CHANNEL = 64
+_BYTES_PER_RANK = 800
 
 
 class Window(Table):
@@ -201,6 +204,8 @@ def _check_sizes(plan: Plan) -> None:
             f"{channels:,} channels, past the simulator's limit of "
             f"{MAX_CHANNELS:,}; use a smaller machine or fewer virtual channels"
         )
+    size = channels * _BYTES_PER_CHANNEL + len(plan.endpoints) * _BYTES_PER_RANK
+    check_fits(size, f"topology: {plan.fabric}", "use a smaller one, or fewer virtual channels")
     if plan.heaviest_occupancy > MAX_PORT_FLITS:
         raise InputError(
             f"router: a port's buffers are past the limit of {MAX_PORT_FLITS:,} flits; "

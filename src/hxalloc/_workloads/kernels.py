@@ -6,6 +6,7 @@ import numpy as np
 
 from hxalloc import _plugins
 from hxalloc._errors import InputError, blame
+from hxalloc._memory import check_fits
 from hxalloc._workloads import collectives, schema
 from hxalloc._workloads.context import Context
 from hxalloc._workloads.endless import made_endless
@@ -13,10 +14,14 @@ from hxalloc._workloads.partners import partners_of
 from hxalloc._workloads.pattern import CHANCES, FOREVER, Amount, Op, Pattern
 from hxalloc._workloads.stencil import stencil
 
+_BYTES_PER_STEP = 330
+"""At the peak, while the steps are sorted and linked."""
+
 
 def build_pattern(workload: schema.Workload, ranks: int, context: Context) -> Pattern:
     pattern = Pattern(ranks, context.units)
-    pattern._check_room(_fewest_steps(workload, ranks))
+    pattern._check_room(steps := _fewest_steps(workload, ranks))
+    check_fits(steps * _BYTES_PER_STEP, f"a pattern of {steps:,} steps", "use fewer ranks")
     if workload.group_size is None and workload.group_stride == 1:
         _fill(pattern, workload, context)
     else:

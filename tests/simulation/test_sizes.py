@@ -1,0 +1,61 @@
+"""Memory and set-up follow what a run uses, and what cannot fit is refused beforehand."""
+
+import tracemalloc
+
+import pytest
+from simulation.scenarios import scenario
+
+import hxalloc
+
+ALL_TO_ALL = {"kind": "all-to-all"}
+MANY_VCS = {
+    "virtual_channels": 256,
+    "max_deroutes": 128,
+    "link_delay": 10000,
+    "packet_flits": 1,
+    "input_buffer_packets": 1024,
+}
+
+
+def peak_bytes(action):
+    """NumPy reports what it reserves, touched or not."""
+    hxalloc.simulate(scenario(ALL_TO_ALL, (2,), 1))
+    tracemalloc.start()
+    try:
+        action()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    "document",
+    [scenario(ALL_TO_ALL, (1000,), 1, 4), scenario(ALL_TO_ALL, (16, 16), 16, 4, router=MANY_VCS)],
+)
+def test_four_ranks_on_an_odd_machine(document):
+    results = []
+    assert peak_bytes(lambda: results.append(hxalloc.simulate(document))) < 1e9
+    assert results[0].packets == 12
+
+
+def test_a_pattern_past_the_limit_is_refused_before_it_is_built():
+    phases = {"kind": "phases", "phases": [{"kind": "all-reduce", "packets": 1 << 20}] * 2}
+
+    def run():
+        with pytest.raises(hxalloc.InputError, match="limit of 20,000,000 steps"):
+            hxalloc.simulate(scenario(phases, (32, 32, 16), 16))
+
+    assert peak_bytes(run) < 1e8
+
+
+def test_a_run_that_cannot_fit_is_refused_with_its_size(monkeypatch):
+    monkeypatch.setattr("hxalloc._memory._available", lambda: 1e9)
+    with pytest.raises(hxalloc.InputError, match=r"needs about 2.0 GB of memory, and 1.0 GB are"):
+        hxalloc.simulate(scenario(ALL_TO_ALL, (32, 32, 32), 32, 4))
+
+
+def test_replicas_follow_one_order_around_the_jobs_before_them():
+    jobs = [{"endpoints": [1, 2, 6]}, {"strategy": "row", "ranks": 2, "replicas": 2}]
+    jobs += [{"endpoints": [7]}, {"strategy": "row", "ranks": 2}]
+    analysis = hxalloc.analyze({"topology": {"sides": [4], "concentration": 4}, "jobs": jobs})
+    assert [job.endpoints for job in analysis.jobs[1:]] == [[0, 3], [4, 5], [7], [8, 9]]
