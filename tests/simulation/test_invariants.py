@@ -2,6 +2,7 @@
 
 import pytest
 from network.fabrics import KINDS
+from simulation.applications import random_application, random_schedule
 from simulation.scenarios import (
     ON_ANY_FABRIC,
     WITHOUT_TABLES,
@@ -29,7 +30,9 @@ def assert_drains(document):
     while packet and len(free) < len(sim.state.packets):
         free.append(packet)
         packet = sim.state.packets["next"][packet]
-    assert sorted(free) == list(range(1, sim.state.clock["fresh_packet"][0] + 1))
+    clock = sim.state.clock[0]
+    used = clock["packet_room"] - (clock["last_packet"] - clock["fresh_packet"])
+    assert len(free) == len(set(free)) == used
     # and all credits came back.
     assert (sim.state.channels["credits"] == plan.router.input_buffer_packets).all()
     assert not sim.state.channels["front"].any()
@@ -102,3 +105,15 @@ def test_memory_does_not_grow_with_rounds():
         return sum(array.nbytes for part in sim[1:] for array in part)
 
     assert footprint(5000) == footprint(50)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_applications_end_on_any_threads_with_the_least_room(seed, tmp_path, monkeypatch):
+    for name in ("_FIRST_PACKETS", "_FIRST_OFFERS"):
+        monkeypatch.setattr(f"hxalloc._simulation.layout.room.{name}", 1)
+    document, threads = random_application(seed, tmp_path), 3
+    if seed % 2:
+        job, threads = document["jobs"][0], 1
+        job["workload"] = {"kind": "goal", "file": random_schedule(seed, job["ranks"], tmp_path)}
+    job = drive(plan_scenario(Scenario.parse(document)), threads=threads).state.jobs[0]
+    assert (job["running_ranks"], job["injected"]) == (0, job["delivered"])
