@@ -65,7 +65,14 @@ def test_the_study_command_writes_its_table_page_and_figures(cli, view, scenario
     assert (printed["new"], printed["failed"], len(printed["runs"])) == (8, 4, 12)
 
     page = view(tmp_path / "report.html")
-    names = ["network latency against load", "accepted load against load", "placements", "link use"]
+    names = [
+        "network latency against load",
+        "packet latency against load",
+        "accepted load against load",
+        "fairness against load",
+        "placements",
+        "link use",
+    ]
     assert figures_of(page) == names
     assert page.locator("tbody tr").count() == 4 and "±" in page.inner_text("tbody")
     assert "<b id=bold>" in page.inner_text("main") and not page.locator("#bold").count()
