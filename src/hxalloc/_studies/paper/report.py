@@ -49,7 +49,7 @@ _EXTRAS = {
     ),
     "3d": (
         "A 3D machine",
-        "4×4×4 switches with 4 endpoints each and 6 VCs; jobs are as large as a line and as a "
+        "4x4x4 with 4 nodes a switch and 6 VCs; jobs are as large as a line and as a "
         "plane of switches. Rectangular and L-shape exist only in 2D.",
     ),
 }
@@ -68,7 +68,7 @@ _ASSUMPTIONS = (
 def write_report(result: Reproduction, measured: Measurements, folder: Path) -> None:
     page = Page(
         "Resource allocation in HyperX networks, reproduced",
-        f"After {published.CITATION}. 8×8 switches with 8 endpoints each; {wording.size(result)}.",
+        f"After {published.CITATION}. 8x8 with 8 nodes a switch; {wording.size(result)}.",
         figures=folder / "figures",
     )
     if result.failures:
@@ -191,7 +191,7 @@ def _add_known_miss(page: Page, result: Reproduction) -> None:
         f"{ours.max():.2f}, where the paper has {theirs.min():.2f} to {theirs.max():.2f}. Message "
         "sizes and stencil rounds do not explain this. Ranks mapped at random, or an all-reduce "
         "that starts with its farthest partner, would close most of the gap, but the paper's text "
-        "supports neither. hxalloc's docs/paper.md has the experiments."
+        "supports neither. hxalloc's docs/validation.md has the figures."
     )
 
 
