@@ -124,7 +124,7 @@ def _link_loads(table: LinkTable, rounds: Rounds, endpoints: Ints) -> Floats:
     round_, load = rounds.round, rounds.load
     if not table.by_node:  # all flows between two switches take the same links
         per_round = table.links.shape[1]
-        merged = np.bincount(round_ * per_round + pairs, load)
+        merged = np.asarray(np.bincount(round_ * per_round + pairs, load), float)
         keys = np.flatnonzero(merged > 0)
         (round_, pairs), load = np.divmod(keys, per_round), merged[keys]
     cells = table.links.take(pairs, axis=1) + round_ * table.size

@@ -61,8 +61,10 @@ def summary_table(result: ReplayFigures) -> tuple[list[str], list[list[str]]]:
 
 def speedups_of(result: ReplayFigures) -> dict[str, Speedup]:
     """Of the strategies and the deployments, but for first fit, which they are measured against."""
-    rows = {**result.strategies, **(result.gain.deployments if result.gain else {})}
-    return {name: each.speedup for name, each in rows.items() if each.speedup and name != FIRST_FIT}
+    rows = {name: each.speedup for name, each in result.strategies.items()}
+    if result.gain:
+        rows |= {name: each.speedup for name, each in result.gain.deployments.items()}
+    return {name: speedup for name, speedup in rows.items() if speedup and name != FIRST_FIT}
 
 
 def check_table(result: ReplayFigures) -> tuple[list[str], list[list[str]]]:
