@@ -34,7 +34,7 @@ _MOST_SWITCHES_IN_ONE_TABLE = 160
 _CACHED_LINKS = 1 << 21
 
 
-class Traffic(NamedTuple):
+class JobLoads(NamedTuple):
     """A job on its endpoints. Loads are in units of a node's link, and times in packets."""
 
     links: Ints
@@ -64,11 +64,11 @@ class Estimator:
         self._workload = cache(self._new_workload)
         self._traffic = lru_cache(_CACHED_LINKS // max(self.links, 1))(self._new_traffic)
 
-    def traffic(self, endpoints: Ints) -> Traffic | None:
+    def traffic(self, endpoints: Ints) -> JobLoads | None:
         """None for a job that has no partners, or that cannot be estimated."""
         return self._traffic(endpoints.tobytes()) if len(endpoints) >= self._smallest else None
 
-    def time(self, job: Traffic, all_loads: Floats) -> float:
+    def time(self, job: JobLoads, all_loads: Floats) -> float:
         """`all_loads` sums the mean loads of all running jobs, this one included."""
         neighbours = all_loads[job.links] - job.mean
         peaks = (job.loads + job.exposure * neighbours).max(axis=1, initial=0)
@@ -91,7 +91,7 @@ class Estimator:
         cycles = np.bincount(pauses["rank"], pauses["count"] * pauses["runs"], 1).max()
         return Rounds.of(script, np.arange(size), _FLOWS), cycles / machine.router.packet_flits
 
-    def _new_traffic(self, endpoint_bytes: bytes) -> Traffic | None:
+    def _new_traffic(self, endpoint_bytes: bytes) -> JobLoads | None:
         endpoints = np.frombuffer(endpoint_bytes, np.int64)
         table = self._whole_table or self._forwarding.table_around([endpoints], np.sort(endpoints))
         if table is None:
@@ -107,7 +107,7 @@ class Estimator:
         exposure = loads / loads.max(axis=1, initial=1e-9, keepdims=True)
         hops = by_round.sum(axis=1) / np.maximum(rounds.volume, 1)
         fixed = pause + _HOP_PACKETS * float(rounds.waits @ hops)
-        return Traffic(table.ports[used], mean[used], loads, exposure, rounds.packets, fixed)
+        return JobLoads(table.ports[used], mean[used], loads, exposure, rounds.packets, fixed)
 
 
 def _can_step_aside(machine: Machine) -> bool:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hxalloc._arrays import Ints
-from hxalloc._replay.estimate import Estimator, Traffic
+from hxalloc._replay.estimate import Estimator, JobLoads
 from hxalloc._replay.scheduler import Mask
 
 _NO_ROOM: Ints = np.empty(0, np.int64)
@@ -23,7 +23,7 @@ class Pair(NamedTuple):
     first_fit: Ints
     """Empty if the twin has no room. Only a real log, whose jobs shared nodes, has such jobs."""
     held: Ints
-    traffic: tuple[Traffic, Traffic] | None
+    traffic: tuple[JobLoads, JobLoads] | None
     """On the machine and on the twin. None if the job is not estimated."""
 
 

@@ -64,12 +64,23 @@ def _saving(result: ReplayFigures, gain: Gain) -> str:
         )
     sentences = f"With {way(gain.deployed)}, these jobs {effect}. {_waiting(gain, savings)}"
     if has_gain(result):
-        return sentences
+        return sentences + _caution(savings)
     if fraction <= NO_GAIN:
         return f"There is no gain. {sentences}"
     return (
         "There is no clear gain: a quick estimate finds one, but detailed simulation does not "
         f"confirm it. By the estimate, w{sentences[1:]}"
+    )
+
+
+def _caution(savings: list[Saving]) -> str:
+    """Whoever reads one paragraph only must not take away a figure that the check refutes."""
+    last = savings[-1]
+    if last.simulated_high is None or last.fraction <= last.simulated_high + NO_GAIN:
+        return ""
+    return (
+        " That is too hopeful: detailed simulation saves only "
+        f"{_span([percent(each.simulated) for each in savings])} of the node-hours, so plan on that."
     )
 
 

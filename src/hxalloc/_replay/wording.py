@@ -80,15 +80,17 @@ def findings(result: ReplayFigures) -> list[str]:
 
 
 def _far_off(result: ReplayFigures) -> str:
-    misses = [
-        f"too {'high' if each.estimate > each.mean else 'low'} for {name}"
-        for name, each in speedups_of(result).items()
-        if each.estimate and each.low and each.high and not each.low <= each.estimate <= each.high
-        if abs(each.estimate / each.mean - 1) > _FAR_OFF
-    ]
+    misses: dict[str, list[str]] = {}
+    for name, each in speedups_of(result).items():
+        if each.estimate and each.low and each.high:
+            if each.estimate > max(each.high, each.mean * (1 + _FAR_OFF)):
+                misses.setdefault("high", []).append(name)
+            if each.estimate < min(each.low, each.mean * (1 - _FAR_OFF)):
+                misses.setdefault("low", []).append(name)
     if not misses:
         return ""
-    return f"The quick estimate is {', '.join(misses)}. There, go by the simulated figures."
+    ways = (f"too {way} for {', '.join(names)}" for way, names in misses.items())
+    return f"The quick estimate is {', and '.join(ways)}. There, go by the simulated figures."
 
 
 def _fastest(result: ReplayFigures) -> str:
