@@ -133,7 +133,7 @@ def report(title, results):
     """Speeds, as a geometric mean and at worst."""
     speeds = {key: [each for result in results for each in result[key]] for key in results[0]}
     cells = [f"{key} {geometric_mean(each):.3f} ({min(each):.3f})" for key, each in speeds.items()]
-    print(f"  {title:24}" + "; ".join(cells), flush=True)
+    print(f"  {title:28}" + "; ".join(cells), flush=True)
 
 
 def reference_cases(routing):

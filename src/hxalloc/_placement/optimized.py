@@ -94,7 +94,7 @@ def _fastest(judge: Judge, queue: list[Ints], rivals: list[Ints], trials: int, n
     leaders = sorted(tried[1:] or tried, key=judge.cycles)
     if finalists < 2:
         return leaders[0]
-    plain = min(filter(judge.has_timed, [queue[0], *rivals]), key=judge.cycles)
+    plain = min([queue[0], *filter(judge.has_timed, rivals)], key=judge.cycles)
     leaders = [each for each in leaders if judge.cycles(each) <= judge.cycles(queue[0])]
     judges = [judge, *(Judge(judge.machine, judge.script, judge.seed + more) for more in (1, 2))]
     final = _unique([plain, *leaders])[:finalists]
