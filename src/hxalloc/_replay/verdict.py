@@ -80,7 +80,7 @@ def _caution(savings: list[Saving]) -> str:
         return ""
     return (
         " That is too hopeful: detailed simulation saves only "
-        f"{_span([percent(each.simulated) for each in savings])} of the node-hours, so plan on that."
+        f"{_span([percent(each.simulated) for each in savings])} of the node-hours. Plan on that."
     )
 
 
