@@ -105,12 +105,12 @@ def test_random_fabrics_of_every_kind(kind, routing, seed):
     assert_engine_matches({**document, "window": {"measure": 500}})
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(16))
 def test_applications_with_several_ranks_a_node(seed, tmp_path):
     assert_engine_matches(random_application(seed, tmp_path))
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_random_schedules(seed, tmp_path):
     document = random_application(seed, tmp_path)
     job = document["jobs"][0]

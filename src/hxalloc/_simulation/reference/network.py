@@ -79,7 +79,9 @@ class Network:
         self.links = [Link(number, *entry) for number, entry in enumerate(table)]
         for link in self.links:
             link.channels = [Channel(link, vc, self.all_credits) for vc in range(plan.vcs)]
-        self.channels = [channel for link in self.links for channel in link.channels]
+        ejections = set(map(self.ejection_link, range(plan.fabric.endpoints)))
+        self.live_links = [link for link in self.links if link.peer != NO_PEER or link in ejections]
+        self.channels = [channel for link in self.live_links for channel in link.channels]
         self.tick = 0
         self.arrivals: dict[int, list[Callable[[], None]]] = defaultdict(list)
 
@@ -118,10 +120,11 @@ class Network:
         key = draw(self.plan.seed, self.tick)
         room = (self.router.output_buffer_packets - 1) * self.flits
         askers = defaultdict(list)
-        for number, entry in enumerate(self.channels):
+        for entry in self.channels:
             if not entry.input or entry.granted:
                 continue
-            packet, ticket = entry.input[0][0], draw(key, number)
+            packet = entry.input[0][0]
+            ticket = draw(key, entry.link.number * self.plan.vcs + entry.vc)
             packet.candidates = packet.candidates or list(self.route(packet, entry.link, ticket))
             weights = [
                 (penalty + self.occupancy(*output.link.channels, output), output)
@@ -146,7 +149,7 @@ class Network:
         fabric = self.plan.fabric
         source, target = fabric.switch_of([packet.source, packet.target]).tolist()
         if target == entry.peer:
-            yield from ((each, 0) for each in self.ejection_link(packet).channels)
+            yield from ((each, 0) for each in self.ejection_link(packet.target).channels)
             return
         ports = self.links[entry.peer * self.slots.ports :][: self.slots.ports]
         hop = SimpleNamespace(
@@ -174,9 +177,9 @@ class Network:
                 if port.peer != NO_PEER:
                     yield from ((port.channels[vc], penalty) for vc in classes[vc_class])
 
-    def ejection_link(self, packet: Packet) -> Link:
-        switch = int(self.plan.fabric.switch_of(packet.target))
-        offset = packet.target - int(self.plan.fabric.first_endpoints[switch])
+    def ejection_link(self, endpoint: int) -> Link:
+        switch = int(self.plan.fabric.switch_of(endpoint))
+        offset = endpoint - int(self.plan.fabric.first_endpoints[switch])
         return self.links[switch * self.slots.ports + self.slots.first_ejection_port + offset]
 
     def cross(self) -> None:
@@ -222,7 +225,7 @@ class Network:
             channel.under_way += 1
             self.later(self.link_ticks, partial(self.arrive, channel, flit))
         elif is_tail:
-            assert link is self.ejection_link(packet), "a packet left at the wrong endpoint"
+            assert link is self.ejection_link(packet.target), "a packet left at the wrong port"
             self.later(self.link_ticks, partial(self.deliver, packet))
 
     def inject(self, packet: Packet) -> bool:

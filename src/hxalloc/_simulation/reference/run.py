@@ -36,7 +36,7 @@ class Reference(Network):
                 for endpoint, ranks in self.nodes.items():
                     self.advance(ranks)
                     self.take_turns(endpoint, ranks)
-                for link in self.links:
+                for link in self.live_links:
                     self.transmit(link)
                 self.check_invariants()
                 ended = [job for job in finite if not self.unfinished[job]]
