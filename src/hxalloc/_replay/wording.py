@@ -61,8 +61,10 @@ def summary_table(result: ReplayFigures) -> tuple[list[str], list[list[str]]]:
 
 def speedups_of(result: ReplayFigures) -> dict[str, Speedup]:
     """Of the strategies and the deployments, but for first fit, which they are measured against."""
-    rows = {**result.strategies, **(result.gain.deployments if result.gain else {})}
-    return {name: each.speedup for name, each in rows.items() if each.speedup and name != FIRST_FIT}
+    rows = {name: each.speedup for name, each in result.strategies.items()}
+    if result.gain:
+        rows |= {name: each.speedup for name, each in result.gain.deployments.items()}
+    return {name: speedup for name, speedup in rows.items() if speedup and name != FIRST_FIT}
 
 
 def check_table(result: ReplayFigures) -> tuple[list[str], list[list[str]]]:
@@ -78,15 +80,17 @@ def findings(result: ReplayFigures) -> list[str]:
 
 
 def _far_off(result: ReplayFigures) -> str:
-    misses = [
-        f"too {'high' if each.estimate > each.mean else 'low'} for {name}"
-        for name, each in speedups_of(result).items()
-        if each.estimate and each.low and each.high and not each.low <= each.estimate <= each.high
-        if abs(each.estimate / each.mean - 1) > _FAR_OFF
-    ]
+    misses: dict[str, list[str]] = {}
+    for name, each in speedups_of(result).items():
+        if each.estimate and each.low and each.high:
+            if each.estimate > max(each.high, each.mean * (1 + _FAR_OFF)):
+                misses.setdefault("high", []).append(name)
+            if each.estimate < min(each.low, each.mean * (1 - _FAR_OFF)):
+                misses.setdefault("low", []).append(name)
     if not misses:
         return ""
-    return f"The quick estimate is {', '.join(misses)}. There, go by the simulated figures."
+    ways = (f"too {way} for {', '.join(names)}" for way, names in misses.items())
+    return f"The quick estimate is {', and '.join(ways)}. There, go by the simulated figures."
 
 
 def _fastest(result: ReplayFigures) -> str:
