@@ -285,7 +285,7 @@ def test_a_storage_switch_is_left_out(uplinks, off):
 @pytest.mark.parametrize(
     "data",
     [
-        gzip.compress(TEXT.encode()),
+        gzip.compress(TEXT.encode(), mtime=0),
         TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
         TEXT.replace("\t", "   ").replace("\n", " \n\n  ").encode(),
         TEXT.replace("MF0", "Café").encode("latin-1"),
@@ -303,7 +303,7 @@ def test_dumps_as_people_save_them(data):
     [
         (b"", "give the output of `ibnetdiscover`"),
         (TEXT.encode("utf-16"), "as UTF-8 text"),
-        (gzip.compress(TEXT.encode())[:-99], "gzip data is damaged or cut short"),
+        (gzip.compress(TEXT.encode(), mtime=0)[:-99], "gzip data is damaged or cut short"),
         (TEXT[: TEXT.rindex("Switch")].encode(), "the dump is cut short"),
         (TEXT[: TEXT.index('"S-', TEXT.index("\n[1]"))].encode(), "cut short"),
         (TEXT.encode() * 2, "give one dump"),

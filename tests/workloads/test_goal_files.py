@@ -60,7 +60,7 @@ def test_operations_are_sorted_by_rank_and_keep_their_edges_and_lines(tmp_path):
 @pytest.mark.parametrize(
     "content",
     [
-        gzip.compress(TRACE.encode()),
+        gzip.compress(TRACE.encode(), mtime=0),
         "\ufeff" + TRACE.replace("\n", "\r\n"),
         TRACE.upper().rstrip(),
         TRACE.replace(" ", " \t").replace("\n", " \n\n  "),

@@ -40,7 +40,7 @@ def refusal(path, ranks=None):
     [
         ROWS,
         HEADER + ROWS.rstrip(),
-        gzip.compress((HEADER + ROWS).encode()),
+        gzip.compress((HEADER + ROWS).encode(), mtime=0),
         "\ufeff" + (HEADER.upper() + ROWS).replace("\n", "\r\n"),
         ROWS.replace("\n", "\r"),
         *((HEADER + ROWS).replace(",", each) for each in (";", "\t", "|", "  ", " , ")),
@@ -102,7 +102,7 @@ def test_rows_add_up_exactly(tmp_path_factory, rows):
         ("0,1,1e15\n" * 1001, "its sum is past the limit"),
         ("num_ranks 2\n", 'line 1: this is a GOAL schedule; give it as kind = "goal"'),
         (ROWS.encode("utf-16"), "this is not UTF-8"),
-        (gzip.compress(ROWS.encode())[:-6], "the gzip file is damaged"),
+        (gzip.compress(ROWS.encode(), mtime=0)[:-6], "the gzip file is damaged"),
     ],
     ids=lambda value: repr(value[:30]),
 )
