@@ -181,7 +181,7 @@ def tables(options):
 
 
 def knowing_the_others(machine, free, nodes, running):
-    """The placer, with each link as much slower as the running jobs' uniform traffic loads it."""
+    """The placer, with each link made dearer by the running jobs' uniform traffic on it."""
     fabric, forwarding = machine.topology, Forwarding.of(machine)
     plain = plain_placements(fabric, free, nodes)
     if np.ptp(fabric.switch_of(plain[0])) == 0:
