@@ -89,6 +89,12 @@ def test_it_gains_on_a_busy_machine_under_static_routing():
     assert geometric_mean(diagonal / ours) > 1.1
 
 
+@pytest.mark.parametrize("quick", [False, True])
+def test_under_adaptive_routing_a_whole_machine_does_not_run_as_rows(quick):
+    switches = place(PAPER, 512, quick=quick)[::8] // 8
+    assert (np.diff(switches // 8) != 0).mean() > 0.5
+
+
 def test_it_avoids_a_switch_that_is_cut_off_unless_it_must():
     fabric = HyperX([2, 2], 1, [(0, 1), (0, 2)])
     assert sorted(place(fabric, 3)) == [1, 2, 3]

@@ -17,6 +17,8 @@ from hxalloc._placement.search import Blocks, improve
 _WORK_PER_NODE = 50_000
 _MOST_WORK = 5_000_000
 _QUICK_WORK = 40_000
+_DOUBT = 0.05
+"""With deroutes the model overrates rows, so it must show a clear lead to reject diagonals."""
 
 
 def balanced(machine: Machine, free: Ints, size: int, *, quick: bool = False) -> Ints:
@@ -48,8 +50,11 @@ def best_for_all(
     rounds = common_rounds(size) if table.by_node else common_rounds_in_blocks(in_turn)
     model = LoadModel(table, rounds, deroutes)
     loaded = [model.load(each)[0] for each in plain]
-    seats = plain[int(np.argmin([model.score(each) for each in loaded]))]
-    model = replace(model, reference=loaded[0])
+    scores = [model.score(each) for each in loaded]
+    start = 0 if scores[0] + _DOUBT * deroutes <= scores[-1] else -1
+    seats, model = plain[start], replace(model, reference=loaded[0])
+    if deroutes and model.score(loaded[start]) > scores[start]:
+        model = replace(model, reference=loaded[start])
     switches = Blocks.of_switches(fabric, free, table.switches)
     work = _QUICK_WORK if quick else min(_WORK_PER_NODE * size, _MOST_WORK)
     if deroutes or quick:

@@ -72,11 +72,11 @@ def _placed(machine: Machine, switches: int) -> list[Ints]:
     """The placer's choice for one job after another, which steers clear of failures."""
     from hxalloc._placement.balanced import balanced
 
-    fabric, rng = machine.topology, np.random.default_rng(0)
+    fabric = machine.topology
     left, groups = np.unique(fabric.switch_of(machine.endpoints)), []
     while len(left):
         size, free = min(switches, len(left)) * fabric.concentration, fabric.endpoints_of(left)
-        chosen = balanced(fabric, free, size, rng, static_routing=machine.static_routing)
+        chosen = balanced(machine, free, size, quick=True)
         groups.append(np.unique(fabric.switch_of(chosen)))
         left = np.setdiff1d(left, groups[-1])
     return groups

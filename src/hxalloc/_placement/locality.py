@@ -35,4 +35,4 @@ def on_fewest_switches(fabric: Fabric, free: Ints, size: int, order: Ints) -> In
         chosen = np.append(chosen, rest[np.where(room[rest] >= left, room[rest], np.inf).argmin()])
     counts = room[chosen]
     shifts = (room.cumsum() - room)[chosen] - (counts.cumsum() - counts)
-    return free.take(shifts.repeat(counts)[:size] + np.arange(size))
+    return np.asarray(free[shifts.repeat(counts)[:size] + np.arange(size)])

@@ -114,7 +114,7 @@ class _Climb:
         return best
 
     def _seats(self, starts: Ints) -> Ints:
-        return self.blocks.endpoints.take(starts[self.piece] + self.offset)
+        return np.asarray(self.blocks.endpoints[starts[self.piece] + self.offset])
 
     def _odds(self, loaded: Loaded, by_cell: Floats, movable: Flags) -> Floats:
         """Running totals of each piece's chance to move. Those on overloaded links have more."""
@@ -140,7 +140,7 @@ class _Climb:
 
         def endpoints(ends: Ints, nodes: Ints) -> Ints:
             moved = np.where(ends == first, second, np.where(ends == second, first, ends))
-            return self.blocks.endpoints.take(starts[moved] + self.offset[nodes[flows]])
+            return np.asarray(self.blocks.endpoints[starts[moved] + self.offset[nodes[flows]]])
 
         cells, loads = model.crossings(
             flows, endpoints(senders, rounds.source), endpoints(receivers, rounds.target)
