@@ -37,10 +37,7 @@ class JobAnalysis(Metrics):
     """The endpoint of each rank, if some share a node."""
 
     def to_dict(self) -> dict[str, Any]:
-        fields = {"name": self.name, "strategy": self.strategy, **super().to_dict()}
-        if self.rank_endpoints is None:
-            del fields["rank_endpoints"]
-        return fields
+        return {"name": self.name, "strategy": self.strategy, **super().to_dict()}
 
 
 @dataclass(frozen=True)
