@@ -38,7 +38,7 @@ def test_a_table_is_a_mapping_or_text_or_a_file(given, tmp_path, monkeypatch):
     ("name", "data", "kind", "ranks"),
     [
         ("ping.goal", GOAL.encode(), "goal", 2),
-        ("ping", gzip.compress(GOAL.encode()), "goal", 2),
+        ("ping", gzip.compress(GOAL.encode(), mtime=0), "goal", 2),
         ("m.csv", b"source,destination,bytes\n0,4,100\n", "matrix", 5),
     ],
 )

@@ -76,7 +76,7 @@ def _placed(machine: Machine, switches: int) -> list[Ints]:
     left, groups = np.unique(fabric.switch_of(machine.endpoints)), []
     while len(left):
         size, free = min(switches, len(left)) * fabric.concentration, fabric.endpoints_of(left)
-        chosen = balanced(machine, free, size)
+        chosen = balanced(machine, free, size, quick=True)
         groups.append(np.unique(fabric.switch_of(chosen)))
         left = np.setdiff1d(left, groups[-1])
     return groups
