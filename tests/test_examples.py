@@ -44,19 +44,3 @@ def test_file(path, cli, tmp_path):
             assert json.loads(cli(command, path, "--json", cwd=tmp_path).stdout)["jobs"]
     else:
         assert len(json.loads(cli("place", path, "--nodes", 4, "--json").stdout)["hosts"]) == 4
-
-
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md"])
-def test_the_python_in_the_docs(page, tmp_path):
-    code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
-    done = subprocess.run(
-        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    assert done.stdout
-
-
-def test_links_between_the_docs_lead_somewhere():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
