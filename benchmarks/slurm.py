@@ -2,7 +2,8 @@
 
     python benchmarks/slurm.py [--part turnover|queue] [--jobs N] [--small SHARE] [--seed N]
 
-The machine is 8x8x8, and jobs take half, one, one and a half or two diagonals. A job is well placed
+The machine is 8x8 with 8 nodes a switch, and jobs take half, one, one and a half or two diagonals.
+A job is well placed
 if no row or column holds more of its switches than its size in diagonals, rounded up.
 With --small, that share of the jobs takes 1 to 8 nodes instead. They are not scored.
 

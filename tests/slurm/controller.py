@@ -1,4 +1,4 @@
-"""A real slurmctld for an 8x8x8 machine, on loopback, for the tests and the benchmark.
+"""A real slurmctld for 8x8 with 8 nodes a switch, on loopback, for the tests and the benchmark.
 
 No slurmd runs, so jobs get their nodes but their scripts never start.
 
