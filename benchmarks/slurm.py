@@ -3,9 +3,8 @@
     python benchmarks/slurm.py [--part turnover|queue] [--jobs N] [--small SHARE] [--seed N]
 
 The machine is 8x8 with 8 nodes a switch, and jobs take half, one, one and a half or two diagonals.
-A job is well placed
-if no row or column holds more of its switches than its size in diagonals, rounded up.
-With --small, that share of the jobs takes 1 to 8 nodes instead. They are not scored.
+A job is well placed if no row or column holds more of its switches than its size in diagonals,
+rounded up. With --small, that share of the jobs takes 1 to 8 nodes instead. They are not scored.
 
 turnover  Random jobs end until the next fits within 90% of the machine. If Slurm then holds it
           back, more end. This shows the placement alone.

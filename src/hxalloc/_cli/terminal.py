@@ -29,7 +29,8 @@ SeedOption = Annotated[
 ]
 
 TOPOLOGY_HELP = (
-    "A HyperX's sides, like 12x8; a file with a topology table; or that table's keys, like "
+    "A HyperX's sides in switches, like 12x8 or, in 3D, 4x4x4; a file with a topology table; "
+    "or that table's keys, like "
     """'kind="dragonfly", group_size=4, global_cables=2'."""
 )
 
