@@ -1,6 +1,6 @@
 """Threads change nothing but the time that a run takes."""
 
-import _thread
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -74,16 +74,25 @@ def test_the_watchdog_sees_all_regions():
         hxalloc.simulate(document, threads=2)
 
 
-def test_ctrl_c_stops_all_threads():
+def test_a_run_that_is_stopped_leaves_no_thread_behind():
+    def stop(done, _):
+        if done:
+            raise KeyboardInterrupt
+
+    before = set(threading.enumerate())
     endless = scenario({"kind": "uniform", "load": 1.0}, window={"measure": 10**9})
     with pytest.raises(KeyboardInterrupt):
-        hxalloc.simulate(
-            endless, threads=2, progress=lambda done, _: done and _thread.interrupt_main()
-        )
+        hxalloc.simulate(endless, threads=2, progress=stop)
+    for thread in set(threading.enumerate()) - before:
+        thread.join(60)
+        assert not thread.is_alive()
 
 
 def test_only_a_large_run_outside_a_pool_takes_idle_cores(monkeypatch):
     monkeypatch.setattr("hxalloc._simulation.threads.idle_cores", lambda: 3)
+    monkeypatch.setattr(
+        "hxalloc._simulation.threads.main_thread", lambda t=threading.current_thread(): t
+    )
     workload, window = {"kind": "uniform", "load": 1.0}, {"measure": 3000}
     small, large = (
         plan_scenario(Scenario.parse(scenario(workload, (n, n), n, window=window))) for n in (8, 22)

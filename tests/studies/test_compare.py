@@ -42,7 +42,8 @@ def test_with_no_arguments_it_answers_the_papers_question(cli):
     assert rows["row"] == ["0.88", "convex", "yes", "1.00"]
     assert rows["diagonal"] == ["1.75", "non-convex", "yes", "2.00"]
     assert "Best for omni-war routing, under noise: diagonal" in done.stdout
-    assert "Its lead over" in done.stdout and "cannot tell" not in done.stdout
+    verdict = " ".join(done.stdout.split())
+    assert "Its lead over" in verdict and "cannot tell" not in verdict
     assert max(map(len, lines)) <= 80
 
 

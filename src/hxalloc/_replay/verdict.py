@@ -50,6 +50,10 @@ def _span(texts: list[str]) -> str:
     return " to ".join(dict.fromkeys(texts))
 
 
+def _shorter(saved: float) -> str:
+    return f"{duration(abs(saved))} {'longer' if saved < 0 else 'shorter'}"
+
+
 def _saving(result: ReplayFigures, gain: Gain) -> str:
     savings = _shown(result, gain, gain.deployed)
     fraction = savings[-1].fraction
@@ -116,8 +120,8 @@ def _assumptions(result: ReplayFigures, gain: Gain) -> str:
         waits = sorted(each.mean_wait or 0 for each in savings if each.share in PLAUSIBLE_SHARES)
         shares = (
             f"That is if jobs spend {stated:.0%} of their time {doing}. At a plausible "
-            f"{plausible}, the saving is {_span(ends)} of the node-hours, and "
-            f"{_span([duration(each) for each in waits])} of the wait."
+            f"{plausible}, the saving is {_span(ends)} of the node-hours, and the wait is "
+            f"{_span([_shorter(each) for each in waits])}."
         )
     if gain.today == AS_RUN:
         return (

@@ -19,7 +19,7 @@ from hxalloc._simulation.threads import MAX_THREADS
 from hxalloc._writing import check_destination
 
 
-class _Options(Table):
+class _Threads(Table):
     threads: Annotated[Count, Field(le=MAX_THREADS)] | None
 
 
@@ -40,7 +40,7 @@ def simulate(
     many there are. ``threads`` never changes the result; by default, a large run takes the idle
     cores. ``progress(done, total)`` is called many times a second, and may raise to stop the run.
     """
-    threads = _Options.parse({"threads": threads}).threads
+    threads = _Threads.parse({"threads": threads}).threads
     path = None if trace is None else Path(trace)
     if path is not None:
         check_destination(path, "trace", "trace.csv")
