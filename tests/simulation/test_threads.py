@@ -90,9 +90,6 @@ def test_a_run_that_is_stopped_leaves_no_thread_behind():
 
 def test_only_a_large_run_outside_a_pool_takes_idle_cores(monkeypatch):
     monkeypatch.setattr("hxalloc._simulation.threads.idle_cores", lambda: 3)
-    monkeypatch.setattr(
-        "hxalloc._simulation.threads.main_thread", lambda t=threading.current_thread(): t
-    )
     workload, window = {"kind": "uniform", "load": 1.0}, {"measure": 3000}
     small, large = (
         plan_scenario(Scenario.parse(scenario(workload, (n, n), n, window=window))) for n in (8, 22)
