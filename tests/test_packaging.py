@@ -32,8 +32,27 @@ def test_compare_runs_when_installed(source, tmp_path):
     site = tmp_path / "site"
     pip("install", "--target", site, requirement)
 
+    if source == "git":  # the same files as in the wheel, which spares a compilation
+        assert (site / "hxalloc" / "_slurm" / "hxalloc.lua").exists()
+        command, environment = (
+            [sys.executable, "-m", "hxalloc", "topology", "4x4"],
+            {"PYTHONPATH": str(site)},
+        )
+        subprocess.run(command, cwd=tmp_path, env=os.environ | environment, check=True)
+        return
+
     def compare():
-        flags = ["--topology", "4x4", "--ranks", "16", "--json", "--report", "page.html"]
+        flags = [
+            "--topology",
+            "4x4",
+            "--ranks",
+            "16",
+            "--seeds",
+            "2",
+            "--json",
+            "--report",
+            "page.html",
+        ]
         environment = {**os.environ, "PYTHONPATH": str(site)}
         environment.pop("NUMBA_CACHE_DIR", None)
         command = [sys.executable, "-m", "hxalloc", "compare", *flags]

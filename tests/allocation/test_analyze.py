@@ -60,8 +60,8 @@ def test_the_terminal_shows_grid_and_metrics(cli, scenario):
     lines = [" ".join(line.split()) for line in cli("analyze", scenario).stdout.splitlines()]
     assert any(line.startswith("0 A B") for line in lines)
     assert "A [red]ring #0 non-convex yes 16 1.500 2" in lines
-    assert "A 24 2.000 2.000 2.000 1.000 1.600 2" in lines
-    assert "C 0 no limit no limit no limit no limit - -" in lines
+    assert any(re.fullmatch(r"A 24 (2.000 ){3}1.000 1.600 2( [\d.]+ [KM]iB){2}", x) for x in lines)
+    assert "C 0 no limit no limit no limit no limit - - - -" in lines
 
 
 def test_a_skipped_program_is_announced(cli, tmp_path):

@@ -101,7 +101,7 @@ def test_line_overrides_variables_and_they_override_the_script(slurm):
     job = only_job(slurm, "piped")
     nodes = numbers(job["NodeList"])
     assert job["ReqNodeList"] == job["NodeList"]
-    assert len(nodes) == 32 and well_placed(nodes)
+    assert (len(nodes), len({node // 8 for node in nodes})) == (32, 4)
     assert all(node >= 288 and node // 8 % 2 for node in nodes)
     assert slurm.run("scontrol", "write", "batch_script", job["JobId"], "-") == script
 

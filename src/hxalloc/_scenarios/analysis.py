@@ -65,7 +65,8 @@ class Analysis:
         import pandas as pd
 
         table = pd.DataFrame([vars(job) for job in self.jobs])
-        return table.drop(columns=["endpoints", "rank_endpoints"]).set_index("name")
+        unknown = [name for name in ("node_bytes", "hop_bytes") if table[name].isna().all()]
+        return table.drop(columns=["endpoints", "rank_endpoints", *unknown]).set_index("name")
 
     def _repr_html_(self) -> str:
         return self.to_frame().to_html()
