@@ -28,7 +28,7 @@ def table_1() -> pd.DataFrame:
         seeds = range(1, RANDOM_DRAWS + 1) if limits.function == "random" else [1]
         draws = pd.DataFrame(asdict(measure(MACHINE, partitions(strategy, s)[0])) for s in seeds)
         rows[strategy] = {
-            **{name: _typical(draws[name]) for name in draws.columns},
+            **{name: _typical(draws[name]) for name in draws.columns.drop("bandwidth_routed")},
             **{f"paper_{name}": value for name, value in limits._asdict().items()},
         }
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("strategy")
