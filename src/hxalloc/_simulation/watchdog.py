@@ -68,8 +68,8 @@ class Watchdog:
         clock, model = sim.state.clock[0], sim.model
         # Long enough for every output buffer to drain and every credit to come home.
         settled = model.horizon * (model.vcs * model.output_packets + 2)
-        if sim.state.head_counts.any() and clock["tick"] - clock["last_grant_tick"] > settled:
-            switch = self._switch(int(sim.state.head_counts.argmax()))
+        if clock["tick"] - clock["last_grant_tick"] > settled and sim.state.block_offers.any():
+            switch = self._switch(int(sim.state.block_offers.argmax()) // model.blocks)
             raise SimulationError(
                 f"deadlock: none of the {clock['in_flight']:,} packets in the network has crossed "
                 f"a switch since cycle {clock['last_grant_tick'] // model.speedup:,}; some wait at "

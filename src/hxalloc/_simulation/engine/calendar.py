@@ -7,7 +7,9 @@ first slot of a chunk points to the top of the chunk below, or to the next free 
 from enum import IntEnum
 
 from hxalloc._simulation.engine.jit import inlined
+from hxalloc._simulation.engine.lanes import load_from, store_from
 from hxalloc._simulation.engine.state import Sim, at, put
+from hxalloc._simulation.slots import BLOCK
 
 CHUNK = 64
 
@@ -15,28 +17,32 @@ CHUNK = 64
 class Event(IntEnum):
     # Timed in ticks:
     HEAD = 0
-    CREDIT = 1
+    LAST_HEAD = 1
+    """A head at its target's switch. Kinds of their own spare mispredicted branches."""
+    CREDIT = 2
     # Timed in cycles:
-    DELIVERY = 2
+    DELIVERY = 3
     """The sender's region counts a packet that has arrived."""
-    MESSAGE = 3
+    MESSAGE = 4
     """The receiver learns of it, if it waits for such packets."""
-    NODE = 4
-    LINK = 5
+    NODE = 5
+    LINK = 6
+    EXIT = 7
+    """The link to an endpoint."""
 
 
 KINDS = len(Event)
 
 
 @inlined
-def pack(link: int, vc: int, waited: int) -> int:
-    """An event about a channel, in one word."""
-    return link << 32 | vc << 16 | waited
+def pack(subject: int, detail: int) -> int:
+    """An event in one word: a channel and its packet, say."""
+    return subject << 32 | detail
 
 
 @inlined
-def unpack(event: int) -> tuple[int, int, int]:
-    return event >> 32, event >> 16 & 0xFFFF, event & 0xFFFF
+def unpack(event: int) -> tuple[int, int]:
+    return event >> 32 & 0xFFFFFFFF, event & 0xFFFFFFFF
 
 
 @inlined
@@ -75,8 +81,8 @@ def take_due(sim: Sim, kind: Event, time: int) -> int:
     put(sim.state.bucket_tops, bucket, 0)
     while top:
         chunk = top - 1 & -CHUNK
-        for slot in range(top - chunk - 1):
-            put(sim.scratch.due, count + slot, at(sim.state.chunks, chunk + 1 + slot))
+        for slot in range(0, top - chunk - 1, BLOCK):
+            store_from(sim.scratch.due, count + slot, load_from(sim.state.chunks, chunk + 1 + slot))
         count += top - chunk - 1
         top = at(sim.state.chunks, chunk)
         put(sim.state.chunks, chunk, clock.free_chunk)

@@ -72,24 +72,35 @@ def _suffix(vector: Any) -> str:
     return f"v{BLOCK}i{vector.element.width}"
 
 
-def _row_pointer(context: Any, builder: Any, array_type: Any, array: Any, row: Any) -> Any:
+def _lanes_pointer(context: Any, builder: Any, array_type: Any, array: Any, first: Any) -> Any:
     fields = context.make_array(array_type)(context, builder, array)
-    first = builder.mul(row, _INT64(BLOCK))
     if context.enable_boundscheck:
-        cgutils.do_boundscheck(context, builder, first, fields.nitems)
+        for index in (first, builder.add(first, _INT64(BLOCK - 1))):
+            cgutils.do_boundscheck(context, builder, index, fields.nitems)
     vector = context.get_value_type(_LanesType(array_type.dtype))
     return builder.bitcast(builder.gep(fields.data, [first]), vector.as_pointer())
 
 
-@operation(lambda array, row: _LanesType(array.dtype))
-def load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return builder.load(_row_pointer(context, builder, signature.args[0], *arguments), align=2)
+def _accessors(unit: int) -> tuple[Any, Any]:
+    def pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = builder.mul(arguments[1], _INT64(unit))
+        return _lanes_pointer(context, builder, signature.args[0], arguments[0], first)
+
+    @operation(lambda array, index: _LanesType(array.dtype))
+    def read(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(pointer(context, builder, signature, arguments), align=2)
+
+    @operation(lambda array, index, lanes: types.void)
+    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], pointer(context, builder, signature, arguments), align=2)
+
+    return read, write
 
 
-@operation(lambda array, row, lanes: types.void)
-def store(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-    pointer = _row_pointer(context, builder, signature.args[0], *arguments[:2])
-    builder.store(arguments[2], pointer, align=2)
+load, store = _accessors(BLOCK)
+"""A row of an array."""
+load_from, store_from = _accessors(1)
+"""The 16 elements from any index on."""
 
 
 @operation(lambda array, value: _LanesType(array.dtype))
@@ -153,6 +164,14 @@ def where(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     bits, chosen, lanes = arguments
     mask = builder.bitcast(builder.trunc(bits, _LANE_MASK), ir.VectorType(ir.IntType(1), BLOCK))
     return builder.select(mask, _spread(builder, chosen, lanes.type), lanes)
+
+
+@operation(lambda condition, one, other: types.int64)
+def either(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """`one if condition else other`, without the branch that the processor could not predict."""
+    chosen = builder.select(*arguments)
+    chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+    return chosen
 
 
 @operation(lambda bits: types.int64)

@@ -3,14 +3,17 @@
 from hxalloc._network.paths import NO_PEER
 from hxalloc._simulation.channels import MAX_VCS
 from hxalloc._simulation.constants import NEVER
-from hxalloc._simulation.engine.calendar import Event, pack, schedule
+from hxalloc._simulation.engine.calendar import Event, file_event, pack, schedule, unpack
 from hxalloc._simulation.engine.jit import inlined
+from hxalloc._simulation.engine.lanes import either
 from hxalloc._simulation.engine.measures import count_link_use, note_departure
 from hxalloc._simulation.engine.occupancy import (
-    FULL,
-    OPEN_TICK,
-    gauge,
+    Gauges,
+    close,
+    exit_gauges,
     open_at,
+    port_gauges,
+    spare_gauges,
     start_fall,
     start_rise,
 )
@@ -22,9 +25,14 @@ from hxalloc._simulation.engine.state import (
     Record,
     Sim,
     at,
+    endpoint_of,
     full_cycle,
+    link_of,
     put,
+    quotient,
+    switch_of,
 )
+from hxalloc._simulation.slots import BLOCK
 
 VC_BITS = (MAX_VCS - 1).bit_length()
 
@@ -33,9 +41,9 @@ VC_BITS = (MAX_VCS - 1).bit_length()
 def append(sim: Sim, channel: Record, packet_id: int) -> None:
     at(sim.state.packets, packet_id).next = NO_PACKET
     dummy = sim.model.region * DUMMY_SPACING  # takes the write when the queue is empty
-    at(sim.state.packets, channel.back if channel.front else dummy).next = packet_id
-    channel.front = channel.front if channel.front else packet_id
-    channel.unsent = channel.unsent if channel.unsent else packet_id
+    at(sim.state.packets, either(channel.front != NO_PACKET, channel.back, dummy)).next = packet_id
+    channel.front = either(channel.front != NO_PACKET, channel.front, packet_id)
+    channel.unsent = either(channel.unsent != NO_PACKET, channel.unsent, packet_id)
     channel.back = packet_id
 
 
@@ -66,7 +74,8 @@ def _book_link(sim: Sim, link: int, claim: int) -> None:
     claim = min(claim, booked * MAX_VCS + wire.turn)
     wire.wake_cycle, wire.turn = claim >> VC_BITS, claim & MAX_VCS - 1
     if wire.wake_cycle < booked:
-        schedule(sim, Event.LINK, wire.wake_cycle, link)
+        kind = either(wire.peer == NO_PEER, Event.EXIT.value, Event.LINK.value)
+        file_event(sim, kind, wire.wake_cycle, link)
 
 
 @inlined
@@ -90,25 +99,29 @@ def enqueue(sim: Sim, now: Now, grant: Record) -> None:
     """Take a granted packet into an output buffer."""
     model, link, vc, crossed = sim.model, int(grant.link), int(grant.vc), int(grant.crossed)
     wire, channel = at(sim.state.links, link), at(sim.state.channels, link * model.vcs + vc)
-    append(sim, channel, grant.packet)
-    at(sim.state.packets, grant.packet).arrival = now.ready_cycle
-    channel.queued += 1
+    packet_id, gauges = unpack(grant.entry)[1], Gauges(grant.gauge, grant.gauge_step)
+    append(sim, channel, packet_id)
+    at(sim.state.packets, packet_id).arrival = now.ready_cycle
+    queued = channel.queued = channel.queued + 1
     wire.queued += 1
-    start_rise(sim, now, link, vc, full_cycle(grant.arrival, now))
+    start_rise(sim, now, gauges, full_cycle(grant.arrival, now))
+    if model.looks_ahead:
+        block = quotient(link, BLOCK)
+        put(sim.state.live_vcs, block, max(at(sim.state.live_vcs, block), vc + 1))
 
-    if channel.queued + (wire.last_vc == vc) == model.output_packets:
+    if queued + (wire.last_vc == vc) == model.output_packets:
         # The packet that is leaving takes up room until its tail has gone.
         crossed = max(crossed, (wire.free_cycle - 1) * model.speedup + 1)
-    open_at(sim, now, link, vc, crossed)
-    if channel.queued == model.output_packets:
-        put(sim.state.gauges, gauge(sim, link, vc, OPEN_TICK), FULL)
+    open_at(sim, now, gauges, crossed)
+    if queued == model.output_packets:
+        close(sim, gauges)
 
-    if channel.queued == 1:
+    if queued == 1:
         _can_send_at(sim, link, vc, max(now.ready_cycle, credit_cycle(channel)))
 
 
 @inlined
-def serve_link(sim: Sim, now: Now, link: int) -> None:
+def serve_link(sim: Sim, now: Now, link: int, is_exit: bool) -> None:
     """Send the packet whose turn it is. A link wakes only when it has one to send."""
     model, wire = sim.model, at(sim.state.links, link)
     if wire.wake_cycle != now.cycle:
@@ -118,17 +131,18 @@ def serve_link(sim: Sim, now: Now, link: int) -> None:
 
     channel = at(sim.state.channels, first + vc)
     if channel.queued == model.output_packets:
-        open_at(sim, now, link, vc, now.tick + (model.flits - 1) * model.speedup + 1)
+        gauges = exit_gauges(sim, link, vc) if is_exit else port_gauges(sim, link, vc)
+        open_at(sim, now, gauges, now.tick + (model.flits - 1) * model.speedup + 1)
     channel.queued -= 1
     wire.queued -= 1
-    if at(sim.tables.peers, link) == NO_PEER:
+    if is_exit:
         _eject(sim, now, link, vc)
     else:
         packet = at(sim.state.packets, channel.unsent)
         packet.hops += 1
         if model.counts_links:
             count_link_use(sim, now, link, packet.job)
-        transmit(sim, now, link, vc)
+        transmit(sim, now, link, vc, wire.peer)
     if wire.queued == 0:
         put(sim.state.send_cycles, first + vc, NEVER)
         return
@@ -143,21 +157,27 @@ def serve_link(sim: Sim, now: Now, link: int) -> None:
 @inlined
 def _send_cycle(sim: Sim, now: Now, channel: Record) -> int:
     ready = full_cycle(at(sim.state.packets, channel.unsent).arrival, now)
-    return max(ready, credit_cycle(channel)) if channel.unsent else NEVER
+    return int(either(channel.unsent != NO_PACKET, max(ready, credit_cycle(channel)), NEVER))
 
 
 @inlined
-def transmit(sim: Sim, now: Now, link: int, vc: int) -> None:
+def head_kind(sim: Sim, packet: Record, switch: int) -> int:
+    is_there = switch_of(sim, packet.exit) == switch
+    return int(either(is_there, Event.LAST_HEAD.value, Event.HEAD.value))
+
+
+@inlined
+def transmit(sim: Sim, now: Now, link: int, vc: int, peer: int) -> None:
     """Put a channel's first unsent packet on the wire to a switch."""
-    model = sim.model
-    channel = at(sim.state.channels, link * model.vcs + vc)
+    model, number = sim.model, link * sim.model.vcs + vc
+    channel = at(sim.state.channels, number)
     packet = at(sim.state.packets, channel.unsent)
     if model.traces:
         note_departure(sim, now, link, vc, packet)
     packet.arrival = now.cycle + model.link_delay
     if channel.front == channel.unsent:
         tick = max(now.tick + model.link_delay * model.speedup, channel.free_tick)
-        tell(sim, now, at(sim.tables.peers, link), Event.HEAD, tick, pack(link, vc, 0))
+        tell(sim, now, peer, head_kind(sim, packet, peer), tick, pack(number, channel.front))
     channel.unsent = packet.next
     channel.credits -= 1
 
@@ -171,11 +191,11 @@ def _eject(sim: Sim, now: Now, link: int, vc: int) -> None:
     if model.traces:
         note_departure(sim, now, link, vc, packet)
     source, cycle = at(sim.tables.ranks, packet.rank).switch, tail_cycle + model.link_delay
-    tell(sim, now, source, Event.DELIVERY, cycle, channel.front)
+    tell(sim, now, source, Event.DELIVERY.value, cycle, channel.front)
     if packet.mailbox:
-        schedule(sim, Event.MESSAGE, cycle, int(packet.target) << 32 | packet.mailbox)
+        schedule(sim, Event.MESSAGE, cycle, pack(endpoint_of(sim, link), packet.mailbox))
     channel.front = channel.unsent = packet.next
-    start_fall(sim, now, link, vc, now.tick, tail_cycle)
+    start_fall(sim, now, exit_gauges(sim, link, vc), now.tick, tail_cycle)
 
 
 @inlined
@@ -185,21 +205,22 @@ def credit_lag(sim: Sim) -> int:
 
 
 @inlined
-def return_credits(sim: Sim, now: Now, link: int, vc: int, waited: int) -> None:
-    """A packet's credits start to come in. It had `waited` cycles for its grant."""
-    model, index = sim.model, link * sim.model.vcs + vc
-    channel = at(sim.state.channels, index)
+def return_credits(sim: Sim, now: Now, number: int, waited: int) -> None:
+    """A packet's credits start to come in on a channel. It had `waited` cycles for its grant."""
+    model, channel, link = sim.model, at(sim.state.channels, number), link_of(sim, number)
+    vc, endpoint = number - link * model.vcs, link - model.first_injection_link
     end_tick = now.tick - credit_lag(sim) + model.link_delay * model.speedup + model.flits - 1
     end_cycle = now.credit_start_cycle - waited + model.flits - 1
-    channel.credits += 1
+    credits = channel.credits = channel.credits + 1
     channel.credit_cycle = max(now.credit_end_cycle, end_cycle)
+    gauge = either(endpoint < 0, port_gauges(sim, link, vc).first, spare_gauges(sim).first)
+    start_fall(sim, now, Gauges(gauge, BLOCK), end_tick, end_cycle)
 
-    endpoint = link - model.first_injection_link
-    if endpoint < 0:
-        start_fall(sim, now, link, vc, end_tick, end_cycle)
-        if channel.credits == 1 and channel.unsent:
-            _can_send_at(sim, link, vc, _send_cycle(sim, now, channel))
-    elif channel.credits == 1:
-        put(sim.state.send_cycles, index, channel.credit_cycle)
+    if credits > 1:
+        return
+    if endpoint >= 0:
+        put(sim.state.send_cycles, number, channel.credit_cycle)
         if at(sim.state.interfaces, endpoint).wants_credit:
             wake_node(sim, endpoint, channel.credit_cycle)
+    elif channel.unsent:
+        _can_send_at(sim, link, vc, _send_cycle(sim, now, channel))

@@ -7,83 +7,93 @@ event names, nearer ones for records that those point to. With the order of swit
 """
 
 from hxalloc._simulation.engine.calendar import unpack
-from hxalloc._simulation.engine.heads import head_slot
+from hxalloc._simulation.engine.heads import group_of, next_slot
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.lanes import prefetch
 from hxalloc._simulation.engine.links import next_vc
-from hxalloc._simulation.engine.occupancy import FALL_TICK, GAUGES, HELD, RISE_TICK, gauge
-from hxalloc._simulation.engine.state import Record, Sim, at
+from hxalloc._simulation.engine.occupancy import (
+    FALL_CYCLE,
+    FALL_TICK,
+    GAUGES,
+    RISE_TICK,
+    exit_gauges,
+    port_gauges,
+)
+from hxalloc._simulation.engine.state import Sim, at, link_of
 from hxalloc._simulation.slots import BLOCK
 
 FAR, MIDDLE, NEAR = 12, 8, 4
-
-
-@inlined
-def _channel(sim: Sim, event: int) -> int:
-    link, vc, _ = unpack(event)
-    return link * sim.model.vcs + vc
-
-
-@inlined
-def _head(sim: Sim, slot: int) -> None:
-    offer = slot * sim.model.offers_per_head
-    prefetch(sim.state.heads, slot)
-    prefetch(sim.state.offers, offer)
-    prefetch(sim.state.penalties, offer * BLOCK)
-    prefetch(sim.state.penalties, (offer + 2) * BLOCK)
+_BLOCKS_AHEAD = 8
 
 
 @inlined
 def heads(sim: Sim, index: int, count: int) -> None:
     if index + FAR < count:
-        far, near = at(sim.scratch.due, index + FAR), at(sim.scratch.due, index + NEAR + 2)
-        prefetch(sim.tables.peers, unpack(far)[0])
-        prefetch(sim.tables.dimensions, unpack(far)[0])
-        prefetch(sim.state.channels, _channel(sim, far))
-        prefetch(sim.state.packets, at(sim.state.channels, _channel(sim, near)).front)
-        switch = at(sim.tables.peers, unpack(near)[0])
-        _head(sim, head_slot(sim, switch, at(sim.state.head_counts, switch)))
+        channel, packet = unpack(at(sim.scratch.due, index + FAR))
+        prefetch(sim.tables.peers, link_of(sim, channel))
+        prefetch(sim.tables.dimensions, link_of(sim, channel))
+        prefetch(sim.state.packets, packet)
+        channel, packet = unpack(at(sim.scratch.due, index + NEAR + 2))
+        prefetch(sim.tables.ranks, at(sim.state.packets, packet).rank)
+        slot = next_slot(sim, group_of(sim, at(sim.tables.peers, link_of(sim, channel))))
+        offer = slot * sim.model.offers_per_head
+        prefetch(sim.state.heads, slot)
+        prefetch(sim.state.offers, offer)
+        prefetch(sim.state.penalties, offer * BLOCK)
+        prefetch(sim.state.penalties, (offer + 2) * BLOCK)
 
 
 @inlined
-def block(sim: Sim, switch: int, index: int) -> None:
-    """One block at a time, which measured a tenth faster than a whole switch at once."""
-    model, number = sim.model, switch * sim.model.blocks + index
-    if index == 0:
-        _head(sim, head_slot(sim, switch, 0))
+def block(sim: Sim, weighed: int) -> None:
+    number = weighed + _BLOCKS_AHEAD
     if at(sim.state.block_offers, number):
-        first = number * model.vcs * GAUGES
-        for row in range(
-            first, first + at(sim.state.live_vcs, number) * GAUGES, 2
-        ):  # two to a line
+        first = number * sim.model.vcs * GAUGES
+        stop = first + at(sim.state.live_vcs, number) * GAUGES
+        for row in range(first, stop, 2):  # two to a line
             prefetch(sim.state.gauges, row * BLOCK)
+
+
+@inlined
+def last_heads(sim: Sim, index: int, count: int) -> None:
+    if index + FAR < count:
+        prefetch(sim.state.packets, unpack(at(sim.scratch.due, index + FAR))[1])
+        link = at(sim.state.packets, unpack(at(sim.scratch.due, index + NEAR + 2))[1]).exit
+        gauges = exit_gauges(sim, link, 0)
+        prefetch(sim.state.gauges, gauges.first)
+        prefetch(sim.state.gauges, gauges.first + FALL_CYCLE * gauges.step + BLOCK - 1)
+        for vc in range(0, sim.model.vcs, 2):
+            prefetch(sim.state.channels, link * sim.model.vcs + vc)
+
+
+@inlined
+def _credit(sim: Sim, channel: int) -> None:
+    link = link_of(sim, channel)
+    gauges = port_gauges(sim, link, channel - link * sim.model.vcs)
+    prefetch(sim.state.channels, channel)
+    prefetch(sim.state.gauges, gauges.first)
+    prefetch(sim.state.gauges, gauges.first + FALL_TICK * BLOCK)
 
 
 @inlined
 def inputs(sim: Sim, index: int, count: int) -> None:
     if index + FAR < count:
-        far, middle = at(sim.scratch.grants, index + FAR), at(sim.scratch.grants, index + MIDDLE)
-        prefetch(sim.state.channels, _channel(sim, far.entry))
-        prefetch(sim.state.packets, at(sim.state.channels, _channel(sim, middle.entry)).front)
-        entry = at(sim.state.channels, _channel(sim, at(sim.scratch.grants, index + NEAR).entry))
-        prefetch(sim.state.packets, at(sim.state.packets, entry.front).next)
-
-
-@inlined
-def output(sim: Sim, grant: Record) -> None:
-    prefetch(sim.state.channels, grant.link * sim.model.vcs + grant.vc)
-    prefetch(sim.state.send_cycles, grant.link * sim.model.vcs + grant.vc)
-    prefetch(sim.state.links, grant.link)
+        channel, packet = unpack(at(sim.scratch.grants, index + FAR).entry)
+        _credit(sim, channel)
+        prefetch(sim.state.packets, packet)
+        packet = unpack(at(sim.scratch.grants, index + NEAR).entry)[1]
+        prefetch(sim.state.packets, at(sim.state.packets, packet).next)
 
 
 @inlined
 def outputs(sim: Sim, index: int, count: int) -> None:
     if index + FAR < count:
         far, near = at(sim.scratch.grants, index + FAR), at(sim.scratch.grants, index + NEAR)
-        output(sim, far)
-        prefetch(sim.state.gauges, gauge(sim, far.link, far.vc, HELD))
-        prefetch(sim.state.gauges, gauge(sim, far.link, far.vc, RISE_TICK))
-        prefetch(sim.state.packets, far.packet)
+        prefetch(sim.state.channels, far.link * sim.model.vcs + far.vc)
+        prefetch(sim.state.send_cycles, far.link * sim.model.vcs + far.vc)
+        prefetch(sim.state.links, far.link)
+        prefetch(sim.state.gauges, far.gauge)
+        prefetch(sim.state.gauges, far.gauge + RISE_TICK * far.gauge_step)
+        prefetch(sim.state.packets, unpack(far.entry)[1])
         channel = at(sim.state.channels, near.link * sim.model.vcs + near.vc)
         prefetch(sim.state.packets, channel.back if channel.front else 0)
 
@@ -91,10 +101,7 @@ def outputs(sim: Sim, index: int, count: int) -> None:
 @inlined
 def credits(sim: Sim, index: int, count: int) -> None:
     if index + FAR < count:
-        link, vc, _ = unpack(at(sim.scratch.due, index + FAR))
-        prefetch(sim.state.channels, link * sim.model.vcs + vc)
-        prefetch(sim.state.gauges, gauge(sim, link, vc, HELD))
-        prefetch(sim.state.gauges, gauge(sim, link, vc, FALL_TICK))
+        _credit(sim, unpack(at(sim.scratch.due, index + FAR))[0])
 
 
 @inlined
@@ -132,7 +139,6 @@ def links(sim: Sim, index: int, count: int) -> None:
         far, middle = at(sim.scratch.due, index + FAR), at(sim.scratch.due, index + MIDDLE)
         near = at(sim.scratch.due, index + NEAR)
         prefetch(sim.state.links, far)
-        prefetch(sim.tables.peers, far)
         prefetch(sim.state.send_cycles, far * vcs)
         prefetch(sim.state.send_cycles, far * vcs + vcs - 1)
         prefetch(sim.state.channels, middle * vcs + next_vc(sim, at(sim.state.links, middle)))

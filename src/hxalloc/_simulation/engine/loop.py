@@ -9,7 +9,8 @@ from hxalloc._simulation.engine import lookahead
 from hxalloc._simulation.engine.calendar import Event, schedule, take_due, unpack
 from hxalloc._simulation.engine.candidates import add_head
 from hxalloc._simulation.engine.chance import draw
-from hxalloc._simulation.engine.heads import list_busy_switches
+from hxalloc._simulation.engine.exits import allocate_exits
+from hxalloc._simulation.engine.grants import leave_input
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.links import credit_lag, enqueue, return_credits, serve_link
 from hxalloc._simulation.engine.measures import stretch_timeline
@@ -17,7 +18,7 @@ from hxalloc._simulation.engine.nodes import deliver, hear, run_node
 from hxalloc._simulation.engine.post import collect
 from hxalloc._simulation.engine.records import Status
 from hxalloc._simulation.engine.state import Now, Sim, at, quotient
-from hxalloc._simulation.engine.switches import allocate, leave_input
+from hxalloc._simulation.engine.switches import allocate
 
 
 @inlined
@@ -46,7 +47,8 @@ def _run_outputs(sim: Sim, now: Now) -> None:
     if now.tick == now.cycle * sim.model.speedup:
         _deliver_packets(sim, now)
         _run_nodes(sim, now)
-        _serve_links(sim, now)
+        _serve_links(sim, now, False)
+        _serve_links(sim, now, True)
 
 
 @inlined
@@ -77,8 +79,7 @@ def _admit_heads(sim: Sim, now: Now) -> None:
     for index in range(count):
         if sim.model.looks_ahead:
             lookahead.heads(sim, index, count)
-        link, vc, _ = unpack(at(sim.scratch.due, index))
-        if not add_head(sim, now, link, vc):
+        if not add_head(sim, now, at(sim.scratch.due, index)):
             for later in range(index, count):
                 schedule(sim, Event.HEAD, now.tick, at(sim.scratch.due, later))
             return
@@ -86,11 +87,14 @@ def _admit_heads(sim: Sim, now: Now) -> None:
 
 @inlined
 def _allocate_outputs(sim: Sim, now: Now) -> None:
-    count, sim.state.clock[0].grants = list_busy_switches(sim), 0
-    for index in range(count):
-        allocate(
-            sim, now, at(sim.scratch.busy, index), at(sim.scratch.busy, min(index + 2, count - 1))
-        )
+    clock, groups = sim.state.clock[0], len(sim.state.head_counts)
+    clock.grants, clock.work = 0, clock.work + groups
+    for group in range(groups):
+        if at(sim.state.head_counts, group):
+            allocate(sim, now, group)
+    allocate_exits(sim, now)
+    if clock.grants:
+        clock.last_grant_tick = now.tick
 
 
 @inlined
@@ -116,8 +120,8 @@ def _return_credits(sim: Sim, now: Now) -> None:
     count = take_due(sim, Event.CREDIT, now.tick)
     for index in range(count):
         lookahead.credits(sim, index, count)
-        link, vc, waited = unpack(at(sim.scratch.due, index))
-        return_credits(sim, now, link, vc, waited)
+        channel, waited = unpack(at(sim.scratch.due, index))
+        return_credits(sim, now, channel, waited)
 
 
 @inlined
@@ -125,7 +129,8 @@ def _deliver_packets(sim: Sim, now: Now) -> None:
     stretch_timeline(sim, now.cycle)
     count = take_due(sim, Event.DELIVERY, now.cycle)
     for index in range(count):
-        lookahead.deliveries(sim, index, count)
+        if sim.model.looks_ahead:
+            lookahead.deliveries(sim, index, count)
         deliver(sim, now, at(sim.scratch.due, index))
     for index in range(take_due(sim, Event.MESSAGE, now.cycle)):
         hear(sim, now, at(sim.scratch.due, index))
@@ -141,8 +146,9 @@ def _run_nodes(sim: Sim, now: Now) -> None:
 
 
 @inlined
-def _serve_links(sim: Sim, now: Now) -> None:
-    count = take_due(sim, Event.LINK, now.cycle)
+def _serve_links(sim: Sim, now: Now, are_exits: bool) -> None:
+    count = take_due(sim, Event.EXIT if are_exits else Event.LINK, now.cycle)
     for index in range(count):
-        lookahead.links(sim, index, count)
-        serve_link(sim, now, at(sim.scratch.due, index))
+        if sim.model.looks_ahead:
+            lookahead.links(sim, index, count)
+        serve_link(sim, now, at(sim.scratch.due, index), are_exits)

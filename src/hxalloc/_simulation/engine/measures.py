@@ -2,7 +2,16 @@
 
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.lanes import count_bits, equal_lanes, load
-from hxalloc._simulation.engine.state import Now, Record, Sim, at, full_cycle, put
+from hxalloc._simulation.engine.state import (
+    Now,
+    Record,
+    Sim,
+    at,
+    endpoint_of,
+    full_cycle,
+    put,
+    switch_of,
+)
 from hxalloc._simulation.slots import BLOCK
 
 TIMELINE_BINS = 128
@@ -63,12 +72,12 @@ def count_delivery(sim: Sim, now: Now, packet: Record) -> None:
     sender.last_cycle = now.cycle
     if now.cycle <= model.warmup:
         return
-    source, target = at(sim.tables.ranks, packet.rank), at(sim.tables.endpoints, packet.target)
+    source, target = at(sim.tables.ranks, packet.rank).switch, switch_of(sim, packet.exit)
     latency = now.cycle - full_cycle(packet.born, now)
     sender.delivered += 1
     job.packets += 1
     job.hops += packet.hops
-    job.derouted += packet.hops > _distance(sim, source.switch, target.switch)
+    job.derouted += packet.hops > _distance(sim, source, target)
     job.latency += latency
     job.max_latency = max(job.max_latency, latency)
     index = _latency_bin(latency) * len(sim.state.jobs) + packet.job
@@ -89,5 +98,6 @@ def note_departure(sim: Sim, now: Now, link: int, vc: int, packet: Record) -> No
     clock = sim.state.clock[0]
     row = at(sim.state.departures, clock.departures)
     row.cycle, row.link, row.vc, row.hops = now.cycle, link, vc, packet.hops
-    row.rank, row.target, row.born = packet.rank, packet.target, full_cycle(packet.born, now)
+    row.rank, row.target = packet.rank, endpoint_of(sim, packet.exit)
+    row.born = full_cycle(packet.born, now)
     clock.departures += 1

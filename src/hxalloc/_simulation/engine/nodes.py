@@ -1,7 +1,7 @@
 """A node wakes, lets its ranks go on, and injects a packet for one of them."""
 
 from hxalloc._simulation.constants import NEVER
-from hxalloc._simulation.engine.calendar import Event, schedule
+from hxalloc._simulation.engine.calendar import Event, schedule, unpack
 from hxalloc._simulation.engine.flow import arrive
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.links import append, credit_cycle, transmit, wake_node
@@ -101,7 +101,7 @@ def _inject(sim: Sim, now: Now, endpoint: int, rank: int) -> int:
 
     channel, packet_id = at(sim.state.channels, first + vc), _new_packet(sim, now, rank)
     append(sim, channel, packet_id)
-    transmit(sim, now, link, vc)
+    transmit(sim, now, link, vc, at(sim.tables.endpoints, endpoint).switch)
     put(sim.state.send_cycles, first + vc, credit_cycle(channel))
     interface.free_cycle = now.cycle + model.flits
     return int(interface.free_cycle)
@@ -138,7 +138,7 @@ def deliver(sim: Sim, now: Now, packet_id: int) -> None:
 @inlined
 def hear(sim: Sim, now: Now, event: int) -> None:
     """A packet that somebody may wait for has reached its node."""
-    endpoint, mailbox, mailboxes = event >> 32, event & 0xFFFFFFFF, sim.state.mailboxes
+    (endpoint, mailbox), mailboxes = unpack(event), sim.state.mailboxes
     if mailbox >= len(mailboxes):
         arrive(sim, mailbox - len(mailboxes), 1)
         wake_node(sim, endpoint, now.cycle)

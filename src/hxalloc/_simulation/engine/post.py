@@ -3,10 +3,10 @@
 A region keeps what it has posted in two trays, one for each half, as a list for each addressee.
 """
 
-from hxalloc._simulation.engine.calendar import Event, file_event, schedule
+from hxalloc._simulation.engine.calendar import file_event
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.packed import at_address
-from hxalloc._simulation.engine.state import Now, Sim, at, put
+from hxalloc._simulation.engine.state import Now, Record, Sim, State, at, put
 
 
 @inlined
@@ -21,18 +21,22 @@ def is_own(sim: Sim, switch: int) -> bool:
 
 
 @inlined
-def tell(sim: Sim, now: Now, switch: int, kind: Event, time: int, event: int) -> None:
+def _letter(state: State, half: int, number: int) -> Record:
+    return at(state.letters, half * (len(state.letters) >> 1) + number)
+
+
+@inlined
+def tell(sim: Sim, now: Now, switch: int, kind: int, time: int, event: int) -> None:
     """Schedule an event in the region that has a switch."""
     if sim.model.regions == 1 or is_own(sim, switch):
-        schedule(sim, kind, time, event)
+        file_event(sim, kind, time, event)
         return
     clock, tray = sim.state.clock[0], now.half * sim.model.regions + at(sim.tables.owners, switch)
     clock.letters += 1
-    number = now.half * (len(sim.state.letters) >> 1) + clock.letters
-    letter = at(sim.state.letters, number)
-    letter.kind, letter.time, letter.event = kind.value, time, event
+    letter = _letter(sim.state, now.half, clock.letters)
+    letter.kind, letter.time, letter.event = kind, time, event
     letter.next = at(sim.state.last_letters, tray)
-    put(sim.state.last_letters, tray, number)
+    put(sim.state.last_letters, tray, clock.letters)
 
 
 @inlined
@@ -45,6 +49,6 @@ def collect(sim: Sim, half: int) -> None:
         if number:
             put(sender.last_letters, tray, 0)
         while number:
-            letter = at(sender.letters, number)
+            letter = _letter(sender, 1 - half, number)
             file_event(sim, letter.kind, letter.time, letter.event)
             number = letter.next

@@ -22,7 +22,7 @@ def _record(*fields: tuple[Any, ...]) -> np.dtype[np.void]:
 
 ENDPOINT = _record(
     ("switch", "u4"),
-    ("offset", "u4"),  # among the endpoints of that switch
+    ("exit", "u4"),  # the link from that switch to it
     ("first_resident", "u4"),  # where its ranks start in `Tables.residents`
     ("ranks", "u4"),
 )
@@ -44,7 +44,7 @@ JOB_TERMS = _record(
 PACKET = _record(
     ("next", "u4"),
     ("rank", "u4"),  # that sent it
-    ("target", "u4"),  # an endpoint
+    ("exit", "u4"),  # the link to its target
     ("mailbox", "u4"),  # past the last one, it names a schedule's send
     ("state", "i4"),
     ("born", "i4"),  # the low bits of a cycle; see `full_cycle`
@@ -60,22 +60,23 @@ CHANNEL = _record(
     ("queued", "i2"),  # packets in the output buffer
     ("credits", "i2"),  # whole packets, counting one whose credit is still coming in
     ("credit_cycle", "i8"),  # when the latest of them is complete
-    ("free_tick", "i8"),  # when the input buffer's next packet may ask for a port
+    ("free_tick", "i8"),  # when the input buffer's next packet may ask; but see `exits`
 )
 
 LINK = _record(
     ("wake_cycle", "i8"),  # an event for any other cycle is stale
     ("free_cycle", "i8"),
     ("queued", "i4"),  # packets in the output buffers of all its VCs
-    ("last_vc", "i4"),
-    ("turn", "i4"),  # how many VCs after `last_vc` are passed over at the next wake-up
+    ("peer", "i4"),  # as in `Tables.peers`
+    ("last_vc", "i2"),
+    ("turn", "i2"),  # how many VCs after `last_vc` are passed over at the next wake-up
     ("last_job", "i4"),
 )
 
 # A packet at the head of an input buffer. Its candidates are kept as offers: one for each block
 # and VC class, with a row of penalties.
-HEAD = _record(("link", "u4"), ("vc", "u2"), ("offers", "u2"))
-OFFER = _record(("block", "u2"), ("vc_class", "u2"), ("row", "u4"))
+HEAD = _record(("entry", "i8"), ("switch", "u4"), ("offers", "u4"))
+OFFER = _record(("block", "u2"), ("vc_class", "u2"), ("row", "u4"))  # counted within the group
 
 # A node's end of the link to its switch, which its ranks share.
 INTERFACE = _record(
@@ -198,14 +199,15 @@ CLOCK = _record(
 # Scratch
 
 GRANT = _record(
-    ("entry", "i8"),  # a packed channel
+    ("entry", "i8"),  # the channel that it leaves, packed with the packet
     ("link", "u4"),
-    ("vc", "u4"),
-    ("packet", "u4"),
+    ("vc", "u2"),
+    ("gauge_step", "u2"),
+    ("gauge", "u4"),
     ("arrival", "i4"),  # as the packet had it
     ("crossed", "i8"),  # the tick by which its tail has
 )
-REQUEST = _record(("ticket", "i8"), ("weight", "i8"), ("head", "i4"), ("port", "u2"), ("vc", "u2"))
+REQUEST = _record(("ticket", "i8"), ("weight", "i8"), ("head", "i8"), ("link", "u4"), ("vc", "u4"))
 
 # What a routing sees; `hxalloc.routing.Hop` describes it.
 HOP = _record(

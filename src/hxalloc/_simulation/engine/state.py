@@ -21,6 +21,7 @@ DUMMY_SPACING = 4
 """Each region has a dummy packet, on a cache line of its own."""
 MAX_HOPS = 1000
 RAISED = 1 << 40  # as a hop's count of offers: the routing raised an exception
+_RECIPROCAL_BITS = 37
 
 
 class Model(NamedTuple):
@@ -33,13 +34,17 @@ class Model(NamedTuple):
     output_packets: int
     vcs: int
     classes: int  # that the routing may name
-    all_classes: int  # of all sets; the next index is the class of every VC, for ejection
+    all_classes: int  # of all sets
     switches: int
     blocks: int  # of a switch
     network_blocks: int
+    concentration: int
     first_injection_link: int
-    tier_slots: int  # see `heads.head_slot`
-    head_room: int  # of a switch
+    per_vcs: int  # these two are a `reciprocal`
+    per_ports: int
+    group_bits: int  # a group has 2 to this power of switches; see `heads`
+    head_room: int  # of a group
+    block_rows: int  # of weights; see `occupancy.weigh_block`
     offers_per_head: int
     max_penalty: int
     horizon: int  # of the calendar; a power of two
@@ -65,6 +70,7 @@ class Tables(NamedTuple):
     hops: Array  # between every two switches; empty where the coordinates tell them
     vc_classes: Array
     endpoints: Array
+    exit_shifts: Array  # for each switch, an endpoint's id less that of its exit
     owners: Array  # each switch's region
     sims: Array  # the address of each region's
     # The workload
@@ -89,9 +95,8 @@ class State(NamedTuple):
     # The switches
     gauges: Array  # see `occupancy`
     live_vcs: Array  # for each block; all VCs from this one up are idle
-    head_counts: Array
     block_offers: Array  # for each block, how many offers point at it
-    busy_bits: Array  # own, as are the next three: one for each switch that has heads
+    head_counts: Array  # for each group; own, as are the next three
     heads: Array
     offers: Array
     penalties: Array  # a row for each offer
@@ -122,13 +127,12 @@ class State(NamedTuple):
 class Scratch(NamedTuple):
     """All own."""
 
-    # For the switch at hand
     hop: Array
+    # For the group at hand
     weights: Array
-    requests: Array
     best_tickets: Array
     # For the tick at hand
-    busy: Array  # the switches that have heads, in ascending order
+    requests: Array
     grants: Array
     due: Array  # the events of one kind
 
@@ -171,6 +175,27 @@ def put(table: Array, index: int, value: int) -> None:
 def quotient(dividend: int, divisor: int) -> int:
     """Unsigned 32-bit division: the quickest kind, and a mere shift if the divisor is BLOCK."""
     return int(np.int64(np.uint32(dividend) // np.uint32(divisor)))
+
+
+def reciprocal(divisor: int) -> int:
+    """With this, a multiplication and a shift divide the number of any link or channel exactly."""
+    return -(-(1 << _RECIPROCAL_BITS) // divisor)
+
+
+@inlined
+def link_of(sim: Sim, channel: int) -> int:
+    return channel * sim.model.per_vcs >> _RECIPROCAL_BITS
+
+
+@inlined
+def switch_of(sim: Sim, link: int) -> int:
+    """Where a link starts."""
+    return link * sim.model.per_ports >> _RECIPROCAL_BITS
+
+
+@inlined
+def endpoint_of(sim: Sim, exit_link: int) -> int:
+    return int(exit_link + at(sim.tables.exit_shifts, switch_of(sim, exit_link)))
 
 
 @inlined

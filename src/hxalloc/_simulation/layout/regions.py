@@ -8,14 +8,12 @@ from hxalloc._network.paths import NO_PEER
 from hxalloc._simulation.constants import CROSSBAR_TICKS
 from hxalloc._simulation.engine import records
 from hxalloc._simulation.engine.calendar import KINDS
-from hxalloc._simulation.engine.heads import TIER
 from hxalloc._simulation.engine.measures import LATENCY_BINS, TIMELINE_BINS
 from hxalloc._simulation.engine.packed import address_of
 from hxalloc._simulation.engine.state import Array, Model, Scratch, Sim, State, Tables
 from hxalloc._simulation.hop import hop_constants
 from hxalloc._simulation.layout.memory import Lane, zeros
 from hxalloc._simulation.plan import Plan
-from hxalloc._simulation.slots import BLOCK
 
 _NODE_WEIGHT = 4
 """A busy node brings its switch about as much work as so many cables do."""
@@ -49,7 +47,6 @@ def build_region(
         regions=regions,
         first_switch=first,
         stop_switch=stop,
-        tier_slots=(stop - first | 1) * TIER,  # odd, or tiers would share cache sets
     )
     low, high = tables.endpoints["switch"][tables.nodes].searchsorted([first, stop])
     is_own = tables.owners[tables.ranks["switch"]] == region
@@ -58,7 +55,7 @@ def build_region(
     state = State(
         **shared,
         clock=_clock(plan, jobs["running_ranks"][~tables.jobs["endless"]]),
-        busy_bits=zeros(model.switches // 32 + 1, np.int64),
+        head_counts=zeros((stop - first - 1 >> model.group_bits) + 1, np.int32),
         heads=np.empty(0, records.HEAD),
         offers=np.empty(0, records.OFFER),
         penalties=np.empty(0, lane),
@@ -70,12 +67,12 @@ def build_region(
         latencies=zeros(LATENCY_BINS * len(jobs), np.int64),
         timeline=zeros(TIMELINE_BINS, np.int64),
     )
+    group_links = min(1 << model.group_bits, stop - first) * plan.slots.ports
     scratch = Scratch(
         hop=_hop(plan, hop_tables),
-        weights=zeros(model.blocks * (model.all_classes + 2 + model.vcs) * BLOCK, lane),
-        requests=zeros(plan.fabric.radix * model.vcs + 1, records.REQUEST),
-        best_tickets=np.full(plan.slots.ports * model.vcs, -1),
-        busy=zeros(stop - first, np.int32),
+        weights=zeros(group_links * model.block_rows, lane),
+        best_tickets=np.full(group_links * model.vcs, -1),
+        requests=np.empty(0, records.REQUEST),
         grants=np.empty(0, records.GRANT),
         due=np.empty(0, np.int64),
     )

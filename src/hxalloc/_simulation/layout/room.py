@@ -6,9 +6,8 @@ import numpy as np
 
 from hxalloc._simulation.engine import records
 from hxalloc._simulation.engine.calendar import CHUNK, KINDS
-from hxalloc._simulation.engine.heads import TIER
 from hxalloc._simulation.engine.records import Status
-from hxalloc._simulation.engine.state import Sim
+from hxalloc._simulation.engine.state import Array, Sim
 from hxalloc._simulation.layout.memory import extended, zeros
 from hxalloc._simulation.plan import Plan
 from hxalloc._simulation.slots import BLOCK
@@ -24,7 +23,7 @@ _EVENTS_PER_PACKET = 7
 def with_room(plan: Plan, sims: list[Sim]) -> list[Sim]:
     """The regions with more of whatever they have run out of, or have none of yet."""
     sims = list(_with_packets(sims))
-    return [_with_events(plan, _with_heads(plan, sim)) for sim in sims]
+    return [_with_events(plan, _with_grants(plan, _with_heads(plan, sim))) for sim in sims]
 
 
 def _with_packets(sims: list[Sim]) -> Iterator[Sim]:
@@ -46,23 +45,43 @@ def _with_heads(plan: Plan, sim: Sim) -> Sim:
     model, state = sim.model, sim.state
     if model.head_room and state.clock["status"][0] != Status.NEEDS_HEADS:
         return sim
-    first = _FIRST_OFFERS // (model.tier_slots * model.offers_per_head)
-    tiers = min(
-        max(2 * model.head_room // TIER, first, 1), -(-plan.fabric.radix * model.vcs // TIER)
-    )
-    slots = tiers * model.tier_slots
-    # In the first half a grant sends a letter, and in the second a link does.
-    tray = max(slots, (model.stop_switch - model.first_switch) * plan.slots.ports) + 1
-    return Sim(
-        model._replace(head_room=tiers * TIER),
-        sim.tables,
-        state._replace(
-            heads=extended(state.heads, slots),
-            offers=extended(state.offers, slots * model.offers_per_head),
-            penalties=extended(state.penalties, slots * model.offers_per_head * BLOCK),
-            letters=zeros(2 * tray * (model.regions > 1), records.LETTER),
+    groups, offers = len(state.head_counts), model.offers_per_head
+    inputs = plan.fabric.radix * model.vcs << model.group_bits
+    room = max(2 * model.head_room, _FIRST_OFFERS // (groups * offers))
+    room = min(room, inputs) | 1  # odd, or the groups' first heads would share cache sets
+
+    def regrouped(old: Array, per_head: int) -> Array:
+        new = zeros(groups * room * per_head, old.dtype)
+        for group in np.flatnonzero(state.head_counts).tolist():
+            used, first = state.head_counts[group] * per_head, group * per_head
+            new[first * room :][:used] = old[first * model.head_room :][:used]
+        return new
+
+    return sim._replace(
+        model=model._replace(head_room=room),
+        state=state._replace(
+            heads=regrouped(state.heads, 1),
+            offers=regrouped(state.offers, offers),
+            penalties=regrouped(state.penalties, offers * BLOCK),
         ),
-        sim.scratch._replace(grants=zeros(slots, records.GRANT)),
+    )
+
+
+def _with_grants(plan: Plan, sim: Sim) -> Sim:
+    model, switches = sim.model, sim.model.stop_switch - sim.model.first_switch
+    heads = min(switches * plan.fabric.radix * model.vcs, len(sim.state.packets))
+    if heads < len(sim.scratch.requests):
+        return sim
+    # In the first half a grant sends a letter, and in the second a link does.
+    tray = max(heads, switches * plan.slots.ports) + 1
+    letters = zeros(2 * tray * (model.regions > 1), records.LETTER)
+    posted = sim.state.letters.reshape(2, -1)[:, : sim.state.clock["letters"][0] + 1]
+    letters.reshape(2, -1)[:, : posted.shape[1]] = posted
+    return sim._replace(
+        state=sim.state._replace(letters=letters),
+        scratch=sim.scratch._replace(
+            requests=zeros(heads + 1, records.REQUEST), grants=zeros(heads, records.GRANT)
+        ),
     )
 
 
@@ -77,7 +96,7 @@ def _with_events(plan: Plan, sim: Sim) -> Sim:
     by_packets = _EVENTS_PER_PACKET * len(sim.state.packets)
     events = min(by_channels + 2 * plan.fabric.endpoints * in_transit, by_packets)
     events += len(sim.tables.nodes) * (in_transit + 2)
-    chunks = events // (CHUNK - 1) + min(events, model.horizon * KINDS) + 2
+    chunks = events // (CHUNK - 1) + min(events, model.horizon * KINDS) + 3
     if chunks * CHUNK <= len(sim.state.chunks):
         return sim
     grown, used = np.empty(chunks * CHUNK, np.int64), sim.state.clock["fresh_chunk"][0] + CHUNK
@@ -85,5 +104,5 @@ def _with_events(plan: Plan, sim: Sim) -> Sim:
         grown[:used] = sim.state.chunks[:used]
     return sim._replace(
         state=sim.state._replace(chunks=grown),
-        scratch=sim.scratch._replace(due=np.empty(events, np.int64)),
+        scratch=sim.scratch._replace(due=np.empty(events + BLOCK, np.int64)),
     )

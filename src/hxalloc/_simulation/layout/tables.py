@@ -8,7 +8,8 @@ from hxalloc._network.hyperx import HyperX
 from hxalloc._network.paths import NO_PEER
 from hxalloc._simulation.constants import CROSSBAR_TICKS
 from hxalloc._simulation.engine import records
-from hxalloc._simulation.engine.state import Array, Model, Tables
+from hxalloc._simulation.engine.state import Array, Model, Tables, reciprocal
+from hxalloc._simulation.engine.switches import GROUP_BLOCKS
 from hxalloc._simulation.layout.memory import Lane, zeros
 from hxalloc._simulation.plan import Plan
 from hxalloc._simulation.slots import BLOCK
@@ -29,6 +30,7 @@ def build_model(
     """Of the whole fabric as one region, with no room for heads yet."""
     router, slots, routing = plan.router, plan.slots, plan.channels.routing
     classes, network_blocks = len(plan.channels.classes[0]), slots.first_ejection_port // BLOCK
+    all_classes = classes * len(plan.channels.classes)
     longest_wait = (router.packet_flits + router.link_delay + 2) * router.speedup + CROSSBAR_TICKS
     return Model(
         seed=plan.seed,
@@ -38,13 +40,17 @@ def build_model(
         output_packets=router.output_buffer_packets,
         vcs=plan.vcs,
         classes=classes,
-        all_classes=classes * len(plan.channels.classes),
+        all_classes=all_classes,
         switches=plan.fabric.switches,
         blocks=slots.ports // BLOCK,
         network_blocks=network_blocks,
+        concentration=plan.fabric.concentration,
         first_injection_link=slots.first_injection_link,
-        tier_slots=0,
+        per_vcs=reciprocal(plan.vcs),
+        per_ports=reciprocal(slots.ports),
+        group_bits=max(GROUP_BLOCKS * BLOCK // slots.ports, 1).bit_length() - 1,
         head_room=0,
+        block_rows=plan.vcs + all_classes * (all_classes != plan.vcs),
         offers_per_head=network_blocks * min(routing.classes_per_hop or classes, classes),
         max_penalty=max_penalty,
         horizon=max(_SHORTEST_HORIZON, 1 << longest_wait.bit_length()),
@@ -69,7 +75,9 @@ def build_tables(plan: Plan, hops: Array, owners: Array) -> Tables:
         rows = coordinates.reshape(-1, BLOCK)
         rows[:, : fabric.dimensions] = fabric.coordinates(np.arange(fabric.switches))
     exists = slots.peers[: slots.first_injection_link] != NO_PEER
-    classes = [vcs for one_set in plan.channels.classes for vcs in one_set] + [range(plan.vcs)]
+    classes = [vcs for one_set in plan.channels.classes for vcs in one_set]
+    first_exits = np.arange(fabric.switches) * slots.ports + slots.first_ejection_port
+    exit_shifts = fabric.first_endpoints[: fabric.switches] - first_exits
     tables = Tables(
         peers=slots.peers.view(),
         dimensions=slots.dimensions.view(),
@@ -77,7 +85,8 @@ def build_tables(plan: Plan, hops: Array, owners: Array) -> Tables:
         coordinates=coordinates,
         hops=hops.ravel(),
         vc_classes=np.array([(vcs.start, vcs.stop) for vcs in classes], records.VC_CLASS),
-        endpoints=_endpoint_table(plan),
+        endpoints=_endpoint_table(plan, exit_shifts),
+        exit_shifts=exit_shifts.astype(np.int32),
         owners=owners,
         sims=zeros(int(owners[-1]) + 1, np.int64),
         nodes=np.flatnonzero(np.bincount(plan.endpoints)).astype(np.int32),
@@ -94,11 +103,11 @@ def build_tables(plan: Plan, hops: Array, owners: Array) -> Tables:
     return tables
 
 
-def _endpoint_table(plan: Plan) -> Array:
+def _endpoint_table(plan: Plan, exit_shifts: Array) -> Array:
     fabric, endpoints = plan.fabric, np.arange(plan.fabric.endpoints)
     table = zeros(fabric.endpoints, records.ENDPOINT)
     table["switch"] = fabric.switch_of(endpoints)
-    table["offset"] = endpoints - fabric.first_endpoints[table["switch"]]
+    table["exit"] = endpoints - exit_shifts[table["switch"]]
     table["ranks"] = np.bincount(plan.endpoints, minlength=fabric.endpoints)
     table["first_resident"] = table["ranks"].cumsum() - table["ranks"]
     return table
