@@ -1,5 +1,6 @@
 """What must hold in any run. `test_bounds.py` runs this file again with checked indices."""
 
+import numpy as np
 import pytest
 from network.fabrics import KINDS
 from simulation.applications import random_application, random_schedule
@@ -35,9 +36,14 @@ def assert_drains(document):
     assert len(free) == len(set(free)) == used
     # and all credits came back.
     assert (sim.state.channels["credits"] == plan.router.input_buffer_packets).all()
-    assert not sim.state.channels["front"].any()
+    assert not sim.state.channels["sent"].any()
     assert not sim.state.channels["queued"].any()
-    assert not sim.state.gauges.reshape(-1, GAUGES, BLOCK)[:, HELD].any()
+    vcs, switches = sim.model.vcs, sim.model.switches
+    gauges = sim.state.gauges[: sim.model.first_injection_link * vcs * GAUGES].reshape(switches, -1)
+    ports, exits = np.split(gauges, [plan.slots.first_ejection_port * vcs * GAUGES], axis=1)
+    assert not ports.reshape(-1, GAUGES, BLOCK)[:, HELD].any()
+    assert not exits.reshape(-1, GAUGES, vcs)[:, HELD].any()
+    assert not sim.state.block_offers.any()
     assert not sim.state.head_counts.any()
     assert not sim.state.mailboxes.any()
     assert sim.state.link_flits.sum() == sim.state.jobs["hops"].sum() * sim.model.flits

@@ -59,6 +59,11 @@ def is_built_in(routing: Routing) -> bool:
     return routing.candidates.__module__ in (grid.__name__, graph.__name__)
 
 
+def has_few_answers(routing: Routing) -> bool:
+    """Whether it reads only a hop's target, history, and which dimensions are aligned."""
+    return routing.candidates in (grid.omni_war, grid.minimal, grid.dor, grid.dim_war)
+
+
 def _check_routing(value: str | Routing, info: ValidationInfo) -> str | Routing:
     if isinstance(value, str):
         is_reference = _plugins.is_reference(value)

@@ -15,7 +15,7 @@ def draw(key: int, subject: int) -> int:
     bits = np.uint64(key) + np.uint64(subject) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return int(np.int64((bits ^ bits >> np.uint64(31)) >> np.uint64(1)))
+    return np.int64((bits ^ bits >> np.uint64(31)) >> np.uint64(1))  # type: ignore[return-value]
 
 
 @inlined

@@ -9,9 +9,9 @@ from hxalloc._simulation.engine.calendar import Event, schedule, take_due, unpac
 from hxalloc._simulation.engine.chance import draw
 from hxalloc._simulation.engine.grants import add_grant
 from hxalloc._simulation.engine.jit import inlined
-from hxalloc._simulation.engine.lanes import either, equal_lanes, first_bit, lowest
-from hxalloc._simulation.engine.occupancy import exit_gauges, exit_weights
-from hxalloc._simulation.engine.state import Now, Sim, at, switch_of
+from hxalloc._simulation.engine.lanes import either, equal_lanes, lowest
+from hxalloc._simulation.engine.occupancy import USUAL_VCS, exit_gauges, exit_weights
+from hxalloc._simulation.engine.state import Now, Sim, at, link_of, switch_of
 from hxalloc._simulation.slots import BLOCK
 
 _BLOCKED = -1
@@ -27,38 +27,42 @@ def allocate_exits(sim: Sim, now: Now) -> None:
         entry = at(sim.scratch.due, index)
         channel, packet_id = unpack(entry)
         link, ticket = int(at(sim.state.packets, packet_id).exit), draw(now.key, channel)
-        vc = _choose_vc(sim, now, link, ticket)
+        lookahead.output(sim, link, 0)
+        if vcs == USUAL_VCS:
+            vc = _choose_vc(sim, now, link, ticket, USUAL_VCS)
+        else:
+            vc = _choose_vc(sim, now, link, ticket, vcs)
         if vc == _BLOCKED:
             schedule(sim, Event.LAST_HEAD, now.tick + 1, entry)
             continue
-        request, output = at(sim.scratch.requests, asking), at(sim.state.channels, link * vcs + vc)
-        request.head, request.ticket, request.link, request.vc = entry, ticket, link, vc
-        output.free_tick = max(output.free_tick, ticket + 1)
+        request = at(sim.scratch.requests, asking)
+        request.head, request.ticket, request.output = entry, ticket + 1, link * vcs + vc
         asking += 1
     for index in range(asking):
         request = at(sim.scratch.requests, index)
-        link, vc = int(request.link), int(request.vc)
-        output = at(sim.state.channels, link * vcs + vc)
-        if output.free_tick == request.ticket + 1:
-            output.free_tick = 0
-            add_grant(sim, request.head, link, vc, exit_gauges(sim, link, vc))
+        output = at(sim.state.channels, request.output)
+        output.free_tick = max(output.free_tick, request.ticket)
+    for index in range(asking):
+        request = at(sim.scratch.requests, index)
+        output, link = at(sim.state.channels, request.output), link_of(sim, request.output)
+        if output.free_tick == request.ticket:
+            output.free_tick, vc = 0, request.output - link * vcs
+            add_grant(sim, request.head, link, vc, exit_gauges(link, vc, vcs))
         else:
             schedule(sim, Event.LAST_HEAD, now.tick + 1, request.head)
 
 
 @inlined
-def _choose_vc(sim: Sim, now: Now, link: int, ticket: int) -> int:
-    model = sim.model
-    port = link - switch_of(sim, link) * model.blocks * BLOCK
-    least, best_lot, chosen = 1 << 32, -1, _BLOCKED
-    for first in range(0, model.vcs, BLOCK):
-        weights = exit_weights(sim, now, link, first)
+def _choose_vc(sim: Sim, now: Now, link: int, ticket: int, vcs: int) -> int:
+    port = link - switch_of(sim, link) * sim.model.blocks * BLOCK
+    least, best_lot, chosen = 1 << 32, -1, 0
+    for first in range(0, vcs, BLOCK):
+        weights = exit_weights(sim, now, link, first, vcs)
         if lowest(weights) < least:
-            least, best_lot, chosen = lowest(weights), -1, _BLOCKED
-        ties = 0 if least & 1 else equal_lanes(weights, least)
-        while ties:
-            vc = first + first_bit(ties)
-            ties &= ties - 1
-            lot = draw(ticket, port * model.vcs + vc)
-            best_lot, chosen = max(lot, best_lot), either(lot > best_lot, vc, chosen)
-    return chosen
+            least, best_lot = lowest(weights), -1
+        ties = equal_lanes(weights, least)
+        # Most are ties, and a loop over those alone would be mispredicted.
+        for lane in range(min(vcs - first, BLOCK)):
+            lot = either(ties >> lane & 1 != 0, draw(ticket, port * vcs + first + lane), -1)
+            best_lot, chosen = max(lot, best_lot), either(lot > best_lot, first + lane, chosen)
+    return _BLOCKED if least & 1 else chosen

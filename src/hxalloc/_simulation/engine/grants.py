@@ -27,12 +27,12 @@ def leave_input(sim: Sim, now: Now, grant: Record) -> None:
     crossed = max(now.tick + model.flits, (arrival + model.flits - 1) * model.speedup + 1)
     grant.arrival, grant.crossed = packet.arrival, crossed
 
-    entry.front, entry.free_tick = packet.next, crossed
-    if entry.front != entry.unsent:
-        follower = at(sim.state.packets, entry.front)
+    entry.sent, entry.free_tick = entry.sent - 1, crossed
+    if entry.sent:
+        follower = at(sim.state.packets, packet.next)
         tick = max(crossed, full_cycle(follower.arrival, now) * model.speedup)
         kind = head_kind(sim, follower, switch_of(sim, grant.link))
-        file_event(sim, kind, tick, pack(channel, entry.front))
+        file_event(sim, kind, tick, pack(channel, packet.next))
 
     waited, sender = min(now.cycle - arrival, model.flits), _sender(sim, channel)
     if credit_lag(sim) == 0 and (model.regions == 1 or is_own(sim, sender)):

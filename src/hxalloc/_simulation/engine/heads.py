@@ -4,11 +4,14 @@ Neighbouring switches form a group, and share one list. Most switches have few h
 short as that would mostly be mispredicted. A group is still small enough for the fastest cache.
 """
 
+from hxalloc._simulation.engine.answers import find_answer
+from hxalloc._simulation.engine.calendar import unpack
 from hxalloc._simulation.engine.jit import inlined
-from hxalloc._simulation.engine.lanes import Lanes, filled, load, minimum, store
+from hxalloc._simulation.engine.lanes import equal_lanes, filled, load, store, where
 from hxalloc._simulation.engine.occupancy import class_row
 from hxalloc._simulation.engine.records import Status
-from hxalloc._simulation.engine.state import Record, Sim, at, put
+from hxalloc._simulation.engine.state import Now, Sim, at, link_of, put
+from hxalloc._simulation.slots import BLOCK
 
 PADDED_OFFERS = 3
 
@@ -40,47 +43,60 @@ def offer_slots(sim: Sim, slot: int, offers_per_head: int) -> int:
 
 
 @inlined
-def new_head(sim: Sim, switch: int, entry: int, offers_per_head: int) -> int:
-    """Give a packet a slot, as yet without offers."""
+def offer_count(sim: Sim, slot: int, offers_per_head: int) -> int:
+    return 1 if offers_per_head == 1 else int(at(sim.state.heads, slot).offers)
+
+
+@inlined
+def add_head(sim: Sim, now: Now, entry: int) -> bool:
+    """False if there is no room for it, or if its routing has failed."""
+    model, clock = sim.model, sim.state.clock[0]
+    channel, packet_id = unpack(entry)
+    switch, packet = at(sim.tables.peers, link_of(sim, channel)), at(sim.state.packets, packet_id)
     group = group_of(sim, switch)
-    slot = next_slot(sim, group)
-    put(sim.state.head_counts, group, at(sim.state.head_counts, group) + 1)
+    count = at(sim.state.head_counts, group)
+    if count == model.head_room:
+        clock.status = Status.NEEDS_HEADS.value
+        return False
+    answer = find_answer(sim, now, packet, switch, channel)
+    if clock.status != Status.RUNNING:
+        return False
+    slot, first_class = group * model.head_room + count, at(sim.tables.jobs, packet.job).first_class
+    if model.offers_per_head == 1:
+        offers = _copy_offers(sim, answer, slot, switch, first_class, 1)
+    else:
+        offers = _copy_offers(sim, answer, slot, switch, first_class, model.offers_per_head)
+    if offers == 0:
+        clock.status = Status.NO_CANDIDATE.value
+        return False
     head = at(sim.state.heads, slot)
-    head.entry, head.switch, head.offers = entry, switch, 0
-    for index in range(1, offer_slots(sim, slot, offers_per_head)):
-        store(sim.state.penalties, slot * offers_per_head + index, filled(sim.state.penalties, -1))
-    return slot
+    head.entry, head.switch, head.offers = entry, switch, offers
+    put(sim.state.head_counts, group, count + 1)
+    return True
 
 
 @inlined
-def set_offer(
-    sim: Sim, switch: int, index: int, block: int, vc_class: int, penalties: Lanes
-) -> None:
-    """A port that is no candidate has the largest penalty."""
-    offer, number = at(sim.state.offers, index), switch * sim.model.blocks + block
-    place = number - first_block(sim, group_of(sim, switch))
-    offer.block, offer.vc_class = place, vc_class
-    offer.row = place * sim.model.block_rows + class_row(sim, vc_class)
-    store(sim.state.penalties, index, penalties)
-    put(sim.state.block_offers, number, at(sim.state.block_offers, number) + 1)
-
-
-@inlined
-def add_offer(sim: Sim, slot: int, block: int, vc_class: int, penalties: Lanes) -> None:
-    """Merge it with the head's offer for the same block and class, if it has one."""
-    model, head = sim.model, at(sim.state.heads, slot)
-    first = slot * model.offers_per_head
-    place = head.switch * model.blocks + block - first_block(sim, group_of(sim, head.switch))
-    for index in range(first, first + head.offers):
-        offer: Record = at(sim.state.offers, index)
-        if (offer.block == place) & (offer.vc_class == vc_class):
-            store(sim.state.penalties, index, minimum(load(sim.state.penalties, index), penalties))
-            return
-    if head.offers == model.offers_per_head:
-        sim.state.clock[0].status = Status.BAD_CANDIDATE.value
-        return
-    set_offer(sim, head.switch, first + head.offers, block, vc_class, penalties)
-    head.offers += 1
+def _copy_offers(
+    sim: Sim, answer: int, slot: int, switch: int, first_class: int, offers_per_head: int
+) -> int:
+    """Give a head those of an answer's ports that have a live cable. Returns how many offers."""
+    model, scratch, first = sim.model, sim.scratch, slot * offers_per_head
+    for index in range(1, offers_per_head if offers_per_head <= PADDED_OFFERS else 0):
+        store(sim.state.penalties, first + index, filled(sim.state.penalties, -1))
+    count, group_start = 0, first_block(sim, group_of(sim, switch))
+    for place in range(min(at(scratch.answers, answer).offers, offers_per_head)):
+        index = answer * offers_per_head + place
+        given, offer = at(scratch.answer_offers, index), at(sim.state.offers, first + count)
+        block, vc_class = switch * model.blocks + given.block, first_class + given.vc_class
+        missing = ~at(sim.tables.cabled, block)
+        penalties = where(missing, -1, load(scratch.answer_penalties, index))
+        if equal_lanes(penalties, -1) != (1 << BLOCK) - 1:
+            offer.block, offer.vc_class = block - group_start, vc_class
+            offer.weights = class_row(sim, block - group_start, vc_class) * BLOCK
+            store(sim.state.penalties, first + count, penalties)
+            put(sim.state.block_offers, block, at(sim.state.block_offers, block) + 1)
+            count += 1
+    return count
 
 
 @inlined
@@ -96,8 +112,3 @@ def remove_head(sim: Sim, group: int, slot: int, offers_per_head: int) -> None:
     for index in range(offer_slots(sim, last, offers_per_head)):
         put(sim.state.offers, into + index, at(sim.state.offers, out_of + index))
         store(sim.state.penalties, into + index, load(sim.state.penalties, out_of + index))
-
-
-@inlined
-def offer_count(sim: Sim, slot: int, offers_per_head: int) -> int:
-    return 1 if offers_per_head == 1 else int(at(sim.state.heads, slot).offers)

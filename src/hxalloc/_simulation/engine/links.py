@@ -2,7 +2,7 @@
 
 from hxalloc._network.paths import NO_PEER
 from hxalloc._simulation.channels import MAX_VCS
-from hxalloc._simulation.constants import NEVER
+from hxalloc._simulation.constants import CROSSBAR_TICKS, NEVER
 from hxalloc._simulation.engine.calendar import Event, file_event, pack, schedule, unpack
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.lanes import either
@@ -20,7 +20,6 @@ from hxalloc._simulation.engine.occupancy import (
 from hxalloc._simulation.engine.post import tell
 from hxalloc._simulation.engine.state import (
     DUMMY_SPACING,
-    NO_PACKET,
     Now,
     Record,
     Sim,
@@ -35,53 +34,48 @@ from hxalloc._simulation.engine.state import (
 from hxalloc._simulation.slots import BLOCK
 
 VC_BITS = (MAX_VCS - 1).bit_length()
+NO_CLAIM = NEVER << VC_BITS
 
 
 @inlined
 def append(sim: Sim, channel: Record, packet_id: int) -> None:
-    at(sim.state.packets, packet_id).next = NO_PACKET
     dummy = sim.model.region * DUMMY_SPACING  # takes the write when the queue is empty
-    at(sim.state.packets, either(channel.front != NO_PACKET, channel.back, dummy)).next = packet_id
-    channel.front = either(channel.front != NO_PACKET, channel.front, packet_id)
-    channel.unsent = either(channel.unsent != NO_PACKET, channel.unsent, packet_id)
-    channel.back = packet_id
+    before = either(channel.queued + channel.sent != 0, channel.back, dummy)
+    at(sim.state.packets, before).next = channel.back = packet_id
 
 
 @inlined
 def credit_cycle(channel: Record) -> int:
     """From when the channel has a whole packet's credit."""
-    return 0 if channel.credits > 1 else channel.credit_cycle if channel.credits else NEVER
+    return int(
+        either(channel.credits > 1, 0, either(channel.credits == 1, channel.credit_cycle, NEVER))
+    )
 
 
 @inlined
-def next_vc(sim: Sim, wire: Record) -> int:
-    vc: int = wire.last_vc + 1 + wire.turn
-    return vc - sim.model.vcs if vc >= sim.model.vcs else vc
+def next_vc(wire: Record) -> int:
+    return int(wire.claim + wire.last_vc + 1 & MAX_VCS - 1)
 
 
 @inlined
-def _claim(sim: Sim, wire: Record, vc: int, cycle: int) -> int:
+def _claim(wire: Record, vc: int, cycle: int) -> int:
     """Of the VCs that wait for a link, the lowest claim goes next: by cycle, then by turn."""
-    turn: int = vc - wire.last_vc - 1
-    turn += sim.model.vcs if turn < 0 else 0
-    return max(cycle, int(wire.free_cycle)) * MAX_VCS + turn
+    return int(max(cycle, wire.free_cycle) << VC_BITS | vc - wire.last_vc - 1 & MAX_VCS - 1)
 
 
 @inlined
 def _book_link(sim: Sim, link: int, claim: int) -> None:
     wire = at(sim.state.links, link)
-    booked = wire.wake_cycle
-    claim = min(claim, booked * MAX_VCS + wire.turn)
-    wire.wake_cycle, wire.turn = claim >> VC_BITS, claim & MAX_VCS - 1
-    if wire.wake_cycle < booked:
+    is_sooner, wire.claim = claim >> VC_BITS < wire.claim >> VC_BITS, min(claim, wire.claim)
+    if is_sooner:
         kind = either(wire.peer == NO_PEER, Event.EXIT.value, Event.LINK.value)
-        file_event(sim, kind, wire.wake_cycle, link)
+        file_event(sim, kind, claim >> VC_BITS, link)
 
 
 @inlined
 def _can_send_at(sim: Sim, link: int, vc: int, cycle: int) -> None:
     put(sim.state.send_cycles, link * sim.model.vcs + vc, cycle)
-    _book_link(sim, link, _claim(sim, at(sim.state.links, link), vc, cycle))
+    _book_link(sim, link, _claim(at(sim.state.links, link), vc, cycle))
 
 
 @inlined
@@ -102,6 +96,7 @@ def enqueue(sim: Sim, now: Now, grant: Record) -> None:
     packet_id, gauges = unpack(grant.entry)[1], Gauges(grant.gauge, grant.gauge_step)
     append(sim, channel, packet_id)
     at(sim.state.packets, packet_id).arrival = now.ready_cycle
+    channel.unsent = either(channel.queued != 0, channel.unsent, packet_id)
     queued = channel.queued = channel.queued + 1
     wire.queued += 1
     start_rise(sim, now, gauges, full_cycle(grant.arrival, now))
@@ -124,40 +119,44 @@ def enqueue(sim: Sim, now: Now, grant: Record) -> None:
 def serve_link(sim: Sim, now: Now, link: int, is_exit: bool) -> None:
     """Send the packet whose turn it is. A link wakes only when it has one to send."""
     model, wire = sim.model, at(sim.state.links, link)
-    if wire.wake_cycle != now.cycle:
+    if wire.claim >> VC_BITS != now.cycle:
         return
-    first, vc = link * model.vcs, next_vc(sim, wire)
-    wire.last_vc, wire.free_cycle, wire.wake_cycle = vc, now.cycle + model.flits, NEVER
+    first, vc = link * model.vcs, next_vc(wire)
+    wire.last_vc, wire.free_cycle, wire.claim = vc, now.cycle + model.flits, NO_CLAIM
 
     channel = at(sim.state.channels, first + vc)
     if channel.queued == model.output_packets:
-        gauges = exit_gauges(sim, link, vc) if is_exit else port_gauges(sim, link, vc)
+        gauges = exit_gauges(link, vc, model.vcs) if is_exit else port_gauges(sim, link, vc)
         open_at(sim, now, gauges, now.tick + (model.flits - 1) * model.speedup + 1)
     channel.queued -= 1
     wire.queued -= 1
+    packet_id, packet = int(channel.unsent), at(sim.state.packets, channel.unsent)
+    channel.unsent = packet.next
     if is_exit:
-        _eject(sim, now, link, vc)
+        _eject(sim, now, link, vc, packet_id)
     else:
-        packet = at(sim.state.packets, channel.unsent)
         packet.hops += 1
         if model.counts_links:
             count_link_use(sim, now, link, packet.job)
-        transmit(sim, now, link, vc, wire.peer)
+        transmit(sim, now, link, vc, packet_id, wire.peer)
     if wire.queued == 0:
         put(sim.state.send_cycles, first + vc, NEVER)
         return
     put(sim.state.send_cycles, first + vc, _send_cycle(sim, now, channel))
 
-    claim = NEVER * MAX_VCS
+    claim = NO_CLAIM
     for other in range(model.vcs):
-        claim = min(claim, _claim(sim, wire, other, at(sim.state.send_cycles, first + other)))
+        claim = min(claim, _claim(wire, other, at(sim.state.send_cycles, first + other)))
     _book_link(sim, link, claim)
 
 
 @inlined
 def _send_cycle(sim: Sim, now: Now, channel: Record) -> int:
-    ready = full_cycle(at(sim.state.packets, channel.unsent).arrival, now)
-    return int(either(channel.unsent != NO_PACKET, max(ready, credit_cycle(channel)), NEVER))
+    """Of a packet that has waited for the one before, or for its credit."""
+    cycle = credit_cycle(channel)
+    if sim.model.flits < CROSSBAR_TICKS:  # or else its head was through the crossbar first
+        cycle = max(cycle, full_cycle(at(sim.state.packets, channel.unsent).arrival, now))
+    return int(either(channel.queued != 0, cycle, NEVER))
 
 
 @inlined
@@ -167,35 +166,32 @@ def head_kind(sim: Sim, packet: Record, switch: int) -> int:
 
 
 @inlined
-def transmit(sim: Sim, now: Now, link: int, vc: int, peer: int) -> None:
-    """Put a channel's first unsent packet on the wire to a switch."""
+def transmit(sim: Sim, now: Now, link: int, vc: int, packet_id: int, peer: int) -> None:
+    """Put a packet on the wire to a switch."""
     model, number = sim.model, link * sim.model.vcs + vc
-    channel = at(sim.state.channels, number)
-    packet = at(sim.state.packets, channel.unsent)
+    channel, packet = at(sim.state.channels, number), at(sim.state.packets, packet_id)
     if model.traces:
         note_departure(sim, now, link, vc, packet)
     packet.arrival = now.cycle + model.link_delay
-    if channel.front == channel.unsent:
+    if not channel.sent:
         tick = max(now.tick + model.link_delay * model.speedup, channel.free_tick)
-        tell(sim, now, peer, head_kind(sim, packet, peer), tick, pack(number, channel.front))
-    channel.unsent = packet.next
+        tell(sim, now, peer, head_kind(sim, packet, peer), tick, pack(number, packet_id))
+    channel.sent += 1
     channel.credits -= 1
 
 
 @inlined
-def _eject(sim: Sim, now: Now, link: int, vc: int) -> None:
+def _eject(sim: Sim, now: Now, link: int, vc: int, packet_id: int) -> None:
     """An endpoint takes every flit at once, so there are no credits to wait for."""
     model = sim.model
-    channel = at(sim.state.channels, link * model.vcs + vc)
-    packet, tail_cycle = at(sim.state.packets, channel.front), now.cycle + model.flits - 1
+    packet, tail_cycle = at(sim.state.packets, packet_id), now.cycle + model.flits - 1
     if model.traces:
         note_departure(sim, now, link, vc, packet)
     source, cycle = at(sim.tables.ranks, packet.rank).switch, tail_cycle + model.link_delay
-    tell(sim, now, source, Event.DELIVERY.value, cycle, channel.front)
+    tell(sim, now, source, Event.DELIVERY.value, cycle, packet_id)
     if packet.mailbox:
         schedule(sim, Event.MESSAGE, cycle, pack(endpoint_of(sim, link), packet.mailbox))
-    channel.front = channel.unsent = packet.next
-    start_fall(sim, now, exit_gauges(sim, link, vc), now.tick, tail_cycle)
+    start_fall(sim, now, exit_gauges(link, vc, model.vcs), now.tick, tail_cycle)
 
 
 @inlined
@@ -222,5 +218,5 @@ def return_credits(sim: Sim, now: Now, number: int, waited: int) -> None:
         put(sim.state.send_cycles, number, channel.credit_cycle)
         if at(sim.state.interfaces, endpoint).wants_credit:
             wake_node(sim, endpoint, channel.credit_cycle)
-    elif channel.unsent:
+    elif channel.queued:
         _can_send_at(sim, link, vc, _send_cycle(sim, now, channel))

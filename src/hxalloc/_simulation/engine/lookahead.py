@@ -9,7 +9,7 @@ event names, nearer ones for records that those point to. With the order of swit
 from hxalloc._simulation.engine.calendar import unpack
 from hxalloc._simulation.engine.heads import group_of, next_slot
 from hxalloc._simulation.engine.jit import inlined
-from hxalloc._simulation.engine.lanes import prefetch
+from hxalloc._simulation.engine.lanes import either, prefetch
 from hxalloc._simulation.engine.links import next_vc
 from hxalloc._simulation.engine.occupancy import (
     FALL_CYCLE,
@@ -58,11 +58,9 @@ def last_heads(sim: Sim, index: int, count: int) -> None:
     if index + FAR < count:
         prefetch(sim.state.packets, unpack(at(sim.scratch.due, index + FAR))[1])
         link = at(sim.state.packets, unpack(at(sim.scratch.due, index + NEAR + 2))[1]).exit
-        gauges = exit_gauges(sim, link, 0)
+        gauges = exit_gauges(link, 0, sim.model.vcs)
         prefetch(sim.state.gauges, gauges.first)
         prefetch(sim.state.gauges, gauges.first + FALL_CYCLE * gauges.step + BLOCK - 1)
-        for vc in range(0, sim.model.vcs, 2):
-            prefetch(sim.state.channels, link * sim.model.vcs + vc)
 
 
 @inlined
@@ -85,17 +83,22 @@ def inputs(sim: Sim, index: int, count: int) -> None:
 
 
 @inlined
+def output(sim: Sim, link: int, vc: int) -> None:
+    prefetch(sim.state.channels, link * sim.model.vcs + vc)
+    prefetch(sim.state.send_cycles, link * sim.model.vcs + vc)
+    prefetch(sim.state.links, link)
+
+
+@inlined
 def outputs(sim: Sim, index: int, count: int) -> None:
     if index + FAR < count:
         far, near = at(sim.scratch.grants, index + FAR), at(sim.scratch.grants, index + NEAR)
-        prefetch(sim.state.channels, far.link * sim.model.vcs + far.vc)
-        prefetch(sim.state.send_cycles, far.link * sim.model.vcs + far.vc)
-        prefetch(sim.state.links, far.link)
+        output(sim, far.link, far.vc)
         prefetch(sim.state.gauges, far.gauge)
         prefetch(sim.state.gauges, far.gauge + RISE_TICK * far.gauge_step)
         prefetch(sim.state.packets, unpack(far.entry)[1])
         channel = at(sim.state.channels, near.link * sim.model.vcs + near.vc)
-        prefetch(sim.state.packets, channel.back if channel.front else 0)
+        prefetch(sim.state.packets, either(channel.queued + channel.sent != 0, channel.back, 0))
 
 
 @inlined
@@ -141,6 +144,8 @@ def links(sim: Sim, index: int, count: int) -> None:
         prefetch(sim.state.links, far)
         prefetch(sim.state.send_cycles, far * vcs)
         prefetch(sim.state.send_cycles, far * vcs + vcs - 1)
-        prefetch(sim.state.channels, middle * vcs + next_vc(sim, at(sim.state.links, middle)))
-        channel = at(sim.state.channels, near * vcs + next_vc(sim, at(sim.state.links, near)))
+        prefetch(sim.state.channels, middle * vcs + next_vc(at(sim.state.links, middle)))
+        channel = at(
+            sim.state.channels, near * vcs + min(next_vc(at(sim.state.links, near)), vcs - 1)
+        )
         prefetch(sim.state.packets, channel.unsent)

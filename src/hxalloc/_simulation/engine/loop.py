@@ -7,10 +7,10 @@ the second, only by the one that it leaves. So regions can take a half side by s
 from hxalloc._simulation.constants import CROSSBAR_TICKS
 from hxalloc._simulation.engine import lookahead
 from hxalloc._simulation.engine.calendar import Event, schedule, take_due, unpack
-from hxalloc._simulation.engine.candidates import add_head
 from hxalloc._simulation.engine.chance import draw
 from hxalloc._simulation.engine.exits import allocate_exits
 from hxalloc._simulation.engine.grants import leave_input
+from hxalloc._simulation.engine.heads import add_head
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.links import credit_lag, enqueue, return_credits, serve_link
 from hxalloc._simulation.engine.measures import stretch_timeline
@@ -129,8 +129,7 @@ def _deliver_packets(sim: Sim, now: Now) -> None:
     stretch_timeline(sim, now.cycle)
     count = take_due(sim, Event.DELIVERY, now.cycle)
     for index in range(count):
-        if sim.model.looks_ahead:
-            lookahead.deliveries(sim, index, count)
+        lookahead.deliveries(sim, index, count)
         deliver(sim, now, at(sim.scratch.due, index))
     for index in range(take_due(sim, Event.MESSAGE, now.cycle)):
         hear(sim, now, at(sim.scratch.due, index))
@@ -149,6 +148,5 @@ def _run_nodes(sim: Sim, now: Now) -> None:
 def _serve_links(sim: Sim, now: Now, are_exits: bool) -> None:
     count = take_due(sim, Event.EXIT if are_exits else Event.LINK, now.cycle)
     for index in range(count):
-        if sim.model.looks_ahead:
-            lookahead.links(sim, index, count)
+        lookahead.links(sim, index, count)
         serve_link(sim, now, at(sim.scratch.due, index), are_exits)

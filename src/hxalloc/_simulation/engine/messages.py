@@ -7,15 +7,15 @@ from hxalloc._simulation.engine.state import Now, Record, Sim, at
 
 
 @inlined
-def random_bits(seed: int, home: Record, rank: Record, purpose: int) -> int:
+def random_bits(home: Record, rank: Record, purpose: int) -> int:
     """Two draws for each of a rank's packets: when it is created, and where it goes."""
-    return draw(draw(seed, home.stream), 2 * rank.serial + purpose)
+    return draw(home.key, 2 * rank.serial + purpose)
 
 
 @inlined
-def await_next_packet(seed: int, home: Record, rank: Record, terms: Record) -> None:
+def await_next_packet(home: Record, rank: Record, terms: Record) -> None:
     """An endless source tosses a coin in every cycle."""
-    rank.created_cycle += geometric(random_bits(seed, home, rank, 0), terms.gap_scale)
+    rank.created_cycle += geometric(random_bits(home, rank, 0), terms.gap_scale)
     rank.ready_cycle = max(rank.ready_cycle, rank.created_cycle)
 
 
@@ -42,4 +42,4 @@ def take_packet(sim: Sim, now: Now, number: int, packet: Record) -> None:
         job.departed += 1
         job.source_wait += now.cycle - rank.created_cycle
     if terms.endless:
-        await_next_packet(sim.model.seed, home, rank, terms)
+        await_next_packet(home, rank, terms)

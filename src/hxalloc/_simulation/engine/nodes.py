@@ -15,36 +15,44 @@ from hxalloc._simulation.engine.state import Now, Record, Sim, at, put
 
 @inlined
 def run_node(sim: Sim, now: Now, endpoint: int) -> None:
+    """Its ranks take turns at the link, a packet each."""
     interface, node = at(sim.state.interfaces, endpoint), at(sim.tables.endpoints, endpoint)
     if interface.wake_cycle != now.cycle:
         return
     interface.wake_cycle, interface.wants_credit, interface.listens = NEVER, False, False
-    place = 0
+    place, wake, senders, next_place = 0, NEVER, 0, 0
     while place < node.ranks:
-        _run_rank(sim, now, _resident(sim, node, place))
-        place += 1
-        if interface.has_news and place == node.ranks:
-            place, interface.has_news = 0, False
-    open_cycle = _serve_interface(sim, now, endpoint)
-
-    wake = NEVER
-    for place in range(node.ranks):
-        rank = at(sim.state.ranks, _resident(sim, node, place))
+        rank = _run_rank(sim, now, _resident(sim, node, place))
         wake = min(wake, rank.alarm_cycle)
-        if rank.waiting == Waiting.TIME:
+        if rank.waiting == Waiting.INTERFACE:
+            if not senders or next_place < interface.turn <= place:
+                next_place = place
+            senders += 1
+        elif rank.waiting == Waiting.TIME:
             wake = min(wake, rank.ready_cycle)
-        elif rank.waiting == Waiting.INTERFACE:
-            wake = min(wake, open_cycle)
         elif rank.waiting == Waiting.MESSAGE:
             interface.listens = True
+        place += 1
+        if interface.has_news and place == node.ranks:
+            place, wake, senders, interface.has_news, interface.listens = 0, NEVER, 0, False, False
+
+    if senders and interface.free_cycle > now.cycle:
+        wake = min(wake, interface.free_cycle)
+    elif senders:
+        sender = _resident(sim, node, next_place)
+        open_cycle = _inject(sim, now, endpoint, sender)
+        if not interface.wants_credit:
+            interface.turn = next_place + 1
+            open_cycle = open_cycle if senders > 1 else at(sim.state.ranks, sender).ready_cycle
+        wake = min(wake, open_cycle)
     wake_node(sim, endpoint, wake)
 
 
 @inlined
-def _run_rank(sim: Sim, now: Now, number: int) -> None:
+def _run_rank(sim: Sim, now: Now, number: int) -> Record:
     rank, job = at(sim.state.ranks, number), at(sim.tables.ranks, number).job
     if rank.waiting == Waiting.ENDED:
-        return
+        return rank
     if at(sim.tables.jobs, job).follows_schedule:
         run_schedule(sim, now, number)
     else:
@@ -53,6 +61,7 @@ def _run_rank(sim: Sim, now: Now, number: int) -> None:
         rank.end_cycle = now.cycle
         at(sim.state.jobs, job).running_ranks -= 1
         _end_job_if_done(sim, now, job)
+    return rank
 
 
 @inlined
@@ -70,23 +79,6 @@ def _resident(sim: Sim, node: Record, place: int) -> int:
 
 
 @inlined
-def _serve_interface(sim: Sim, now: Now, endpoint: int) -> int:
-    """Ranks take turns, a packet each. Returns when one that is left waiting should ask again."""
-    interface, node = at(sim.state.interfaces, endpoint), at(sim.tables.endpoints, endpoint)
-    if interface.free_cycle > now.cycle:
-        return int(interface.free_cycle)
-    place = int(interface.turn)
-    for _ in range(node.ranks):
-        rank = _resident(sim, node, place)
-        place = place + 1 if place + 1 < node.ranks else 0
-        if at(sim.state.ranks, rank).waiting == Waiting.INTERFACE:
-            open_cycle = _inject(sim, now, endpoint, rank)
-            interface.turn = interface.turn if interface.wants_credit else place
-            return open_cycle
-    return NEVER
-
-
-@inlined
 def _inject(sim: Sim, now: Now, endpoint: int, rank: int) -> int:
     """Send on the lowest VC that has credit, if any has. Returns when the next packet may go."""
     model, interface = sim.model, at(sim.state.interfaces, endpoint)
@@ -101,7 +93,7 @@ def _inject(sim: Sim, now: Now, endpoint: int, rank: int) -> int:
 
     channel, packet_id = at(sim.state.channels, first + vc), _new_packet(sim, now, rank)
     append(sim, channel, packet_id)
-    transmit(sim, now, link, vc, at(sim.tables.endpoints, endpoint).switch)
+    transmit(sim, now, link, vc, packet_id, at(sim.tables.endpoints, endpoint).switch)
     put(sim.state.send_cycles, first + vc, credit_cycle(channel))
     interface.free_cycle = now.cycle + model.flits
     return int(interface.free_cycle)

@@ -35,6 +35,8 @@ OPEN_TICK = 1  # when it is unlocked and has room
 RISE_TICK, RISE_CYCLE = 2, 3
 FALL_TICK, FALL_CYCLE = 4, 5
 GAUGES = 6
+USUAL_VCS = 4
+"""The default in two dimensions. Loops over VCs have a copy for it, which is unrolled."""
 
 FULL = -1  # as an OPEN_TICK, the largest value of a lane
 EPOCH_TICKS = 1 << 14
@@ -58,8 +60,8 @@ def port_gauges(sim: Sim, link: int, vc: int) -> Gauges:
 
 
 @inlined
-def exit_gauges(sim: Sim, link: int, vc: int) -> Gauges:
-    return Gauges(link * sim.model.vcs * GAUGES + vc, sim.model.vcs)
+def exit_gauges(link: int, vc: int, vcs: int) -> Gauges:
+    return Gauges(link * vcs * GAUGES + vc, vcs)
 
 
 @inlined
@@ -107,50 +109,51 @@ def start_fall(sim: Sim, now: Now, gauges: Gauges, end_tick: int, end_cycle: int
 
 
 @inlined
-def _flits_left(sim: Sim, gauges: Gauges, ramp: int, tick: int, cycle: int) -> Lanes:
-    return maximum(
-        excess(_read(sim, gauges, ramp), tick), excess(_read(sim, gauges, ramp + 1), cycle)
-    )
+def _ramp_end(sim: Sim, now: Now, gauges: Gauges, ramp: int, cycle: int) -> Lanes:
+    """The present tick, plus the flits that a ramp has left to move."""
+    by_link = _read(sim, gauges, ramp + 1) + (now.lane_tick - cycle + now.epoch)
+    return maximum(maximum(by_link, _read(sim, gauges, ramp)), now.lane_tick)
 
 
 @inlined
 def _weigh(sim: Sim, now: Now, gauges: Gauges, fall_cycle: int) -> tuple[Lanes, Lanes, bool]:
     """Twice the occupancy, 1 where the VC is closed, and whether all lanes are idle."""
-    held = _read(sim, gauges, HELD)
-    rising = _flits_left(sim, gauges, RISE_TICK, now.lane_tick, now.crossbar_cycle - now.epoch)
-    falling = _flits_left(sim, gauges, FALL_TICK, now.lane_tick, fall_cycle - now.epoch)
+    rising = _ramp_end(sim, now, gauges, RISE_TICK, now.crossbar_cycle)
+    filled_and_falling = _ramp_end(sim, now, gauges, FALL_TICK, fall_cycle) + _read(
+        sim, gauges, HELD
+    )
     closed = minimum(excess(_read(sim, gauges, OPEN_TICK), now.lane_tick), 1)
-    is_idle = equal_lanes(held + falling + closed, 0) == (1 << BLOCK) - 1
-    return (held - rising + falling) * 2, closed, is_idle
+    is_idle = equal_lanes(filled_and_falling + closed, now.lane_tick) == (1 << BLOCK) - 1
+    return (filled_and_falling - rising) * 2, closed, is_idle
 
 
 @inlined
-def _vcs_from(sim: Sim, vc: int) -> int:
+def _vcs_from(vc: int, vcs: int) -> int:
     """A bit for each lane that holds one of an exit's VCs."""
-    return (1 << min(sim.model.vcs - vc, BLOCK)) - 1
+    return (1 << min(vcs - vc, BLOCK)) - 1
 
 
 @inlined
-def exit_weights(sim: Sim, now: Now, link: int, first_vc: int) -> Lanes:
+def exit_weights(sim: Sim, now: Now, link: int, first_vc: int, vcs: int) -> Lanes:
     """Of up to 16 VCs. What their port adds is the same for all, and left out."""
-    flits, closed, _ = _weigh(sim, now, exit_gauges(sim, link, first_vc), now.buffer_cycle)
-    return where(~_vcs_from(sim, first_vc), -1, flits + closed)
+    flits, closed, _ = _weigh(sim, now, exit_gauges(link, first_vc, vcs), now.buffer_cycle)
+    return where(~_vcs_from(first_vc, vcs), -1, flits + closed)
 
 
 @inlined
-def weigh_vcs(sim: Sim, now: Now, block: int, first_row: int, skips_idle: bool) -> Lanes:
+def weigh_vcs(sim: Sim, now: Now, block: int, first_row: int, vcs: int, skips_idle: bool) -> Lanes:
     """Store each VC's own weight in a row. Returns the ports' weights.
 
     Not reading the upper VCs, which are mostly idle, saves a sixth of the time on 16x16x16. Where
     the gauges fit in the cache, the branch costs more than it saves.
     """
-    weights = sim.scratch.weights
+    weights, gauges = sim.scratch.weights, block * vcs * GAUGES * BLOCK
     total, live_vcs = filled(weights, 0), 0
-    for vc in range(sim.model.vcs):
+    for vc in range(vcs):
         weight = filled(weights, 0)
         if not skips_idle or vc < at(sim.state.live_vcs, block):
-            gauges = Gauges((block * sim.model.vcs + vc) * GAUGES * BLOCK, BLOCK)
-            flits, closed, is_idle = _weigh(sim, now, gauges, now.cycle)
+            own = Gauges(gauges + vc * GAUGES * BLOCK, BLOCK)
+            flits, closed, is_idle = _weigh(sim, now, own, now.cycle)
             total, weight = total + flits, flits + closed
             live_vcs = live_vcs if is_idle else vc + 1
         store(weights, first_row + vc, weight)
@@ -160,23 +163,24 @@ def weigh_vcs(sim: Sim, now: Now, block: int, first_row: int, skips_idle: bool) 
 
 
 @inlined
-def class_row(sim: Sim, vc_class: int) -> int:
-    """A block has a row of weights for each VC and, unless that is the same, for each class."""
-    return sim.model.block_rows - sim.model.all_classes + vc_class
+def class_row(sim: Sim, place: int, vc_class: int) -> int:
+    """Of the block at a place in its group. The classes' rows follow the VCs', or are the same."""
+    return sim.model.first_class_row + place * sim.model.all_classes + vc_class
 
 
 @inlined
-def weigh_block(sim: Sim, now: Now, block: int, first_row: int, skips_idle: bool) -> None:
+def weigh_block(sim: Sim, now: Now, block: int, place: int, vcs: int, skips_idle: bool) -> None:
     """Fill in the block's rows of weights. A class weighs what its lightest VC does."""
-    model, weights = sim.model, sim.scratch.weights
-    total = weigh_vcs(sim, now, block, first_row, skips_idle)
-    for row in range(first_row, first_row + model.vcs):
-        store(weights, row, total + load(weights, row))
-    for vc_class in range(model.block_rows - model.vcs):
-        vcs, lightest = at(sim.tables.vc_classes, vc_class), filled(weights, -1)
-        for vc in range(vcs.first, vcs.stop):
-            lightest = minimum(lightest, load(weights, first_row + vc))
-        store(weights, first_row + class_row(sim, vc_class), lightest)
+    weights, first_row = sim.scratch.weights, place * vcs
+    total = weigh_vcs(sim, now, block, first_row, vcs, skips_idle)
+    for vc in range(vcs):
+        store(weights, first_row + vc, total + load(weights, first_row + vc))
+    if sim.model.first_class_row:
+        for vc_class in range(sim.model.all_classes):
+            members, lightest = at(sim.tables.vc_classes, vc_class), filled(weights, -1)
+            for vc in range(members.first, members.stop):
+                lightest = minimum(lightest, load(weights, first_row + vc))
+            store(weights, class_row(sim, place, vc_class), lightest)
 
 
 @inlined
@@ -190,7 +194,7 @@ def move_epoch(sim: Sim, later: int) -> None:
                 _shift(sim, port_gauges(sim, link, vc), -1, cycles)
         for link in range(first_exit, first_exit + model.concentration):
             for vc in range(0, model.vcs, BLOCK):
-                _shift(sim, exit_gauges(sim, link, vc), _vcs_from(sim, vc), cycles)
+                _shift(sim, exit_gauges(link, vc, model.vcs), _vcs_from(vc, model.vcs), cycles)
     sim.state.clock[0].work += len(sim.state.gauges) // (BLOCK * GAUGES)
 
 

@@ -39,17 +39,17 @@ def run_steps(sim: Sim, now: Now, number: int) -> None:
 
 @inlined
 def _start_message(sim: Sim, now: Now, number: int, step: Record) -> None:
-    seed, rank, home = sim.model.seed, at(sim.state.ranks, number), at(sim.tables.ranks, number)
+    rank, home = at(sim.state.ranks, number), at(sim.tables.ranks, number)
     terms = at(sim.tables.jobs, home.job)
     if terms.endless and rank.created_cycle < 0:
         rank.created_cycle = now.cycle - 1
-        await_next_packet(seed, home, rank, terms)
+        await_next_packet(home, rank, terms)
         return
     if step.overhead and not rank.has_paid:
         pay_overhead(rank, now.cycle, step.overhead)
         return
 
-    peer, rank.mailbox = _addressee(seed, sim.tables.instructions, home, rank, step)
+    peer, rank.mailbox = _addressee(sim.tables.instructions, home, rank, step)
     rank.target, rank.has_paid = at(sim.tables.ranks, peer).endpoint, False
     rank.sent += step.burst
     if rank.sent == step.count:
@@ -67,17 +67,15 @@ def _start_message(sim: Sim, now: Now, number: int, step: Record) -> None:
     rank.serial += step.burst
     at(sim.state.jobs, home.job).local_packets += step.burst * (now.cycle > sim.model.warmup)
     if terms.endless:
-        await_next_packet(seed, home, rank, terms)
+        await_next_packet(home, rank, terms)
 
 
 @inlined
-def _addressee(
-    seed: int, instructions: Array, home: Record, rank: Record, step: Record
-) -> tuple[int, int]:
+def _addressee(instructions: Array, home: Record, rank: Record, step: Record) -> tuple[int, int]:
     """The rank that the step's next message is for, and its mailbox."""
     if step.op == Op.SEND:
         return int(step.peer), int(step.mailbox)
-    bits = random_bits(seed, home, rank, 1) if Op.SCATTER <= step.op <= Op.DRAW else 0
+    bits = random_bits(home, rank, 1) if Op.SCATTER <= step.op <= Op.DRAW else 0
     if step.op >= Op.DRAW:
         step = _next_share(instructions, rank, step, bits & CHANCES - 1)
         if not step.span:

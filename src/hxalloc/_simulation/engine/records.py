@@ -27,7 +27,7 @@ ENDPOINT = _record(
     ("ranks", "u4"),
 )
 HOME = _record(
-    ("stream", "i8"),  # of its random numbers
+    ("key", "i8"),  # of its random numbers
     *((name, "u4") for name in ("endpoint", "switch", "job")),
 )
 VC_CLASS = _record(("first", "i4"), ("stop", "i4"))
@@ -54,29 +54,33 @@ PACKET = _record(
 )
 
 CHANNEL = _record(
-    ("front", "u4"),
-    ("unsent", "u4"),  # the first packet that is still in the output buffer
+    ("unsent", "u4"),  # the first packet that is still in the output buffer, if any is
     ("back", "u4"),
     ("queued", "i2"),  # packets in the output buffer
-    ("credits", "i2"),  # whole packets, counting one whose credit is still coming in
+    ("sent", "i2"),  # packets on the wire or in the input buffer
+    ("credits", "i4"),  # whole packets, counting one whose credit is still coming in
     ("credit_cycle", "i8"),  # when the latest of them is complete
     ("free_tick", "i8"),  # when the input buffer's next packet may ask; but see `exits`
 )
 
 LINK = _record(
-    ("wake_cycle", "i8"),  # an event for any other cycle is stale
+    ("claim", "i8"),  # of the VC that sends next; an event for any other cycle is stale
     ("free_cycle", "i8"),
     ("queued", "i4"),  # packets in the output buffers of all its VCs
     ("peer", "i4"),  # as in `Tables.peers`
-    ("last_vc", "i2"),
-    ("turn", "i2"),  # how many VCs after `last_vc` are passed over at the next wake-up
+    ("last_vc", "i4"),
     ("last_job", "i4"),
 )
 
 # A packet at the head of an input buffer. Its candidates are kept as offers: one for each block
 # and VC class, with a row of penalties.
 HEAD = _record(("entry", "i8"), ("switch", "u4"), ("offers", "u4"))
-OFFER = _record(("block", "u2"), ("vc_class", "u2"), ("row", "u4"))  # counted within the group
+OFFER = _record(
+    ("block", "u2"),  # within the group; in an answer, within the switch
+    ("vc_class", "u2"),
+    ("weights", "u4"),  # where those of its ports are
+)
+ANSWER = _record(("question", "i8"), ("state", "i4"), ("offers", "u4"))
 
 # A node's end of the link to its switch, which its ranks share.
 INTERFACE = _record(
@@ -207,7 +211,7 @@ GRANT = _record(
     ("arrival", "i4"),  # as the packet had it
     ("crossed", "i8"),  # the tick by which its tail has
 )
-REQUEST = _record(("ticket", "i8"), ("weight", "i8"), ("head", "i8"), ("link", "u4"), ("vc", "u4"))
+REQUEST = _record(("ticket", "i8"), ("head", "i8"), ("output", "i8"))
 
 # What a routing sees; `hxalloc.routing.Hop` describes it.
 HOP = _record(

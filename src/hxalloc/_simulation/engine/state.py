@@ -39,18 +39,20 @@ class Model(NamedTuple):
     blocks: int  # of a switch
     network_blocks: int
     concentration: int
+    dimensions: int
     first_injection_link: int
     per_vcs: int  # these two are a `reciprocal`
     per_ports: int
     group_bits: int  # a group has 2 to this power of switches; see `heads`
     head_room: int  # of a group
-    block_rows: int  # of weights; see `occupancy.weigh_block`
+    first_class_row: int  # of `Scratch.weights`; 0 if each class is one VC
     offers_per_head: int
     max_penalty: int
     horizon: int  # of the calendar; a power of two
     warmup: int
     last_cycle: int
     routing: int  # the address of its compiled function
+    recalls_answers: bool
     reads_occupancy: bool
     counts_links: bool
     traces: bool
@@ -128,9 +130,13 @@ class Scratch(NamedTuple):
     """All own."""
 
     hop: Array
+    answers: Array  # the routing's, with their offers and a row of penalties for each
+    answer_offers: Array
+    answer_penalties: Array
     # For the group at hand
     weights: Array
     best_tickets: Array
+    lightest: Array  # for each head
     # For the tick at hand
     requests: Array
     grants: Array

@@ -14,7 +14,10 @@ from hxalloc._simulation.engine.state import Array, Model, Scratch, Sim, State, 
 from hxalloc._simulation.hop import hop_constants
 from hxalloc._simulation.layout.memory import Lane, zeros
 from hxalloc._simulation.plan import Plan
+from hxalloc._simulation.slots import BLOCK
 
+_HISTORIES = 32
+"""Of a packet, that `answers` keeps apart."""
 _NODE_WEIGHT = 4
 """A busy node brings its switch about as much work as so many cables do."""
 
@@ -68,9 +71,15 @@ def build_region(
         timeline=zeros(TIMELINE_BINS, np.int64),
     )
     group_links = min(1 << model.group_bits, stop - first) * plan.slots.ports
+    questions = _HISTORIES * model.switches << model.dimensions
+    answers = 1 << (questions - 1).bit_length() if model.recalls_answers else 1
     scratch = Scratch(
         hop=_hop(plan, hop_tables),
-        weights=zeros(group_links * model.block_rows, lane),
+        answers=zeros(answers, records.ANSWER),
+        answer_offers=zeros(answers * model.offers_per_head, records.OFFER),
+        answer_penalties=zeros(answers * model.offers_per_head * BLOCK, lane),
+        weights=zeros(model.first_class_row * BLOCK + group_links * model.all_classes, lane),
+        lightest=np.empty(0, lane),
         best_tickets=np.full(group_links * model.vcs, -1),
         requests=np.empty(0, records.REQUEST),
         grants=np.empty(0, records.GRANT),

@@ -8,6 +8,7 @@ from hxalloc._simulation.engine import records
 from hxalloc._simulation.engine.calendar import CHUNK, KINDS
 from hxalloc._simulation.engine.records import Status
 from hxalloc._simulation.engine.state import Array, Sim
+from hxalloc._simulation.engine.switches import WORD
 from hxalloc._simulation.layout.memory import extended, zeros
 from hxalloc._simulation.plan import Plan
 from hxalloc._simulation.slots import BLOCK
@@ -64,6 +65,7 @@ def _with_heads(plan: Plan, sim: Sim) -> Sim:
             offers=regrouped(state.offers, offers),
             penalties=regrouped(state.penalties, offers * BLOCK),
         ),
+        scratch=sim.scratch._replace(lightest=zeros(room + WORD, state.penalties.dtype)),
     )
 
 

@@ -6,9 +6,10 @@ from hxalloc._simulation.constants import NEVER
 from hxalloc._simulation.engine import records
 from hxalloc._simulation.engine.crew import FIRST_CLAIM, LINE
 from hxalloc._simulation.engine.flow import NONE
+from hxalloc._simulation.engine.links import NO_CLAIM
 from hxalloc._simulation.engine.occupancy import GAUGES
 from hxalloc._simulation.engine.state import DUMMY_SPACING, Array, Model
-from hxalloc._simulation.engine.switches import GROUP_BLOCKS
+from hxalloc._simulation.engine.switches import WORD
 from hxalloc._simulation.layout.memory import Lane, zeros
 from hxalloc._simulation.plan import Plan
 from hxalloc._simulation.slots import BLOCK
@@ -30,7 +31,7 @@ def shared_state(plan: Plan, model: Model, lane: Lane, regions: int) -> dict[str
         "packets": zeros(regions * DUMMY_SPACING, records.PACKET),
         "gauges": zeros((blocks * model.vcs + regions) * GAUGES * BLOCK, lane),
         "live_vcs": zeros(blocks, np.int16),
-        "block_offers": zeros(blocks + GROUP_BLOCKS, np.int32),
+        "block_offers": zeros(blocks + WORD, np.int32),
         "interfaces": _interfaces(plan),
         "ranks": _ranks(plan),
         "laps": zeros(len(plan.program.instructions), np.int64),
@@ -45,7 +46,7 @@ def shared_state(plan: Plan, model: Model, lane: Lane, regions: int) -> dict[str
 
 def _links(plan: Plan) -> Array:
     links = zeros(plan.slots.first_injection_link, records.LINK)
-    links["last_vc"], links["wake_cycle"] = plan.vcs - 1, NEVER
+    links["last_vc"], links["claim"] = plan.vcs - 1, NO_CLAIM
     links["peer"] = plan.slots.peers[: len(links)]
     return links
 

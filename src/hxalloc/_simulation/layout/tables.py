@@ -6,15 +6,19 @@ import numpy as np
 
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.paths import NO_PEER
+from hxalloc._network.routings import has_few_answers
 from hxalloc._simulation.constants import CROSSBAR_TICKS
 from hxalloc._simulation.engine import records
+from hxalloc._simulation.engine.chance import draw
 from hxalloc._simulation.engine.state import Array, Model, Tables, reciprocal
-from hxalloc._simulation.engine.switches import GROUP_BLOCKS
+from hxalloc._simulation.engine.switches import WORD
 from hxalloc._simulation.layout.memory import Lane, zeros
 from hxalloc._simulation.plan import Plan
 from hxalloc._simulation.slots import BLOCK
 
-_CHANNELS_IN_CACHE = 20_000
+_CHANNELS_IN_CACHE = 30_000
+_MOST_QUESTIONS = 2048
+"""Targets times sets of unaligned dimensions. With more, a routing's answers outgrow the cache."""
 _SHORTEST_HORIZON = 128
 """In cycles. Every node is looked at once in each."""
 
@@ -30,7 +34,9 @@ def build_model(
     """Of the whole fabric as one region, with no room for heads yet."""
     router, slots, routing = plan.router, plan.slots, plan.channels.routing
     classes, network_blocks = len(plan.channels.classes[0]), slots.first_ejection_port // BLOCK
-    all_classes = classes * len(plan.channels.classes)
+    all_classes, blocks = classes * len(plan.channels.classes), slots.ports // BLOCK
+    group_bits = max(WORD // blocks, 1).bit_length() - 1
+    dimensions = plan.fabric.dimensions if isinstance(plan.fabric, HyperX) else 0
     longest_wait = (router.packet_flits + router.link_delay + 2) * router.speedup + CROSSBAR_TICKS
     return Model(
         seed=plan.seed,
@@ -42,21 +48,24 @@ def build_model(
         classes=classes,
         all_classes=all_classes,
         switches=plan.fabric.switches,
-        blocks=slots.ports // BLOCK,
+        blocks=blocks,
         network_blocks=network_blocks,
         concentration=plan.fabric.concentration,
+        dimensions=dimensions,
         first_injection_link=slots.first_injection_link,
         per_vcs=reciprocal(plan.vcs),
         per_ports=reciprocal(slots.ports),
-        group_bits=max(GROUP_BLOCKS * BLOCK // slots.ports, 1).bit_length() - 1,
+        group_bits=group_bits,
         head_room=0,
-        block_rows=plan.vcs + all_classes * (all_classes != plan.vcs),
+        first_class_row=(blocks << group_bits) * plan.vcs * (all_classes != plan.vcs),
         offers_per_head=network_blocks * min(routing.classes_per_hop or classes, classes),
         max_penalty=max_penalty,
         horizon=max(_SHORTEST_HORIZON, 1 << longest_wait.bit_length()),
         warmup=plan.warmup,
         last_cycle=plan.last_cycle,
         routing=routing_address,
+        recalls_answers=has_few_answers(routing)
+        and plan.fabric.switches << dimensions <= _MOST_QUESTIONS,
         reads_occupancy=bool(routing.reads_occupancy),
         counts_links=bool(counts_links),
         traces=traces,
@@ -116,7 +125,7 @@ def _endpoint_table(plan: Plan, exit_shifts: Array) -> Array:
 def _rank_table(plan: Plan) -> Array:
     table = zeros(len(plan.endpoints), records.HOME)
     table["endpoint"], table["switch"] = plan.endpoints, plan.fabric.switch_of(plan.endpoints)
-    table["stream"] = plan.streams
+    table["key"] = draw.py_func(plan.seed, plan.streams)  # type: ignore[attr-defined]
     table["job"] = np.arange(len(plan.jobs)).repeat(np.diff(plan.first_ranks))
     return table
 
