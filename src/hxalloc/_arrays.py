@@ -10,7 +10,7 @@ Flags = NDArray[np.bool_]
 
 def distinct(values: Ints) -> Ints:
     """Each value once, in the order of its first appearance."""
-    return np.array(list(dict.fromkeys(values.tolist())), np.int64)
+    return values[np.sort(np.unique(values, return_index=True)[1])].astype(np.int64, copy=False)
 
 
 def unravelled(ids: Ints, sides: tuple[int, ...]) -> Ints:

@@ -16,6 +16,7 @@ from hxalloc._scenarios.schema import Scenario
 from hxalloc._scenarios.simulate import plan_scenario
 from hxalloc._simulation.driver import drive
 from hxalloc._simulation.engine.occupancy import GAUGES, HELD
+from hxalloc._simulation.engine.state import DUMMY_SPACING
 from hxalloc._simulation.slots import BLOCK
 
 ADVERSARIES = ["switch-permutation", "permutation", "uniform"]
@@ -67,7 +68,8 @@ def test_saturating_adversarial_traffic_drains_within_the_hop_limit(routing, see
     q, deroutes = plan.fabric.dimensions, plan.channels.max_deroutes
     limits = {"min": q, "dor": q, "omni-war": q + deroutes, "dal": q + min(q, deroutes)}
     # A freed record still holds its last packet.
-    assert sim.state.packets["hops"].max() <= limits.get(routing, 2 * q)
+    used = sim.state.packets[DUMMY_SPACING : sim.state.clock["fresh_packet"][0]]
+    assert used["hops"].max() <= limits.get(routing, 2 * q)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -8,10 +8,10 @@ from hxalloc._metrics.dilation import dilation
 from hxalloc._metrics.metrics import Metrics, measure_all
 from hxalloc._metrics.volume import carried
 from hxalloc._network.fabric import Fabric
-from hxalloc._plugins import label
+from hxalloc._network.routings import routing_name
 from hxalloc._scenarios.jobs import place_jobs
 from hxalloc._scenarios.schema import Scenario, open_scenario
-from hxalloc._simulation.job import PlacedJob
+from hxalloc._simulation.job import PlacedJob, remarks_of
 from hxalloc._workloads.volumes import Volumes
 
 if TYPE_CHECKING:
@@ -85,8 +85,8 @@ def analyze(scenario: Source | Scenario, *, seed: int | None = None) -> Analysis
         jobs = [
             _describe(machine.topology, job, metrics[index]) for index, job in enumerate(placed)
         ]
-    remarks = [f"Job {job.name!r}: {job.remark}." for job in placed if job.remark]
-    return Analysis(machine.topology, label(opened.routing), opened.seed, jobs, remarks)
+    routing = routing_name(opened.routing)
+    return Analysis(machine.topology, routing, opened.seed, jobs, remarks_of(placed))
 
 
 def _describe(machine: Fabric, job: PlacedJob, metrics: Metrics) -> JobAnalysis:
@@ -105,5 +105,5 @@ def _describe(machine: Fabric, job: PlacedJob, metrics: Metrics) -> JobAnalysis:
         endpoints=job.nodes.tolist(),
         node_bytes=node_bytes,
         hop_bytes=hop_bytes,
-        rank_endpoints=job.endpoints.tolist() if len(job.nodes) < len(job.endpoints) else None,
+        rank_endpoints=job.rank_endpoints,
     )

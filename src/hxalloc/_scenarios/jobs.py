@@ -1,10 +1,11 @@
 """From a scenario's job tables to jobs whose ranks have endpoints."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from hxalloc._arrays import Ints
+from hxalloc._arrays import Ints, distinct
 from hxalloc._errors import InputError, blame
 from hxalloc._network.machine import Machine
 from hxalloc._placement.mappings import in_blocks, map_ranks
@@ -23,54 +24,66 @@ def place_jobs(scenario: Scenario, machine: Machine) -> list[PlacedJob]:
     """Place the jobs in the order written: first their nodes, then their ranks on those."""
     vacancies = Vacancies(machine, scenario.seed)
     placed: list[PlacedJob] = []
-    for table, job in enumerate(scenario.jobs):
-        with blame(f"jobs[{table}].ranks"):
-            _check_room(job, vacancies.count, machine)
-        strategy = None if job.strategy is None else label(job.strategy)
-        for replica in range(job.replicas):
-            endpoints, script, remark = _place(scenario, table, len(placed), machine, vacancies)
-            name = job.name or strategy or f"job {table}"
-            name += f" #{replica}" if job.replicas > 1 else ""
-            with blame(f"jobs[{table}].start"):
-                placed.append(
-                    _started(PlacedJob(name, strategy, endpoints, script, remark), job, machine)
-                )
+    for table in range(len(scenario.jobs)):
+        placed += _replicas(scenario, table, len(placed), machine, vacancies)
     return placed
 
 
-def _place(
-    scenario: Scenario, table: int, number: int, machine: Machine, vacancies: Vacancies
-) -> tuple[Ints, Script, str]:
-    """The endpoint of each rank of one replica, what they do, and perhaps a remark."""
+def _replicas(
+    scenario: Scenario, table: int, first: int, machine: Machine, vacancies: Vacancies
+) -> Iterator[PlacedJob]:
     job, key = scenario.jobs[table], f"jobs[{table}]"
-    with blame(f"{key}.{'hosts' if job.hosts else 'endpoints'}"):
-        nodes = _listed(job, vacancies.owners, machine)
-    if nodes is None and job.strategy is not None and job.nodes is not None:
-        with blame(f"{key}.strategy"):
-            nodes = vacancies.choose(job.strategy, job.nodes)
-    nodes = vacancies.endpoints if nodes is None else nodes
     with blame(f"{key}.ranks"):
-        linear = in_blocks(nodes, job.ranks_per_node, job.size)
-    with blame(f"{key}.workload"):
-        rng = generator(scenario.seed, Stream.PATTERN, number)
-        script = script_for(machine, job.workload, len(linear), job.ranks_per_node, rng)
+        _check_room(job, vacancies.count, machine)
+    with blame(f"{key}.start"):
+        start = _start_cycle(job, machine)
+    strategy, shared = None if job.strategy is None else label(job.strategy), None
     may_move = job.strategy == "balanced" and job.mapping == "optimized"
-    with blame(f"{key}.mapping"):
-        ranks, free = Ranks(script, job.ranks_per_node), vacancies.endpoints if may_move else None
-        endpoints, remark = map_ranks(
-            job.mapping, machine, linear, ranks, scenario.seed, number, free=free
-        )
-    vacancies.take(endpoints if may_move else nodes, table)
-    return endpoints, script, remark
+    for number in range(first, first + job.replicas):
+        nodes = _nodes(job, key, machine, vacancies)
+        with blame(f"{key}.ranks"):
+            linear = in_blocks(nodes, job.ranks_per_node, job.size)
+        with blame(f"{key}.workload"):
+            script = shared or _script(job, machine, len(linear), scenario.seed, number)
+            shared = script if job.workload is None or job.workload.is_fixed else None
+        with blame(f"{key}.mapping"):
+            ranks, free = (
+                Ranks(script, job.ranks_per_node),
+                vacancies.endpoints if may_move else None,
+            )
+            endpoints, remark = map_ranks(
+                job.mapping, machine, linear, ranks, scenario.seed, number, free=free
+            )
+        name = job.name or strategy or f"job {table}"
+        name += f" #{number - first}" if job.replicas > 1 else ""
+        script = script if isinstance(job.start, int) else replace(script, is_timed=True)
+        taken = endpoints if may_move else nodes
+        vacancies.take(distinct(taken) if job.ranks_per_node > 1 else taken, table)
+        yield PlacedJob(name, strategy, endpoints, script, remark, start)
 
 
-def _started(placed: PlacedJob, job: Job, machine: Machine) -> PlacedJob:
+def _nodes(job: Job, key: str, machine: Machine, vacancies: Vacancies) -> Ints:
+    if job.strategy is None:
+        with blame(f"{key}.{'hosts' if job.hosts else 'endpoints'}"):
+            return _listed(job, vacancies.owners, machine)
+    if job.nodes is None:
+        return vacancies.endpoints
+    with blame(f"{key}.strategy"):
+        return vacancies.choose(job.strategy, job.nodes)
+
+
+def _script(job: Job, machine: Machine, ranks: int, seed: int, number: int) -> Script:
+    rng = generator(seed, Stream.PATTERN, number)
+    return script_for(machine, job.workload, ranks, job.ranks_per_node, rng)
+
+
+def _start_cycle(job: Job, machine: Machine) -> int:
     if isinstance(job.start, int):
-        return replace(placed, start=job.start)
-    cycles = parse_seconds(job.start) / machine.units.cycle_seconds
+        return job.start
+    cycles: float = parse_seconds(job.start) / machine.units.cycle_seconds
     if cycles > MAX_PAUSE:
         raise InputError(f"that is past the limit of {MAX_PAUSE:.0e} cycles; start sooner")
-    return replace(placed, start=round(cycles), script=replace(placed.script, is_timed=True))
+    return round(cycles)
 
 
 def _check_room(job: Job, free: int, machine: Machine) -> None:
@@ -84,37 +97,35 @@ def _check_room(job: Job, free: int, machine: Machine) -> None:
         )
 
 
-def _listed(job: Job, owners: Ints, machine: Machine) -> Ints | None:
-    """The job's own `endpoints` or `hosts`, if it names any."""
+def _listed(job: Job, owners: Ints, machine: Machine) -> Ints:
+    """The job's own `endpoints` or `hosts`."""
     if job.hosts is not None:
         if not machine.nodes:
             raise InputError('only a machine file names its nodes; add machine = "FILE"')
         listed = machine.endpoints_of(job.hosts)
-    elif job.endpoints is None:
-        return None
-    elif max(job.endpoints) < len(owners):
-        listed = np.array(job.endpoints, np.int64)
     else:
+        listed = np.array(job.endpoints, np.int64)
+    if listed.max() >= len(owners):
         raise InputError(
-            f"endpoint {max(job.endpoints)} is out of range; "
+            f"endpoint {listed.max()} is out of range; "
             f"{machine.topology} has endpoints 0 to {len(owners) - 1}"
         )
 
     def name(endpoint: int) -> str:
         return f"node {machine.names_of(endpoint)[0]!r}" if job.hosts else f"endpoint {endpoint}"
 
-    distinct, counts = np.unique(listed, return_counts=True)
-    for endpoint in distinct[counts > job.ranks_per_node]:
+    nodes, counts = np.unique(listed, return_counts=True)
+    for endpoint in nodes[counts > job.ranks_per_node]:
         raise InputError(
             f"{name(endpoint)} is listed twice; each rank needs its own, or set `ranks_per_node`"
             if job.ranks_per_node == 1
             else f"{name(endpoint)} is listed more than `ranks_per_node` times; raise that"
         )
-    for endpoint in distinct[owners[distinct] == UNUSABLE]:
+    for endpoint in nodes[owners[nodes] == UNUSABLE]:
         is_live = endpoint in machine.topology.live_endpoints
         why = "has no node in the machine file" if is_live else "is on a failed switch"
         raise InputError(f"endpoint {endpoint} {why}; list another")
-    for endpoint in distinct[owners[distinct] != FREE]:
+    for endpoint in nodes[owners[nodes] != FREE]:
         raise InputError(
             f"{name(endpoint)} overlaps jobs[{owners[endpoint]}], which was placed before; "
             "list a free one, or put this job first"

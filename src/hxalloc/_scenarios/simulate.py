@@ -47,10 +47,10 @@ def simulate(
     with open_scenario(scenario, seed) as parsed:
         if progress:
             progress(0.0, 1.0)  # a large run's set-up takes a while too
-        exact = exact or parsed.exact or path is not None
+        exact = exact or path is not None
         plan = plan_scenario(parsed, exact)
         result = run_plan(plan, links=links, trace=path, progress=progress, threads=threads)
-    if not exact:
+    if not (exact or parsed.exact):
         result.remarks.extend(on_the_budget(plan, parsed.packet_budget))
     return result
 

@@ -25,8 +25,9 @@ class Vacancies:
         return np.flatnonzero(self.owners == FREE)
 
     def take(self, nodes: Ints, table: int) -> None:
+        """Each node is named once."""
         self.owners[nodes] = table
-        self.count -= len(set(nodes.tolist()))
+        self.count -= len(nodes)
 
     def choose(self, strategy: str | Strategy, size: int) -> Ints:
         """Every job sees the same generator, so a random strategy is one order of the machine."""

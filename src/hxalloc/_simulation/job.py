@@ -1,5 +1,6 @@
 """A job as the simulators take it: its ranks already have their nodes."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -24,3 +25,12 @@ class PlacedJob:
     def nodes(self) -> Ints:
         """Each endpoint once, in the order of its first rank."""
         return distinct(self.endpoints)
+
+    @property
+    def rank_endpoints(self) -> list[int] | None:
+        """For results, which list them only if some ranks share a node."""
+        return self.endpoints.tolist() if len(self.nodes) < len(self.endpoints) else None
+
+
+def remarks_of(jobs: Iterable[PlacedJob]) -> list[str]:
+    return [f"Job {job.name!r}: {job.remark}." for job in jobs if job.remark]

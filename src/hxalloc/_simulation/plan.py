@@ -113,7 +113,7 @@ class Plan:
     @cached_property
     def program(self) -> Program:
         factor, units = self.coarsening, self.machine.units
-        steps = [job.script.steps for job in self.jobs]
+        steps = [job.script.compact_steps for job in self.jobs]
         steps = steps if factor == 1 else [coarsened(each, factor) for each in steps]
         overhead = units.cycles(units.hardware.message_overhead_ns) / factor
         return link_program(steps, self.first_ranks, overhead)
@@ -219,7 +219,7 @@ def _check_sizes(plan: Plan) -> None:
     for job in plan.jobs:
         # Messages within a node may take no time at all, so the engine cannot pause among them.
         if job.script.load is None and len(job.nodes) < len(job.endpoints):
-            sent = job.script.steps[sends(job.script.steps)]
+            sent = job.script.compact_steps[sends(job.script.compact_steps)]
             if sent["messages"] @ sent["runs"] > MAX_MESSAGES_ON_SHARED_NODES:
                 raise InputError(
                     f"jobs: {job.name!r} is past the limit of {MAX_MESSAGES_ON_SHARED_NODES:.0e} "

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from hxalloc._simulation.job import remarks_of
 from hxalloc._simulation.plan import Plan
 from hxalloc._simulation.result import JobResult
 from hxalloc._workloads.coarsening import PATIENCE, hides_congestion
@@ -10,13 +11,13 @@ _SHORT_WINDOW_PACKETS = 20
 
 
 def remarks_on(plan: Plan, jobs: list[JobResult], cycles: int) -> list[str]:
-    mappings = [f"Job {job.name!r}: {job.remark}." for job in plan.jobs if job.remark]
+    mappings = remarks_of(plan.jobs)
     return [*mappings, *_on_the_model(plan), *_on_the_window(plan, cycles), *_on_jobs(jobs)]
 
 
 def on_the_budget(plan: Plan, budget: float) -> Iterator[str]:
-    packets = plan.expected_packets()
-    if plan.is_timed and None in plan.loads and packets > PATIENCE * budget:
+    packets = plan.expected_packets() if plan.is_timed and None in plan.loads else 0
+    if packets > PATIENCE * budget:
         yield (
             f"The run takes about {packets:,.0f} packets, far past its budget of {budget:,}, as "
             "its messages are too short to be merged further. For a quicker answer, use fewer "

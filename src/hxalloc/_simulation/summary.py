@@ -25,8 +25,9 @@ def summarize(plan: Plan, sim: Sim) -> SimulationResult:
     # No bin is past its own latency.
     latencies = sim.state.latencies.reshape(-1, len(plan.jobs))
     latencies = latencies[: sim.state.jobs["max_latency"].max() + 1]
-    rates = [_rates(plan, sim, index, cycles) for index in range(len(plan.jobs))]
-    jobs = [_job(plan, sim, i, cycles, latencies[:, i], rates[i]) for i in range(len(plan.jobs))]
+    jobs, rates = zip(
+        *(_job(plan, sim, *each, cycles) for each in enumerate(latencies.T)), strict=True
+    )
     return SimulationResult(
         **_times(plan, sim.state.jobs, 0, cycles, len(plan.machine.endpoints)),
         **_packets(plan, sim.state.jobs, latencies.sum(axis=1)),
@@ -35,8 +36,8 @@ def summarize(plan: Plan, sim: Sim) -> SimulationResult:
         seed=plan.seed,
         routing=routing_name(plan.machine.routing),
         version=__version__,
-        jobs=jobs,
-        remarks=remarks_on(plan, jobs, cycles),
+        jobs=list(jobs),
+        remarks=remarks_on(plan, list(jobs), cycles),
         machine=plan.fabric,
         timeline=_timeline(plan, sim, cycles),
         links=_links(plan, sim, cycles) if sim.model.counts_links else None,
@@ -88,11 +89,11 @@ def _has_finished(plan: Plan, sim: Sim, index: int) -> bool:
     return plan.loads[index] is None and bool(is_drained)
 
 
-def _rates(plan: Plan, sim: Sim, index: int, cycles: int) -> Floats:
+def _rates(plan: Plan, sim: Sim, index: int, cycles: int, finished: bool) -> Floats:
     """Of each sender: its packets over its time, which in a job that ended is to its last one."""
     own = plan.ranks_of(index)
     ranks = sim.state.ranks[own]
-    if _has_finished(plan, sim, index):
+    if finished:
         is_sender, ends = ranks["delivered"] > 0, ranks["last_cycle"]
     else:
         is_sender, ends = plan.program.packets[own] > 0, np.full(len(ranks), cycles)
@@ -105,8 +106,9 @@ def _jains_index(rates: Floats) -> float | None:
 
 
 def _job(
-    plan: Plan, sim: Sim, index: int, cycles: int, latencies: Array, rates: Floats
-) -> JobResult:
+    plan: Plan, sim: Sim, index: int, latencies: Array, cycles: int
+) -> tuple[JobResult, Floats]:
+    """With its senders' rates."""
     job, start, counters = plan.jobs[index], plan.starts[index], sim.state.jobs[index : index + 1]
     finished = _has_finished(plan, sim, index)
     end = int(counters["end_cycle"][0]) if finished else cycles
@@ -119,7 +121,8 @@ def _job(
     else:
         slowest = None
     sent = int(counters["packets"][0] + counters["local_packets"][0])
-    return JobResult(
+    rates = _rates(plan, sim, index, cycles, finished)
+    result = JobResult(
         **_times(plan, counters, start, end, len(job.nodes)),
         **_packets(plan, counters, latencies),
         **(_rank_times(plan, ranks, start) if finished and plan.is_timed else {}),
@@ -132,9 +135,10 @@ def _job(
         finished=finished,
         slowest_rank=slowest,
         endpoints=job.nodes.tolist(),
-        rank_endpoints=job.endpoints.tolist() if len(job.nodes) < len(job.endpoints) else None,
+        rank_endpoints=job.rank_endpoints,
         start=job.start,
     )
+    return result, rates
 
 
 def _rank_times(plan: Plan, ranks: Array, start: int) -> dict[str, Any]:

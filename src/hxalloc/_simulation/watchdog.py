@@ -10,6 +10,7 @@ from hxalloc._simulation.engine.records import Status, Waiting
 from hxalloc._simulation.engine.state import MAX_HOPS, RAISED, Record, Sim
 from hxalloc._simulation.plan import Plan
 from hxalloc._simulation.result import switch_text
+from hxalloc._workloads.pattern import Op
 from hxalloc._workloads.recorded.goal import Action, Schedule
 from hxalloc.routing import _MAX_OFFERS
 
@@ -88,7 +89,8 @@ class Watchdog:
             if waits.sum() == jobs["running_ranks"][index] and not wakes.any():
                 if job.script.schedule is not None:
                     raise self._unmatched_receive(sim, index, job.script.schedule)
-                rank = int(waits.argmax())
+                ops = sim.tables.instructions["op"][ranks["instruction"]]
+                rank = int((waits & (ops == Op.RECEIVE)).argmax())
                 step = sim.tables.instructions[ranks["instruction"][rank]]
                 missing = step["count"] - sim.state.mailboxes[step["mailbox"]]
                 raise SimulationError(

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from hxalloc._arrays import Flags, Floats, Ints
-from hxalloc._workloads.pattern import Op, Steps, sends
+from hxalloc._workloads.exchanges import rounds_of, spelt_out
+from hxalloc._workloads.pattern import Op, Steps, exchanges, sends
 from hxalloc._workloads.program import mailboxes_of
 from hxalloc._workloads.script import Script
 
@@ -26,11 +27,19 @@ PATIENCE = 5
 """How many times its budget a run may take, to keep FEWEST_IN_TURN."""
 
 _FACTORS_PER_OCTAVE = 16
+_SAMPLED_STEPS = 1 << 19
 
 
 def coarsened(steps: Steps, factor: int) -> Steps:
     coarse = steps.copy()
-    is_message, is_stream = steps["burst"] > 0, sends(steps) & (steps["burst"] == 0)
+    is_exchange, is_stream = exchanges(steps), sends(steps) & (steps["burst"] == 0)
+    is_message = (steps["burst"] > 0) & ~is_exchange
+    # The engine rounds each message of an exchange as it comes to it.
+    vectors, rounds = steps["burst"][is_exchange], rounds_of(steps)[is_exchange]
+    coarse["count"][is_exchange] = sum(
+        2 * _rounded(-(-vectors // (2 << level)), factor) * (2 * level < rounds)
+        for level in range(rounds.max(initial=0) // 2)
+    )
     coarse["burst"][is_message] = _rounded(steps["burst"][is_message], factor)
     messages = steps["count"][is_message] // steps["burst"][is_message]
     coarse["count"][is_message] = messages * coarse["burst"][is_message]
@@ -57,7 +66,7 @@ def choose_factor(scripts: Sequence[Script], wanted: float, flits: int, latency:
     finite = _finite(scripts)
     if wanted <= 1 or not all(map(_receives_whole_messages, finite)):
         return 1
-    profiles = [_Profile(script.steps, flits, latency) for script in finite]
+    profiles = [_Profile(_sample(script), flits, latency) for script in finite]
     octaves = np.log2(wanted) + 1
     spread = np.logspace(0, octaves, int(octaves * _FACTORS_PER_OCTAVE), base=2).round()
     factors = np.union1d(spread, 2 ** np.arange(int(octaves) + 1)).astype(np.int64)
@@ -70,17 +79,24 @@ def choose_factor(scripts: Sequence[Script], wanted: float, flits: int, latency:
 def hides_congestion(scripts: Sequence[Script], factor: int, flits: int) -> bool:
     """Whether messages that take turns fall short of FEWEST_IN_TURN."""
     return factor > 1 and any(
-        _Profile(script.steps, flits, latency=0).blurs(factor) for script in _finite(scripts)
+        _Profile(_sample(script), flits, latency=0).blurs(factor) for script in _finite(scripts)
     )
 
 
 def _finite(scripts: Sequence[Script]) -> list[Script]:
-    return [script for script in scripts if script.load is None and len(script.steps)]
+    return [script for script in scripts if script.load is None and len(script.compact_steps)]
+
+
+def _sample(script: Script) -> Steps:
+    """The ranks of a huge all-reduce are alike, so some stand for all."""
+    steps = script.compact_steps
+    stride = 2 * int(rounds_of(steps).sum()) // _SAMPLED_STEPS | 1
+    return script.steps if stride == 1 else spelt_out(steps[steps["rank"] % stride == 0])
 
 
 def _receives_whole_messages(script: Script) -> bool:
     """A receive that cuts across messages would wait for other packets after rounding."""
-    steps = script.steps[np.isin(script.steps["op"], (Op.SEND, Op.RECEIVE))]
+    steps = script.compact_steps[np.isin(script.compact_steps["op"], (Op.SEND, Op.RECEIVE))]
     steps = steps[steps["stride"] == 0]
     if script.schedule is not None or not len(steps):
         return True

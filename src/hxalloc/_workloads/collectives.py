@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hxalloc._arrays import Ints
 from hxalloc._workloads import schema
 from hxalloc._workloads.pattern import Amount, Op, Pattern
 
@@ -17,19 +18,23 @@ def all_to_all(pattern: Pattern, workload: schema.AllToAll, in_phase: bool) -> N
 def all_reduce(pattern: Pattern, workload: schema.AllReduce) -> None:
     """Rabenseifner's algorithm, on the largest power of two of the ranks."""
     levels, vector = pattern.ranks.bit_length() - 1, workload.amount
-    core, extra = np.arange(1 << levels), np.arange(1 << levels, pattern.ranks)
-    masks = [1 << level for level in range(levels)]
-    sizes = [vector.part(2 * mask) for mask in masks]
-    gather_masks = masks if workload.order == "ascending" else masks[::-1]
-    messages = [
-        (extra, extra - len(core), vector),
-        *((core, core ^ mask, size) for mask, size in zip(masks, sizes, strict=True)),
-        *((core, core ^ mask, size) for mask, size in zip(gather_masks, sizes[::-1], strict=True)),
-        (extra - len(core), extra, vector),
-    ]
-    for tag, (senders, receivers, size) in enumerate(messages):
-        pattern._add_message(Op.SEND, senders, receivers, size, tag)
-        pattern._add_message(Op.RECEIVE, receivers, senders, size, tag)
+    core, extra = 1 << levels, np.arange(1 << levels, pattern.ranks)
+
+    def hand_over(senders: Ints, receivers: Ints, tag: int) -> None:
+        pattern._add_message(Op.SEND, senders, receivers, vector, tag)
+        pattern._add_message(Op.RECEIVE, receivers, senders, vector, tag)
+
+    hand_over(extra, extra - core, 0)
+    halves = [pattern._sized(vector.part(2 << level))["count"] for level in range(levels)]
+    pattern._add(
+        op=Op.EXCHANGE if workload.order == "ascending" else Op.MIRRORED_EXCHANGE,
+        rank=np.arange(core),
+        stride=1,
+        span=core,
+        tag=1 if vector.in_bytes else pattern._units.hardware.packet_bytes,
+        **pattern._sized(vector) | {"count": 2 * sum(halves), "messages": 2 * levels},
+    )
+    hand_over(extra - core, extra, 2 * levels + 1)
 
 
 def ring(pattern: Pattern, workload: schema.Ring) -> None:

@@ -35,12 +35,10 @@ def _fewest_steps(workload: schema.Workload, ranks: int) -> int:
     """Enough to refuse a huge pattern before any of it is built."""
     stride = workload.group_stride
     size = workload.group_size or max(ranks // stride, 1)
-    groups, levels = ranks // (size * stride) * stride, size.bit_length() - 1
+    groups = ranks // (size * stride) * stride
     match workload:
         case schema.Phases():
             return groups * sum(_fewest_steps(phase, size) for phase in workload.phases)
-        case schema.AllReduce():
-            return groups * 4 * levels << levels
         case schema.Stencil():
             return groups * size * len(workload.grid or (1,))
         case schema.Custom() | schema.Matrix():

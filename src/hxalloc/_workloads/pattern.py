@@ -1,6 +1,6 @@
 """A workload as data: for each rank, a list of steps that it takes in order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -22,21 +22,24 @@ class Op(IntEnum):
     END = 0
     SEND = 1
     """`count` packets to `peer`."""
-    SWEEP = 2
+    EXCHANGE = 2
+    """The rounds of an all-reduce in a group, each a send and a receive; see `exchanges`."""
+    MIRRORED_EXCHANGE = 3
+    SWEEP = 4
     """`count` packets to the other members of a group, a message to each in turn."""
-    SCATTER = 3
+    SCATTER = 5
     """`count` packets, each to a random other member of a group."""
-    DRAW = 4
+    DRAW = 6
     """`count` packets, each for one of the `span` SHARE steps that follow, by their chances."""
-    INTERLEAVE = 5
+    INTERLEAVE = 7
     """`count` packets, evenly mixed, for the `span` SHARE steps that follow."""
-    RECEIVE = 6
+    RECEIVE = 8
     """Wait for `count` packets from `peer`, or from any member of a group."""
-    COMPUTE = 7
+    COMPUTE = 9
     """Pause for `count` cycles."""
-    REPEAT = 8
+    REPEAT = 10
     """Go back `span` steps, until they have run `count` times."""
-    SHARE = 9
+    SHARE = 11
     """`count` packets or chances are for `peer`, or for a random other member of a group."""
 
 
@@ -62,6 +65,17 @@ Steps = NDArray[np.void]
 
 def sends(steps: Steps) -> Flags:
     return np.asarray((steps["op"] >= Op.SEND) & (steps["op"] <= Op.INTERLEAVE))
+
+
+def exchanges(steps: Steps) -> Flags:
+    return np.asarray((steps["op"] == Op.EXCHANGE) | (steps["op"] == Op.MIRRORED_EXCHANGE))
+
+
+def joined(parts: Sequence[Steps]) -> Steps:
+    """As bytes, since NumPy would compare and copy the records field by field."""
+    return np.concatenate([np.empty(0, np.uint8), *(part.view(np.uint8) for part in parts)]).view(
+        STEP
+    )
 
 
 def to_groups(steps: Steps) -> Flags:
@@ -225,7 +239,7 @@ class Pattern:
 
     def _steps(self) -> Steps:
         """All steps, in the order they were added."""
-        return np.concatenate([np.empty(0, STEP), *self._chunks], dtype=STEP)
+        return joined(self._chunks)
 
     def _add(self, **columns: Any) -> None:
         shape = np.broadcast(*columns.values())
@@ -234,7 +248,7 @@ class Pattern:
         steps["runs"] = 1
         for name, values in columns.items():
             steps[name] = values
-        self._chunks.append(steps[steps["count"] > 0].ravel())
+        self._chunks.append((steps if steps["count"].all() else steps[steps["count"] > 0]).ravel())
 
     def _make_room(self, steps: int) -> None:
         self._check_room(steps)

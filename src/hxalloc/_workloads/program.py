@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hxalloc._arrays import Floats, Ints
-from hxalloc._workloads.pattern import CHANCES, STEP, Op, Steps, sends
+from hxalloc._workloads.exchanges import rounds_of
+from hxalloc._workloads.pattern import CHANCES, STEP, Op, Steps, exchanges, joined, sends
 
 # Ranks are numbered across all jobs. A mailbox counts the packets that a RECEIVE may take.
 INSTRUCTION = np.dtype(
@@ -19,7 +20,7 @@ INSTRUCTION = np.dtype(
         ("stride", "i8"),  # of an INTERLEAVE: from one packet to the next, among the shares'
         ("op", "i4"),
         ("peer", "i4"),
-        ("span", "i4"),
+        ("span", "i4"),  # of an EXCHANGE: its rounds
         ("member", "i4"),  # the rank's own place in the group
         ("mailbox", "i4"),  # of a group's first member; 0 if nobody waits for these packets
     ],
@@ -49,7 +50,7 @@ def link_program(jobs: Sequence[Steps], first_ranks: Ints, overhead: float) -> P
     ranks = int(first_ranks[-1])
     ends = np.zeros(ranks, STEP)
     ends["rank"] = np.arange(ranks)
-    steps = np.concatenate([*jobs, ends], dtype=STEP)
+    steps = joined([*jobs, ends])
     shift = np.repeat(first_ranks[:-1], [len(job) for job in jobs])
     steps["rank"][:-ranks] += shift
     steps["peer"][:-ranks] += shift
@@ -61,18 +62,34 @@ def link_program(jobs: Sequence[Steps], first_ranks: Ints, overhead: float) -> P
     instructions["burst"] = np.maximum(steps["burst"], 1)
     if overhead:
         bursts = np.maximum(steps["count"], 1) / instructions["burst"]
-        instructions["overhead"] = overhead * steps["messages"] / bursts
+        instructions["overhead"] = np.where(
+            exchanges(steps), overhead, overhead * steps["messages"] / bursts
+        )
     instructions["member"] = (steps["rank"] - steps["peer"]) // np.maximum(steps["stride"], 1)
     instructions["mailbox"] = mailboxes_of(steps)
+    mailboxes = _link_exchanges(instructions, steps)
     _link_shares(instructions)
     totals = steps["count"] * steps["runs"]
     return Program(
         instructions,
         starts=np.searchsorted(steps["rank"], np.arange(ranks)),
-        mailboxes=int(instructions["mailbox"].max()) + 1,
+        mailboxes=mailboxes,
         packets=np.bincount(steps["rank"], totals * sends(steps)).astype(float),
         pauses=np.bincount(steps["rank"], totals * (steps["op"] == Op.COMPUTE)).astype(float),
     )
+
+
+def _link_exchanges(instructions: NDArray[np.void], steps: Steps) -> int:
+    """Give each a mailbox for every round, member after member. Returns the number of all."""
+    taken, rows = int(instructions["mailbox"].max()) + 1, np.flatnonzero(exchanges(steps))
+    if not len(rows):
+        return taken
+    rows = rows[np.lexsort((steps["peer"][rows], steps["scope"][rows]))]
+    rounds = rounds_of(steps)[rows]
+    own = taken + rounds.cumsum() - rounds
+    instructions["mailbox"][rows] = own - instructions["member"][rows] * rounds
+    instructions["span"][rows] = rounds
+    return taken + int(rounds.sum())
 
 
 def _link_shares(instructions: NDArray[np.void]) -> None:
@@ -80,7 +97,8 @@ def _link_shares(instructions: NDArray[np.void]) -> None:
 
     A stride that has no factor in common with the count visits each once, and mixes them evenly.
     """
-    for head in np.flatnonzero(np.isin(instructions["op"], (Op.DRAW, Op.INTERLEAVE))).tolist():
+    ops = instructions["op"]
+    for head in np.flatnonzero((ops == Op.DRAW) | (ops == Op.INTERLEAVE)).tolist():
         op, count, span = instructions[["op", "count", "span"]][head].item()
         total = CHANCES if op == Op.DRAW else count  # in a coarse run, the count is smaller
         shares = instructions["count"][head + 1 : head + 1 + span]
@@ -103,7 +121,7 @@ def mailboxes_of(steps: Steps) -> Ints:
     )
     receiver = np.where(receives, steps["rank"], steps["peer"])
     keys = (receiver, sender, steps["tag"], steps["scope"])
-    messages = np.flatnonzero(receives | sends(steps) & (steps["op"] < Op.DRAW))
+    messages = np.flatnonzero(receives | sends(steps) & ~exchanges(steps) & (steps["op"] < Op.DRAW))
     messages = messages[np.lexsort([key[messages] for key in keys])]
     opens = np.any([np.diff(key[messages], prepend=-(1 << 62)) != 0 for key in keys], axis=0)
     numbers = opens.cumsum()

@@ -48,6 +48,11 @@ class Workload(Table):
     def endless(self) -> bool:
         return False
 
+    @property
+    def is_fixed(self) -> bool:
+        """Whether its steps are sure to be the same in every replica."""
+        return self.kind not in ("permutation", "switch-permutation", "involution", "custom")
+
 
 class Sized(Workload):
     packets: Size | None = None
@@ -255,6 +260,10 @@ WorkloadField = SerializeAsAny[Annotated[Workload, PlainValidator(_check_workloa
 class Phases(Workload):
     phases: Annotated[tuple[WorkloadField, ...], Field(min_length=1)]
     rounds: Size = 1
+
+    @property
+    def is_fixed(self) -> bool:
+        return all(phase.is_fixed for phase in self.phases)
 
     @model_validator(mode="after")
     def _phases_end(self) -> Self:

@@ -1,12 +1,14 @@
 """What all the ranks of one job do, whichever kind of workload it came from."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from hxalloc._errors import InputError
 from hxalloc._workloads import schema
 from hxalloc._workloads.context import Context
+from hxalloc._workloads.exchanges import spelt_out
 from hxalloc._workloads.kernels import build_pattern
 from hxalloc._workloads.pattern import FOREVER, STEP, Amount, Op, Pattern, Steps
 from hxalloc._workloads.recorded.goal import Action, Schedule
@@ -15,13 +17,19 @@ from hxalloc._workloads.recorded.goal import Action, Schedule
 @dataclass(frozen=True)
 class Script:
     ranks: int
-    steps: Steps
+    compact_steps: Steps
+    """As the engine takes them."""
     load: float | None = None
     """What a node offers, if the job is endless."""
     schedule: Schedule | None = None
     """If there is one, its dependencies order the steps, which are its operations."""
     is_timed: bool = False
     """Whether something in it was given in bytes or seconds."""
+
+    @cached_property
+    def steps(self) -> Steps:
+        """With a step for each message of an all-reduce."""
+        return spelt_out(self.compact_steps)
 
 
 def write_script(workload: schema.Workload | None, ranks: int, context: Context) -> Script:

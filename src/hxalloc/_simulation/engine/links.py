@@ -154,7 +154,8 @@ def serve_link(sim: Sim, now: Now, link: int, is_exit: bool) -> None:
 def _send_cycle(sim: Sim, now: Now, channel: Record) -> int:
     """Of a packet that has waited for the one before, or for its credit."""
     cycle = credit_cycle(channel)
-    if sim.model.flits < CROSSBAR_TICKS:  # or else its head was through the crossbar first
+    # Either wait outlasts the crossbar, unless packets are as short as that.
+    if sim.model.flits < CROSSBAR_TICKS and channel.queued:
         cycle = max(cycle, full_cycle(at(sim.state.packets, channel.unsent).arrival, now))
     return int(either(channel.queued != 0, cycle, NEVER))
 

@@ -11,13 +11,22 @@ from hxalloc._workloads.pattern import CHANCES, Op
 @inlined
 def run_steps(sim: Sim, now: Now, number: int) -> None:
     """Take a rank's steps until it has to wait."""
-    rank, mailboxes = at(sim.state.ranks, number), sim.state.mailboxes
+    rank = at(sim.state.ranks, number)
     while rank.ready_cycle <= now.cycle:
         if rank.unsent:
             rank.waiting = Waiting.INTERFACE.value
             return
         step, rank.waiting = at(sim.tables.instructions, rank.instruction), Waiting.TIME.value
-        if Op.SEND <= step.op <= Op.INTERLEAVE:
+        if _is_exchange(step) and rank.cursor & 1:
+            turn = rank.cursor >> 1
+            if not _receive(sim, rank, _mailbox(step, step.member, turn), _size(sim, step, turn)):
+                return
+            is_last = turn + 1 == step.span
+            rank.instruction, rank.cursor = (
+                rank.instruction + is_last,
+                (rank.cursor + 1) * (not is_last),
+            )
+        elif Op.SEND <= step.op <= Op.INTERLEAVE:
             _start_message(sim, now, number, step)
         elif step.op == Op.END:
             rank.waiting = Waiting.ENDED.value
@@ -29,12 +38,20 @@ def run_steps(sim: Sim, now: Now, number: int) -> None:
             laps = at(sim.state.laps, rank.instruction) + 1
             put(sim.state.laps, rank.instruction, laps if laps < step.count else 0)
             rank.instruction += -step.span if laps < step.count else 1
-        elif at(mailboxes, step.mailbox) >= step.count:
-            put(mailboxes, step.mailbox, at(mailboxes, step.mailbox) - step.count)
+        elif _receive(sim, rank, step.mailbox, step.count):
             rank.instruction += 1
         else:
-            rank.waiting = Waiting.MESSAGE.value
             return
+
+
+@inlined
+def _receive(sim: Sim, rank: Record, mailbox: int, packets: int) -> bool:
+    """False if the rank must wait for them."""
+    if at(sim.state.mailboxes, mailbox) < packets:
+        rank.waiting = Waiting.MESSAGE.value
+        return False
+    put(sim.state.mailboxes, mailbox, at(sim.state.mailboxes, mailbox) - packets)
+    return True
 
 
 @inlined
@@ -49,23 +66,31 @@ def _start_message(sim: Sim, now: Now, number: int, step: Record) -> None:
         pay_overhead(rank, now.cycle, step.overhead)
         return
 
-    peer, rank.mailbox = _addressee(sim.tables.instructions, home, rank, step)
+    if _is_exchange(step):
+        turn, rank.cursor = rank.cursor >> 1, rank.cursor + 1
+        partner, burst = _partner(step, turn), _size(sim, step, turn)
+        peer, rank.mailbox = step.peer + partner * step.stride, _mailbox(step, partner, turn)
+    else:
+        (peer, rank.mailbox), burst = (
+            _addressee(sim.tables.instructions, home, rank, step),
+            step.burst,
+        )
+        rank.sent += burst
+        if rank.sent == step.count:
+            rank.instruction += 1 + (step.span if step.op >= Op.DRAW else 0)
+            rank.sent = rank.cursor = 0
     rank.target, rank.has_paid = at(sim.tables.ranks, peer).endpoint, False
-    rank.sent += step.burst
-    if rank.sent == step.count:
-        rank.instruction += 1 + (step.span if step.op >= Op.DRAW else 0)
-        rank.sent = rank.cursor = 0
     if rank.target != home.endpoint:
-        rank.unsent = step.burst
+        rank.unsent = burst
         rank.created_cycle = rank.created_cycle if terms.endless else now.cycle
         return
 
     # Within a node, the whole message is there at once.
     if rank.mailbox:
-        put(sim.state.mailboxes, rank.mailbox, at(sim.state.mailboxes, rank.mailbox) + step.burst)
+        put(sim.state.mailboxes, rank.mailbox, at(sim.state.mailboxes, rank.mailbox) + burst)
         at(sim.state.interfaces, home.endpoint).has_news = True
-    rank.serial += step.burst
-    at(sim.state.jobs, home.job).local_packets += step.burst * (now.cycle > sim.model.warmup)
+    rank.serial += burst
+    at(sim.state.jobs, home.job).local_packets += burst * (now.cycle > sim.model.warmup)
     if terms.endless:
         await_next_packet(home, rank, terms)
 
@@ -105,3 +130,34 @@ def _next_share(instructions: Array, rank: Record, step: Record, chance: int) ->
         else:
             low = middle + 1
     return at(instructions, low)
+
+
+# The rounds of an all-reduce; see `hxalloc._workloads.exchanges`.
+
+
+@inlined
+def _is_exchange(step: Record) -> bool:
+    return bool(Op.EXCHANGE <= step.op <= Op.MIRRORED_EXCHANGE)
+
+
+@inlined
+def _level(step: Record, turn: int) -> int:
+    return int(min(turn, step.span - 1 - turn))
+
+
+@inlined
+def _partner(step: Record, turn: int) -> int:
+    half = step.span >> 1
+    is_ascending = step.op == Op.EXCHANGE and turn >= half
+    return int(step.member ^ 1 << (turn - half if is_ascending else _level(step, turn)))
+
+
+@inlined
+def _size(sim: Sim, step: Record, turn: int) -> int:
+    packets, factor = (step.burst - 1 >> _level(step, turn) + 1) + 1, sim.model.coarsening
+    return int(packets if factor == 1 else max((packets + (factor >> 1)) // factor, 1))
+
+
+@inlined
+def _mailbox(step: Record, member: int, turn: int) -> int:
+    return int(step.mailbox + member * step.span + turn)

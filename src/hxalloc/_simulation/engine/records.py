@@ -116,7 +116,7 @@ RANK = _record(
     ("waiting", "u2"),
     ("has_paid", "?"),  # the overhead of its next message
     # The second line:
-    ("cursor", "i8"),  # among the current instruction's destinations
+    ("cursor", "i8"),  # among the current instruction's destinations, or its sends and receives
     ("delivered", "i8"),  # of its packets, within the window
     ("last_cycle", "i8"),  # when its latest packet arrived
     ("debt", "f8"),  # overhead that has not come to a whole cycle

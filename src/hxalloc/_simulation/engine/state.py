@@ -51,6 +51,7 @@ class Model(NamedTuple):
     horizon: int  # of the calendar; a power of two
     warmup: int
     last_cycle: int
+    coarsening: int
     routing: int  # the address of its compiled function
     recalls_answers: bool
     reads_occupancy: bool

@@ -12,7 +12,7 @@ from hxalloc._simulation.engine.measures import LATENCY_BINS, TIMELINE_BINS
 from hxalloc._simulation.engine.packed import address_of
 from hxalloc._simulation.engine.state import Array, Model, Scratch, Sim, State, Tables
 from hxalloc._simulation.hop import hop_constants
-from hxalloc._simulation.layout.memory import Lane, zeros
+from hxalloc._simulation.layout.memory import Lane, unset, zeros
 from hxalloc._simulation.plan import Plan
 from hxalloc._simulation.slots import BLOCK
 
@@ -76,8 +76,8 @@ def build_region(
     scratch = Scratch(
         hop=_hop(plan, hop_tables),
         answers=zeros(answers, records.ANSWER),
-        answer_offers=zeros(answers * model.offers_per_head, records.OFFER),
-        answer_penalties=zeros(answers * model.offers_per_head * BLOCK, lane),
+        answer_offers=unset(answers * model.offers_per_head, records.OFFER),
+        answer_penalties=unset(answers * model.offers_per_head * BLOCK, lane),
         weights=zeros(model.first_class_row * BLOCK + group_links * model.all_classes, lane),
         lightest=np.empty(0, lane),
         best_tickets=np.full(group_links * model.vcs, -1),
@@ -99,7 +99,10 @@ def _clock(plan: Plan, finite_jobs_ranks: Array) -> Array:
 def _hop(plan: Plan, tables: Mapping[str, Array]) -> Array:
     hop = zeros(1, records.HOP)
     for name, value in hop_constants(plan).items():
-        hop[name].flat[: np.size(value)] = value
+        if np.isscalar(value):
+            hop[name] = value
+        else:
+            hop[name][0, : len(value)] = value
     for name, table in tables.items():
         hop[name] = address_of(table), *table.shape
     return hop

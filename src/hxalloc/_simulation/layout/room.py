@@ -1,6 +1,7 @@
 """The arrays that grow with a run's traffic, so that memory follows what it uses."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from hxalloc._simulation.engine.calendar import CHUNK, KINDS
 from hxalloc._simulation.engine.records import Status
 from hxalloc._simulation.engine.state import Array, Sim
 from hxalloc._simulation.engine.switches import WORD
-from hxalloc._simulation.layout.memory import extended, zeros
+from hxalloc._simulation.layout.memory import extended, unset, zeros
 from hxalloc._simulation.plan import Plan
 from hxalloc._simulation.slots import BLOCK
 
@@ -51,19 +52,21 @@ def _with_heads(plan: Plan, sim: Sim) -> Sim:
     room = max(2 * model.head_room, _FIRST_OFFERS // (groups * offers))
     room = min(room, inputs) | 1  # odd, or the groups' first heads would share cache sets
 
-    def regrouped(old: Array, per_head: int) -> Array:
-        new = zeros(groups * room * per_head, old.dtype)
-        for group in np.flatnonzero(state.head_counts).tolist():
-            used, first = state.head_counts[group] * per_head, group * per_head
+    counts = state.head_counts.tolist()
+
+    def regrouped(old: Array, per_head: int, allocate: Callable[[int, Any], Array]) -> Array:
+        new = allocate(groups * room * per_head, old.dtype)
+        for group, count in enumerate(counts if model.head_room else ()):
+            used, first = count * per_head, group * per_head
             new[first * room :][:used] = old[first * model.head_room :][:used]
         return new
 
     return sim._replace(
         model=model._replace(head_room=room),
         state=state._replace(
-            heads=regrouped(state.heads, 1),
-            offers=regrouped(state.offers, offers),
-            penalties=regrouped(state.penalties, offers * BLOCK),
+            heads=regrouped(state.heads, 1, unset),
+            offers=regrouped(state.offers, offers, zeros),
+            penalties=regrouped(state.penalties, offers * BLOCK, unset),
         ),
         scratch=sim.scratch._replace(lightest=zeros(room + WORD, state.penalties.dtype)),
     )
@@ -76,13 +79,13 @@ def _with_grants(plan: Plan, sim: Sim) -> Sim:
         return sim
     # In the first half a grant sends a letter, and in the second a link does.
     tray = max(heads, switches * plan.slots.ports) + 1
-    letters = zeros(2 * tray * (model.regions > 1), records.LETTER)
+    letters = unset(2 * tray * (model.regions > 1), records.LETTER)
     posted = sim.state.letters.reshape(2, -1)[:, : sim.state.clock["letters"][0] + 1]
     letters.reshape(2, -1)[:, : posted.shape[1]] = posted
     return sim._replace(
         state=sim.state._replace(letters=letters),
         scratch=sim.scratch._replace(
-            requests=zeros(heads + 1, records.REQUEST), grants=zeros(heads, records.GRANT)
+            requests=unset(heads + 1, records.REQUEST), grants=unset(heads, records.GRANT)
         ),
     )
 

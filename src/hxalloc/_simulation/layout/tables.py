@@ -1,6 +1,8 @@
 """What never changes in a run."""
 
+from functools import lru_cache
 from math import log1p
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +14,9 @@ from hxalloc._simulation.engine import records
 from hxalloc._simulation.engine.chance import draw
 from hxalloc._simulation.engine.state import Array, Model, Tables, reciprocal
 from hxalloc._simulation.engine.switches import WORD
-from hxalloc._simulation.layout.memory import Lane, zeros
+from hxalloc._simulation.layout.memory import Lane, unset, zeros
 from hxalloc._simulation.plan import Plan
-from hxalloc._simulation.slots import BLOCK
+from hxalloc._simulation.slots import BLOCK, Slots
 
 _CHANNELS_IN_CACHE = 30_000
 _MOST_QUESTIONS = 2048
@@ -63,6 +65,7 @@ def build_model(
         horizon=max(_SHORTEST_HORIZON, 1 << longest_wait.bit_length()),
         warmup=plan.warmup,
         last_cycle=plan.last_cycle,
+        coarsening=plan.coarsening,
         routing=routing_address,
         recalls_answers=has_few_answers(routing)
         and plan.fabric.switches << dimensions <= _MOST_QUESTIONS,
@@ -78,29 +81,26 @@ def build_model(
 
 
 def build_tables(plan: Plan, hops: Array, owners: Array) -> Tables:
-    fabric, slots = plan.fabric, plan.slots
-    coordinates = zeros(fabric.switches * BLOCK, np.int16)
-    if isinstance(fabric, HyperX):
-        rows = coordinates.reshape(-1, BLOCK)
-        rows[:, : fabric.dimensions] = fabric.coordinates(np.arange(fabric.switches))
-    exists = slots.peers[: slots.first_injection_link] != NO_PEER
+    slots, fixed = plan.slots, _fabric_tables(plan.slots)
     classes = [vcs for one_set in plan.channels.classes for vcs in one_set]
-    first_exits = np.arange(fabric.switches) * slots.ports + slots.first_ejection_port
-    exit_shifts = fabric.first_endpoints[: fabric.switches] - first_exits
+    residents = np.bincount(plan.endpoints, minlength=plan.fabric.endpoints)
+    endpoints = unset(len(residents), records.ENDPOINT)
+    endpoints["switch"], endpoints["exit"] = slots.peers[slots.first_injection_link :], fixed.exits
+    endpoints["ranks"], endpoints["first_resident"] = residents, residents.cumsum() - residents
     tables = Tables(
         peers=slots.peers.view(),
         dimensions=slots.dimensions.view(),
-        cabled=np.packbits(exists, bitorder="little").view("<u2"),
-        coordinates=coordinates,
+        cabled=fixed.cabled,
+        coordinates=fixed.coordinates,
         hops=hops.ravel(),
         vc_classes=np.array([(vcs.start, vcs.stop) for vcs in classes], records.VC_CLASS),
-        endpoints=_endpoint_table(plan, exit_shifts),
-        exit_shifts=exit_shifts.astype(np.int32),
+        endpoints=endpoints,
+        exit_shifts=fixed.exit_shifts,
         owners=owners,
         sims=zeros(int(owners[-1]) + 1, np.int64),
-        nodes=np.flatnonzero(np.bincount(plan.endpoints)).astype(np.int32),
+        nodes=np.flatnonzero(residents).astype(np.int32),
         residents=plan.endpoints.argsort(kind="stable").astype(np.int32),
-        ranks=_rank_table(plan),
+        ranks=_rank_table(plan, endpoints),
         jobs=_job_table(plan),
         instructions=plan.program.instructions.view(),
         operations=plan.dependencies.operations.view(),
@@ -112,19 +112,30 @@ def build_tables(plan: Plan, hops: Array, owners: Array) -> Tables:
     return tables
 
 
-def _endpoint_table(plan: Plan, exit_shifts: Array) -> Array:
-    fabric, endpoints = plan.fabric, np.arange(plan.fabric.endpoints)
-    table = zeros(fabric.endpoints, records.ENDPOINT)
-    table["switch"] = fabric.switch_of(endpoints)
-    table["exit"] = endpoints - exit_shifts[table["switch"]]
-    table["ranks"] = np.bincount(plan.endpoints, minlength=fabric.endpoints)
-    table["first_resident"] = table["ranks"].cumsum() - table["ranks"]
-    return table
+class _FabricTables(NamedTuple):
+    cabled: Array
+    coordinates: Array
+    exit_shifts: Array
+    exits: Array
 
 
-def _rank_table(plan: Plan) -> Array:
+@lru_cache(maxsize=4)
+def _fabric_tables(slots: Slots) -> _FabricTables:
+    """The runs of a study share them."""
+    fabric, switches = slots.fabric, np.arange(slots.fabric.switches)
+    coordinates = zeros(fabric.switches * BLOCK, np.int16)
+    if isinstance(fabric, HyperX):
+        coordinates.reshape(-1, BLOCK)[:, : fabric.dimensions] = fabric.coordinates(switches)
+    of_switches, of_endpoints = np.split(slots.peers, [slots.first_injection_link])
+    cabled = np.packbits(of_switches != NO_PEER, bitorder="little").view("<u2")
+    shifts = fabric.first_endpoints[switches] - switches * slots.ports - slots.first_ejection_port
+    exits = np.arange(fabric.endpoints) - shifts[of_endpoints]
+    return _FabricTables(cabled, coordinates, shifts.astype(np.int32), exits)
+
+
+def _rank_table(plan: Plan, endpoints: Array) -> Array:
     table = zeros(len(plan.endpoints), records.HOME)
-    table["endpoint"], table["switch"] = plan.endpoints, plan.fabric.switch_of(plan.endpoints)
+    table["endpoint"], table["switch"] = plan.endpoints, endpoints["switch"][plan.endpoints]
     table["key"] = draw.py_func(plan.seed, plan.streams)  # type: ignore[attr-defined]
     table["job"] = np.arange(len(plan.jobs)).repeat(np.diff(plan.first_ranks))
     return table

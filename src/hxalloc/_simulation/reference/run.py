@@ -1,6 +1,7 @@
 """Nodes on the network, and a whole run."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 from hxalloc._simulation.plan import Plan
 from hxalloc._simulation.reference.network import Network, Packet
@@ -8,9 +9,17 @@ from hxalloc._simulation.reference.ranks import Sender, StepTaker
 from hxalloc._simulation.reference.schedules import followers_of
 
 
+def _spelt_out(plan: Plan) -> Plan:
+    """With a send and a receive for each round of an all-reduce."""
+    scripts = [replace(job.script, compact_steps=job.script.steps) for job in plan.jobs]
+    jobs = [replace(job, script=script) for job, script in zip(plan.jobs, scripts, strict=True)]
+    return replace(plan, jobs=jobs)
+
+
 class Reference(Network):
     def __init__(self, plan: Plan) -> None:
-        super().__init__(plan, self.count_delivery)
+        super().__init__(_spelt_out(plan), self.count_delivery)
+        plan = self.plan
         self.mailboxes: Counter[int] = Counter()
         self.ranks = [rank for job in range(len(plan.jobs)) for rank in self.ranks_of(job)]
         self.nodes: dict[int, list[Sender]] = defaultdict(list)
