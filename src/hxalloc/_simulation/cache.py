@@ -1,7 +1,9 @@
 """Numba's cache on disk, which a run can do without."""
 
+import gc
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -27,7 +29,7 @@ def compile_announced(jit: Callable[..., Any], function: Callable[..., Any], sig
     def compile_(cache: bool) -> Any:
         dispatcher = jit(cache=cache)(function)
         announcement = _Announcement(f"Compiling the simulator{', once' * cache}")
-        with event.install_listener("numba:compile", announcement):
+        with event.install_listener("numba:compile", announcement), _without_collection():
             try:
                 return dispatcher.compile(signature)
             except OSError as error:
@@ -37,6 +39,18 @@ def compile_announced(jit: Callable[..., Any], function: Callable[..., Any], sig
                 return dispatcher.get_overload(signature)
 
     return cached(compile_)
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """The compiler makes millions of objects, and searching them for cycles takes seconds."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @cache

@@ -8,6 +8,7 @@ the time on 8x8.
 import numpy as np
 
 from hxalloc._simulation.engine.chance import draw
+from hxalloc._simulation.engine.elements import at, put
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.lanes import (
     Lanes,
@@ -26,11 +27,9 @@ from hxalloc._simulation.engine.state import (
     Now,
     Record,
     Sim,
-    at,
     endpoint_of,
     lane_of,
     link_of,
-    put,
     quotient,
     switch_of,
 )

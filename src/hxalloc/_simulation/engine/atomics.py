@@ -7,14 +7,13 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from hxalloc._simulation.engine.lanes import operation
+from hxalloc._simulation.engine.elements import operation, pointer_to
 
 _YIELD = "SwitchToThread" if os.name == "nt" else "sched_yield"
 
 
 def _word(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    return builder.gep(data, [arguments[1]])
+    return pointer_to(context, builder, signature.args[0], *arguments[:2])
 
 
 @operation(lambda array, index: types.int64)

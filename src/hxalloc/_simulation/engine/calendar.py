@@ -6,9 +6,10 @@ first slot of a chunk points to the top of the chunk below, or to the next free 
 
 from enum import IntEnum
 
+from hxalloc._simulation.engine.elements import at, put
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.lanes import load_from, store_from
-from hxalloc._simulation.engine.state import Sim, at, put
+from hxalloc._simulation.engine.state import Sim
 from hxalloc._simulation.slots import BLOCK
 
 CHUNK = 64

@@ -7,11 +7,12 @@ An exit leads to no input buffer, so the `free_tick` of its channels holds their
 from hxalloc._simulation.engine import lookahead
 from hxalloc._simulation.engine.calendar import Event, schedule, take_due, unpack
 from hxalloc._simulation.engine.chance import draw
+from hxalloc._simulation.engine.elements import at
 from hxalloc._simulation.engine.grants import add_grant
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.lanes import either, equal_lanes, lowest
 from hxalloc._simulation.engine.occupancy import USUAL_VCS, exit_gauges, exit_weights
-from hxalloc._simulation.engine.state import Now, Sim, at, link_of, switch_of
+from hxalloc._simulation.engine.state import Now, Sim, link_of, switch_of
 from hxalloc._simulation.slots import BLOCK
 
 _BLOCKED = -1

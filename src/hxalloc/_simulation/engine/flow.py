@@ -4,8 +4,9 @@ An operation's number is that of its instruction. It is in at most one queue at 
 """
 
 from hxalloc._simulation.dependencies import ANY, NUMBER_BITS
+from hxalloc._simulation.engine.elements import at, put
 from hxalloc._simulation.engine.jit import inlined
-from hxalloc._simulation.engine.state import Array, Record, Sim, at, put
+from hxalloc._simulation.engine.state import Array, Record, Sim
 
 NONE = -1
 

@@ -1,11 +1,12 @@
 """A head has won an output VC, and its packet leaves the input buffer."""
 
 from hxalloc._simulation.engine.calendar import Event, file_event, pack, unpack
+from hxalloc._simulation.engine.elements import at
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.links import credit_lag, head_kind, return_credits
 from hxalloc._simulation.engine.occupancy import Gauges
 from hxalloc._simulation.engine.post import is_own, tell
-from hxalloc._simulation.engine.state import Now, Record, Sim, at, full_cycle, link_of, switch_of
+from hxalloc._simulation.engine.state import Now, Record, Sim, full_cycle, link_of, switch_of
 
 
 @inlined

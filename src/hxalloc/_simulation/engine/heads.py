@@ -6,11 +6,12 @@ short as that would mostly be mispredicted. A group is still small enough for th
 
 from hxalloc._simulation.engine.answers import find_answer
 from hxalloc._simulation.engine.calendar import unpack
+from hxalloc._simulation.engine.elements import at, put
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.lanes import equal_lanes, filled, load, store, where
 from hxalloc._simulation.engine.occupancy import class_row
 from hxalloc._simulation.engine.records import Status
-from hxalloc._simulation.engine.state import Now, Sim, at, link_of, put
+from hxalloc._simulation.engine.state import Now, Sim, link_of
 from hxalloc._simulation.slots import BLOCK
 
 PADDED_OFFERS = 3

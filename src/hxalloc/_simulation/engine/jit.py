@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from numba import njit
+from numba import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.registry import CPUDispatcher
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -15,8 +16,26 @@ OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 def inlined(function: F) -> F:
     """A piece of the engine, which only compiled code can call. A call costs nothing."""
-    options = {"forceinline": True, "no_cpython_wrapper": True, "pipeline_class": _PieceCompiler}
-    return cast(F, njit(**options, **OPTIONS)(function))
+    return cast(F, _piece(function, forceinline=True))
+
+
+def stage(function: F) -> F:
+    """A piece that stays a function. LLVM takes less time over several than over one of all."""
+    return cast(F, _piece(function, forceinline=False))
+
+
+def _piece(function: Callable[..., Any], forceinline: bool) -> Any:
+    options = {"nopython": True, "forceinline": forceinline, "no_cpython_wrapper": True, **OPTIONS}
+    return _PieceDispatcher(function, targetoptions=options, pipeline_class=_PieceCompiler)
+
+
+class _PieceDispatcher(CPUDispatcher):  # type: ignore[misc]
+    def get_call_template(self, arguments: Any, keywords: Any) -> Any:
+        """Numba would compile a piece again for every width of integer, and every constant."""
+        plain = [
+            types.int64 if isinstance(t, types.Integer) else types.unliteral(t) for t in arguments
+        ]
+        return super().get_call_template(plain, keywords)
 
 
 class _Piece(JITCodeLibrary):  # type: ignore[misc]

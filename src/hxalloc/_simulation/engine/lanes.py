@@ -6,14 +6,14 @@ is a plain number, it stands for that number in every lane.
 """
 
 import operator
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
+from hxalloc._simulation.engine.elements import operation, pointer_to
 from hxalloc._simulation.slots import BLOCK
 
 Lanes = Any
@@ -35,25 +35,6 @@ class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, lanes, ir.VectorType(ir.IntType(lanes.dtype.bitwidth), BLOCK))
 
 
-def operation(result: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
-    """Make a function that emits LLVM callable from Numba. `result` maps argument types."""
-
-    def define(emit: Callable[..., Any]) -> Any:
-        def typed(*given: Any) -> Any:
-            arguments = [types.int64 if isinstance(t, types.Integer) else t for t in given]
-            return result(*arguments)(*arguments), emit
-
-        by_arity = {
-            0: lambda typing: typed(),
-            1: lambda typing, a: typed(a),
-            2: lambda typing, a, b: typed(a, b),
-            3: lambda typing, a, b, c: typed(a, b, c),
-        }
-        return intrinsic(by_arity[result.__code__.co_argcount])
-
-    return define
-
-
 def _spread(builder: Any, value: Any, vector: Any) -> Any:
     if value.type == vector:
         return value
@@ -72,19 +53,11 @@ def _suffix(vector: Any) -> str:
     return f"v{BLOCK}i{vector.element.width}"
 
 
-def _lanes_pointer(context: Any, builder: Any, array_type: Any, array: Any, first: Any) -> Any:
-    fields = context.make_array(array_type)(context, builder, array)
-    if context.enable_boundscheck:
-        for index in (first, builder.add(first, _INT64(BLOCK - 1))):
-            cgutils.do_boundscheck(context, builder, index, fields.nitems)
-    vector = context.get_value_type(_LanesType(array_type.dtype))
-    return builder.bitcast(builder.gep(fields.data, [first]), vector.as_pointer())
-
-
 def _accessors(unit: int) -> tuple[Any, Any]:
     def pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = builder.mul(arguments[1], _INT64(unit))
-        return _lanes_pointer(context, builder, signature.args[0], arguments[0], first)
+        kind, index = signature.args[0], builder.mul(arguments[1], _INT64(unit))
+        first = pointer_to(context, builder, kind, arguments[0], index, checked=BLOCK)
+        return builder.bitcast(first, context.get_value_type(_LanesType(kind.dtype)).as_pointer())
 
     @operation(lambda array, index: _LanesType(array.dtype))
     def read(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -188,8 +161,8 @@ def count_bits(context: Any, builder: Any, signature: Any, arguments: Any) -> An
 @operation(lambda array, index: types.void)
 def prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
     """Start to load an element that will be needed soon. Any index is safe."""
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-    address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+    element = pointer_to(context, builder, signature.args[0], *arguments, checked=0)
+    address = builder.bitcast(element, cgutils.voidptr_t)
     read, keep, data_cache = _INT32(0), _INT32(3), _INT32(1)
     _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, read, keep, data_cache)
 

@@ -4,6 +4,7 @@ from hxalloc._network.paths import NO_PEER
 from hxalloc._simulation.channels import MAX_VCS
 from hxalloc._simulation.constants import CROSSBAR_TICKS, NEVER
 from hxalloc._simulation.engine.calendar import Event, file_event, pack, schedule, unpack
+from hxalloc._simulation.engine.elements import at, put
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.lanes import either
 from hxalloc._simulation.engine.measures import count_link_use, note_departure
@@ -23,11 +24,9 @@ from hxalloc._simulation.engine.state import (
     Now,
     Record,
     Sim,
-    at,
     endpoint_of,
     full_cycle,
     link_of,
-    put,
     quotient,
     switch_of,
 )

@@ -7,6 +7,7 @@ event names, nearer ones for records that those point to. With the order of swit
 """
 
 from hxalloc._simulation.engine.calendar import unpack
+from hxalloc._simulation.engine.elements import at
 from hxalloc._simulation.engine.heads import group_of, next_slot
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.lanes import either, prefetch
@@ -19,7 +20,7 @@ from hxalloc._simulation.engine.occupancy import (
     exit_gauges,
     port_gauges,
 )
-from hxalloc._simulation.engine.state import Sim, at, link_of
+from hxalloc._simulation.engine.state import Sim, link_of
 from hxalloc._simulation.slots import BLOCK
 
 FAR, MIDDLE, NEAR = 12, 8, 4

@@ -8,16 +8,17 @@ from hxalloc._simulation.constants import CROSSBAR_TICKS
 from hxalloc._simulation.engine import lookahead
 from hxalloc._simulation.engine.calendar import Event, schedule, take_due, unpack
 from hxalloc._simulation.engine.chance import draw
+from hxalloc._simulation.engine.elements import at
 from hxalloc._simulation.engine.exits import allocate_exits
 from hxalloc._simulation.engine.grants import leave_input
 from hxalloc._simulation.engine.heads import add_head
-from hxalloc._simulation.engine.jit import inlined
+from hxalloc._simulation.engine.jit import inlined, stage
 from hxalloc._simulation.engine.links import credit_lag, enqueue, return_credits, serve_link
 from hxalloc._simulation.engine.measures import stretch_timeline
 from hxalloc._simulation.engine.nodes import deliver, hear, run_node
 from hxalloc._simulation.engine.post import collect
 from hxalloc._simulation.engine.records import Status
-from hxalloc._simulation.engine.state import Now, Sim, at, quotient
+from hxalloc._simulation.engine.state import Now, Sim, quotient
 from hxalloc._simulation.engine.switches import allocate
 
 
@@ -73,7 +74,7 @@ def _read_clock(sim: Sim, half: int) -> Now:
     )
 
 
-@inlined
+@stage
 def _admit_heads(sim: Sim, now: Now) -> None:
     count = take_due(sim, Event.HEAD, now.tick)
     for index in range(count):
@@ -85,7 +86,7 @@ def _admit_heads(sim: Sim, now: Now) -> None:
             return
 
 
-@inlined
+@stage
 def _allocate_outputs(sim: Sim, now: Now) -> None:
     clock, groups = sim.state.clock[0], len(sim.state.head_counts)
     clock.grants, clock.work = 0, clock.work + groups
@@ -97,7 +98,7 @@ def _allocate_outputs(sim: Sim, now: Now) -> None:
         clock.last_grant_tick = now.tick
 
 
-@inlined
+@stage
 def _leave_inputs(sim: Sim, now: Now) -> None:
     count = sim.state.clock[0].grants
     for index in range(count):
@@ -106,7 +107,7 @@ def _leave_inputs(sim: Sim, now: Now) -> None:
         leave_input(sim, now, at(sim.scratch.grants, index))
 
 
-@inlined
+@stage
 def _enter_outputs(sim: Sim, now: Now) -> None:
     count = sim.state.clock[0].grants
     for index in range(count):
@@ -115,7 +116,7 @@ def _enter_outputs(sim: Sim, now: Now) -> None:
         enqueue(sim, now, at(sim.scratch.grants, index))
 
 
-@inlined
+@stage
 def _return_credits(sim: Sim, now: Now) -> None:
     count = take_due(sim, Event.CREDIT, now.tick)
     for index in range(count):
@@ -124,7 +125,7 @@ def _return_credits(sim: Sim, now: Now) -> None:
         return_credits(sim, now, channel, waited)
 
 
-@inlined
+@stage
 def _deliver_packets(sim: Sim, now: Now) -> None:
     stretch_timeline(sim, now.cycle)
     count = take_due(sim, Event.DELIVERY, now.cycle)
@@ -135,7 +136,7 @@ def _deliver_packets(sim: Sim, now: Now) -> None:
         hear(sim, now, at(sim.scratch.due, index))
 
 
-@inlined
+@stage
 def _run_nodes(sim: Sim, now: Now) -> None:
     count = take_due(sim, Event.NODE, now.cycle)
     for index in range(count):

@@ -1,17 +1,9 @@
 """What a run records. All of it has a fixed size, however long the run."""
 
+from hxalloc._simulation.engine.elements import at, put
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.lanes import count_bits, equal_lanes, load
-from hxalloc._simulation.engine.state import (
-    Now,
-    Record,
-    Sim,
-    at,
-    endpoint_of,
-    full_cycle,
-    put,
-    switch_of,
-)
+from hxalloc._simulation.engine.state import Now, Record, Sim, endpoint_of, full_cycle, switch_of
 from hxalloc._simulation.slots import BLOCK
 
 TIMELINE_BINS = 128

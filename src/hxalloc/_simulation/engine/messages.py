@@ -1,9 +1,10 @@
 """A rank's side of sending: it pays for a message, and its node takes it packet by packet."""
 
 from hxalloc._simulation.engine.chance import draw, geometric
+from hxalloc._simulation.engine.elements import at
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.records import Waiting
-from hxalloc._simulation.engine.state import Now, Record, Sim, at
+from hxalloc._simulation.engine.state import Now, Record, Sim
 
 
 @inlined

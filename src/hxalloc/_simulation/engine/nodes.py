@@ -2,6 +2,7 @@
 
 from hxalloc._simulation.constants import NEVER
 from hxalloc._simulation.engine.calendar import Event, schedule, unpack
+from hxalloc._simulation.engine.elements import at, put
 from hxalloc._simulation.engine.flow import arrive
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.links import append, credit_cycle, transmit, wake_node
@@ -10,7 +11,7 @@ from hxalloc._simulation.engine.messages import take_packet
 from hxalloc._simulation.engine.ranks import run_steps
 from hxalloc._simulation.engine.records import Waiting
 from hxalloc._simulation.engine.schedules import run_schedule
-from hxalloc._simulation.engine.state import Now, Record, Sim, at, put
+from hxalloc._simulation.engine.state import Now, Record, Sim
 
 
 @inlined

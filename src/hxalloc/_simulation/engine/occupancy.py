@@ -12,6 +12,7 @@ weights is even exactly when one of its lightest candidates is free.
 from typing import NamedTuple
 
 from hxalloc._simulation.constants import CROSSBAR_TICKS
+from hxalloc._simulation.engine.elements import at, put
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.lanes import (
     Lanes,
@@ -26,7 +27,7 @@ from hxalloc._simulation.engine.lanes import (
     store_from,
     where,
 )
-from hxalloc._simulation.engine.state import Now, Sim, at, lane_of, put, quotient
+from hxalloc._simulation.engine.state import Now, Sim, lane_of, quotient
 from hxalloc._simulation.slots import BLOCK
 
 # The gauges that each output VC has:

@@ -106,13 +106,15 @@ def _read_field(context: Any, builder: Any, packed: _PackedType, first: Any, nam
         return builder.gep(first, [_WORD(offset)], inbounds=True)
     if not isinstance(kind, types.Array):
         return context.cast(builder, word(0), types.int64, kind)
-    array = context.make_array(kind)(context, builder)
+    empty = context.get_value_type(kind)(None)
     size = _WORD(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
-    data = builder.inttoptr(word(0), array.data.type)
-    context.populate_array(
-        array, data=data, shape=[word(1)], strides=[size], itemsize=size, meminfo=None
-    )
-    return array._getvalue()
+    model, array, length = context.data_model_manager[kind], empty, word(1)
+    data = builder.inttoptr(word(0), empty.type.elements[model.get_field_position("data")])
+    for field, value in (("data", data), ("nitems", length), ("itemsize", size)):
+        array = model.set(builder, array, value, field)
+    for field, value in (("shape", length), ("strides", size)):
+        array = builder.insert_value(array, value, [model.get_field_position(field), 0])
+    return array
 
 
 @intrinsic  # type: ignore[untyped-decorator]

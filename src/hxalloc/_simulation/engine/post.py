@@ -4,9 +4,10 @@ A region keeps what it has posted in two trays, one for each half, as a list for
 """
 
 from hxalloc._simulation.engine.calendar import file_event
+from hxalloc._simulation.engine.elements import at, put
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.packed import at_address
-from hxalloc._simulation.engine.state import Now, Record, Sim, State, at, put
+from hxalloc._simulation.engine.state import Now, Record, Sim, State
 
 
 @inlined

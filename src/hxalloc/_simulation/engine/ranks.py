@@ -1,10 +1,11 @@
 """Ranks that take their steps in order. They know nothing of links: their node sends for them."""
 
 from hxalloc._simulation.engine.chance import below
+from hxalloc._simulation.engine.elements import at, put
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.messages import await_next_packet, pay_overhead, random_bits
 from hxalloc._simulation.engine.records import Waiting
-from hxalloc._simulation.engine.state import Array, Now, Record, Sim, at, put
+from hxalloc._simulation.engine.state import Array, Now, Record, Sim
 from hxalloc._workloads.pattern import CHANCES, Op
 
 

@@ -1,6 +1,7 @@
 """Ranks that follow a schedule: an operation starts as soon as its dependencies allow."""
 
 from hxalloc._simulation.constants import NEVER
+from hxalloc._simulation.engine.elements import at
 from hxalloc._simulation.engine.flow import (
     NONE,
     arrive,
@@ -13,7 +14,7 @@ from hxalloc._simulation.engine.flow import (
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.messages import pay_overhead
 from hxalloc._simulation.engine.records import Waiting
-from hxalloc._simulation.engine.state import Now, Record, Sim, at
+from hxalloc._simulation.engine.state import Now, Record, Sim
 from hxalloc._workloads.pattern import Op
 
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hxalloc._simulation.engine.elements import at
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.slots import BLOCK
 
@@ -165,17 +166,6 @@ class Now(NamedTuple):
     credit_end_cycle: int  # the soonest that its last can be used
     key: int  # of this tick's random numbers
     half: int
-
-
-@inlined
-def at(table: Array, index: int) -> Record:
-    """`table[index]`. An unsigned index spares the test for a negative one."""
-    return table[np.uint64(index)]
-
-
-@inlined
-def put(table: Array, index: int, value: int) -> None:
-    table[np.uint64(index)] = value
 
 
 @inlined

@@ -7,6 +7,7 @@ working out when to wake it, and it leaves nothing approximate.
 from hxalloc._simulation.engine import lookahead
 from hxalloc._simulation.engine.calendar import unpack
 from hxalloc._simulation.engine.chance import draw
+from hxalloc._simulation.engine.elements import at, put
 from hxalloc._simulation.engine.grants import add_grant
 from hxalloc._simulation.engine.heads import (
     first_block,
@@ -29,7 +30,7 @@ from hxalloc._simulation.engine.lanes import (
     minimum,
 )
 from hxalloc._simulation.engine.occupancy import USUAL_VCS, port_gauges, weigh_block
-from hxalloc._simulation.engine.state import Now, Sim, at, lane_of, link_of, put, quotient
+from hxalloc._simulation.engine.state import Now, Sim, lane_of, link_of, quotient
 from hxalloc._simulation.slots import BLOCK
 
 WORD = 64
