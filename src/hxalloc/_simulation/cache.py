@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+from llvmlite import binding as llvm
 from numba.core import event
 
 _REMEDY = "set NUMBA_CACHE_DIR to a writable folder with 10 MB free"
@@ -29,7 +30,8 @@ def compile_announced(jit: Callable[..., Any], function: Callable[..., Any], sig
     def compile_(cache: bool) -> Any:
         dispatcher = jit(cache=cache)(function)
         announcement = _Announcement(f"Compiling the simulator{', once' * cache}")
-        with event.install_listener("numba:compile", announcement), _without_collection():
+        listener = event.install_listener("numba:compile", announcement)
+        with listener, _without_collection(), _keeping_conditional_moves():
             try:
                 return dispatcher.compile(signature)
             except OSError as error:
@@ -51,6 +53,16 @@ def _without_collection() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+@contextmanager
+def _keeping_conditional_moves() -> Iterator[None]:
+    """LLVM would turn some into branches, which random traffic defeats; that costs 4% of a run."""
+    llvm.set_option("hxalloc", "-x86-cmov-converter=false")
+    try:
+        yield
+    finally:
+        llvm.set_option("hxalloc", "-x86-cmov-converter=true")
 
 
 @cache

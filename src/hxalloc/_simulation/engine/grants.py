@@ -3,6 +3,7 @@
 from hxalloc._simulation.engine.calendar import Event, file_event, pack, unpack
 from hxalloc._simulation.engine.elements import at
 from hxalloc._simulation.engine.jit import inlined
+from hxalloc._simulation.engine.lanes import either
 from hxalloc._simulation.engine.links import credit_lag, head_kind, return_credits
 from hxalloc._simulation.engine.occupancy import Gauges
 from hxalloc._simulation.engine.post import is_own, tell
@@ -48,4 +49,5 @@ def leave_input(sim: Sim, now: Now, grant: Record) -> None:
 def _sender(sim: Sim, channel: int) -> int:
     """A switch of the region in which a channel starts."""
     link = link_of(sim, channel)
-    return switch_of(sim, link) if link < sim.model.first_injection_link else sim.model.first_switch
+    is_injection = link >= sim.model.first_injection_link
+    return int(either(is_injection, sim.model.first_switch, switch_of(sim, link)))
