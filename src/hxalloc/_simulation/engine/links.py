@@ -99,9 +99,8 @@ def enqueue(sim: Sim, now: Now, grant: Record) -> None:
     queued = channel.queued = channel.queued + 1
     wire.queued += 1
     start_rise(sim, now, gauges, full_cycle(grant.arrival, now))
-    if model.looks_ahead:
-        block = quotient(link, BLOCK)
-        put(sim.state.live_vcs, block, max(at(sim.state.live_vcs, block), vc + 1))
+    block = quotient(link, BLOCK)
+    put(sim.state.live_vcs, block, max(at(sim.state.live_vcs, block), vc + 1))
 
     if queued + (wire.last_vc == vc) == model.output_packets:
         # The packet that is leaving takes up room until its tail has gone.

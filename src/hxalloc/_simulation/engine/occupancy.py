@@ -142,24 +142,23 @@ def exit_weights(sim: Sim, now: Now, link: int, first_vc: int, vcs: int) -> Lane
 
 
 @inlined
-def weigh_vcs(sim: Sim, now: Now, block: int, first_row: int, vcs: int, skips_idle: bool) -> Lanes:
+def weigh_vcs(sim: Sim, now: Now, block: int, first_row: int, vcs: int, busy_vcs: int) -> Lanes:
     """Store each VC's own weight in a row. Returns the ports' weights.
 
-    Not reading the upper VCs, which are mostly idle, saves a sixth of the time on 16x16x16. Where
-    the gauges fit in the cache, the branch costs more than it saves.
+    The upper VCs are mostly idle, and not reading those saves a sixth of the time on 16x16x16. The
+    first `busy_vcs` are read anyway: in the cache, that costs less than a mispredicted branch.
     """
     weights, gauges = sim.scratch.weights, block * vcs * GAUGES * BLOCK
-    total, live_vcs = filled(weights, 0), 0
+    total, were_live, live_vcs = filled(weights, 0), at(sim.state.live_vcs, block), 0
     for vc in range(vcs):
         weight = filled(weights, 0)
-        if not skips_idle or vc < at(sim.state.live_vcs, block):
+        if vc < busy_vcs or vc < were_live:
             own = Gauges(gauges + vc * GAUGES * BLOCK, BLOCK)
             flits, closed, is_idle = _weigh(sim, now, own, now.cycle)
             total, weight = total + flits, flits + closed
-            live_vcs = live_vcs if is_idle else vc + 1
+            live_vcs = live_vcs if vc >= busy_vcs and is_idle else vc + 1
         store(weights, first_row + vc, weight)
-    if skips_idle:
-        put(sim.state.live_vcs, block, live_vcs)
+    put(sim.state.live_vcs, block, live_vcs)
     return total
 
 
@@ -170,10 +169,10 @@ def class_row(sim: Sim, place: int, vc_class: int) -> int:
 
 
 @inlined
-def weigh_block(sim: Sim, now: Now, block: int, place: int, vcs: int, skips_idle: bool) -> None:
+def weigh_block(sim: Sim, now: Now, block: int, place: int, vcs: int, busy_vcs: int) -> None:
     """Fill in the block's rows of weights. A class weighs what its lightest VC does."""
     weights, first_row = sim.scratch.weights, place * vcs
-    total = weigh_vcs(sim, now, block, first_row, vcs, skips_idle)
+    total = weigh_vcs(sim, now, block, first_row, vcs, busy_vcs)
     for vc in range(vcs):
         store(weights, first_row + vc, total + load(weights, first_row + vc))
     if sim.model.first_class_row:

@@ -59,11 +59,11 @@ def _weigh_blocks(sim: Sim, now: Now, group: int) -> None:
             wanted &= wanted - 1
             if model.looks_ahead:
                 lookahead.block(sim, block)
-                weigh_block(sim, now, block, block - first, model.vcs, True)
+                weigh_block(sim, now, block, block - first, model.vcs, 0)
             elif model.vcs == USUAL_VCS:
-                weigh_block(sim, now, block, block - first, USUAL_VCS, False)
+                weigh_block(sim, now, block, block - first, USUAL_VCS, USUAL_VCS // 2)
             else:
-                weigh_block(sim, now, block, block - first, model.vcs, False)
+                weigh_block(sim, now, block, block - first, model.vcs, model.vcs >> 1)
 
 
 @inlined
