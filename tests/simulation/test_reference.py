@@ -110,6 +110,23 @@ def test_applications_with_several_ranks_a_node(seed, tmp_path):
     assert_engine_matches(random_application(seed, tmp_path))
 
 
+@pytest.mark.parametrize("order", ["ascending", "mirrored"])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"packets": 5},
+        {"bytes": 9001, "group_size": 6},
+        {"bytes": 1, "group_size": 4, "group_stride": 3},
+    ],
+)
+def test_an_all_reduce_in_one_step_is_its_sends_and_receives(order, keys):
+    """The reference is given those."""
+    phases = [{"kind": "all-reduce", "order": order, **keys}, {"kind": "compute", "cycles": 9}]
+    document = scenario({"kind": "phases", "phases": phases, "rounds": 2}, (2, 2), 2, 12)
+    document["jobs"][0]["ranks_per_node"] = 2
+    assert_engine_matches(document | {"hardware": {"message_overhead_ns": 30}})
+
+
 @pytest.mark.parametrize("seed", range(24))
 def test_random_schedules(seed, tmp_path):
     document = random_application(seed, tmp_path)

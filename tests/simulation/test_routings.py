@@ -146,6 +146,16 @@ def test_the_fast_path_of_a_hyperx_gives_what_the_general_routing_does(name, cab
 
 
 @pytest.mark.parametrize("routing", WITHOUT_TABLES)
+@pytest.mark.parametrize("topology", [{}, {"parallel_cables": 2}, {"sides": (20, 3)}])
+def test_recalled_answers_are_those_that_the_routing_gives(routing, topology, monkeypatch):
+    document = scenario({"kind": "switch-permutation", "packets": 30}, (3, 2, 4), 6)
+    document["topology"] |= topology
+    recalled = hxalloc.simulate({**document, "routing": routing})
+    monkeypatch.setattr("hxalloc._simulation.layout.tables.has_few_answers", lambda _: False)
+    assert hxalloc.simulate({**document, "routing": routing}) == recalled
+
+
+@pytest.mark.parametrize("routing", WITHOUT_TABLES)
 def test_every_routing_uses_parallel_cables(routing):
     def cycles(cables):
         document = scenario({"kind": "switch-permutation", "packets": 60}, (3, 3), 12)

@@ -1,13 +1,18 @@
 """Memory and set-up follow what a run uses, and what cannot fit is refused beforehand."""
 
+import operator
 import tracemalloc
 
+import numpy as np
 import pytest
 from simulation.scenarios import scenario
 
 import hxalloc
+from hxalloc._scenarios.schema import Scenario
+from hxalloc._scenarios.simulate import plan_scenario
 
 ALL_TO_ALL = {"kind": "all-to-all"}
+ALL_REDUCE = {"kind": "all-reduce", "packets": 1 << 20}
 MANY_VCS = {
     "virtual_channels": 256,
     "max_deroutes": 128,
@@ -19,7 +24,8 @@ MANY_VCS = {
 
 def peak_bytes(action):
     """NumPy reports what it reserves, touched or not."""
-    hxalloc.simulate(scenario(ALL_TO_ALL, (2,), 1))
+    for penalty in (0, 10**6):  # compiling either engine would be far slower while traced
+        hxalloc.simulate(scenario(ALL_TO_ALL, (2,), 1, router={"deroute_penalty": penalty}))
     tracemalloc.start()
     try:
         action()
@@ -39,13 +45,35 @@ def test_four_ranks_on_an_odd_machine(document):
 
 
 def test_a_pattern_past_the_limit_is_refused_before_it_is_built():
-    phases = {"kind": "phases", "phases": [{"kind": "all-reduce", "packets": 1 << 20}] * 2}
+    phases = {"kind": "phases", "phases": [{"kind": "stencil", "neighborhood": "moore"}] * 8}
 
     def run():
         with pytest.raises(hxalloc.InputError, match="limit of 20,000,000 steps"):
             hxalloc.simulate(scenario(phases, (32, 32, 16), 16))
 
     assert peak_bytes(run) < 1e8
+
+
+def test_an_all_reduce_is_one_step_a_rank():
+    phases = {"kind": "phases", "phases": [ALL_REDUCE] * 2}
+    keys = {"routing": "dor", "router": {"virtual_channels": 1}, "window": {"measure": 20}}
+    document = scenario(phases, (32, 32, 16), 16, **keys)
+    results = []
+    assert peak_bytes(lambda: results.append(hxalloc.simulate(document))) < 1e9
+    assert results[0].cycles == 20
+
+
+def test_replicas_share_their_steps_unless_those_are_drawn():
+    def steps(workload):
+        document = scenario(workload, ranks=32)
+        document["jobs"][0]["replicas"] = 2
+        return [job.script.steps for job in plan_scenario(Scenario.parse(document)).jobs]
+
+    assert operator.is_(*steps(ALL_REDUCE))
+    for kind in ("permutation", "switch-permutation", "involution"):
+        drawn = {"kind": kind, "packets": 1}
+        assert not np.array_equal(*steps(drawn))
+        assert not np.array_equal(*steps({"kind": "phases", "phases": [ALL_REDUCE, drawn]}))
 
 
 def test_a_run_that_cannot_fit_is_refused_with_its_size(monkeypatch):

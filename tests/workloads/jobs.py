@@ -7,6 +7,7 @@ from simulation.scenarios import scenario
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._scenarios.simulate import plan_scenario
 from hxalloc._simulation.reference import Reference
+from hxalloc._simulation.reference.run import spelt_out_plan
 from hxalloc._workloads.pattern import Op
 
 NANOSECOND_CYCLES = {"link_gbps": 128, "packet_bytes": 256}
@@ -28,7 +29,7 @@ def plan_of(workload, ranks, **keys):
 
 def messages(workload, ranks, **keys):
     """For each rank, its (destination, packets) in order."""
-    program = plan_of(workload, ranks, **keys).program
+    program = spelt_out_plan(plan_of(workload, ranks, **keys)).program
     return [list(_unrolled(program.instructions, int(start))) for start in program.starts]
 
 

@@ -8,6 +8,7 @@ from simulation.scenarios import scenario
 import hxalloc
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._scenarios.simulate import plan_scenario
+from hxalloc._workloads.exchanges import spelt_out
 
 RING = {"kind": "ring-all-reduce", "bytes": "9 MB"}
 
@@ -39,6 +40,15 @@ def test_a_coarse_run_is_close_to_the_exact_one_and_says_what_it_is(workload):
     (remark,) = coarse.remarks
     assert f"coarser by a factor of {coarse.coarsening}:" in remark
     assert (coarse.network_latency, coarse.latency_percentiles) == (None, {})
+
+
+def test_a_coarse_all_reduce_in_one_step_is_its_coarse_sends_and_receives(monkeypatch):
+    document = scenario({"kind": "all-reduce", "bytes": "9 MB"}, ranks=21, packet_budget=2000)
+    compact = hxalloc.simulate(document)
+    steps = hxalloc.Pattern._steps
+    monkeypatch.setattr(hxalloc.Pattern, "_steps", lambda pattern: spelt_out(steps(pattern)))
+    assert compact.coarsening > 1
+    assert hxalloc.simulate(document) == compact
 
 
 def test_each_way_to_demand_the_exact_run(cli, tmp_path):

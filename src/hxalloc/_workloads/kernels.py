@@ -12,7 +12,7 @@ from hxalloc._workloads.context import Context
 from hxalloc._workloads.endless import made_endless
 from hxalloc._workloads.partners import partners_of
 from hxalloc._workloads.pattern import CHANCES, FOREVER, Amount, Op, Pattern
-from hxalloc._workloads.stencil import stencil
+from hxalloc._workloads.stencil import inner_faces, stencil
 
 _BYTES_PER_STEP = 330
 """At the peak, while the steps are sorted and linked."""
@@ -31,16 +31,16 @@ def build_pattern(workload: schema.Workload, ranks: int, context: Context) -> Pa
     )
 
 
-def _fewest_steps(workload: schema.Workload, ranks: int) -> int:
+def _fewest_steps(workload: schema.Workload, ranks: int, in_phase: bool = False) -> int:
     """Enough to refuse a huge pattern before any of it is built."""
     stride = workload.group_stride
     size = workload.group_size or max(ranks // stride, 1)
     groups = ranks // (size * stride) * stride
     match workload:
         case schema.Phases():
-            return groups * sum(_fewest_steps(phase, size) for phase in workload.phases)
+            return groups * sum(_fewest_steps(phase, size, True) for phase in workload.phases)
         case schema.Stencil():
-            return groups * size * len(workload.grid or (1,))
+            return groups * inner_faces(workload, size) * (2 if in_phase or workload.wait else 1)
         case schema.Custom() | schema.Matrix():
             return 0
     return groups * (size - 1)

@@ -28,8 +28,22 @@ def _grids(ranks: int, dimensions: int, shortest: int) -> Iterator[tuple[int, ..
         side += 1
 
 
+def _grid_of(workload: schema.Stencil, ranks: int) -> tuple[int, ...]:
+    return workload.grid or squarest_grid(ranks, workload.dimensions or 2)
+
+
+def inner_faces(workload: schema.Stencil, ranks: int) -> int:
+    """The messages of a round, without those that wrap around."""
+    grid = _grid_of(workload, ranks)
+    if prod(grid) != ranks:
+        return 0
+    if workload.neighborhood == "moore":
+        return prod(3 * side - 2 for side in grid) - ranks
+    return sum(2 * (side - 1) * ranks // side for side in grid)
+
+
 def stencil(pattern: Pattern, workload: schema.Stencil, in_phase: bool) -> None:
-    grid = workload.grid or squarest_grid(pattern.ranks, workload.dimensions or 2)
+    grid = _grid_of(workload, pattern.ranks)
     if prod(grid) != pattern.ranks:
         raise InputError(
             f"`grid` {list(grid)} holds {prod(grid)} ranks and the job has {pattern.ranks}; "

@@ -9,7 +9,7 @@ from hxalloc._simulation.reference.ranks import Sender, StepTaker
 from hxalloc._simulation.reference.schedules import followers_of
 
 
-def _spelt_out(plan: Plan) -> Plan:
+def spelt_out_plan(plan: Plan) -> Plan:
     """With a send and a receive for each round of an all-reduce."""
     scripts = [replace(job.script, compact_steps=job.script.steps) for job in plan.jobs]
     jobs = [replace(job, script=script) for job, script in zip(plan.jobs, scripts, strict=True)]
@@ -18,7 +18,7 @@ def _spelt_out(plan: Plan) -> Plan:
 
 class Reference(Network):
     def __init__(self, plan: Plan) -> None:
-        super().__init__(_spelt_out(plan), self.count_delivery)
+        super().__init__(spelt_out_plan(plan), self.count_delivery)
         plan = self.plan
         self.mailboxes: Counter[int] = Counter()
         self.ranks = [rank for job in range(len(plan.jobs)) for rank in self.ranks_of(job)]
