@@ -7,6 +7,9 @@ import sys
 
 import pytest
 
+import hxalloc
+from hxalloc._cli import terminal
+
 
 @pytest.fixture
 def scenario(tmp_path):
@@ -39,3 +42,32 @@ def test_a_closed_pipe_does_not_cost_the_report(scenario, tmp_path):
     done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True)
     os.close(writer)
     assert report.exists() and "Error" not in done.stderr
+
+
+def test_a_table_lines_up_wide_letters_and_cells_of_two_lines(capsys):
+    terminal.print_table(["job", "mean\nhops"], [["計算機", 1], ["a\nb\x1b", 22]])
+    assert capsys.readouterr().out.splitlines() == [
+        "        mean",
+        "job     hops",
+        "─" * 12,
+        "計算機     1",
+        "a         22",
+        "b\\x1b       ",
+    ]
+
+
+def test_a_log_shows_progress_after_two_seconds_and_then_every_ten(monkeypatch, capsys):
+    clock = iter([0, 1, 1.9, 3, 12, 13, 30])
+    monkeypatch.setattr(terminal, "monotonic", clock.__next__)
+    with terminal.progress_bar("work") as progress:
+        for done in (0, 1, 2, 3, 6, 10):
+            progress(done, 10)
+    lines = ["work: 20%, about 8 s left", "work: 60%, about 8 s left"]
+    assert capsys.readouterr().err.splitlines() == lines
+
+
+def test_an_analysis_reports_its_progress_and_its_routing():
+    jobs, calls = [{"strategy": "row", "ranks": 2, "replicas": 2}], []
+    document = {"topology": {"sides": [2, 2]}, "routing": "DOR", "jobs": jobs}
+    assert hxalloc.analyze(document, progress=lambda *call: calls.append(call)).routing == "dor"
+    assert calls == [(1, 2), (2, 2)]

@@ -18,7 +18,7 @@ from hxalloc._metrics.bandwidth import (
     partition_bandwidth,
 )
 from hxalloc._metrics.best_split import Budget, lowest_peak
-from hxalloc._metrics.metrics import measure, measure_all
+from hxalloc._metrics.metrics import measure, measure_each
 from hxalloc._metrics.program import SplitProgram
 from hxalloc._network.hyperx import HyperX
 from hxalloc._placement.orders import ORDERS
@@ -152,7 +152,7 @@ def test_jobs_share_one_budget_and_equal_shapes_are_solved_once(monkeypatch):
     monkeypatch.setattr("hxalloc._metrics.metrics.Budget", lambda: Budget(0.02))
     machine = HyperX([8, 8])
     jobs = [job(machine, "random-endpoint", 12, seed) for seed in range(8)]
-    found = measure_all(machine, [*jobs, jobs[0]])
+    found = list(measure_each(machine, [*jobs, jobs[0]]))
     assert found[0].bandwidth == found[-1].bandwidth == partition_bandwidth(machine, jobs[0])
     assert any(each.bandwidth_skipped for each in found)
 

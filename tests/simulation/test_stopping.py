@@ -55,9 +55,7 @@ def test_a_message_that_never_comes(noise):
 def test_ctrl_c_ends_a_long_run(tmp_path):
     path = tmp_path / "long.json"
     path.write_text(json.dumps(scenario({"kind": "uniform", "packets": 10**9})))
-    script = (
-        "from hxalloc._cli import main, terminal\nterminal._SECONDS_BETWEEN_LOG_LINES = 0\nmain()"
-    )
+    script = "from hxalloc._cli import main, terminal\nterminal._SILENT_SECONDS = 0\nmain()"
     command = [sys.executable, "-c", script, "simulate", path]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:

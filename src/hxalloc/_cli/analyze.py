@@ -14,7 +14,7 @@ from hxalloc._cli.terminal import (
     plain,
     print_json,
     print_table,
-    printing_aside,
+    progress_bar,
     remark,
 )
 
@@ -32,8 +32,8 @@ def analyze(file: ScenarioFile, seed: SeedOption = None, as_json: JsonFlag = Fal
     """Draw where a scenario's jobs land, and print their distances and bandwidths."""
     import hxalloc
 
-    with printing_aside():
-        analysis = hxalloc.analyze(file, seed=seed)
+    with progress_bar("analyze") as progress:
+        analysis = hxalloc.analyze(file, seed=seed, progress=progress)
     if as_json:
         print_json(analysis.to_dict())
     else:

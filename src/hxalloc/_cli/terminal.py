@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, redirect_stdout
+from itertools import starmap, zip_longest
 from pathlib import Path
 from time import monotonic
 from typing import Annotated, Any
@@ -34,6 +35,7 @@ TOPOLOGY_HELP = (
     """'kind="dragonfly", group_size=4, global_cables=2'."""
 )
 
+_SILENT_SECONDS = 2
 _SECONDS_BETWEEN_LOG_LINES = 10
 
 
@@ -56,17 +58,26 @@ def number(value: float | None, decimals: int = 2) -> str:
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:
     """Print a table whose first `left` columns are text and whose others are figures."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
+    from rich.cells import cell_len  # its tables take a millisecond a row
 
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
-    for column, header in enumerate(headers):
-        table.add_column(plain(header), justify="left" if column < left else "right")
-    for row in rows:
-        table.add_row(*map(plain, row))
-    # A narrow terminal may wrap a line, but must never cut a figure short.
-    Console(markup=False, emoji=False, highlight=False, width=10_000).print(table)
+    head = _lines(headers, from_top=False)
+    lines = [*head, *(line for row in rows for line in _lines(row, from_top=True))]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+
+    def padded(column: int, text: str) -> str:
+        gap = " " * (widths[column] - cell_len(text))
+        return text + gap if column < left else gap + text
+
+    texts = ["  ".join(starmap(padded, enumerate(line))) for line in lines]
+    texts.insert(len(head), "─" * cell_len(texts[0]))
+    print("\n".join(texts))
+
+
+def _lines(row: Sequence[object], from_top: bool) -> list[tuple[str, ...]]:
+    """A row of cells, some of which have several lines."""
+    step = 1 if from_top else -1
+    cells = [plain(cell).split("\n")[::step] for cell in row]
+    return list(zip_longest(*cells, fillvalue=""))[::step]
 
 
 def printing_aside() -> AbstractContextManager[object]:
@@ -94,15 +105,16 @@ def progress_bar(description: str) -> Iterator[Callable[[float, float], None]]:
 
 
 def _progress_log(description: str) -> Callable[[float, float], None]:
-    started = last = monotonic()
+    started = monotonic()
+    due = started + _SILENT_SECONDS
 
     def log(done: float, total: float) -> None:
-        nonlocal started, last
-        if done == 0:  # time spent compiling says nothing about the time left
-            started = last = monotonic()
-        elif monotonic() - last >= _SECONDS_BETWEEN_LOG_LINES:
-            last = monotonic()
-            left = (last - started) * (total - done) / done
-            remark(f"{description}: {done / total:.0%}, about {left:.0f} s left")
+        nonlocal started, due
+        now = monotonic()
+        if done == 0:  # time spent setting up says nothing about the time left
+            started = now
+        elif now >= due and done < total:
+            due, left = now + _SECONDS_BETWEEN_LOG_LINES, (now - started) * (total - done) / done
+            remark(f"{description}: {done / total:.0%}, about {left:,.0f} s left")
 
     return log

@@ -1,6 +1,6 @@
 """The metrics of a placement, under uniform traffic among its endpoints."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache
 from math import inf
@@ -53,18 +53,16 @@ class Metrics:
 
 def measure(machine: Machine | Fabric, endpoints: ArrayLike) -> Metrics:
     """Every metric of the job on these endpoints."""
-    return measure_all(machine, [endpoints])[0]
+    return next(measure_each(machine, [endpoints]))
 
 
-def measure_all(machine: Machine | Fabric, jobs: Iterable[ArrayLike]) -> list[Metrics]:
+def measure_each(machine: Machine | Fabric, jobs: Iterable[ArrayLike]) -> Iterator[Metrics]:
     """The metrics of several jobs, whose linear programs share one budget, first come first."""
     whole = machine if isinstance(machine, Machine) else Machine(machine)
     fabric, budget = whole.topology, Budget()
     once = cache(lambda footprint, local: _measure(footprint, local, budget))
-    return [
-        _with_routed(once(Footprint.of(fabric, job), _is_local(fabric, job)), whole, job)
-        for job in jobs
-    ]
+    for job in jobs:
+        yield _with_routed(once(Footprint.of(fabric, job), _is_local(fabric, job)), whole, job)
 
 
 def _is_local(fabric: Fabric, endpoints: ArrayLike) -> bool:

@@ -1,11 +1,12 @@
 """The metrics of every job in a scenario, without simulating it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from hxalloc._files import Source
 from hxalloc._metrics.dilation import dilation
-from hxalloc._metrics.metrics import Metrics, measure_all
+from hxalloc._metrics.metrics import Metrics, measure_each
 from hxalloc._metrics.volume import carried
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.routings import routing_name
@@ -72,19 +73,25 @@ class Analysis:
         return self.to_frame().to_html()
 
 
-def analyze(scenario: Source | Scenario, *, seed: int | None = None) -> Analysis:
+def analyze(
+    scenario: Source | Scenario,
+    *,
+    seed: int | None = None,
+    progress: Callable[[float, float], None] | None = None,
+) -> Analysis:
     """Place a scenario's jobs and measure each: distances, convexity, locality and bandwidths.
 
     The scenario is a mapping, or the path of a TOML or JSON file. It needs no workloads.
-    `seed` replaces the scenario's own.
+    `seed` replaces the scenario's own. `progress` is called with the jobs done, and all jobs.
     """
     with open_scenario(scenario, seed) as opened:
         machine = opened.build_machine()
         placed = place_jobs(opened, machine)
-        metrics = measure_all(machine, (job.nodes for job in placed))
-        jobs = [
-            _describe(machine.topology, job, metrics[index]) for index, job in enumerate(placed)
-        ]
+        metrics, jobs = measure_each(machine, (job.nodes for job in placed)), []
+        for job, measured in zip(placed, metrics, strict=True):
+            jobs.append(_describe(machine.topology, job, measured))
+            if progress:
+                progress(len(jobs), len(placed))
     routing = routing_name(opened.routing)
     return Analysis(machine.topology, routing, opened.seed, jobs, remarks_of(placed))
 

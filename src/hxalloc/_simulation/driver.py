@@ -44,6 +44,8 @@ def drive(
     model = build_model(plan, routing.address, max_penalty(plan, lane), links, trace is not None)
     team, watchdog = Team(plan, model, tables, lane, threads), Watchdog(plan)
     flush_trace, status = _flusher(plan, trace), Status.RUNNING
+    if progress:
+        progress(0.0, 1.0)
     while status != Status.FINISHED:
         team.run_slice(_EVENTS_PER_SLICE, may_hang=not is_built_in(plan.channels.routing))
         sim = team.whole()

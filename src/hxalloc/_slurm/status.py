@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
 
-from hxalloc._metrics.metrics import Metrics, measure_all
+from hxalloc._metrics.metrics import Metrics, measure_each
 from hxalloc._network.hostlist import compress, expand, name_order
 from hxalloc._network.machine import Machine
 from hxalloc._slurm.commands import listing
@@ -34,7 +34,7 @@ def running_jobs(machine: Machine) -> tuple[list[RunningJob], int]:
         for job, user, name, hostlist in rows
         if (hosts := [host for host in expand(hostlist) if host in machine.nodes])
     ]
-    metrics = measure_all(machine, [machine.endpoints_of(row[-1]) for row in inside])
+    metrics = measure_each(machine, [machine.endpoints_of(row[-1]) for row in inside])
     jobs = [RunningJob(*row, each) for row, each in zip(inside, metrics, strict=True)]
     return jobs, len(rows) - len(jobs)
 
