@@ -31,6 +31,7 @@ from hxalloc._simulation.engine.state import (
     lane_of,
     link_of,
     quotient,
+    source_switch,
     switch_of,
 )
 from hxalloc._simulation.slots import BLOCK
@@ -69,7 +70,7 @@ def _question(sim: Sim, packet: Record, switch: int, link: int) -> tuple[int, in
 @inlined
 def _ask_routing(sim: Sim, now: Now, packet: Record, switch: int, channel: int) -> None:
     model, tables, hop = sim.model, sim.tables, sim.scratch.hop[0]
-    source, target = at(tables.ranks, packet.rank).switch, switch_of(sim, packet.exit)
+    source, target = source_switch(sim, packet), switch_of(sim, packet.exit)
     hop.switch, hop.source_switch, hop.target_switch = switch, source, target
     hop.entry_dimension = at(tables.dimensions, link_of(sim, channel))
     hop.target_endpoint = endpoint_of(sim, packet.exit)

@@ -28,6 +28,7 @@ from hxalloc._simulation.engine.state import (
     full_cycle,
     link_of,
     quotient,
+    source_switch,
     switch_of,
 )
 from hxalloc._simulation.slots import BLOCK
@@ -186,7 +187,8 @@ def _eject(sim: Sim, now: Now, link: int, vc: int, packet_id: int) -> None:
     packet, tail_cycle = at(sim.state.packets, packet_id), now.cycle + model.flits - 1
     if model.traces:
         note_departure(sim, now, link, vc, packet)
-    source, cycle = at(sim.tables.ranks, packet.rank).switch, tail_cycle + model.link_delay
+    source = source_switch(sim, packet) if model.regions > 1 else 0
+    cycle = tail_cycle + model.link_delay
     tell(sim, now, source, Event.DELIVERY.value, cycle, packet_id)
     if packet.mailbox:
         schedule(sim, Event.MESSAGE, cycle, pack(endpoint_of(sim, link), packet.mailbox))

@@ -10,7 +10,7 @@ from hxalloc._simulation.engine.calendar import unpack
 from hxalloc._simulation.engine.elements import at
 from hxalloc._simulation.engine.heads import group_of, next_slot
 from hxalloc._simulation.engine.jit import inlined
-from hxalloc._simulation.engine.lanes import either, prefetch
+from hxalloc._simulation.engine.lanes import either, first_bit, prefetch
 from hxalloc._simulation.engine.links import next_vc
 from hxalloc._simulation.engine.occupancy import (
     FALL_CYCLE,
@@ -20,48 +20,67 @@ from hxalloc._simulation.engine.occupancy import (
     exit_gauges,
     port_gauges,
 )
-from hxalloc._simulation.engine.state import Sim, link_of
+from hxalloc._simulation.engine.state import Sim, link_of, quotient, source_switch, switch_of
 from hxalloc._simulation.slots import BLOCK
 
-FAR, MIDDLE, NEAR = 12, 8, 4
-_BLOCKS_AHEAD = 8
+FAR, MIDDLE, NEAR = 16, 10, 5
 
 
 @inlined
 def heads(sim: Sim, index: int, count: int) -> None:
+    tables = sim.tables
     if index + FAR < count:
         channel, packet = unpack(at(sim.scratch.due, index + FAR))
-        prefetch(sim.tables.peers, link_of(sim, channel))
-        prefetch(sim.tables.dimensions, link_of(sim, channel))
+        prefetch(tables.peers, link_of(sim, channel))
+        prefetch(tables.dimensions, link_of(sim, channel))
         prefetch(sim.state.packets, packet)
-        channel, packet = unpack(at(sim.scratch.due, index + NEAR + 2))
-        prefetch(sim.tables.ranks, at(sim.state.packets, packet).rank)
-        slot = next_slot(sim, group_of(sim, at(sim.tables.peers, link_of(sim, channel))))
-        offer = slot * sim.model.offers_per_head
-        prefetch(sim.state.heads, slot)
-        prefetch(sim.state.offers, offer)
-        prefetch(sim.state.penalties, offer * BLOCK)
-        prefetch(sim.state.penalties, (offer + 2) * BLOCK)
+
+        channel, packet = unpack(at(sim.scratch.due, index + MIDDLE))
+        switch, middle = at(tables.peers, link_of(sim, channel)), at(sim.state.packets, packet)
+        prefetch(tables.rank_exits, middle.rank)
+        prefetch(tables.coordinates, switch_of(sim, middle.exit) * BLOCK)
+        prefetch(tables.coordinates, switch * BLOCK)
+        prefetch(tables.cabled, switch * sim.model.blocks)
+        prefetch(sim.state.block_offers, switch * sim.model.blocks)
+        head(sim, next_slot(sim, group_of(sim, switch)))
+
+        near = at(sim.state.packets, unpack(at(sim.scratch.due, index + NEAR))[1])
+        prefetch(tables.coordinates, source_switch(sim, near) * BLOCK)
 
 
 @inlined
-def block(sim: Sim, weighed: int) -> None:
-    number = weighed + _BLOCKS_AHEAD
-    if at(sim.state.block_offers, number):
+def head(sim: Sim, slot: int) -> None:
+    offer = slot * sim.model.offers_per_head
+    prefetch(sim.state.heads, slot)
+    prefetch(sim.state.offers, offer)
+    prefetch(sim.state.penalties, offer * BLOCK)
+    prefetch(sim.state.penalties, (offer + 2) * BLOCK)
+
+
+@inlined
+def block(sim: Sim, start: int, coming: int) -> int:
+    """The first of the blocks that have a bit in `coming`. Returns the others."""
+    if coming:
+        number = start + first_bit(coming)
         first = number * sim.model.vcs * GAUGES
         stop = first + at(sim.state.live_vcs, number) * GAUGES
         for row in range(first, stop, 2):  # two to a line
             prefetch(sim.state.gauges, row * BLOCK)
+    return coming & coming - 1
 
 
 @inlined
 def last_heads(sim: Sim, index: int, count: int) -> None:
     if index + FAR < count:
         prefetch(sim.state.packets, unpack(at(sim.scratch.due, index + FAR))[1])
-        link = at(sim.state.packets, unpack(at(sim.scratch.due, index + NEAR + 2))[1]).exit
-        gauges = exit_gauges(link, 0, sim.model.vcs)
-        prefetch(sim.state.gauges, gauges.first)
-        prefetch(sim.state.gauges, gauges.first + FALL_CYCLE * gauges.step + BLOCK - 1)
+        _exit(sim, at(sim.state.packets, unpack(at(sim.scratch.due, index + MIDDLE))[1]).exit)
+
+
+@inlined
+def _exit(sim: Sim, link: int) -> None:
+    gauges = exit_gauges(link, 0, sim.model.vcs)
+    prefetch(sim.state.gauges, gauges.first)
+    prefetch(sim.state.gauges, gauges.first + FALL_CYCLE * gauges.step + BLOCK - 1)
 
 
 @inlined
@@ -98,6 +117,7 @@ def outputs(sim: Sim, index: int, count: int) -> None:
         prefetch(sim.state.gauges, far.gauge)
         prefetch(sim.state.gauges, far.gauge + RISE_TICK * far.gauge_step)
         prefetch(sim.state.packets, unpack(far.entry)[1])
+        prefetch(sim.state.live_vcs, quotient(far.link, BLOCK))
         channel = at(sim.state.channels, near.link * sim.model.vcs + near.vc)
         prefetch(sim.state.packets, either(channel.queued + channel.sent != 0, channel.back, 0))
 
@@ -112,7 +132,11 @@ def credits(sim: Sim, index: int, count: int) -> None:
 def deliveries(sim: Sim, index: int, count: int) -> None:
     if index + FAR < count:
         prefetch(sim.state.packets, at(sim.scratch.due, index + FAR))
-        prefetch(sim.state.ranks, at(sim.state.packets, at(sim.scratch.due, index + NEAR)).rank)
+        middle = at(sim.state.packets, at(sim.scratch.due, index + MIDDLE))
+        prefetch(sim.state.ranks, middle.rank)
+        if sim.model.looks_ahead:
+            prefetch(sim.tables.rank_exits, middle.rank)
+            prefetch(sim.tables.coordinates, switch_of(sim, middle.exit) * BLOCK)
 
 
 @inlined
@@ -124,9 +148,13 @@ def nodes(sim: Sim, index: int, count: int) -> None:
         prefetch(sim.tables.endpoints, far)
         prefetch(sim.state.send_cycles, first_channel)
         prefetch(sim.state.channels, first_channel)
-        prefetch(sim.state.ranks, _first_rank(sim, index + MIDDLE))
-        prefetch(sim.tables.ranks, _first_rank(sim, index + MIDDLE))
-        rank = at(sim.state.ranks, _first_rank(sim, index + NEAR))
+        middle = at(sim.tables.endpoints, at(sim.scratch.due, index + MIDDLE + 2))
+        prefetch(sim.tables.residents, middle.first_resident)
+        near = _first_rank(sim, index + NEAR + 3)
+        prefetch(sim.state.ranks, near)
+        prefetch(sim.tables.ranks, near)
+        prefetch(sim.tables.rank_exits, near)
+        rank = at(sim.state.ranks, _first_rank(sim, index + NEAR - 1))
         prefetch(sim.tables.instructions, rank.instruction)
 
 
@@ -137,7 +165,7 @@ def _first_rank(sim: Sim, index: int) -> int:
 
 
 @inlined
-def links(sim: Sim, index: int, count: int) -> None:
+def links(sim: Sim, index: int, count: int, are_exits: bool) -> None:
     vcs = sim.model.vcs
     if index + FAR < count:
         far, middle = at(sim.scratch.due, index + FAR), at(sim.scratch.due, index + MIDDLE)
@@ -150,3 +178,5 @@ def links(sim: Sim, index: int, count: int) -> None:
             sim.state.channels, near * vcs + min(next_vc(at(sim.state.links, near)), vcs - 1)
         )
         prefetch(sim.state.packets, channel.unsent)
+        if are_exits and sim.model.looks_ahead:
+            _exit(sim, far)

@@ -149,5 +149,5 @@ def _run_nodes(sim: Sim, now: Now) -> None:
 def _serve_links(sim: Sim, now: Now, are_exits: bool) -> None:
     count = take_due(sim, Event.EXIT if are_exits else Event.LINK, now.cycle)
     for index in range(count):
-        lookahead.links(sim, index, count)
+        lookahead.links(sim, index, count, are_exits)
         serve_link(sim, now, at(sim.scratch.due, index), are_exits)

@@ -3,7 +3,15 @@
 from hxalloc._simulation.engine.elements import at, put
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.lanes import count_bits, equal_lanes, load
-from hxalloc._simulation.engine.state import Now, Record, Sim, endpoint_of, full_cycle, switch_of
+from hxalloc._simulation.engine.state import (
+    Now,
+    Record,
+    Sim,
+    endpoint_of,
+    full_cycle,
+    source_switch,
+    switch_of,
+)
 from hxalloc._simulation.slots import BLOCK
 
 TIMELINE_BINS = 128
@@ -64,7 +72,7 @@ def count_delivery(sim: Sim, now: Now, packet: Record) -> None:
     sender.last_cycle = now.cycle
     if now.cycle <= model.warmup:
         return
-    source, target = at(sim.tables.ranks, packet.rank).switch, switch_of(sim, packet.exit)
+    source, target = source_switch(sim, packet), switch_of(sim, packet.exit)
     latency = now.cycle - full_cycle(packet.born, now)
     sender.delivered += 1
     job.packets += 1

@@ -33,7 +33,7 @@ def take_packet(sim: Sim, now: Now, number: int, packet: Record) -> None:
     """The rank goes on once the packet has left."""
     rank, home = at(sim.state.ranks, number), at(sim.tables.ranks, number)
     packet.rank, packet.job = number, home.job
-    packet.exit, packet.mailbox = at(sim.tables.endpoints, rank.target).exit, rank.mailbox
+    packet.exit, packet.mailbox = rank.target, rank.mailbox
     rank.waiting, rank.ready_cycle = Waiting.TIME.value, now.cycle + sim.model.flits
     rank.unsent -= 1
     rank.serial += 1

@@ -80,8 +80,8 @@ def _start_message(sim: Sim, now: Now, number: int, step: Record) -> None:
         if rank.sent == step.count:
             rank.instruction += 1 + (step.span if step.op >= Op.DRAW else 0)
             rank.sent = rank.cursor = 0
-    rank.target, rank.has_paid = at(sim.tables.ranks, peer).endpoint, False
-    if rank.target != home.endpoint:
+    rank.target, rank.has_paid = at(sim.tables.rank_exits, peer), False
+    if rank.target != at(sim.tables.rank_exits, number):
         rank.unsent = burst
         rank.created_cycle = rank.created_cycle if terms.endless else now.cycle
         return

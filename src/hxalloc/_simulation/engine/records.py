@@ -22,13 +22,12 @@ def _record(*fields: tuple[Any, ...]) -> np.dtype[np.void]:
 
 ENDPOINT = _record(
     ("switch", "u4"),
-    ("exit", "u4"),  # the link from that switch to it
     ("first_resident", "u4"),  # where its ranks start in `Tables.residents`
     ("ranks", "u4"),
 )
 HOME = _record(
     ("key", "i8"),  # of its random numbers
-    *((name, "u4") for name in ("endpoint", "switch", "job")),
+    *((name, "u4") for name in ("endpoint", "job")),
 )
 VC_CLASS = _record(("first", "i4"), ("stop", "i4"))
 JOB_TERMS = _record(
@@ -107,7 +106,7 @@ RANK = _record(
     ("ready_cycle", "i8"),  # it does nothing before this
     ("alarm_cycle", "i8"),  # but for this, when one of a schedule's calcs ends
     ("unsent", "i8"),  # packets of the message at hand
-    ("target", "u4"),  # of that message
+    ("target", "u4"),  # the link to that message's
     ("mailbox", "u4"),
     ("serial", "i8"),  # packets sent in all
     ("created_cycle", "i8"),  # of the message at hand, or of an endless source's next

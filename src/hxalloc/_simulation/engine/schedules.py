@@ -29,7 +29,7 @@ def run_schedule(sim: Sim, now: Now, number: int) -> None:
             _run_cpus(sim, now.cycle, rank, agenda)
         elif is_sending and not rank.unsent and rank.ready_cycle <= now.cycle:
             if _move_send(sim, now.cycle, rank, agenda, outbox):
-                at(sim.state.interfaces, rank.target).has_news = True
+                at(sim.state.interfaces, at(sim.tables.ranks, number).endpoint).has_news = True
         elif agenda.ready:
             _start(sim, now.cycle, rank, outbox, next_ready(sim.state.ready, agenda))
         else:
@@ -90,9 +90,9 @@ def _move_send(sim: Sim, cycle: int, rank: Record, agenda: Record, outbox: Recor
         return False
     agenda.sending, rank.has_paid = pop(sim.state.progress, outbox), False
     push(sim.state.progress, at(sim.state.queues, own.route), agenda.sending)
-    rank.target = at(sim.tables.ranks, step.peer).endpoint
+    rank.target = at(sim.tables.rank_exits, step.peer)
     rank.mailbox = len(sim.state.mailboxes) + agenda.sending
-    if rank.target != at(sim.tables.ranks, own.rank).endpoint:
+    if rank.target != at(sim.tables.rank_exits, own.rank):
         rank.unsent, rank.created_cycle = step.count, cycle
         return False
     rank.serial += step.count

@@ -17,7 +17,6 @@ from hxalloc._simulation.slots import BLOCK
 Array = NDArray[Any]
 Record = Any
 
-NO_PACKET = 0
 DUMMY_SPACING = 4
 """Each region has a dummy packet, on a cache line of its own."""
 MAX_HOPS = 1000
@@ -81,6 +80,7 @@ class Tables(NamedTuple):
     nodes: Array  # own: the endpoints that have ranks
     residents: Array  # the ranks, node after node
     ranks: Array
+    rank_exits: Array  # the link to each; apart from `ranks`, as packets look it up at random
     jobs: Array
     instructions: Array
     operations: Array  # these three are the `Dependencies` of schedules
@@ -193,6 +193,11 @@ def switch_of(sim: Sim, link: int) -> int:
 @inlined
 def endpoint_of(sim: Sim, exit_link: int) -> int:
     return int(exit_link + at(sim.tables.exit_shifts, switch_of(sim, exit_link)))
+
+
+@inlined
+def source_switch(sim: Sim, packet: Record) -> int:
+    return switch_of(sim, at(sim.tables.rank_exits, packet.rank))
 
 
 @inlined

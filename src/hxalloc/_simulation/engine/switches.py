@@ -53,17 +53,21 @@ def _weigh_blocks(sim: Sim, now: Now, group: int) -> None:
     model, first = sim.model, first_block(sim, group)
     stop = min(first_block(sim, group + 1), model.stop_switch * model.blocks)
     for start in range(first, stop, WORD):
-        wanted = _wanted_blocks(sim, start) & _first_bits(stop - start)
+        size = min(stop - start, WORD)
+        wanted = _wanted_blocks(sim, start) & _first_bits(size)
+        coming = _wanted_blocks(sim, start + size) & _first_bits(size) if model.looks_ahead else 0
         while wanted:
             block = start + first_bit(wanted)
             wanted &= wanted - 1
             if model.looks_ahead:
-                lookahead.block(sim, block)
+                coming = lookahead.block(sim, start + size, coming)
                 weigh_block(sim, now, block, block - first, model.vcs, 0)
             elif model.vcs == USUAL_VCS:
                 weigh_block(sim, now, block, block - first, USUAL_VCS, USUAL_VCS // 2)
             else:
                 weigh_block(sim, now, block, block - first, model.vcs, model.vcs >> 1)
+        while coming:
+            coming = lookahead.block(sim, start + size, coming)
 
 
 @inlined
@@ -91,6 +95,8 @@ def _weigh_heads(sim: Sim, first_slot: int, count: int, offers_per_head: int) ->
     for index in range(count):
         slot = first_slot + index
         first = slot * offers_per_head
+        if sim.model.looks_ahead:
+            lookahead.head(sim, slot + sim.model.head_room)
         weights = _weights(sim, first, at(sim.state.offers, first).weights)
         for offer in range(first + 1, first + offer_slots(sim, slot, offers_per_head)):
             weights = minimum(weights, _weights(sim, offer, at(sim.state.offers, offer).weights))

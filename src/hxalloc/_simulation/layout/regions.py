@@ -52,7 +52,7 @@ def build_region(
         stop_switch=stop,
     )
     low, high = tables.endpoints["switch"][tables.nodes].searchsorted([first, stop])
-    is_own = tables.owners[tables.ranks["switch"]] == region
+    is_own = tables.owners[tables.endpoints["switch"][plan.endpoints]] == region
     jobs = np.zeros(len(plan.jobs), records.JOB)
     jobs["running_ranks"] = np.bincount(tables.ranks["job"][is_own], minlength=len(jobs))
     state = State(

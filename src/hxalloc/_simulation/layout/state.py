@@ -31,7 +31,7 @@ def shared_state(plan: Plan, model: Model, lane: Lane, regions: int) -> dict[str
         "packets": zeros(regions * DUMMY_SPACING, records.PACKET),
         "gauges": zeros((blocks * model.vcs + regions) * GAUGES * BLOCK, lane),
         "live_vcs": zeros(blocks, np.int16),
-        "block_offers": zeros(blocks + WORD, np.int32),
+        "block_offers": zeros(blocks + 2 * WORD, np.int32),
         "interfaces": _interfaces(plan),
         "ranks": _ranks(plan),
         "laps": zeros(len(plan.program.instructions), np.int64),

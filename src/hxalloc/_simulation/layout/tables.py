@@ -85,7 +85,7 @@ def build_tables(plan: Plan, hops: Array, owners: Array) -> Tables:
     classes = [vcs for one_set in plan.channels.classes for vcs in one_set]
     residents = np.bincount(plan.endpoints, minlength=plan.fabric.endpoints)
     endpoints = unset(len(residents), records.ENDPOINT)
-    endpoints["switch"], endpoints["exit"] = slots.peers[slots.first_injection_link :], fixed.exits
+    endpoints["switch"] = slots.peers[slots.first_injection_link :]
     endpoints["ranks"], endpoints["first_resident"] = residents, residents.cumsum() - residents
     tables = Tables(
         peers=slots.peers.view(),
@@ -100,7 +100,8 @@ def build_tables(plan: Plan, hops: Array, owners: Array) -> Tables:
         sims=zeros(int(owners[-1]) + 1, np.int64),
         nodes=np.flatnonzero(residents).astype(np.int32),
         residents=plan.endpoints.argsort(kind="stable").astype(np.int32),
-        ranks=_rank_table(plan, endpoints),
+        ranks=_rank_table(plan),
+        rank_exits=fixed.exits[plan.endpoints],
         jobs=_job_table(plan),
         instructions=plan.program.instructions.view(),
         operations=plan.dependencies.operations.view(),
@@ -130,12 +131,12 @@ def _fabric_tables(slots: Slots) -> _FabricTables:
     cabled = np.packbits(of_switches != NO_PEER, bitorder="little").view("<u2")
     shifts = fabric.first_endpoints[switches] - switches * slots.ports - slots.first_ejection_port
     exits = np.arange(fabric.endpoints) - shifts[of_endpoints]
-    return _FabricTables(cabled, coordinates, shifts.astype(np.int32), exits)
+    return _FabricTables(cabled, coordinates, shifts.astype(np.int32), exits.astype(np.uint32))
 
 
-def _rank_table(plan: Plan, endpoints: Array) -> Array:
+def _rank_table(plan: Plan) -> Array:
     table = zeros(len(plan.endpoints), records.HOME)
-    table["endpoint"], table["switch"] = plan.endpoints, endpoints["switch"][plan.endpoints]
+    table["endpoint"] = plan.endpoints
     table["key"] = draw.py_func(plan.seed, plan.streams)  # type: ignore[attr-defined]
     table["job"] = np.arange(len(plan.jobs)).repeat(np.diff(plan.first_ranks))
     return table
