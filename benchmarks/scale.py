@@ -7,6 +7,7 @@ import resource
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from statistics import median
 from time import process_time
 
 from speed import delivered
@@ -24,7 +25,7 @@ MACHINES = {
     "32x32x32": {"sides": [32, 32, 32]},
 }
 TRAFFIC = [("uniform", 0.5), ("switch-permutation", 1.0)]
-CYCLES = {"16x16x16": 600, "16x16x16, 5% failed": 600, "32x32x32": 150}
+CYCLES = {"16x16x16": 600, "16x16x16, 5% failed": 600, "32x32x32": 600}
 """The largest machines run for less than the usual 3,000."""
 
 
@@ -37,13 +38,14 @@ def measure(name: str, kind: str, load: float) -> tuple[float, float, float]:
     }
     hxalloc.simulate({**scenario, "window": {"measure": 1}})
     times: list[float] = []
-    while len(times) < 3 and sum(times) < 5:
+    while len(times) < 15 and sum(times) < 10:
         start = process_time()
         result = hxalloc.simulate(scenario, threads=1)
         times.append(process_time() - start)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     megabytes = peak / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
-    return min(times), min(times) * 1e9 / (delivered(result) * result.mean_hops), megabytes
+    seconds = median(times)
+    return seconds, seconds * 1e9 / (delivered(result) * result.mean_hops), megabytes
 
 
 def main() -> None:

@@ -52,7 +52,7 @@ def main() -> None:
     for kind, load in TRAFFIC:
         document = scenario([22, 22], kind, load, 1500)
         seconds(scenario([22, 22], kind, load, 1), 2)
-        pairs = [(seconds(document, 1), seconds(document, 2)) for _ in range(3)]
+        pairs = [(seconds(document, 1), seconds(document, 2)) for _ in range(9)]
         gain = median(one / two for one, two in pairs)
         print(f"22x22, {kind} at {load}: two threads are {gain:.2f}× as fast as one")
         for cores in CORES:

@@ -2,8 +2,8 @@
 
 A large machine's state is far larger than the processor's caches, and events visit it at random.
 Each function looks at a few places in a list of `count` events: the furthest for records that the
-event names, nearer ones for records that those point to. With the order of switches and heads in
-`heads`, this makes 16x16x16 over twice as fast; on 8x8, most of it would cost, and is off.
+event names, nearer ones for records that those point to. This makes 16x16x16 about twice as fast;
+on 8x8, most of it would cost, and is off.
 """
 
 from hxalloc._simulation.engine.calendar import unpack
@@ -23,7 +23,7 @@ from hxalloc._simulation.engine.occupancy import (
 from hxalloc._simulation.engine.state import Sim, link_of, quotient, source_switch, switch_of
 from hxalloc._simulation.slots import BLOCK
 
-FAR, MIDDLE, NEAR = 16, 10, 5
+FAR, MIDDLE, NEAR = 12, 8, 4
 
 
 @inlined
@@ -142,20 +142,39 @@ def deliveries(sim: Sim, index: int, count: int) -> None:
 @inlined
 def nodes(sim: Sim, index: int, count: int) -> None:
     if index + FAR < count:
-        far = at(sim.scratch.due, index + FAR)
-        first_channel = (sim.model.first_injection_link + far) * sim.model.vcs
-        prefetch(sim.state.interfaces, far)
-        prefetch(sim.tables.endpoints, far)
-        prefetch(sim.state.send_cycles, first_channel)
-        prefetch(sim.state.channels, first_channel)
+        _interface(sim, at(sim.scratch.due, index + FAR))
         middle = at(sim.tables.endpoints, at(sim.scratch.due, index + MIDDLE + 2))
         prefetch(sim.tables.residents, middle.first_resident)
         near = _first_rank(sim, index + NEAR + 3)
         prefetch(sim.state.ranks, near)
         prefetch(sim.tables.ranks, near)
         prefetch(sim.tables.rank_exits, near)
-        rank = at(sim.state.ranks, _first_rank(sim, index + NEAR - 1))
-        prefetch(sim.tables.instructions, rank.instruction)
+        _instruction(sim, _first_rank(sim, index + NEAR - 1))
+
+
+@inlined
+def few_nodes(sim: Sim, count: int) -> None:
+    """A small machine's list is too short to look ahead in. All at once saves 4% on 8x8."""
+    for index in range(count):
+        _interface(sim, at(sim.scratch.due, index))
+        prefetch(sim.tables.ranks, _first_rank(sim, index))
+        _instruction(sim, _first_rank(sim, index))
+
+
+@inlined
+def _interface(sim: Sim, endpoint: int) -> None:
+    first_channel = (sim.model.first_injection_link + endpoint) * sim.model.vcs
+    prefetch(sim.state.interfaces, endpoint)
+    prefetch(sim.tables.endpoints, endpoint)
+    prefetch(sim.state.send_cycles, first_channel)
+    prefetch(sim.state.channels, first_channel)
+
+
+@inlined
+def _instruction(sim: Sim, rank: int) -> None:
+    number = at(sim.state.ranks, rank).instruction
+    prefetch(sim.tables.instructions, number)
+    prefetch(sim.tables.instructions, number + 1)  # most end on the line where the next starts
 
 
 @inlined

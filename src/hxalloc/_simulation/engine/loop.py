@@ -139,6 +139,8 @@ def _deliver_packets(sim: Sim, now: Now) -> None:
 @stage
 def _run_nodes(sim: Sim, now: Now) -> None:
     count = take_due(sim, Event.NODE, now.cycle)
+    if not sim.model.looks_ahead:
+        lookahead.few_nodes(sim, count)
     for index in range(count):
         if sim.model.looks_ahead:
             lookahead.nodes(sim, index, count)

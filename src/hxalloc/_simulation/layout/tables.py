@@ -21,7 +21,7 @@ from hxalloc._simulation.slots import BLOCK, Slots
 _CHANNELS_IN_CACHE = 30_000
 _MOST_QUESTIONS = 2048
 """Targets times sets of unaligned dimensions. With more, a routing's answers outgrow the cache."""
-_SHORTEST_HORIZON = 128
+_SHORTEST_HORIZON = 256
 """In cycles. Every node is looked at once in each."""
 
 
