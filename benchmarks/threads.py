@@ -3,6 +3,7 @@
 python benchmarks/threads.py
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 from time import perf_counter, process_time
 from unittest.mock import patch
@@ -12,6 +13,7 @@ from hxalloc._simulation.team import Team
 
 TRAFFIC = [("uniform", 0.5), ("switch-permutation", 1.0)]
 CORES = (16, 64)
+CYCLES, RUNS = 3000, 9
 
 
 def scenario(sides: list[int], kind: str, load: float, cycles: int) -> dict:
@@ -23,6 +25,14 @@ def seconds(document: dict, threads: int) -> float:
     start = perf_counter()
     hxalloc.simulate(document, threads=threads)
     return perf_counter() - start
+
+
+def seconds_side_by_side(document: dict) -> float:
+    """For each of two separate runs at once: the most that two cores of this machine give."""
+    start = perf_counter()
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(seconds, [document] * 2, [1] * 2))
+    return (perf_counter() - start) / 2
 
 
 def shape(document: dict, regions: int) -> tuple[float, float]:
@@ -50,11 +60,14 @@ def shape(document: dict, regions: int) -> tuple[float, float]:
 
 def main() -> None:
     for kind, load in TRAFFIC:
-        document = scenario([22, 22], kind, load, 1500)
+        document = scenario([22, 22], kind, load, CYCLES)
         seconds(scenario([22, 22], kind, load, 1), 2)
-        pairs = [(seconds(document, 1), seconds(document, 2)) for _ in range(9)]
-        gain = median(one / two for one, two in pairs)
-        print(f"22x22, {kind} at {load}: two threads are {gain:.2f}× as fast as one")
+        runs = [
+            (seconds(document, 1), seconds(document, 2), seconds_side_by_side(document))
+            for _ in range(RUNS)
+        ]
+        gain, most = (median(run[0] / run[column] for run in runs) for column in (1, 2))
+        print(f"22x22, {kind} at {load}: two threads gain {gain:.2f}×, two runs {most:.2f}×")
         for cores in CORES:
             serial, imbalance = shape(document, cores)
             predicted = 1 / (serial + (1 - serial) * imbalance / cores)

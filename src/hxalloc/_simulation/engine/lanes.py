@@ -160,11 +160,14 @@ def count_bits(context: Any, builder: Any, signature: Any, arguments: Any) -> An
 
 @operation(lambda array, index: types.void)
 def prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-    """Start to load an element that will be needed soon. Any index is safe."""
+    """Start to load an element that will be needed soon. Any index is safe.
+
+    If it can be written, this takes it away from other threads.
+    """
     element = pointer_to(context, builder, signature.args[0], arguments[0], arguments[1], checked=0)
     address = builder.bitcast(element, cgutils.voidptr_t)
-    read, keep, data_cache = _INT32(0), _INT32(3), _INT32(1)
-    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, read, keep, data_cache)
+    to_write, keep, data_cache = _INT32(int(signature.args[0].mutable)), _INT32(3), _INT32(1)
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, to_write, keep, data_cache)
 
 
 def _reader(kind: Any, extend: str) -> Any:

@@ -38,10 +38,16 @@ NO_CLAIM = NEVER << VC_BITS
 
 
 @inlined
+def last_packet(sim: Sim, channel: Record) -> int:
+    """Of an empty queue, the region's dummy."""
+    dummy = sim.model.region * DUMMY_SPACING
+    return int(either(channel.queued + channel.sent != 0, channel.back, dummy))
+
+
+@inlined
 def append(sim: Sim, channel: Record, packet_id: int) -> None:
-    dummy = sim.model.region * DUMMY_SPACING  # takes the write when the queue is empty
-    before = either(channel.queued + channel.sent != 0, channel.back, dummy)
-    at(sim.state.packets, before).next = channel.back = packet_id
+    at(sim.state.packets, last_packet(sim, channel)).next = packet_id
+    channel.back = packet_id
 
 
 @inlined

@@ -11,7 +11,7 @@ from hxalloc._simulation.engine.elements import at
 from hxalloc._simulation.engine.heads import group_of, next_slot
 from hxalloc._simulation.engine.jit import inlined
 from hxalloc._simulation.engine.lanes import either, first_bit, prefetch
-from hxalloc._simulation.engine.links import next_vc
+from hxalloc._simulation.engine.links import last_packet, next_vc
 from hxalloc._simulation.engine.occupancy import (
     FALL_CYCLE,
     FALL_TICK,
@@ -98,8 +98,9 @@ def inputs(sim: Sim, index: int, count: int) -> None:
         channel, packet = unpack(at(sim.scratch.grants, index + FAR).entry)
         _credit(sim, channel)
         prefetch(sim.state.packets, packet)
-        packet = unpack(at(sim.scratch.grants, index + NEAR).entry)[1]
-        prefetch(sim.state.packets, at(sim.state.packets, packet).next)
+        channel, packet = unpack(at(sim.scratch.grants, index + NEAR).entry)
+        is_followed = at(sim.state.channels, channel).sent > 1
+        prefetch(sim.state.packets, either(is_followed, at(sim.state.packets, packet).next, packet))
 
 
 @inlined
@@ -119,7 +120,7 @@ def outputs(sim: Sim, index: int, count: int) -> None:
         prefetch(sim.state.packets, unpack(far.entry)[1])
         prefetch(sim.state.live_vcs, quotient(far.link, BLOCK))
         channel = at(sim.state.channels, near.link * sim.model.vcs + near.vc)
-        prefetch(sim.state.packets, either(channel.queued + channel.sent != 0, channel.back, 0))
+        prefetch(sim.state.packets, last_packet(sim, channel))
 
 
 @inlined

@@ -6,8 +6,12 @@ A region keeps what it has posted in two trays, one for each half, as a list for
 from hxalloc._simulation.engine.calendar import file_event
 from hxalloc._simulation.engine.elements import at, put
 from hxalloc._simulation.engine.jit import inlined
+from hxalloc._simulation.engine.lanes import prefetch
 from hxalloc._simulation.engine.packed import at_address
 from hxalloc._simulation.engine.state import Now, Record, Sim, State
+
+_LETTERS_AHEAD = 48
+"""To prefetch. A list runs backwards through its tray."""
 
 
 @inlined
@@ -22,8 +26,13 @@ def is_own(sim: Sim, switch: int) -> bool:
 
 
 @inlined
+def _place(state: State, half: int, number: int) -> int:
+    return half * (len(state.letters) >> 1) + number
+
+
+@inlined
 def _letter(state: State, half: int, number: int) -> Record:
-    return at(state.letters, half * (len(state.letters) >> 1) + number)
+    return at(state.letters, _place(state, half, number))
 
 
 @inlined
@@ -50,6 +59,7 @@ def collect(sim: Sim, half: int) -> None:
         if number:
             put(sender.last_letters, tray, 0)
         while number:
+            prefetch(sender.letters, _place(sender, 1 - half, number) - _LETTERS_AHEAD)
             letter = _letter(sender, 1 - half, number)
             file_event(sim, letter.kind, letter.time, letter.event)
             number = letter.next
