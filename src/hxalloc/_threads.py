@@ -1,11 +1,19 @@
-"""Long calls into C that must not swallow Ctrl-C."""
+"""Threads: the cores that they may use, and long calls into C that must not swallow Ctrl-C."""
 
+import os
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from threading import Thread
 from typing import TypeVar
 
 T = TypeVar("T")
+
+
+def allowed_cores() -> set[int]:
+    """Those that this process may use, which under Slurm are not all of the node's."""
+    if hasattr(os, "sched_getaffinity"):
+        return os.sched_getaffinity(0)
+    return set(range(os.cpu_count() or 1))
 
 
 def interruptibly(function: Callable[[], T]) -> T:

@@ -18,7 +18,7 @@ from hxalloc._replay.result import Replay
 from hxalloc._replay.sacct import ADVICE
 from hxalloc._replay.work import Work
 from hxalloc._reports.files import check_report_path, write_csv
-from hxalloc._runs.runner import local_cores
+from hxalloc._threads import allowed_cores
 
 
 def replay(
@@ -77,7 +77,7 @@ def replay(
         raise InputError(f"{log}: as-run needs a sacct export with the column NodeList. {ADVICE}")
     work = Work(loaded, read.jobs, options, progress or (lambda done, total: None))
     work.schedule()
-    pool = ThreadPoolExecutor(options.workers or local_cores(), "hxalloc")
+    pool = ThreadPoolExecutor(options.workers or len(allowed_cores()), "hxalloc")
     try:
         runs = work.score(scores.Scorer(loaded, pool))
     finally:

@@ -1,6 +1,5 @@
 """Run many scenarios on any executor: longest first, each stored as soon as it ends."""
 
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -18,6 +17,7 @@ from hxalloc._runs.store import LinkLoads, Run, Store
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._scenarios.simulate import plan_scenario, prepare_engine, simulate
 from hxalloc._simulation.run import Progress, estimate_work
+from hxalloc._threads import allowed_cores
 
 _SECONDS_BETWEEN_UPDATES = 0.1
 _CANCELLED = "the executor dropped the run, as when a cluster shuts down; start again to resume"
@@ -72,11 +72,6 @@ def run_all(
     return [batch.outcomes[identity.key] for identity in identities]
 
 
-def local_cores() -> int:
-    """The cores that this process may use, which under Slurm are not all of the node's."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 @contextmanager
 def _executor(given: Executor | None, workers: int | None) -> Iterator[Executor]:
     if given is not None:
@@ -86,7 +81,7 @@ def _executor(given: Executor | None, workers: int | None) -> Iterator[Executor]
         return
     if workers is not None and workers < 1:
         raise InputError(f"`workers` is {workers}; give 1 or more")
-    pool = ThreadPoolExecutor(workers or local_cores(), "hxalloc")
+    pool = ThreadPoolExecutor(workers or len(allowed_cores()), "hxalloc")
     try:
         yield pool
     finally:

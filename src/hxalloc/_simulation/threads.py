@@ -1,10 +1,10 @@
 """How many threads a run gets."""
 
-import os
 from multiprocessing import parent_process
 from threading import current_thread, main_thread
 
 from hxalloc._simulation.plan import Plan
+from hxalloc._threads import allowed_cores
 
 MAX_THREADS = 256
 _NODES_PER_THREAD = 1024
@@ -28,10 +28,5 @@ def idle_cores() -> int:
     """Those that this process may use, less what other programs have used of late."""
     import psutil
 
-    allowed = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
-    busy = psutil.cpu_percent(interval=0.05, percpu=True)
-    return round(
-        sum(
-            1 - share / 100 for core, share in enumerate(busy) if allowed is None or core in allowed
-        )
-    )
+    allowed, busy = allowed_cores(), psutil.cpu_percent(interval=0.05, percpu=True)
+    return round(sum(1 - share / 100 for core, share in enumerate(busy) if core in allowed))
