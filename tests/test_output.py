@@ -66,8 +66,8 @@ def test_a_log_shows_progress_after_two_seconds_and_then_every_ten(monkeypatch, 
     assert capsys.readouterr().err.splitlines() == lines
 
 
-def test_an_analysis_reports_its_progress_and_its_routing():
+def test_an_analysis_reports_its_progress():
     jobs, calls = [{"strategy": "row", "ranks": 2, "replicas": 2}], []
-    document = {"topology": {"sides": [2, 2]}, "routing": "DOR", "jobs": jobs}
-    assert hxalloc.analyze(document, progress=lambda *call: calls.append(call)).routing == "dor"
+    document = {"topology": {"sides": [2, 2]}, "jobs": jobs}
+    hxalloc.analyze(document, progress=lambda *call: calls.append(call))
     assert calls == [(1, 2), (2, 2)]

@@ -254,3 +254,13 @@ def test_a_faulty_routing_is_explained(candidates, message):
     topology = {"sides": [4], "concentration": 1}
     with pytest.raises(hxalloc.InputError, match=message):
         hxalloc.simulate({"topology": topology, "routing": Routing(candidates, 1), "jobs": [job]})
+
+
+def test_an_analysis_names_a_users_routing_as_a_run_does(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from hxalloc.routing import Routing, offer\n"
+        "def direct(hop):\n    offer(hop, 0, hop.target[0], 0, 0)\n"
+        "MINE = Routing(direct, 1, name='straight')\n"
+    )
+    document = scenario({"kind": "all-to-all"}, (2,), 1, routing=f"{tmp_path}/mine.py:MINE")
+    assert hxalloc.analyze(document).routing == hxalloc.simulate(document).routing == "straight"

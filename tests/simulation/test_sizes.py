@@ -59,8 +59,15 @@ def test_an_all_reduce_is_one_step_a_rank():
     keys = {"routing": "dor", "router": {"virtual_channels": 1}, "window": {"measure": 20}}
     document = scenario(phases, (32, 32, 16), 16, **keys)
     results = []
-    assert peak_bytes(lambda: results.append(hxalloc.simulate(document))) < 1e9
+    assert peak_bytes(lambda: results.append(hxalloc.simulate(document, threads=1))) < 1e9
     assert results[0].cycles == 20
+
+
+def test_an_all_reduce_too_large_to_analyse_is_refused_by_its_key():
+    document = scenario(ALL_REDUCE, (8, 8), 8, 1 << 19)
+    document["jobs"][0]["ranks_per_node"] = 1024
+    with pytest.raises(hxalloc.InputError, match=r"jobs\[0\].workload: .* 20,000,000 steps"):
+        hxalloc.analyze(document)
 
 
 def test_replicas_share_their_steps_unless_those_are_drawn():

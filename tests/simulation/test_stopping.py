@@ -27,6 +27,15 @@ def test_deadlock_is_called_deadlock():
         hxalloc.simulate(scenario(FLOOD, (4,), 1, routing=RING))
 
 
+@pytest.mark.parametrize("threads", [1, 2])
+def test_running_out_of_room_after_a_pause_is_no_deadlock(threads, monkeypatch):
+    document = scenario({"kind": "all-to-all"})
+    document["jobs"][0]["start"] = 50_000
+    roomy = hxalloc.simulate(document)
+    monkeypatch.setattr("hxalloc._simulation.layout.room._FIRST_OFFERS", 0)
+    assert hxalloc.simulate(document, threads=threads) == roomy
+
+
 def test_a_deadlock_cannot_hide_behind_endless_traffic():
     document = scenario(FLOOD, (4,), 3, ranks=4, strategy="full-spread", routing=RING)
     local = {"endpoints": [1, 2], "workload": {"kind": "uniform", "load": 1}}

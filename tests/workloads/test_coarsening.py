@@ -42,8 +42,14 @@ def test_a_coarse_run_is_close_to_the_exact_one_and_says_what_it_is(workload):
     assert (coarse.network_latency, coarse.latency_percentiles) == (None, {})
 
 
-def test_a_coarse_all_reduce_in_one_step_is_its_coarse_sends_and_receives(monkeypatch):
-    document = scenario({"kind": "all-reduce", "bytes": "9 MB"}, ranks=21, packet_budget=2000)
+@pytest.mark.parametrize("ranks", [2, 3, 4, 21])
+@pytest.mark.parametrize("budget", [200, 2000])
+def test_a_coarse_all_reduce_in_one_step_is_its_sends_and_receives(ranks, budget, monkeypatch):
+    workload = step_of(
+        {"kind": "all-reduce", "bytes": "19 MB"},
+        {"kind": "broadcast", "bytes": "3 MB", "group_size": 2},
+    )
+    document = scenario(workload, ranks=ranks, packet_budget=budget)
     compact = hxalloc.simulate(document)
     steps = hxalloc.Pattern._steps
     monkeypatch.setattr(hxalloc.Pattern, "_steps", lambda pattern: spelt_out(steps(pattern)))

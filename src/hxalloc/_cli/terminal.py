@@ -62,7 +62,7 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], left: 
 
     head = _lines(headers, from_top=False)
     lines = [*head, *(line for row in rows for line in _lines(row, from_top=True))]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    widths = [max(map(cell_len, column)) for column in zip_longest(*lines, fillvalue="")]
 
     def padded(column: int, text: str) -> str:
         gap = " " * (widths[column] - cell_len(text))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from hxalloc._errors import blame
 from hxalloc._files import Source
 from hxalloc._metrics.dilation import dilation
 from hxalloc._metrics.metrics import Metrics, measure_each
@@ -88,8 +89,10 @@ def analyze(
         machine = opened.build_machine()
         placed = place_jobs(opened, machine)
         metrics, jobs = measure_each(machine, (job.nodes for job in placed)), []
-        for job, measured in zip(placed, metrics, strict=True):
-            jobs.append(_describe(machine.topology, job, measured))
+        tables = (table for table, job in enumerate(opened.jobs) for _ in range(job.replicas))
+        for table, job, measured in zip(tables, placed, metrics, strict=True):
+            with blame(f"jobs[{table}].workload"):
+                jobs.append(_describe(machine.topology, job, measured))
             if progress:
                 progress(len(jobs), len(placed))
     routing = routing_name(opened.routing)

@@ -67,6 +67,8 @@ class Watchdog:
 
     def _check_deadlock(self, sim: Sim) -> None:
         clock, model = sim.state.clock[0], sim.model
+        if clock["status"] == Status.NEEDS_HEADS:
+            return  # halfway through a tick, before the heads have had their chance
         # Long enough for every output buffer to drain and every credit to come home.
         settled = model.horizon * (model.vcs * model.output_packets + 2)
         if clock["tick"] - clock["last_grant_tick"] > settled and sim.state.block_offers.any():

@@ -5,12 +5,12 @@ factor times as long, and every buffer holds the factor times as much. So the fa
 large as the messages allow. `benchmarks/coarsening.py` measures the error.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from hxalloc._arrays import Flags, Floats, Ints
-from hxalloc._workloads.exchanges import rounds_of, spelt_out
+from hxalloc._workloads.exchanges import levels_of, rounds_of
 from hxalloc._workloads.pattern import Op, Steps, exchanges, sends
 from hxalloc._workloads.program import mailboxes_of
 from hxalloc._workloads.script import Script
@@ -27,7 +27,6 @@ PATIENCE = 5
 """How many times its budget a run may take, to keep FEWEST_IN_TURN."""
 
 _FACTORS_PER_OCTAVE = 16
-_SAMPLED_STEPS = 1 << 19
 
 
 def coarsened(steps: Steps, factor: int) -> Steps:
@@ -35,11 +34,9 @@ def coarsened(steps: Steps, factor: int) -> Steps:
     is_exchange, is_stream = exchanges(steps), sends(steps) & (steps["burst"] == 0)
     is_message = (steps["burst"] > 0) & ~is_exchange
     # The engine rounds each message of an exchange as it comes to it.
-    vectors, rounds = steps["burst"][is_exchange], rounds_of(steps)[is_exchange]
-    coarse["count"][is_exchange] = sum(
-        2 * _rounded(-(-vectors // (2 << level)), factor) * (2 * level < rounds)
-        for level in range(rounds.max(initial=0) // 2)
-    )
+    coarse["count"][is_exchange] = 0
+    for rows, packets in levels_of(steps):
+        coarse["count"][rows] += 2 * _rounded(packets, factor)
     coarse["burst"][is_message] = _rounded(steps["burst"][is_message], factor)
     messages = steps["count"][is_message] // steps["burst"][is_message]
     coarse["count"][is_message] = messages * coarse["burst"][is_message]
@@ -66,7 +63,7 @@ def choose_factor(scripts: Sequence[Script], wanted: float, flits: int, latency:
     finite = _finite(scripts)
     if wanted <= 1 or not all(map(_receives_whole_messages, finite)):
         return 1
-    profiles = [_Profile(_sample(script), flits, latency) for script in finite]
+    profiles = [_Profile(script.compact_steps, flits, latency) for script in finite]
     octaves = np.log2(wanted) + 1
     spread = np.logspace(0, octaves, int(octaves * _FACTORS_PER_OCTAVE), base=2).round()
     factors = np.union1d(spread, 2 ** np.arange(int(octaves) + 1)).astype(np.int64)
@@ -79,19 +76,13 @@ def choose_factor(scripts: Sequence[Script], wanted: float, flits: int, latency:
 def hides_congestion(scripts: Sequence[Script], factor: int, flits: int) -> bool:
     """Whether messages that take turns fall short of FEWEST_IN_TURN."""
     return factor > 1 and any(
-        _Profile(_sample(script), flits, latency=0).blurs(factor) for script in _finite(scripts)
+        _Profile(script.compact_steps, flits, latency=0).blurs(factor)
+        for script in _finite(scripts)
     )
 
 
 def _finite(scripts: Sequence[Script]) -> list[Script]:
     return [script for script in scripts if script.load is None and len(script.compact_steps)]
-
-
-def _sample(script: Script) -> Steps:
-    """The ranks of a huge all-reduce are alike, so some stand for all."""
-    steps = script.compact_steps
-    stride = 2 * int(rounds_of(steps).sum()) // _SAMPLED_STEPS | 1
-    return script.steps if stride == 1 else spelt_out(steps[steps["rank"] % stride == 0])
 
 
 def _receives_whole_messages(script: Script) -> bool:
@@ -113,14 +104,13 @@ class _Profile:
     def __init__(self, steps: Steps, flits: int, latency: float) -> None:
         self._flits, self._latency = flits, latency
         sent, received = steps[sends(steps)], steps[steps["op"] == Op.RECEIVE]
-        sizes = np.where(sent["burst"] > 0, sent["burst"], sent["count"])
-        messages = sent["count"] / sizes * sent["runs"]
+        sizes, messages, in_turn = map(np.concatenate, zip(*_messages_of(sent), strict=True))
         self._sizes, self._messages = _histogram(sizes, messages)
-        _, self._in_turn = _histogram(sizes, messages * _takes_turns(sent))
+        _, self._in_turn = _histogram(sizes, in_turn)
         pauses = steps[steps["op"] == Op.COMPUTE]
         looped = pauses[pauses["runs"] > 1]
         self._pauses, self._laps = _histogram(looped["count"], looped["runs"])
-        self._waits = float(received["runs"].sum())
+        self._waits = float(received["runs"].sum() + sent["runs"].astype(float) @ rounds_of(sent))
         self._packets = float(self._sizes @ self._messages)
         self._cycles = self._packets * flits + float(pauses["count"] @ pauses["runs"])
         self._cycles += self._waits * latency
@@ -144,11 +134,23 @@ class _Profile:
         return float((self._sizes * messages)[is_short].sum() * self._flits / max(self._cycles, 1))
 
 
+def _messages_of(sent: Steps) -> Iterator[tuple[Ints, Floats, Floats]]:
+    """Sizes, how many messages have each, and how many of those take turns. A size may recur."""
+    plain, takes_turns = np.flatnonzero(~exchanges(sent)), _takes_turns(sent)
+    sizes = np.where(sent["burst"] > 0, sent["burst"], sent["count"])[plain]
+    messages = sent["count"][plain] / sizes * sent["runs"][plain]
+    yield sizes, messages, messages * takes_turns[plain]
+    for rows, sizes in levels_of(sent):
+        messages = 2.0 * sent["runs"][rows]
+        yield *_histogram(sizes, messages), _histogram(sizes, messages * takes_turns[rows])[1]
+
+
 def _takes_turns(sent: Steps) -> Flags:
     """Which sends are of a rank that has other destinations in the same phase."""
     phases = sent["scope"].astype(np.int64) << 32 | sent["rank"]
     _, firsts, which = np.unique(phases, return_index=True, return_inverse=True)
-    differs = (sent["op"] != Op.SEND) | (sent["peer"] != sent["peer"][firsts][which])
+    has_one_peer = (sent["op"] == Op.SEND) | (rounds_of(sent) == 2)
+    differs = ~has_one_peer | (sent["peer"] != sent["peer"][firsts][which])
     return np.asarray(np.bincount(which, differs)[which] > 0)
 
 

@@ -6,6 +6,8 @@ whose bit i differs, with 1 / 2^(i+1) of the vector. The second half has those s
 and, if it is mirrored, the partners too.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from hxalloc._arrays import Ints
@@ -19,6 +21,14 @@ _BYTES_PER_STEP = 200
 def rounds_of(steps: Steps) -> Ints:
     """0 for a step that is no exchange."""
     return np.asarray(steps["messages"] * exchanges(steps), np.int64)
+
+
+def levels_of(steps: Steps) -> Iterator[tuple[Ints, Ints]]:
+    """For each level, the exchanges that reach it, and the packets of either message there."""
+    rounds = rounds_of(steps)
+    for level in range(rounds.max(initial=0) // 2):
+        rows = np.flatnonzero(2 * level < rounds)
+        yield rows, -(-steps["burst"][rows] // (2 << level))
 
 
 def spelt_out(steps: Steps) -> Steps:

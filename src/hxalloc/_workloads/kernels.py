@@ -36,6 +36,8 @@ def _fewest_steps(workload: schema.Workload, ranks: int, in_phase: bool = False)
     stride = workload.group_stride
     size = workload.group_size or max(ranks // stride, 1)
     groups = ranks // (size * stride) * stride
+    if not groups:
+        return 0
     match workload:
         case schema.Phases():
             return groups * sum(_fewest_steps(phase, size, True) for phase in workload.phases)

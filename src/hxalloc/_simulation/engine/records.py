@@ -106,7 +106,7 @@ RANK = _record(
     ("ready_cycle", "i8"),  # it does nothing before this
     ("alarm_cycle", "i8"),  # but for this, when one of a schedule's calcs ends
     ("unsent", "i8"),  # packets of the message at hand
-    ("target", "u4"),  # the link to that message's
+    ("target", "u4"),  # of that message, by the link that leads to its node
     ("mailbox", "u4"),
     ("serial", "i8"),  # packets sent in all
     ("created_cycle", "i8"),  # of the message at hand, or of an endless source's next

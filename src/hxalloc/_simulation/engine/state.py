@@ -1,8 +1,9 @@
 """Everything the engine knows, as flat arrays of `records`.
 
 It comes in three parts: tables that never change, the state of the run, and scratch space that
-holds nothing from one tick to the next. The switches are divided into regions, one for each thread.
-A region has a `Sim` of its own, whose arrays are those of all regions unless they are marked "own".
+keeps nothing between ticks but a routing's answers. The switches are divided into regions, one for
+each thread. A region has a `Sim` of its own, whose arrays are those of all regions unless they are
+marked "own".
 """
 
 from typing import Any, NamedTuple
