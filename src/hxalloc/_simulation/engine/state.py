@@ -139,7 +139,7 @@ class Scratch(NamedTuple):
     # For the group at hand
     weights: Array
     best_tickets: Array
-    lightest: Array  # for each head
+    lightest: Array  # for each of a word of heads
     # For the tick at hand
     requests: Array
     grants: Array

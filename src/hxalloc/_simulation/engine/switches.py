@@ -90,8 +90,9 @@ def _weights(sim: Sim, offer: int, first: int) -> Lanes:
 
 
 @inlined
-def _weigh_heads(sim: Sim, first_slot: int, count: int, offers_per_head: int) -> None:
-    """Note the weight of each head's lightest candidate."""
+def _weigh_heads(sim: Sim, first_slot: int, count: int, offers_per_head: int) -> int:
+    """Note the weight of each head's lightest candidate. Returns a bit for each that can go."""
+    blocked = 0
     for index in range(count):
         slot = first_slot + index
         first = slot * offers_per_head
@@ -101,29 +102,21 @@ def _weigh_heads(sim: Sim, first_slot: int, count: int, offers_per_head: int) ->
         for offer in range(first + 1, first + offer_slots(sim, slot, offers_per_head)):
             weights = minimum(weights, _weights(sim, offer, at(sim.state.offers, offer).weights))
         put(sim.scratch.lightest, index, lowest(weights))
-
-
-@inlined
-def _free_heads(sim: Sim, first: int) -> int:
-    """A bit for each that has a free candidate among its lightest."""
-    free = 0
-    for place in range(0, WORD, BLOCK):
-        free |= equal_lanes(load_from(sim.scratch.lightest, first + place) & 1, 0) << place
-    return free
+        blocked |= (lowest(weights) & 1) << index
+    return ~blocked & _first_bits(count)
 
 
 @inlined
 def _match(sim: Sim, now: Now, group: int, offers_per_head: int) -> None:
     first_slot, count = group * sim.model.head_room, at(sim.state.head_counts, group)
     sim.state.clock[0].work += count
-    _weigh_heads(sim, first_slot, count, offers_per_head)
     asking, best_tickets = 0, sim.scratch.best_tickets
     for start in range(0, count, WORD):
-        free = _free_heads(sim, start) & _first_bits(count - start)
+        free = _weigh_heads(sim, first_slot + start, min(count - start, WORD), offers_per_head)
         while free:
-            index = start + first_bit(free)
+            index = first_bit(free)
             free &= free - 1
-            slot, weight = first_slot + index, at(sim.scratch.lightest, index)
+            slot, weight = first_slot + start + index, at(sim.scratch.lightest, index)
             ticket = draw(now.key, unpack(at(sim.state.heads, slot).entry)[0])
             output = _choose_output(sim, slot, weight, ticket, offers_per_head)
             put(best_tickets, output, max(at(best_tickets, output), ticket))

@@ -11,6 +11,7 @@ from hxalloc._simulation.engine.calendar import KINDS
 from hxalloc._simulation.engine.measures import LATENCY_BINS, TIMELINE_BINS
 from hxalloc._simulation.engine.packed import address_of
 from hxalloc._simulation.engine.state import Array, Model, Scratch, Sim, State, Tables
+from hxalloc._simulation.engine.switches import WORD
 from hxalloc._simulation.hop import hop_constants
 from hxalloc._simulation.layout.memory import Lane, unset, zeros
 from hxalloc._simulation.plan import Plan
@@ -79,7 +80,7 @@ def build_region(
         answer_offers=unset(answers * model.offers_per_head, records.OFFER),
         answer_penalties=unset(answers * model.offers_per_head * BLOCK, lane),
         weights=zeros(model.first_class_row * BLOCK + group_links * model.all_classes, lane),
-        lightest=np.empty(0, lane),
+        lightest=zeros(WORD, lane),
         best_tickets=np.full(group_links * model.vcs, -1),
         requests=np.empty(0, records.REQUEST),
         grants=np.empty(0, records.GRANT),

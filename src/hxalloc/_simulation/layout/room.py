@@ -9,7 +9,6 @@ from hxalloc._simulation.engine import records
 from hxalloc._simulation.engine.calendar import CHUNK, KINDS
 from hxalloc._simulation.engine.records import Status
 from hxalloc._simulation.engine.state import Array, Sim
-from hxalloc._simulation.engine.switches import WORD
 from hxalloc._simulation.layout.memory import extended, unset, zeros
 from hxalloc._simulation.plan import Plan
 from hxalloc._simulation.slots import BLOCK
@@ -68,7 +67,6 @@ def _with_heads(plan: Plan, sim: Sim) -> Sim:
             offers=regrouped(state.offers, offers, zeros),
             penalties=regrouped(state.penalties, offers * BLOCK, unset),
         ),
-        scratch=sim.scratch._replace(lightest=zeros(room + WORD, state.penalties.dtype)),
     )
 
 
