@@ -6,6 +6,7 @@ SRC is the `src` folder of another checkout. Its runs then alternate with those 
 a machine whose speed swings treats both alike.
 """
 
+import os
 import sys
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -22,6 +23,8 @@ RUNS = 31
 
 def use_source(folder: Path) -> None:
     sys.path.insert(0, str(folder))
+    if hasattr(os, "sched_setaffinity"):  # cores differ in speed, so both checkouts take the same
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
 
 
 def run(scenario: dict) -> tuple[float, float]:

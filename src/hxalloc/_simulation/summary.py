@@ -92,13 +92,13 @@ def _has_finished(plan: Plan, sim: Sim, index: int) -> bool:
 def _rates(plan: Plan, sim: Sim, index: int, cycles: int, finished: bool) -> Floats:
     """Of each sender: its packets over its time, which in a job that ended is to its last one."""
     own = plan.ranks_of(index)
-    ranks = sim.state.ranks[own]
+    tallies = sim.state.tallies[own]
     if finished:
-        is_sender, ends = ranks["delivered"] > 0, ranks["last_cycle"]
+        is_sender, ends = tallies["delivered"] > 0, tallies["last_cycle"]
     else:
-        is_sender, ends = plan.program.packets[own] > 0, np.full(len(ranks), cycles)
+        is_sender, ends = plan.program.packets[own] > 0, np.full(len(tallies), cycles)
     spans = np.maximum(ends - max(plan.starts[index], plan.warmup), 1)
-    return np.asarray(ranks["delivered"] / spans)[is_sender]
+    return np.asarray(tallies["delivered"] / spans)[is_sender]
 
 
 def _jains_index(rates: Floats) -> float | None:
@@ -112,12 +112,15 @@ def _job(
     job, start, counters = plan.jobs[index], plan.starts[index], sim.state.jobs[index : index + 1]
     finished = _has_finished(plan, sim, index)
     end = int(counters["end_cycle"][0]) if finished else cycles
-    ranks = sim.state.ranks[plan.ranks_of(index)]
-    senders = np.flatnonzero(plan.program.packets[plan.ranks_of(index)])
+    own = plan.ranks_of(index)
+    ranks, tallies = sim.state.ranks[own], sim.state.tallies[own]
+    senders = np.flatnonzero(plan.program.packets[own])
     if finished and end:
-        slowest = int(np.maximum(ranks["last_cycle"], ranks["end_cycle"] * plan.is_timed).argmax())
+        slowest = int(
+            np.maximum(tallies["last_cycle"], ranks["end_cycle"] * plan.is_timed).argmax()
+        )
     elif len(senders):
-        slowest = int(senders[ranks["delivered"][senders].argmin()])
+        slowest = int(senders[tallies["delivered"][senders].argmin()])
     else:
         slowest = None
     sent = int(counters["packets"][0] + counters["local_packets"][0])

@@ -81,7 +81,7 @@ def _ask_routing(sim: Sim, now: Now, packet: Record, switch: int, channel: int) 
     hop._random, hop._offered = draw(now.key, channel) & 0xFFFFFFFF, 0
     if model.reads_occupancy:
         for block in range(model.network_blocks):
-            doubled = weigh_vcs(sim, now, switch * model.blocks + block, 0, model.vcs, 0)
+            doubled = weigh_vcs(sim, now, switch * model.blocks + block, 0, model.vcs)
             store(sim.scratch.weights, 0, doubled)
             for lane in range(BLOCK):
                 put(hop._occupancy, block * BLOCK + lane, at(sim.scratch.weights, lane) >> 1)

@@ -17,6 +17,7 @@ from hxalloc._simulation.engine.occupancy import (
     FALL_TICK,
     GAUGES,
     RISE_TICK,
+    busy_vcs,
     exit_gauges,
     port_gauges,
 )
@@ -63,7 +64,7 @@ def block(sim: Sim, start: int, coming: int) -> int:
     if coming:
         number = start + first_bit(coming)
         first = number * sim.model.vcs * GAUGES
-        stop = first + at(sim.state.live_vcs, number) * GAUGES
+        stop = first + max(at(sim.state.live_vcs, number), busy_vcs(sim.model.vcs)) * GAUGES
         for row in range(first, stop, 2):  # two to a line
             prefetch(sim.state.gauges, row * BLOCK)
     return coming & coming - 1
@@ -134,7 +135,7 @@ def deliveries(sim: Sim, index: int, count: int) -> None:
     if index + FAR < count:
         prefetch(sim.state.packets, at(sim.scratch.due, index + FAR))
         middle = at(sim.state.packets, at(sim.scratch.due, index + MIDDLE))
-        prefetch(sim.state.ranks, middle.rank)
+        prefetch(sim.state.tallies, middle.rank)
         if sim.model.looks_ahead:
             prefetch(sim.tables.rank_exits, middle.rank)
             prefetch(sim.tables.coordinates, switch_of(sim, middle.exit) * BLOCK)

@@ -67,7 +67,11 @@ def _distance(sim: Sim, one: int, other: int) -> int:
 
 @inlined
 def count_delivery(sim: Sim, now: Now, packet: Record) -> None:
-    model, job, sender = sim.model, at(sim.state.jobs, packet.job), at(sim.state.ranks, packet.rank)
+    model, job, sender = (
+        sim.model,
+        at(sim.state.jobs, packet.job),
+        at(sim.state.tallies, packet.rank),
+    )
     _add_to_timeline(sim, now.cycle)
     sender.last_cycle = now.cycle
     if now.cycle <= model.warmup:

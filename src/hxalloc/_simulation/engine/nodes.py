@@ -5,6 +5,7 @@ from hxalloc._simulation.engine.calendar import Event, schedule, unpack
 from hxalloc._simulation.engine.elements import at, put
 from hxalloc._simulation.engine.flow import arrive
 from hxalloc._simulation.engine.jit import inlined
+from hxalloc._simulation.engine.lanes import prefetch
 from hxalloc._simulation.engine.links import append, credit_cycle, transmit, wake_node
 from hxalloc._simulation.engine.measures import count_delivery
 from hxalloc._simulation.engine.messages import take_packet
@@ -106,6 +107,7 @@ def _new_packet(sim: Sim, now: Now, rank: int) -> int:
     packet_id = int(clock.free_packet)
     if packet_id:
         clock.free_packet = at(sim.state.packets, packet_id).next
+        prefetch(sim.state.packets, clock.free_packet or packet_id)
     else:
         packet_id = clock.fresh_packet
         clock.fresh_packet += 1

@@ -38,6 +38,7 @@ FALL_TICK, FALL_CYCLE = 4, 5
 GAUGES = 6
 USUAL_VCS = 4
 """The default in two dimensions. Loops over VCs have a copy for it, which is unrolled."""
+_MOST_BUSY_VCS = 3
 
 FULL = -1  # as an OPEN_TICK, the largest value of a lane
 EPOCH_TICKS = 1 << 14
@@ -142,21 +143,26 @@ def exit_weights(sim: Sim, now: Now, link: int, first_vc: int, vcs: int) -> Lane
 
 
 @inlined
-def weigh_vcs(sim: Sim, now: Now, block: int, first_row: int, vcs: int, busy_vcs: int) -> Lanes:
+def busy_vcs(vcs: int) -> int:
+    """Those of minimal routes. Reading them when idle costs less than a mispredicted branch."""
+    return min(vcs >> 1, _MOST_BUSY_VCS)
+
+
+@inlined
+def weigh_vcs(sim: Sim, now: Now, block: int, first_row: int, vcs: int) -> Lanes:
     """Store each VC's own weight in a row. Returns the ports' weights.
 
-    The upper VCs are mostly idle, and not reading those saves a sixth of the time on 16x16x16. The
-    first `busy_vcs` are read anyway: in the cache, that costs less than a mispredicted branch.
+    The upper VCs are mostly idle, and not reading those saves a sixth of the time on 16x16x16.
     """
     weights, gauges = sim.scratch.weights, block * vcs * GAUGES * BLOCK
     total, were_live, live_vcs = filled(weights, 0), at(sim.state.live_vcs, block), 0
     for vc in range(vcs):
         weight = filled(weights, 0)
-        if vc < busy_vcs or vc < were_live:
+        if vc < busy_vcs(vcs) or vc < were_live:
             own = Gauges(gauges + vc * GAUGES * BLOCK, BLOCK)
             flits, closed, is_idle = _weigh(sim, now, own, now.cycle)
             total, weight = total + flits, flits + closed
-            live_vcs = live_vcs if vc >= busy_vcs and is_idle else vc + 1
+            live_vcs = live_vcs if vc >= busy_vcs(vcs) and is_idle else vc + 1
         store(weights, first_row + vc, weight)
     put(sim.state.live_vcs, block, live_vcs)
     return total
@@ -169,10 +175,10 @@ def class_row(sim: Sim, place: int, vc_class: int) -> int:
 
 
 @inlined
-def weigh_block(sim: Sim, now: Now, block: int, place: int, vcs: int, busy_vcs: int) -> None:
+def weigh_block(sim: Sim, now: Now, block: int, place: int, vcs: int) -> None:
     """Fill in the block's rows of weights. A class weighs what its lightest VC does."""
     weights, first_row = sim.scratch.weights, place * vcs
-    total = weigh_vcs(sim, now, block, first_row, vcs, busy_vcs)
+    total = weigh_vcs(sim, now, block, first_row, vcs)
     for vc in range(vcs):
         store(weights, first_row + vc, total + load(weights, first_row + vc))
     if sim.model.first_class_row:

@@ -116,12 +116,15 @@ RANK = _record(
     ("has_paid", "?"),  # the overhead of its next message
     # The second line:
     ("cursor", "i8"),  # among the current instruction's destinations, or its sends and receives
-    ("delivered", "i8"),  # of its packets, within the window
-    ("last_cycle", "i8"),  # when its latest packet arrived
     ("debt", "f8"),  # overhead that has not come to a whole cycle
     ("computed", "i8"),  # cycles
     ("end_cycle", "i8"),
-    ("padding", "i8", (2,)),
+    ("padding", "i8", (4,)),
+)
+# Of a rank's packets.
+TALLY = _record(
+    ("delivered", "i8"),  # within the window
+    ("last_cycle", "i8"),  # when the latest arrived
 )
 
 # For schedules; see `flow`.

@@ -123,6 +123,7 @@ class State(NamedTuple):
     ready: Array  # for each rank, a heap that starts at its first operation
     queues: Array
     # Measurements
+    tallies: Array  # for each rank
     latencies: Array  # own
     timeline: Array  # own
     link_flits: Array

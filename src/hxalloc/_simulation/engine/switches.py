@@ -59,13 +59,11 @@ def _weigh_blocks(sim: Sim, now: Now, group: int) -> None:
         while wanted:
             block = start + first_bit(wanted)
             wanted &= wanted - 1
-            if model.looks_ahead:
-                coming = lookahead.block(sim, start + size, coming)
-                weigh_block(sim, now, block, block - first, model.vcs, 0)
-            elif model.vcs == USUAL_VCS:
-                weigh_block(sim, now, block, block - first, USUAL_VCS, USUAL_VCS // 2)
+            coming = lookahead.block(sim, start + size, coming)
+            if model.vcs == USUAL_VCS:
+                weigh_block(sim, now, block, block - first, USUAL_VCS)
             else:
-                weigh_block(sim, now, block, block - first, model.vcs, model.vcs >> 1)
+                weigh_block(sim, now, block, block - first, model.vcs)
         while coming:
             coming = lookahead.block(sim, start + size, coming)
 

@@ -37,6 +37,7 @@ def shared_state(plan: Plan, model: Model, lane: Lane, regions: int) -> dict[str
         "laps": zeros(len(plan.program.instructions), np.int64),
         "mailboxes": zeros(plan.program.mailboxes, np.int64),
         **_schedule_state(plan),
+        "tallies": zeros(len(plan.endpoints), records.TALLY),
         "link_flits": zeros(counters * model.counts_links, np.int64),
         "departures": zeros(
             (slots.links + _DEPARTURES_PER_FLUSH) * model.traces, records.DEPARTURE
