@@ -1,7 +1,7 @@
 """Ask the routing for a packet's candidates, and keep its answer as offers.
 
 An offer is a row of penalties for the ports of one block, in one class of VCs. The answers of some
-routings depend on so little that they repeat, and those are looked up, which saves a seventh of
+routings depend on so little that they repeat, and those are looked up, which saves a tenth of
 the time on 8x8.
 """
 
