@@ -114,7 +114,6 @@ def _define_operator(python_operator: Any, instruction: str) -> None:
 _define_operator(operator.add, "add")
 _define_operator(operator.sub, "sub")
 _define_operator(operator.mul, "mul")
-_define_operator(operator.and_, "and_")
 
 
 @operation(lambda lanes: types.int64)

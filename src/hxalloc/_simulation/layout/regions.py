@@ -53,7 +53,8 @@ def build_region(
         stop_switch=stop,
     )
     low, high = tables.endpoints["switch"][tables.nodes].searchsorted([first, stop])
-    is_own = tables.owners[tables.endpoints["switch"][plan.endpoints]] == region
+    exits, ports = tables.rank_exits, plan.slots.ports
+    is_own = (first * ports <= exits) & (exits < stop * ports)
     jobs = np.zeros(len(plan.jobs), records.JOB)
     jobs["running_ranks"] = np.bincount(tables.ranks["job"][is_own], minlength=len(jobs))
     state = State(
