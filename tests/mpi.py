@@ -1,4 +1,7 @@
-"""Compile and record MPI programs under a real Open MPI, over this host's shared memory."""
+"""Compile, launch and record programs with real MPI libraries, all on this host.
+
+Open MPI 5 is looked for under $OPEN_MPI_5, such as a prefix with conda-forge's `openmpi`.
+"""
 
 import os
 import shutil
@@ -17,14 +20,21 @@ SETTINGS = {
     "btl_vader_single_copy_mechanism": "none",  # containers forbid the others
     "mpi_yield_when_idle": "1",
 }
+# Open MPI 5's daemons refuse loopback, so they get a network that reaches nothing.
+_IN_OWN_NETWORK = (
+    *("unshare", "--map-root-user", "--net", "sh", "-ec"),
+    "PATH=$PATH:/usr/sbin; ip link set lo up; ip link add name lan up type bridge; "
+    'ip address add 10.0.0.1/24 dev lan; exec "$@"',
+    "sh",
+)
 
 
-def compile_program(source, folder):
-    """Skips the test where Open MPI is missing, except in CI."""
-    _require("mpicc", "mpirun", "gcc")
-    program = folder / "program"
+def compile_program(source, folder, library="openmpi"):
+    """Skips the test where the library, `openmpi` or `mpich`, is missing, except in CI."""
+    _require(f"mpicc.{library}", "gcc")
+    program = folder / library
     program.with_suffix(".c").write_text(source)
-    _run("mpicc", "-o", program, program.with_suffix(".c"))
+    _run(f"mpicc.{library}", "-o", program, program.with_suffix(".c"))
     return program
 
 
@@ -34,51 +44,57 @@ def record(program, ranks, folder, *arguments):
     settings = [word for setting in SETTINGS.items() for word in ("--mca", *setting)]
     flags = [flag.replace("DIR", str(folder)) for flag in FLAGS.split()]
     placing = ["--host", f"localhost:{ranks}", "--oversubscribe", "--bind-to", "none", "-n", ranks]
-    launch = ["mpirun", "--allow-run-as-root", "--timeout", 100, *placing]
-    _run(*launch, *settings, *flags, program, *arguments)
+    launch = ["mpirun.openmpi", "--allow-run-as-root", "--timeout", 100, *placing]
+    # hwloc must not probe for displays.
+    _run(*launch, *settings, *flags, program, *arguments, HWLOC_COMPONENTS="-gl")
     return folder
 
 
-def launch_on_pretended_nodes(folder, arguments, script):
+def launch_on_pretended_nodes(version, folder, arguments, script, **variables):
     """Run a shell script as each rank. Every node is this host, with its name in $NODE."""
-    _require("mpirun")
     agent = folder / "agent"  # in place of ssh
+    shell = 'sh -c "$*"' if version == 4 else 'unshare --uts sh -c "hostname $NODE; $*"'
     agent.write_text(
-        '#!/bin/sh\nexport NODE=$1 TMPDIR=$TMPDIR/$1\nshift\nmkdir "$TMPDIR"\nexec sh -c "$*"\n'
+        f'#!/bin/sh\nexport NODE=$1 TMPDIR=$TMPDIR/$1\nshift\nmkdir "$TMPDIR"\nexec {shell}\n'
     )
     agent.chmod(0o755)
-    settings = {
-        "plm": "rsh",
-        "plm_rsh_agent": agent,
-        "plm_rsh_no_tree_spawn": 1,
-        "if_base_do_not_resolve": 1,
-        "oob_tcp_if_include": "lo",
-        "rtc_hwloc_vmhole": "none",
-    }
+    if version == 4:
+        _require("mpirun.openmpi")
+        mpirun = ["mpirun.openmpi"]
+        settings = {
+            "plm": "rsh",
+            "plm_rsh_agent": agent,
+            "plm_rsh_no_tree_spawn": 1,
+            "if_base_do_not_resolve": 1,
+            "oob_tcp_if_include": "lo",
+            "rtc_hwloc_vmhole": "none",
+        }
+    else:
+        if not (prefix := os.environ.get("OPEN_MPI_5")):
+            pytest.skip("OPEN_MPI_5 does not name an installation of Open MPI 5")
+        mpirun = [*_IN_OWN_NETWORK, f"{prefix}/bin/mpirun"]
+        settings = {"plm": "ssh", "plm_ssh_agent": agent, "plm_ssh_no_tree_spawn": 1}
     flags = [word for setting in settings.items() for word in ("--mca", *setting)]
-    launch = ["mpirun", "--allow-run-as-root", "--timeout", 100, *flags, *arguments]
+    launch = [*mpirun, "--allow-run-as-root", "--timeout", 100, *flags, *arguments]
     # Two sockets, so that a binding to the first alone shows.
-    return _run(*launch, "sh", "-c", script, HWLOC_SYNTHETIC="pack:2 core:4 pu:1")
+    variables["HWLOC_SYNTHETIC"] = "pack:2 core:2 pu:2"
+    return _run(*launch, "sh", "-c", script, folder=folder, **variables)
 
 
 def _require(*programs):
-    if not all(map(shutil.which, programs)):
-        reason = "Open MPI is not installed (Debian: openmpi-bin libopenmpi-dev gcc)"
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    for program in programs:
+        if not shutil.which(program):
+            reason = f"{program} is not installed (Debian: libopenmpi-dev libmpich-dev gcc)"
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
-def _run(*command, **variables):
-    # A bare environment hides any Slurm allocation, and keeps hwloc from probing for displays.
+def _run(*command, folder=None, **variables):
+    # A bare environment hides any Slurm allocation.
     with TemporaryDirectory() as home:
         done = subprocess.run(
             list(map(str, command)),
-            env={
-                "PATH": os.environ["PATH"],
-                "HOME": home,
-                "TMPDIR": home,
-                "HWLOC_COMPONENTS": "-gl",
-                **variables,
-            },
+            env={"PATH": os.environ["PATH"], "HOME": home, "TMPDIR": home, **variables},
+            cwd=folder,
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,

@@ -13,22 +13,48 @@ from hxalloc._placement import launchers
 MACHINE = {"topology": {"sides": [2], "concentration": 2}, "nodes": "n[10,9,2,1]"}
 IN_TURN = ["n2", "n2", "n10", "n10", "n9"]
 SCATTERED = ["n2", "n10", "n9", "n2", "n9", "n10"]
+ALLOCATION = {
+    "SLURM_JOBID": "1",
+    "SLURM_NODELIST": "n[2,9-11]",
+    "SLURM_TASKS_PER_NODE": "2(x4)",
+    "SLURM_JOB_CPUS_PER_NODE": "2(x4)",
+}
 
 
-@pytest.mark.parametrize("rank_hosts", [IN_TURN, SCATTERED])
+def landing(version, folder, form, rank_hosts, arguments, **variables):
+    """The node of each rank, and the bindings that mpirun shows."""
+    (folder / "FILE").write_text(getattr(launchers, form)(rank_hosts))
+    arguments = [*arguments, "--display-map"]
+    # Open MPI 5 may hang if a rank ends before its neighbours have started.
+    script = "echo $OMPI_COMM_WORLD_RANK $NODE; sleep 0.5"
+    shown = launch_on_pretended_nodes(version, folder, arguments, script, **variables).stdout
+    hosts = dict(re.findall(r"^(\d+) (\S+)$", shown, re.MULTILINE))
+    return [hosts[str(rank)] for rank in range(len(hosts))], re.findall(r"Bound: (.*)", shown)
+
+
+@pytest.mark.parametrize(
+    ("rank_hosts", "variables"),
+    [
+        pytest.param(IN_TURN, ALLOCATION, id="in an allocation"),
+        pytest.param(SCATTERED, {}, id="scattered"),
+        pytest.param(["w.2.example.org", "w.1.example.org", "w.2.example.org"], {}, id="dotted"),
+        pytest.param(["n9", *["n2"] * 5], {}, id="more ranks than cores"),
+    ],
+)
 @pytest.mark.parametrize("form", ["hostfile", "rankfile"])
-def test_mpirun_starts_each_rank_where_we_said(tmp_path, form, rank_hosts):
-    file = tmp_path / form
-    file.write_text(getattr(launchers, form)(rank_hosts))
+@pytest.mark.parametrize("version", [4, 5])
+def test_mpirun_starts_each_rank_where_we_said(tmp_path, version, form, rank_hosts, variables):
     advice = launchers.how_to_launch(form, rank_hosts).split()[1:]
-    arguments = [file if word == "FILE" else word for word in advice]
-    script = "echo $OMPI_COMM_WORLD_RANK $NODE"
-    done = launch_on_pretended_nodes(tmp_path, [*arguments, "--display-map"], script)
-    landed = dict(re.findall(r"^(\d+) (n\d+)$", done.stdout, re.MULTILINE))
-    assert landed == {str(rank): host for rank, host in enumerate(rank_hosts)}
-    if form == "rankfile":
-        bindings = re.findall(r"Process rank: \d+ Bound: (.*)", done.stdout)
-        assert bindings == ["UNBOUND"] * len(rank_hosts)
+    hosts, bindings = landing(version, tmp_path, form, rank_hosts, advice, **variables)
+    assert hosts == rank_hosts
+    assert len(bindings) == len(rank_hosts)
+    assert set(bindings) <= {"UNBOUND", "N/A"}
+
+
+def test_a_hostfile_gives_each_node_its_share_under_any_mapping(tmp_path):
+    rank_hosts = ["n9", "n2", "n2", "n10"]
+    hosts, _ = landing(4, tmp_path, "hostfile", rank_hosts, ["-n", 4, "--hostfile", "FILE"])
+    assert sorted(hosts) == sorted(rank_hosts)
 
 
 def test_cray_gets_the_ranks_of_each_node_in_the_order_of_names():
@@ -41,7 +67,7 @@ def test_cray_gets_the_ranks_of_each_node_in_the_order_of_names():
     ("form", "write", "output", "advice"),
     [
         ("names", "to_names", "n10\nn10\nn9\nn9\n", "srun -n 4 --distribution=arbitrary"),
-        ("hostfile", "to_hostfile", "n10 slots=2\nn9 slots=2\n", "mpirun -n 4 --hostfile"),
+        ("hostfile", "to_hostfile", "n10\nn10\nn9\nn9\n", "--hostfile FILE --map-by seq"),
         ("cray", "to_cray_rank_order", "2,3\n0,1\n", "--ntasks-per-node=2 --nodelist='n[9-10]'"),
     ],
 )

@@ -97,7 +97,7 @@ def test_a_name_that_a_launcher_would_misread_is_kept_out_of_its_files():
     ("flags", "output"),
     [
         ([], "n[008,001]\n"),
-        (["--format", "hostfile"], "n008 slots=1\nn001 slots=1\n"),
+        (["--format", "hostfile"], "n008 slots=1#;S*\nn001 slots=1#;S*\n"),
         (["--format", "rankfile"], "rank 0=n008 slot=S*\nrank 1=n001 slot=S*\n"),
         (["--format", "names"], "n008\nn001\n"),
     ],

@@ -4,13 +4,15 @@ import re
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import groupby
 
 from hxalloc._errors import InputError
 from hxalloc._network.hostlist import compress, name_order
 
 # Open MPI insists on a slot. `*` means core 0 to it, and `*:*` the first socket.
 _ALL_SOCKETS = "S*"
+# A host named once would have a slot for each core. Open MPI 4's seq mapper also takes these words
+# for a list of sockets, and the comment completes that list.
+_ONE_SLOT = f"slots=1#;{_ALL_SOCKETS}"
 
 
 def names(rank_hosts: Sequence[str]) -> str:
@@ -18,10 +20,9 @@ def names(rank_hosts: Sequence[str]) -> str:
 
 
 def hostfile(rank_hosts: Sequence[str]) -> str:
-    """Slots can only fill one node after the other. Any other order takes a line for each rank."""
-    if not _fills_nodes_in_turn(rank_hosts):
-        return "# Run with: mpirun --map-by seq\n" + names(rank_hosts)
-    return "".join(f"{host} slots={n}\n" for host, n in Counter(_plain(rank_hosts)).items())
+    """A line for each rank, since `slots` are not filled in the order of the file."""
+    counts = Counter(_plain(rank_hosts))
+    return "".join(f"{h}\n" if counts[h] > 1 else f"{h} {_ONE_SLOT}\n" for h in rank_hosts)
 
 
 def rankfile(rank_hosts: Sequence[str]) -> str:
@@ -45,19 +46,26 @@ def cray_rank_order(rank_hosts: Sequence[str]) -> str:
 def how_to_launch(form: str, rank_hosts: Sequence[str]) -> str:
     """The command that keeps the order of a format."""
     ranks, nodes = len(rank_hosts), sorted(set(rank_hosts), key=name_order)
-    mapping = "slot" if _fills_nodes_in_turn(rank_hosts) else "seq"
     return {
         "names": f"SLURM_HOSTFILE=FILE srun -n {ranks} --distribution=arbitrary",
-        "hostfile": f"mpirun -n {ranks} --hostfile FILE --map-by {mapping}",
-        "rankfile": f"mpirun -n {ranks} --rankfile FILE",
+        "hostfile": _mpirun(rank_hosts, "--map-by seq"),
+        "rankfile": _mpirun(rank_hosts, "--rankfile FILE"),
         "cray": "MPICH_RANK_REORDER_METHOD=3 MPICH_RANK_REORDER_FILE=FILE "
         f"srun -N {len(nodes)} -n {ranks} --ntasks-per-node={ranks // len(nodes)} "
         f"--nodelist={shlex.quote(compress(nodes))}",
     }[form]
 
 
-def _fills_nodes_in_turn(rank_hosts: Sequence[str]) -> bool:
-    return sum(1 for _ in groupby(rank_hosts)) == len(set(rank_hosts))
+def _mpirun(rank_hosts: Sequence[str], mapping: str) -> str:
+    """One command for Open MPI 4 and 5.
+
+    Version 5 finds a rankfile's hosts only if that is the hostfile too. If it binds, it starts no
+    ranks that share cores. Both cut a name at its first dot, unless told in their own words.
+    """
+    command = f"mpirun -n {len(rank_hosts)} --hostfile FILE {mapping} --bind-to none"
+    if any("." in host for host in rank_hosts):
+        command += " --mca orte_keep_fqdn_hostnames 1 --mca prte_keep_fqdn_hostnames 1"
+    return command
 
 
 def _plain(hosts: Sequence[str]) -> Sequence[str]:

@@ -77,7 +77,7 @@ class Placement:
         return self._predict()
 
     def to_hostfile(self) -> str:
-        """An Open MPI hostfile. If a node's ranks are not consecutive, it needs `--map-by seq`."""
+        """An Open MPI hostfile, whose order `mpirun --map-by seq` keeps."""
         return launchers.hostfile(self.rank_hosts)
 
     def to_rankfile(self) -> str:
