@@ -15,10 +15,11 @@ SLURMD = SLURMCTLD and shutil.which("slurmd", path=Path(SLURMCTLD).parent)
 class LiveCluster(Controller):
     """`cpus` has the nodes, by name, and how many CPUs each claims."""
 
-    def __init__(self, folder, cpus):
-        self.cpus = cpus
+    def __init__(self, folder, cpus, mpi="none"):
+        self.cpus, self.mpi = cpus, mpi
         super().__init__(folder, partitions=("all Nodes=ALL Default=YES",))
-        if int(re.search(r"\d+", self.run("srun", "--version"))[0]) < 24:
+        self.year = int(re.search(r"\d+", self.run("srun", "--version"))[0])
+        if self.year < 24:
             # These cannot do without the plugin, but nothing here makes it touch a cgroup.
             (folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
 
@@ -30,9 +31,10 @@ class LiveCluster(Controller):
         return [
             *settings,
             *("MessageTimeout=60", "ReturnToService=2", "SlurmdParameters=config_overrides"),
-            *("ProctrackType=proctrack/pgid", "TaskPlugin=task/none", "MpiDefault=none"),
+            *("ProctrackType=proctrack/pgid", "TaskPlugin=task/none", f"MpiDefault={self.mpi}"),
             "SelectTypeParameters=CR_CPU",
             f"SlurmdSpoolDir={self.folder}/%n",
+            f"TmpFS={self.folder}/%n",
             f"SlurmdPidFile={self.folder}/%n.pid",
             *(
                 f"NodeName={name} NodeHostname=localhost NodeAddr=127.0.0.1 Port={port} CPUs={cpus}"

@@ -3,14 +3,20 @@
 import os
 import signal
 import subprocess
+import tomllib
 from collections import Counter
+from contextlib import contextmanager
+from itertools import groupby
 
 import pytest
+from mpi import compile_program
 from slurm.controller import until
 from slurm.daemons import SLURMD, LiveCluster
 
 import hxalloc
+from hxalloc._network.machine import load_machine
 from hxalloc._placement import launchers
+from hxalloc._slurm import srun
 from hxalloc._slurm.options import Unplaceable
 from hxalloc._slurm.srun import refuse_unsuited_step
 from hxalloc._slurm.srun_options import read_srun_call
@@ -19,6 +25,30 @@ from hxalloc._slurm.srun_options import read_srun_call
 MACHINE = 'nodes = "n[0,3,1,4,2,5]"\nrouting = "dor"\n[topology]\nsides = [3]\nconcentration = 2\n'
 CPUS = {"n0": 4, "n1": 4, "n2": 4, "n3": 4, "n4": 2, "n5": 2}
 WHERE = ["sh", "-c", "echo $SLURM_PROCID $SLURMD_NODENAME $SLURM_CPUS_ON_NODE"]
+SHARING = r"""
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+int main(int argc, char **argv) {
+    int rank, first;
+    MPI_Comm shared;
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &shared);
+    MPI_Allreduce(&rank, &first, 1, MPI_INT, MPI_MIN, shared);
+    printf("%d %s %d\n", rank, getenv("SLURMD_NODENAME"), first);
+    return MPI_Finalize();
+}
+"""
+ON_LOOPBACK = {
+    "UCX_TLS": "self,sm",
+    "HWLOC_COMPONENTS": "-gl",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,tcp",
+    "OMPI_MCA_btl_tcp_if_include": "lo",
+    "OMPI_MCA_mpi_yield_when_idle": "1",
+}
 
 
 class Job:
@@ -45,15 +75,39 @@ class Job:
         tasks = sorted((line.split() for line in out.splitlines()), key=lambda task: int(task[0]))
         return [task[1] for task in tasks], {task[1]: task[2] for task in tasks}, remarks
 
+    def mpi_landing(self, library, *arguments, **variables):
+        """The node of each rank, and the remarks. Just the ranks of a node must share memory."""
+        program = compile_program(SHARING, self.folder, library)
+        out, remarks, status = self.run(*arguments, program, **ON_LOOPBACK, **variables)
+        assert status == 0, remarks
+        ranks = sorted((line.split() for line in out.splitlines()), key=lambda rank: int(rank[0]))
+        hosts = [host for _, host, _ in ranks]
+        assert [int(first) for *_, first in ranks] == list(map(hosts.index, hosts))
+        return hosts, remarks
 
-@pytest.fixture(scope="module")
-def job(needs_slurm, tmp_path_factory):
+
+@contextmanager
+def allocated(folder, mpi):
     if not SLURMD:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("slurmd is not installed")
-    with LiveCluster(tmp_path_factory.mktemp("live"), CPUS) as cluster:
+    with LiveCluster(folder, CPUS, mpi) as cluster:
         cluster.machine.write_text(MACHINE)
         with cluster.allocation("-N6", "--exclusive") as environment:
             yield Job(cluster, environment)
+
+
+def pairs(partners):
+    return f'--workload=kind="pairs", destinations={partners}, packets=20'
+
+
+def runs(hosts):
+    return len(list(groupby(hosts)))
+
+
+@pytest.fixture(scope="module")
+def job(needs_slurm, tmp_path_factory):
+    with allocated(tmp_path_factory.mktemp("live"), "none") as job:
+        yield job
 
 
 @pytest.mark.parametrize(
@@ -74,13 +128,66 @@ def test_ranks_land_in_the_order_of_balanced_and_no_count_changes(job, options):
 
 
 def test_ranks_that_talk_share_a_node_even_with_uneven_counts(job):
-    partners = [7, 8, 9, 10, 11, 12, 13, 0, 1, 2, 3, 4, 5, 6]
-    workload = f'kind="pairs", destinations={partners}, packets=20'
     usual, *_ = job.landing("-n14", plain=True)
-    hosts, _, remarks = job.landing("--workload", workload, "-n14")
+    hosts, _, remarks = job.landing(pairs([*range(7, 14), *range(7)]), "-n14")
     assert Counter(hosts) == Counter(usual)
-    assert sum(hosts[rank] == hosts[other] for rank, other in enumerate(partners)) >= 10
+    assert sum(hosts[rank] == hosts[rank + 7] for rank in range(7)) >= 5
     assert "× as fast" in remarks
+
+
+def test_open_mpi_under_pmix_gets_any_order_and_its_shared_memory(job):
+    workload = pairs([*range(6, 12), *range(6)])
+    hosts, remarks = job.mpi_landing("openmpi", workload, "--mpi=pmix", "--ntasks-per-node=2")
+    assert hosts[:6] == hosts[6:]
+    assert "Ordered 12 ranks" in remarks
+
+
+def test_mpich_under_pmi2_gets_our_order_with_a_rank_on_each_node(job):
+    hosts, _ = job.mpi_landing("mpich", "--mpi=pmi2", "-n6")
+    assert hosts == ["n0", "n3", "n1", "n4", "n2", "n5"]
+
+
+def check_pmi2_keeps_shared_memory(job, *options, **variables):
+    hosts, remarks = job.mpi_landing("mpich", *options, "--ntasks-per-node=2", **variables)
+    if job.cluster.year < 24:
+        assert hosts[::2] == hosts[1::2] == list(CPUS)
+        assert "-Q" in options or "would take away their shared memory" in remarks
+    else:
+        assert hosts[::2] == hosts[1::2] == ["n0", "n3", "n1", "n4", "n2", "n5"]
+
+
+def test_mpich_keeps_its_shared_memory_however_pmi2_is_chosen(job, tmp_path):
+    check_pmi2_keeps_shared_memory(job, "-Q", "--mpi=pmi2")
+    check_pmi2_keeps_shared_memory(job, SLURM_MPI_TYPE="pmi2")
+    with allocated(tmp_path, "pmi2") as by_default:
+        check_pmi2_keeps_shared_memory(by_default)
+        assert "Ordered 12 ranks" in by_default.landing("--mpi=none", "--ntasks-per-node=2")[2]
+
+
+def test_a_long_mapping_keeps_a_nodes_ranks_together_or_leaves_the_order_to_slurm(
+    monkeypatch, tmp_path
+):
+    """From 24.05, the mapping grows with the runs of ranks on one node, if not this fast."""
+    usual, order = [host for host in CPUS for _ in range(2)], tmp_path / "order"
+    call = read_srun_call([pairs([rank ^ 2 for rank in range(12)]), "program"])
+
+    def plan(length):
+        def echo(*_):
+            hosts = order.read_text().split() or usual
+            return srun._StepLayout(hosts, dict.fromkeys(CPUS, "2"), 6, "x" * length(runs(hosts)))
+
+        monkeypatch.setattr(srun, "_echo", echo)
+        with order.open("w") as file:
+            _, news = srun.ordered_arguments(load_machine(tomllib.loads(MACHINE)), call, file)
+        return order.read_text().split(), news
+
+    assert runs(plan(lambda runs: 673)[0]) > 6
+    hosts, news = plan(lambda runs: 667 + runs)
+    assert sorted(hosts) == usual != hosts
+    assert runs(hosts) == 6
+    assert "each node's ranks stay together" in news
+    with pytest.raises(Unplaceable, match="would abort MPICH"):
+        plan(lambda runs: 674)
 
 
 def test_input_output_arguments_and_status_are_the_programs_own(job):
@@ -177,24 +284,9 @@ def test_these_steps_are_left_alone(monkeypatch, words, variables, why):
 
 
 def test_options_are_read_as_srun_reads_them():
-    call = read_srun_call(
-        [
-            "-lN",
-            "4",
-            "--workload",
-            "ring",
-            "-W",
-            "5",
-            "-K",
-            "--bytes=1",
-            "-J",
-            "-n",
-            "--nodel=a",
-            "p",
-            "-N2",
-        ]
-    )
+    words = "-lN 4 --workload ring -W 5 -K --bytes=1 -J -n --nodel=a p -N2"
+    call = read_srun_call(words.split())
     assert call.arguments == ["-lN", "4", "-W", "5", "-K", "-J", "-n", "--nodel=a", "p", "-N2"]
     assert call.ours == {"--workload": "ring", "--bytes": "1"}
     assert call.command == ["p", "-N2"]
-    assert call.without(lambda name: name.startswith("node")) == ["-l", "-W", "5", "-K", "-J", "-n"]
+    assert call.without("node.*") == ["-l", "-W", "5", "-K", "-J", "-n"]

@@ -40,9 +40,17 @@ def reorder(machine: Machine, usual: Ints) -> Ints:
 
 
 def reorder_for(
-    machine: Machine, usual: Ints, given: Any, packets: int | None, size: str | None
+    machine: Machine,
+    usual: Ints,
+    given: Any,
+    packets: int | None,
+    size: str | None,
+    together: bool = False,
 ) -> tuple[Ints, str, float | None]:
-    """The same for a workload, with its name and, if that can be predicted, the speed-up."""
+    """The same for a workload, with its name and, if that can be predicted, the speed-up.
+
+    With `together`, each node's ranks are consecutive.
+    """
     from hxalloc._placement.judge import Judge
     from hxalloc._placement.optimized import optimize
     from hxalloc._placement.prediction import predict
@@ -55,7 +63,7 @@ def reorder_for(
     judge, start = Judge(machine, script, _SEED), reorder(machine, usual)
     found, _ = optimize(judge, start, Ranks(script, most))
     orders = [
-        order
+        _filled(distinct(order), usual) if together else order
         for refilled in _with_counts_of(usual, found)
         for order in _starting_at(machine.topology, refilled, usual[0])
     ]

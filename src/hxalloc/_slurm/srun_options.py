@@ -1,6 +1,7 @@
 """A call of srun, read the way that srun reads it. Its options are not those of sbatch."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hxalloc._slurm.options import Options
@@ -52,9 +53,10 @@ class SrunCall:
     unknown: str | None
     """An option that may or may not take the next word, so that `command` is a guess."""
 
-    def without(self, is_unwanted: Callable[[str], bool]) -> list[str]:
-        """The words of the options, but for those of some."""
-        return [word for name, words in self.spellings if not is_unwanted(name) for word in words]
+    def without(self, *patterns: str) -> list[str]:
+        """The words of the options whose long names match none of these."""
+        unwanted = re.compile("|".join(patterns)).fullmatch
+        return [word for name, words in self.spellings if not unwanted(name) for word in words]
 
 
 def read_srun_call(words: Sequence[str]) -> SrunCall:
