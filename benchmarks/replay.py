@@ -18,8 +18,9 @@ import hxalloc
 from hxalloc._network.machine import load_machine
 from hxalloc._placement.balanced import balanced
 from hxalloc._placement.locality import plain_placements
-from hxalloc._replay.log import LoggedJob, read_log
-from hxalloc._replay.scheduler import FirstFit, schedule
+from hxalloc._replay.log import read_log
+from hxalloc._runs.job_queue import LoggedJob
+from hxalloc._runs.scheduler import schedule
 
 MACHINE = {"topology": {"sides": [8, 8]}, "nodes": "n[000-511]"}
 NODES = 512
@@ -75,7 +76,7 @@ def time_scheduler(count: int) -> None:
     lengths = rng.integers(1, 10_000, count).tolist()
     jobs = [LoggedJob("", 0, run, 2 * run, size) for run, size in zip(lengths, sizes, strict=True)]
     started = process_time()
-    started_jobs = sum(1 for _ in schedule(jobs, np.ones(NODES, bool), FirstFit()))
+    started_jobs = sum(1 for _ in schedule(jobs, np.ones(NODES, bool)))
     print(f"{count:,} jobs queued: {(process_time() - started) / started_jobs * 1e6:.0f} µs each")
 
 

@@ -33,7 +33,7 @@ def test_compare_runs_when_installed(source, tmp_path):
     pip("install", "--target", site, requirement)
 
     if source == "git":  # the same files as in the wheel, which spares a compilation
-        assert (site / "hxalloc" / "_slurm" / "hxalloc.lua").exists()
+        assert (site / "hxalloc" / "_reports" / "templates" / "page.html").exists()
         command, environment = (
             [sys.executable, "-m", "hxalloc", "topology", "4x4"],
             {"PYTHONPATH": str(site)},

@@ -14,6 +14,13 @@ def busy_log(tmp_path_factory):
     return write_swf(tmp_path_factory.mktemp("logs") / "busy.swf", rows)
 
 
+@pytest.fixture(autouse=True)
+def short_trial(monkeypatch):
+    """Choosing the groups would take longer than most of these replays."""
+    monkeypatch.setattr("hxalloc._runs.site_trial._MOMENTS_PER_ROUND", (1, 1))
+    monkeypatch.setattr("hxalloc._runs.site_trial.WORKLOADS", ("all-to-all",))
+
+
 @pytest.fixture
 def machine_file(tmp_path):
     path = tmp_path / "machine.json"

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,11 @@ from replay.logs import MACHINE, write_sacct, write_swf
 
 import hxalloc
 from hxalloc._network.hostlist import expand
+from hxalloc._network.machine import load_machine
+from hxalloc._placement.groupings import grouping_names
 from hxalloc._replay import effort
-from hxalloc._replay.log import LoggedJob
+from hxalloc._runs.job_queue import LoggedJob
+from hxalloc._runs.site_trial import candidates, try_groups
 
 DUMPS = Path(__file__).parents[1] / "machines" / "data"
 DIAGONAL = "n[00-03,20-23,40-43,60-63]"
@@ -39,17 +43,17 @@ def test_without_a_share_run_times_stay_as_logged_and_the_gain_is_a_range(busy_l
 
 
 def test_a_share_shortens_each_job_by_its_speed_up_and_the_queue_reacts(busy_log):
-    result = hxalloc.replay(MACHINE, busy_log, moments=0, communication_share=0.3)
-    logged = jobs_under(hxalloc.replay(MACHINE, busy_log, strategies="row", moments=0), "row")
-    assert jobs_under(result, "row").equals(logged)
+    replay = partial(hxalloc.replay, MACHINE, busy_log, strategies=["slurm", "balanced"], moments=0)
+    result, logged = replay(communication_share=0.3), jobs_under(replay(), "slurm")
+    assert jobs_under(result, "slurm").equals(logged)
     jobs = jobs_under(result, "balanced")
     assert np.allclose(jobs.run_time, logged.run_time * (0.7 + 0.3 / jobs.speedup))
     assert (jobs.speedup[jobs.nodes == 1] == 1).all()
-    row, balanced = result.strategies["row"], result.strategies["balanced"]
+    plain, balanced = result.strategies.values()
     assert balanced.node_hours == pytest.approx(jobs.nodes @ jobs.run_time / 3600)
     saving = result.gain.deployments["balanced"].savings[1]
-    assert saving.node_hours == pytest.approx(row.node_hours - balanced.node_hours)
-    assert saving.mean_wait == pytest.approx(row.mean_wait - balanced.mean_wait)
+    assert saving.node_hours == pytest.approx(plain.node_hours - balanced.node_hours)
+    assert saving.mean_wait == pytest.approx(plain.mean_wait - balanced.mean_wait)
     assert saving.node_hours > 0 and saving.mean_wait == pytest.approx(
         -balanced.added_wait, abs=1e-6
     )
@@ -89,15 +93,10 @@ def test_the_logs_own_nodes_are_what_a_gain_is_measured_against(tmp_path):
 
 
 def test_a_loss_is_called_one(tmp_path):
-    def scattered(fabric, free, size, rng):
-        return free[np.argsort(free % 4, kind="stable")][:size]
-
-    tree = {"kind": "fat-tree", "children": [4], "parents": [1], "concentration": 4}
-    log = write_swf(tmp_path / "log", [(0, 4, 3600), (0, 4, 3600)])
-    result = hxalloc.replay(
-        {"topology": tree, "nodes": "n[0-15]"}, log, strategies=[scattered], moments=0
-    )
-    assert opening(result).startswith("There is no gain. With the strategy scattered")
+    # With one node on each switch, the job had a cable for every pair.
+    log = write_sacct(tmp_path / "log", [(1, 0, 0, 20, "n[00,04,08,12,16,20,24,28]")])
+    result = hxalloc.replay({**MACHINE, "routing": "dor"}, log, strategies="site", moments=0)
+    assert opening(result).startswith("There is no gain. With hxalloc's topology")
     assert "more node-hours than today" in opening(result)
 
 
@@ -146,6 +145,15 @@ def test_a_better_order_wins_back_what_slurms_loses(tmp_path):
     assert "Slurm 24.11 or later wins back" in opening(result)
 
 
+def test_the_groups_and_the_verdict_are_those_of_slurm_config(tmp_path):
+    machine = load_machine({"topology": {"sides": [6, 6]}, "nodes": "n[000-215]", "routing": "dor"})
+    best = try_groups(machine, candidates(machine, grouping_names(machine)))[0]
+    log = write_swf(tmp_path / "log", [(0, 72, 3600)])
+    result = hxalloc.replay(machine, log, strategies="site", moments=1)
+    assert result.gain.groups == best.groups.name
+    assert any("finds no gain" in each for each in result.remarks) != best.gains
+
+
 def tabled():
     dump, tables = (DUMPS / f"4x4-storage-switch-minhop.{e}.gz" for e in ("ibnetdiscover", "lfts"))
     return hxalloc.discover(dump, tables=tables).machine
@@ -172,7 +180,7 @@ def test_the_estimate_is_checked_against_the_simulator_on_any_fabric(machine, bu
     assert balanced.node_hours != row.node_hours
     is_far_off = speedup.estimate < min(speedup.low, 0.95 * speedup.mean)
     assert ("too low for balanced" in repr(result)) == is_far_off
-    assert result.gain.deployed == ("balanced" if "fat" in str(result.machine.topology) else "site")
+    assert result.gain.deployments["site"].speedup.moments == 4
 
 
 def test_the_gain_in_node_hours_is_the_simulated_one_for_whole_applications(busy_log):

@@ -14,9 +14,7 @@ from hxalloc import InputError
 from hxalloc._metrics.metrics import measure
 from hxalloc._network.hostlist import expand
 from hxalloc._network.machine import load_machine
-from hxalloc._replay.log import LoggedJob
-from hxalloc._replay.speedup import sample_moments
-from hxalloc._replay.traces import StartedJob
+from hxalloc._runs.moments import Stay, sample_moments
 
 
 def test_figures_of_a_small_log(tmp_path):
@@ -69,19 +67,19 @@ def test_each_job_has_its_own_nodes_and_their_metrics(machine, busy_log):
         assert result.strategies[name].bandwidth == pytest.approx(mean)
 
 
-def test_only_the_site_rules_cost_waiting(busy_log):
-    def replayed(max_wait):
-        strategies = ["row", "balanced", "site"]
-        return hxalloc.replay(
-            MACHINE, busy_log, strategies=strategies, max_wait=max_wait, moments=0
-        ).strategies.values()
+def test_no_placement_costs_waiting(busy_log):
+    strategies = ["slurm", "row", "balanced", "site"]
+    results = hxalloc.replay(MACHINE, busy_log, strategies=strategies, moments=0).strategies
+    assert {(each.mean_wait, each.added_wait) for each in results.values()} == {
+        (results["slurm"].mean_wait, 0)
+    }
+    assert results["site"].bandwidth > results["slurm"].bandwidth
 
-    row, balanced, site = replayed(max_wait=600)
-    assert site.mean_wait > row.mean_wait == balanced.mean_wait > 0
-    assert site.added_wait == pytest.approx(site.mean_wait - row.mean_wait)
-    *_, impatient = replayed(max_wait=0)
-    assert impatient.added_wait == 0
-    assert site.bandwidth > impatient.bandwidth > row.bandwidth
+
+def test_plain_slurm_takes_the_gap_that_fits_best(tmp_path):
+    log = write_swf(tmp_path / "log", [(0, 8, 5), (0, 52, 99), (9, 4, 5)])
+    jobs = hxalloc.replay(MACHINE, log, strategies=["row", "slurm"], moments=0).to_frame()
+    assert jobs.query("nodes == 4").hostlist.tolist() == ["n[00-03]", "n[60-63]"]
 
 
 def test_as_run_scores_the_nodes_and_waits_of_the_log(tmp_path):
@@ -146,18 +144,11 @@ def test_a_strategy_that_the_shape_does_not_admit_is_left_out(busy_log):
 
 def test_moments_are_drawn_by_node_hours():
     runs = [
-        StartedJob(
-            LoggedJob(id, start, length, length, nodes),
-            0,
-            start,
-            length,
-            *[np.arange(nodes)] * 2,
-            1,
-        )
-        for id, start, length, nodes in [("a", 0, 10, 30), ("b", 10, 50, 2), ("c", 60, 9999, 1)]
+        Stay(start, length, np.arange(nodes), np.arange(nodes))
+        for start, length, nodes in [(0, 10, 30), (10, 50, 2), (60, 9999, 1)]
     ]
-    drawn = [run.job.id for (run,) in sample_moments(runs, count=8, smallest=2, seed=1)]
-    assert drawn == ["a"] * 6 + ["b"] * 2
+    drawn = [run.start for (run,) in sample_moments(runs, count=8, smallest=2, seed=1)]
+    assert drawn == [0] * 6 + [10] * 2
 
 
 @pytest.mark.parametrize("routing", ["omni-war", "min"])
@@ -246,23 +237,14 @@ def test_command_prints_json_and_writes_files_in_which_names_stay_text(cli, mach
     assert not any(tag in page for tag in ("<script>", "<b>", "<i>"))
 
 
-def test_command_prints_a_table_and_what_the_site_rules_cost(cli, machine_file, busy_log):
-    strategies = ("--strategy", "row", "--strategy", "site")
+def test_command_prints_a_table(cli, machine_file, busy_log):
+    strategies = ("--strategy", "row", "--strategy", "site", "--moments", 4)
     text = " ".join(cli("replay", machine_file, busy_log, *strategies).stdout.split())
     assert "80 of 81 records replayed" in text
     assert "larger than the machine: 1" in text
     assert "Under omni-war routing" in text
-    assert "lengthen the mean wait of" in text
     assert "Run times stay as logged" in text
     assert "application" not in text
-
-
-def test_command_replays_the_site_rules_when_given_their_wait(cli, machine_file, busy_log):
-    flags = ("--strategy", "row", "--max-wait", 0, "--moments", 0)
-    assert (
-        "at most 0 s, leave the mean wait at"
-        in cli("replay", machine_file, busy_log, *flags).stdout
-    )
 
 
 def test_command_never_writes_over_its_log(cli, machine_file, busy_log):

@@ -8,14 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hxalloc._network.machine import load_machine
-from hxalloc._placement.site_rules import site_rules
-from hxalloc._replay.log import LoggedJob
-from hxalloc._replay.scheduler import FirstFit, schedule
-from hxalloc._replay.waiting import Queue
-
-# Three diagonals of six nodes.
-MACHINE = load_machine({"topology": {"sides": [3, 3], "concentration": 2}, "nodes": "n[0-17]"})
+from hxalloc._runs.job_queue import LoggedJob, Queue
+from hxalloc._runs.scheduler import schedule
 
 
 def jobs_of(rows):
@@ -23,12 +17,12 @@ def jobs_of(rows):
     return [LoggedJob(str(i), at, run, due, nodes) for i, (at, nodes, run, due) in enumerate(rows)]
 
 
-def run(jobs, nodes, rules=None):
-    return list(schedule(jobs, np.ones(nodes, bool), rules or FirstFit()))
+def run(jobs, nodes):
+    return list(schedule(jobs, np.ones(nodes, bool)))
 
 
-def start_times(rows, nodes, rules=None):
-    return [start.time for start in sorted(run(jobs_of(rows), nodes, rules), key=lambda s: s.job)]
+def start_times(rows, nodes):
+    return [start.time for start in sorted(run(jobs_of(rows), nodes), key=lambda s: s.job)]
 
 
 WORKED = {
@@ -74,22 +68,6 @@ def test_worked_schedule_on_eight_nodes(rows, expected):
     assert start_times(rows, 8) == expected
 
 
-# Three jobs leave two free nodes in each of two diagonals.
-SCATTERED = [(0, 4, 100, 100), (0, 4, 200, 200), (0, 6, 200, 200), (10, 4, 5, 5)]
-
-
-@pytest.mark.parametrize("max_wait, start", [(0, 10), (30, 40), (0.1, 10.1), (1000, 100)])
-def test_site_rules_hold_a_job_until_a_diagonal_is_free_or_its_patience_ends(max_wait, start):
-    assert start_times(SCATTERED, 18)[-1] == 10
-    assert start_times(SCATTERED, 18, site_rules(MACHINE, max_wait=max_wait))[-1] == start
-
-
-def test_a_long_job_passes_a_held_one_only_outside_the_diagonal_that_it_waits_for():
-    rows = [(0, 4, 100, 100), (0, 4, 200, 200), (0, 6, 200, 200), (10, 6, 5, 5), (11, 2, 900, 900)]
-    starts = {s.job: s for s in run(jobs_of(rows), 18, site_rules(MACHINE, max_wait=1000))}
-    assert (starts[3].time, starts[4].time) == (100, 11)
-
-
 def naive_easy(jobs, nodes):
     """EASY as textbooks give it, by counting nodes, one second at a time."""
     starts, now = {}, 0
@@ -125,9 +103,6 @@ def logs(draw, exact=False):
     return [(at, nodes, length, length + slack) for at, nodes, length, slack in rows]
 
 
-any_rules = st.sampled_from([FirstFit(), *(site_rules(MACHINE, max_wait=s) for s in (7, 1000))])
-
-
 @settings(max_examples=150)
 @given(logs())
 def test_matches_the_naive_scheduler(rows):
@@ -135,14 +110,9 @@ def test_matches_the_naive_scheduler(rows):
 
 
 @given(logs())
-def test_site_rules_that_never_wait_cost_nothing(rows):
-    assert start_times(rows, 18, site_rules(MACHINE, max_wait=0)) == start_times(rows, 18)
-
-
-@given(logs(), any_rules)
-def test_every_job_runs_once_and_no_node_has_two(rows, rules):
+def test_every_job_runs_once_and_no_node_has_two(rows):
     jobs = jobs_of(rows)
-    starts = run(jobs, 18, rules)
+    starts = run(jobs, 18)
     assert sorted(start.job for start in starts) == list(range(len(jobs)))
     for start in starts:
         assert start.time >= jobs[start.job].submit
@@ -154,11 +124,11 @@ def test_every_job_runs_once_and_no_node_has_two(rows, rules):
 
 
 @settings(max_examples=100)
-@given(st.one_of(logs(), logs(exact=True)), any_rules)
-def test_backfill_never_delays_the_first_job_in_the_queue(rows, rules):
+@given(st.one_of(logs(), logs(exact=True)))
+def test_backfill_never_delays_the_first_job_in_the_queue(rows):
     """Whenever a job is passed, it still starts by the time that it was due before."""
     jobs = jobs_of(rows)
-    starts = run(jobs, 18, rules)
+    starts = run(jobs, 18)
     for count, passing in enumerate(starts):
         head = min(starts[count:], key=lambda start: start.job)
         if head is passing:
@@ -168,7 +138,7 @@ def test_backfill_never_delays_the_first_job_in_the_queue(rows, rules):
             if start.time + jobs[start.job].run_time > passing.time:
                 due[start.endpoints] = start.time + jobs[start.job].estimate
         job, time = jobs[head.job], passing.time
-        while rules.pick(due <= time, job.nodes, time - job.submit) is None:
+        while np.count_nonzero(due <= time) < job.nodes:
             time += 1
         assert head.time <= time
 
@@ -178,25 +148,25 @@ def test_jobs_that_end_early_queue_as_if_the_log_had_said_so(rows, part):
     jobs = jobs_of([(at, nodes, 2 * run, 2 * due) for at, nodes, run, due in rows])
     shorter = jobs_of([(at, nodes, 2 * run * (1 - part), 2 * due) for at, nodes, run, due in rows])
 
-    def last_fit(job, is_free, picked):
-        return is_free.nonzero()[0][-len(picked) :]
+    def last_fit(job, is_free, size):
+        return is_free.nonzero()[0][-size:]
 
     def pace(starts):
         return [shorter[start.job].run_time for start in starts]
 
-    starts = sorted(schedule(jobs, np.ones(18, bool), FirstFit(), last_fit, pace))
+    starts = sorted(schedule(jobs, np.ones(18, bool), last_fit, pace))
     assert [start.time for start in starts] == naive_easy(shorter, 18)
 
 
 def test_a_job_that_is_slowed_past_its_request_keeps_its_nodes():
     jobs = jobs_of([(0, 8, 10, 10), (1, 8, 10, 10)])
-    starts = schedule(jobs, np.ones(8, bool), FirstFit(), pace=lambda starts: [15] * len(starts))
+    starts = schedule(jobs, np.ones(8, bool), pace=lambda starts: [15] * len(starts))
     assert [start.time for start in starts] == [0, 15]
 
 
 def test_endpoints_without_a_node_are_never_used():
     has_node = np.array([False, True, True, False, True])
-    starts = list(schedule(jobs_of([(0, 2, 9, 9), (0, 3, 9, 9)]), has_node, FirstFit()))
+    starts = list(schedule(jobs_of([(0, 2, 9, 9), (0, 3, 9, 9)]), has_node))
     assert [(s.time, s.endpoints.tolist()) for s in starts] == [(0, [1, 2]), (9, [1, 2, 4])]
 
 

@@ -24,10 +24,10 @@ from unittest.mock import patch
 
 from hxalloc._network.hostlist import expand
 from hxalloc._network.machine import load_machine
-from hxalloc._placement.site_rules import site_rules
+from hxalloc._placement.groupings import cut, grouping_names
 from hxalloc._slurm.cluster import read_cluster
 from hxalloc._slurm.config import site_files
-from hxalloc._slurm.installation import write_new
+from hxalloc._slurm.installation import write_files
 
 MACHINE = 'nodes = "n[000-511]"\n[topology]\nsides = [8, 8]\nconcentration = 8\n'
 HOST = socket.gethostname().partition(".")[0]
@@ -35,6 +35,10 @@ SLURMCTLD = shutil.which("slurmctld", path=f"{os.environ['PATH']}:/usr/sbin")
 EAGER = "bf_interval=1,sched_interval=1,batch_sched_delay=0,sched_min_interval=0"
 
 PARTITIONS = ("all Nodes=ALL Default=YES", "upper Nodes=n[256-511]")
+PREEMPTING = {
+    "partitions": ("all Nodes=ALL Default=YES PriorityTier=2", "low Nodes=ALL PriorityTier=1"),
+    "extra": ("PreemptType=preempt/partition_prio", "PreemptMode=CANCEL"),
+}
 
 
 def obstacle():
@@ -71,11 +75,11 @@ def well_placed(nodes):
     return max(lines.values()) <= -(-len(nodes) // 64)
 
 
-def install_site(folder, *, max_wait=300, mode="on", machine=MACHINE, **options):
-    """What `hxalloc slurm config` writes, without its simulation."""
+def install_site(folder, *, machine=MACHINE, **options):
+    """What `hxalloc slurm config` writes for the usual groups, without its trial."""
     machine = load_machine(tomllib.loads(machine))
-    rules = site_rules(machine, max_wait=max_wait)
-    write_new(site_files(machine, rules, folder, mode, **options))
+    folder.mkdir(parents=True)
+    write_files(folder, site_files(machine, cut(machine, grouping_names(machine)[0]), **options))
     return folder
 
 
@@ -108,12 +112,7 @@ class Controller:
         settings += (f"PartitionName={each} State=UP" for each in partitions)
         if site:
             shutil.copy(site / topology, folder)
-            shutil.copy(site / "job_submit.example.lua", folder / "job_submit.lua")
-            for line in (site / "slurm.example.conf").read_text().splitlines():
-                if line.startswith("SchedulerParameters="):
-                    scheduler += "," + line.partition("=")[2]
-                else:
-                    settings.append(line)
+            settings += (site / "slurm.example.conf").read_text().splitlines()
         if scheduler:
             settings.append(f"SchedulerParameters={scheduler}")
         (folder / "slurm.conf").write_text("\n".join([*settings, *extra]) + "\n")
@@ -211,6 +210,34 @@ class Controller:
 
     def sbatch(self, *options):
         return self.run("sbatch", "--parsable", *options, "--wrap=true").strip()
+
+    def allocate(self, *options):
+        """A job that starts at once, without the scheduler's delay, and its nodes' names."""
+        self.run("salloc", "--no-shell", "--immediate", *options)
+        job, hostlist = self.run("squeue", "-h", "-tR", "--sort=-i", "-o", "%i %N").split()[:2]
+        return job, expand(hostlist)
+
+    def backfill(self):
+        """Wait for a whole pass of the backfill scheduler, if any job is queued."""
+
+        def passes():
+            # It sleeps until something changes.
+            self.run("scontrol", "update", "PartitionName=all", "State=UP")
+            return int(re.findall(r"Total cycles: +(\d+)", self.run("sdiag"))[-1])
+
+        before = passes()
+        until(lambda: passes() > before or not self.run("squeue", "-h", "-tPD"))
+
+    def preempted(self):
+        """The names of the jobs that have been."""
+        records = self._job_records()
+        return {r["JobName"] for r in records if r.get("PreemptTime", "None") != "None"}
+
+    def reserve(self, hostlist, seconds):
+        """For maintenance, from so many seconds on."""
+        times = f"StartTime=now+{seconds}", "Duration=600"
+        what = "Users=root", "Flags=MAINT,IGNORE_JOBS", f"Nodes={hostlist}"
+        self.run("scontrol", "create", "reservation", *times, *what)
 
     def jobs(self):
         """The pending and running jobs by id, each with the fields of `scontrol show job`."""

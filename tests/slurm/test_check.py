@@ -1,6 +1,9 @@
 import json
+import shutil
 import subprocess
 import tomllib
+from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from machines.dumps import dump_text, hyperx_cables
@@ -27,28 +30,41 @@ def test_what_config_writes_passes_the_check_until_something_changes(needs_slurm
     cluster = {"partitions": ["all Nodes=n[000-511] Default=YES", "login Nodes=x1"]}
     cluster["extra"] = ["NodeName=x1 NodeAddr=127.0.0.1"]
     with Controller(tmp_path / "before", **cluster) as slurm:
-        done = run(slurm, "config", slurm.machine, "--out", site)
+        done = run(slurm, "config", slurm.machine, "--out", site, "--groups", "diagonals")
     assert "Only Slurm knows x1" in done.stdout and "No problem found." in done.stdout, done.stderr
     with Controller(tmp_path / "after", site=site, **cluster) as slurm:
         done = run(slurm, "check", "--quiet")
         assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
-        recabled = MACHINE.replace("n[000-511]", "n[008-015,000-007,016-511]")
-        stale, topology = problems(slurm, recabled)
-        assert "hxalloc.lua is out of date" in stale and "groups as its leaves" in topology
-        damaged = MACHINE + "failed_cables = [[0, 1]]"
-        assert ["is out of date" in each for each in problems(slurm, damaged)] == [True]
-        (site / "hxalloc.mode").write_text("yes")
-        assert ["none of on, log and off" in each for each in problems(slurm)] == [True]
-        (site / "hxalloc.lua").unlink()
-        assert ["cannot read it" in each for each in problems(slurm)] == [True]
+        for changed in (
+            MACHINE.replace("n[000-511]", "n[008-015,000-007,016-511]"),
+            MACHINE + "failed_cables = [[0, 1]]",
+        ):
+            assert ["chosen for other nodes" in each for each in problems(slurm, changed)] == [True]
+    cluster["partitions"].append("new Nodes=x2")
+    cluster["extra"].append("NodeName=x2 NodeAddr=127.0.0.1")
+    with Controller(tmp_path / "grown", site=site, **cluster) as slurm:
+        assert problems(slurm) == ["nodes: The topology lacks x2, so no job can span them."]
 
 
-def test_a_partial_installation_is_found_out(slurm, tmp_path):
-    site = install_site(tmp_path / "site", max_wait=900, cluster=slurm.cluster())
-    done = run(slurm, "check", "--site", site)
-    assert done.returncode == 1 and done.stdout.endswith("Problems found: 4.\n"), done.stderr
-    for fault in ("lacks lua", "does not load", "max_switch_wait=900", "groups as its leaves"):
-        assert fault in done.stdout
+def test_a_topology_that_is_not_installed_is_found_out(slurm, tmp_path):
+    done = run(slurm, "check", "--site", install_site(tmp_path / "site"))
+    assert done.returncode == 1 and done.stdout.endswith("Problems found: 1.\n"), done.stderr
+    assert "Partition all, upper does not have our groups as its leaves" in done.stdout
+    assert run(slurm, "check", "--site", tmp_path).returncode == 2
+
+
+def test_an_old_module_that_is_still_loaded_is_a_problem(slurm, tmp_path):
+    """The plugin is only named to the check, as this Slurm may have been built without Lua."""
+    script = shutil.copy(
+        Path(__file__).parent / "data/second-release/job_submit.example.lua",
+        tmp_path / "job_submit.lua",
+    )
+    cluster = slurm.cluster()
+    cluster.settings.update(JobSubmitPlugins="lua", SLURM_CONF=str(tmp_path / "slurm.conf"))
+    with patch("hxalloc._slurm.check.read_cluster", return_value=cluster):
+        assert ["still loads our old module" in each for each in problems(slurm)] == [True]
+        script.write_text(script.read_text().replace("local hx", "-- local hx"))
+        assert problems(slurm) == []
 
 
 def test_each_harmful_setting_is_named_with_a_remedy(needs_slurm, tmp_path):
@@ -68,7 +84,7 @@ def test_each_harmful_setting_is_named_with_a_remedy(needs_slurm, tmp_path):
     findings = json.loads(done.stdout)["findings"]
     expected = [
         *(("least-loaded", "CR_LLN"), ("least-loaded", "bf_busy_nodes")),
-        *(("nodes", "knows ghost"), ("nodes", "also has n511"), ("least-loaded", "LLN=YES")),
+        *(("nodes", "knows ghost"), ("least-loaded", "LLN=YES")),
         *(("weights", "1 to 9"), ("power-saving", "partition all"), ("mixed-cpus", "differ")),
     ]
     assert done.returncode == 1
@@ -92,14 +108,6 @@ def test_a_silent_controller_and_bad_input_have_their_own_status(cli, tmp_path):
 def tree(nodes="n[0-7]", failed=()):
     topology = {"kind": "fat-tree", "children": [2, 2], "parents": [2, 2]}
     return load_machine({"nodes": nodes, "topology": topology, "failed_cables": failed})
-
-
-def test_on_another_fabric_only_nodes_are_checked(slurm):
-    with slurm.in_this_process():
-        findings = [
-            (each.topic, each.is_problem) for each in check_cluster(tree("n[000-007]"), None)
-        ]
-    assert findings == [("topology", False), ("nodes", False)]
 
 
 def grid(nodes="n[0-8]", failed=(), concentration=1, **shape):

@@ -11,12 +11,17 @@ from slurm.controller import install_site
 from hxalloc._network.hostlist import expand
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import load_machine
-from hxalloc._placement.groupings import grouping_names
-from hxalloc._placement.site_rules import site_rules
-from hxalloc._runs.site_trial import try_groupings
-from hxalloc._slurm.config import site_files
-from hxalloc._slurm.installation import read_installation, write_new
+from hxalloc._placement.groupings import cut, grouping_names
+from hxalloc._runs.site_trial import candidates, try_groups
+from hxalloc._slurm.config import FILES, site_files
+from hxalloc._slurm.installation import read_installation
+from hxalloc._slurm.old_module import remove_old_files
 
+DATA = Path(__file__).parent / "data"
+TREE = """nodes = "n[00-63]"
+topology = { kind = "fat-tree", children = [8], parents = [2], concentration = 8 }
+"""
+ONE_SWITCH = 'nodes = "n[00-63]"\n[topology]\nsides = [1]\nconcentration = 64\n'
 SMALL = 'nodes = "n[00-63]"\n[topology]\nsides = [4, 4]\n'
 
 
@@ -41,127 +46,149 @@ def machines(draw):
     return load_machine({"topology": topology, "nodes": nodes})
 
 
+def leaves_of(text):
+    return [expand(hostlist) for hostlist in re.findall(r" Nodes=(\S+)", text)]
+
+
 @given(machines())
-def test_on_any_empty_machine_no_job_waits(machine):
-    is_free = np.ones(machine.topology.endpoints, bool)
-    for grouping in grouping_names(machine):
-        rules = site_rules(machine, grouping=grouping)
-        assert sorted(np.concatenate(rules.groups)) == list(machine.endpoints)
-        for size in range(1, len(machine.nodes) + 1):
-            assert len(set(machine.names_of(rules.pick(is_free, size)))) == size
-
-
-@given(machine=machines())
-def test_the_leaves_are_diagonals_and_hold_every_node_once(machine, tmp_path_factory):
-    folder = tmp_path_factory.getbasetemp() / "unwritten"
-    text = site_files(machine, site_rules(machine), folder, "on")[folder / "topology.conf"]
-    leaves = [expand(hostlist) for hostlist in re.findall(r" Nodes=(\S+)", text)]
-    assert sorted(name for leaf in leaves for name in leaf) == sorted(machine.nodes)
-    for leaf in leaves:
-        switches = np.unique(machine.endpoints_of(leaf) // 3)
+def test_the_leaves_hold_every_node_once(machine):
+    for name in grouping_names(machine):
+        leaves = leaves_of(site_files(machine, cut(machine, name))["topology.conf"])
+        assert sorted(node for leaf in leaves for node in leaf) == sorted(machine.nodes)
+    for leaf in cut(machine, "diagonals").leaves:
+        switches = np.unique(leaf // 3)
         for axis in machine.topology.coordinates(switches).T:
             assert len(set(axis)) == len(switches)
 
 
+@pytest.mark.parametrize("is_discovered", [False, True])
 @pytest.mark.parametrize(
-    ("routing", "options", "mode"),
-    [("omni-war", [], "on"), ("dor", [], "log"), ("dor", ["--mode", "on"], "on")],
+    ("shape", "leaves", "pods"),
+    [
+        ({"kind": "fat-tree", "children": [6], "parents": [2]}, 6, None),
+        ({"kind": "fat-tree", "children": [3, 2], "parents": [2, 2]}, 6, [0, 0, 0, 1, 1, 1]),
+        ({"kind": "dragonfly", "group_size": 4, "global_cables": 2}, 36, sorted([*range(9)] * 4)),
+    ],
 )
-def test_where_diagonals_do_not_win_it_warns_and_only_logs(
-    configure, tmp_path, routing, options, mode
-):
-    done = configure(f'routing = "{routing}"\n{SMALL}', *options)
-    assert done.returncode == 0, done.stderr
-    assert f"Under {routing} routing" in done.stdout and "at most 300 s" in done.stdout
-    assert ("warning: diagonals do not win" in done.stderr) == (routing == "dor")
-    assert "No controller" in done.stderr
-    assert (tmp_path / "site/hxalloc.mode").read_text() == f"{mode}\n"
+def test_a_tree_or_a_dragonfly_gets_its_real_leaves_and_groups(shape, leaves, pods, is_discovered):
+    nodes = f"n[1-{2 * leaves}]"
+    machine = load_machine({"nodes": nodes, "topology": {**shape, "concentration": 2}})
+    if is_discovered:
+        fabric = machine.topology
+        graph = {"cables": fabric.cables.tolist(), "endpoints": fabric.endpoint_counts.tolist()}
+        machine = load_machine({"nodes": nodes, "topology": {"kind": "graph", **graph}})
+    groups, *flat = candidates(machine, grouping_names(machine))
+    assert [each.pods for each in flat] == ([None] if pods else [])
+    assert np.array_equal(groups.leaves, np.arange(2 * leaves).reshape(-1, 2))
+    assert groups.pods == pods
 
 
-def chosen_for(routing, nodes="n[00-63]", tables=None, **shape):
-    topology = {"sides": [4, 4], **shape}
-    machine = load_machine(
-        {"routing": routing, "nodes": nodes, "topology": topology, "tables": tables}
+def test_a_single_switch_is_one_leaf():
+    topology = {"kind": "graph", "cables": [], "endpoints": [4]}
+    groups = cut(load_machine({"nodes": "n[1-4]", "topology": topology}), "nested")
+    assert (len(groups.leaves), groups.pods) == (1, None)
+
+
+def best_for(**keys):
+    machine = load_machine({"nodes": "n[000-215]", "topology": {"sides": [6, 6]}, **keys})
+    return try_groups(machine, candidates(machine, ["rows", "diagonals"]))
+
+
+def test_under_static_routing_a_busy_machine_gains_from_diagonals_and_not_from_rows():
+    diagonals, rows = best_for(routing="dor")
+    assert (diagonals.groups.name, diagonals.gains) == ("diagonals", True)
+    assert diagonals.by_workload[0].min() > 1.15 > rows.by_workload[0].max()
+
+
+def test_plain_slurm_goes_by_the_names_of_the_nodes():
+    """Where they follow the diagonals already, there is little left to gain."""
+    intact = load_machine({"nodes": "n[000-215]", "topology": {"sides": [6, 6]}})
+    numbers = np.concatenate(cut(intact, "diagonals").leaves).argsort()
+    diagonals, rows = best_for(routing="dor", nodes=[f"n{number}" for number in numbers])
+    assert diagonals.by_workload[0].max() < 1.15 and rows.by_workload[0].max() < 1
+
+
+def test_a_thin_tree_gets_its_switches(configure, tmp_path):
+    done = configure(TREE)
+    assert "The groups are switches." in done.stdout and "No controller" in done.stderr
+    assert sorted(path.name for path in (tmp_path / "site").iterdir()) == sorted(FILES)
+    assert leaves_of((tmp_path / "site/topology.conf").read_text())[1] == expand("n[08-15]")
+
+
+def test_where_nothing_gains_nothing_is_written(configure, tmp_path):
+    done = configure(ONE_SWITCH)
+    assert done.returncode == 0 and "nothing to install" in done.stdout
+    assert not (tmp_path / "site").exists()
+
+
+def test_an_update_keeps_forced_groups_until_told_otherwise(configure, tmp_path):
+    assert "do not gain" in configure(ONE_SWITCH, "--groups", "switches").stderr
+    assert "are up to date" in configure(ONE_SWITCH, "--update").stdout
+    assert "nothing to install" in configure(ONE_SWITCH, "--update", "--groups", "best").stdout
+    assert (tmp_path / "site/topology.conf").exists()  # Slurm may be reading it
+    assert not (tmp_path / "site/slurm.example.conf").exists()
+
+
+@pytest.mark.parametrize(
+    ("release", "groups", "partitions"),
+    [("first-release", "diagonals", []), ("second-release", "antidiagonals", ["a", "b"])],
+)
+def test_an_update_takes_the_old_module_out(configure, tmp_path, release, groups, partitions):
+    site = shutil.copytree(DATA / release, tmp_path / "site")
+    (site / "notes.lua").write_text("mine")
+    leaves = leaves_of((site / "topology.conf").read_text())
+    assert f"{read_installation(site).stem}s" == groups
+    done = configure(SMALL, "--update", "--groups", groups)
+    assert "out of JobSubmitPlugins" in done.stdout and "Switches=9999" in done.stdout, done.stderr
+    assert {path.name for path in site.iterdir() if path.suffix != ".old"} == {*FILES, "notes.lua"}
+    assert "lua" not in (site / "slurm.example.conf").read_text()
+    assert leaves_of((site / "topology.conf").read_text()) == leaves
+    assert read_installation(site).partitions == partitions
+
+
+@pytest.mark.parametrize(
+    ("use", "kept"),
+    [
+        ("copied", []),
+        ("linked", ["job_submit.example.lua"]),
+        ("edited", ["job_submit.example.lua"]),
+        ("loaded without pcall", ["hxalloc.lua"]),
+    ],
+)
+def test_an_old_file_stays_if_it_has_the_sites_rules_or_slurm_needs_it(tmp_path, use, kept):
+    site = shutil.copytree(DATA / "second-release", tmp_path / "site")
+    example, script = site / "job_submit.example.lua", tmp_path / "job_submit.lua"
+    if use == "linked":
+        script.symlink_to(example)
+    elif use == "edited":
+        example.write_text(example.read_text().replace("end\n", "    job_desc.nice = 1\nend\n"))
+    else:
+        script.write_text(example.read_text() if use == "copied" else 'dofile("x/hxalloc.lua")')
+    assert remove_old_files(site, script)[1] == kept
+    assert [path.name for path in site.glob("*.lua")] == kept
+    assert not (site / "hxalloc.mode").exists()
+
+
+@pytest.mark.parametrize("flag", [["--max-wait", "0"], ["--mode", "log"]])
+def test_the_flags_for_waiting_are_gone(configure, tmp_path, flag):
+    assert configure(SMALL, *flag).returncode == 2 and not (tmp_path / "site").exists()
+
+
+def test_an_update_keeps_the_settings_the_other_nodes_and_the_old_files(configure, tmp_path):
+    site = install_site(
+        tmp_path / "site", machine=ONE_SWITCH, known=["x1"], partitions=["a"], is_forced=True
     )
-    candidates = [site_rules(machine, grouping=name) for name in grouping_names(machine)]
-    trial = try_groupings(machine, candidates)[0]
-    return trial.rules.grouping, trial.wins
-
-
-def test_groups_that_slow_any_size_down_are_passed_over():
-    """With wide columns, a job of one column gains, but one of two takes twice as long."""
-    assert chosen_for("dor", parallel_cables=[4, 1]) == ("rows", False)
-
-
-def test_failed_cables_turn_the_verdict():
-    assert chosen_for("dor") == ("diagonals", False)
-    in_every_row = [[4 * row, 4 * row + 1] for row in range(4)]
-    assert chosen_for("dor", failed_cables=in_every_row) == ("columns", True)
-
-
-def test_the_machines_own_tables_decide():
-    """These send what changes column through column 0, which only the columns are spared."""
-
-    def next_switch(at, target):
-        if at % 4 == target % 4:
-            return target
-        if at % 4:
-            return at - at % 4
-        return at + target % 4 if at // 4 == target // 4 else target - target % 4
-
-    switches = {
-        f"{at // 4},{at % 4}": {
-            "ports": {peer + 1: f"{peer // 4},{peer % 4}" for peer in range(16) if peer != at},
-            "forward": [next_switch(at, node // 4) + 1 for node in range(64)],
-        }
-        for at in range(16)
-    }
-    tables = {"nodes": "n[00-63]", "switches": switches}
-    assert chosen_for("tables", tables=tables) == ("columns", True)
-
-
-def test_slurm_alone_takes_nodes_in_the_order_of_their_names():
-    blocks = np.arange(64).reshape(2, 2, 2, 2, 4).transpose(0, 2, 1, 3, 4).ravel()
-    assert chosen_for("dor", nodes=[f"n{number}" for number in blocks])[1]
-
-
-def test_an_update_keeps_groups_that_are_as_good(configure, tmp_path):
-    configure(SMALL, "--groups", "antidiagonals")
-    assert "are up to date" in configure(SMALL, "--update").stdout
-    assert "SwitchName=antidiagonal0 " in (tmp_path / "site/topology.conf").read_text()
-
-
-def test_the_files_of_the_first_release_are_updated(configure, tmp_path):
-    site = shutil.copytree(Path(__file__).parent / "data/first-release", tmp_path / "site")
-    leaves = re.findall("SwitchName=.*", (site / "topology.conf").read_text())
-    done = configure(SMALL, "--update")
-    assert done.returncode == 0, done.stderr
-    installed = read_installation(site)
-    assert (installed.mode, installed.max_wait) == ("on", 600) and "SURVEY" in installed.module
-    assert re.findall("SwitchName=.*", (site / "topology.conf").read_text()) == leaves
-    assert (site / "topology.yaml").exists()
-
-
-def test_another_fabric_is_refused_with_what_serves_it(configure, tmp_path):
-    tree = 'nodes = "n[1-8]"\n[topology]\nkind = "fat-tree"\nchildren = [4]\nparents = [2]\n'
-    done = configure(tree)
-    assert done.returncode == 2 and "machine.toml: the site rules need a HyperX" in done.stderr
-    assert "slurm sbatch" in done.stderr and not (tmp_path / "site").exists()
-
-
-def test_an_update_keeps_the_settings_and_the_old_files(configure, tmp_path):
-    site = tmp_path / "site"
-    configure(SMALL, "--mode", "off", "--max-wait", "900", "--partition", "a,b")
-    (site / "hxalloc.lua").chmod(0o604)
+    with (site / "topology.conf").open("a") as file:
+        print("SwitchName=mine Nodes=x2", file=file)
+    (site / "topology.conf").chmod(0o604)
     before = (site / "topology.conf").read_text()
-    done = configure(SMALL.replace("n[", "m["), "--update")
-    assert "Updated topology.conf, topology.yaml, hxalloc.lua in" in done.stdout, done.stderr
+    done = configure(ONE_SWITCH.replace("n[", "m["), "--update")
+    assert "Updated topology.conf, topology.yaml" in done.stdout, done.stderr
     installed = read_installation(site)
-    assert (installed.mode, installed.max_wait, installed.partitions) == ("off", 900, ["a", "b"])
-    assert "max_switch_wait=900" in (site / "slurm.example.conf").read_text()
-    assert (site / "topology.conf").read_text() == before.replace("=n[", "=m[")
+    assert installed.leaves == {"diagonal0": "m[00-63]", "elsewhere": "x[1-2]"}
+    assert installed.partitions == ["a"]
     assert (site / "topology.conf.old").read_text() == before
-    assert (site / "hxalloc.lua").stat().st_mode & 0o777 == 0o604
+    assert (site / "topology.conf").stat().st_mode & 0o777 == 0o604
 
 
 def test_an_update_leaves_the_sites_own_topology(configure, tmp_path):
@@ -179,9 +206,9 @@ def test_a_partition_name_stays_text(configure):
 
 def test_it_overwrites_nothing(configure, tmp_path):
     (tmp_path / "site").mkdir()
-    (tmp_path / "site/hxalloc.lua").write_text("mine")
+    (tmp_path / "site/topology.conf").write_text("mine")
     done = configure(SMALL)
-    assert done.returncode == 2 and "hxalloc.lua exists" in done.stderr
+    assert done.returncode == 2 and "topology.conf exists" in done.stderr
     assert [path.read_text() for path in (tmp_path / "site").iterdir()] == ["mine"]
 
 
@@ -190,13 +217,6 @@ def test_a_bad_folder_is_refused_before_the_simulation(configure, out):
     done = configure(SMALL, "--out", out)
     assert (done.returncode, done.stdout) == (2, "")
     assert f"{out}: a file is in the way" in done.stderr
-
-
-def test_a_file_that_appears_meanwhile_is_kept_and_nothing_else(tmp_path):
-    (tmp_path / "second").write_text("mine")
-    with pytest.raises(FileExistsError):
-        write_new({tmp_path / "first": "ours", tmp_path / "second": "ours"})
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
 def test_a_name_that_slurm_would_misread_is_refused(configure, tmp_path):

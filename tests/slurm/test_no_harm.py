@@ -3,10 +3,10 @@
 import random
 import re
 import subprocess
-from contextlib import ExitStack
+from contextlib import contextmanager
 
 import pytest
-from slurm.controller import Controller, install_site
+from slurm.controller import PREEMPTING, Controller, install_site, until
 
 from hxalloc._network.hostlist import compress, expand
 from hxalloc._network.machine import load_machine
@@ -49,11 +49,6 @@ WISHES = (
     *("--mem=8000", "--mem=32000", "--mem=0", "--mem-per-cpu=900", "--mem-per-cpu=3000"),
     *("--gres=gpu:2", "--gpus-per-node=1", "--gpus=40"),
 )
-KNOWN_HARD = {
-    "-p big,small -n288 --exclusive": (3, 288),
-    "-p both -n1120": (12, 1120),
-    "-n2304 --hint=nomultithread": (48, 4608),
-}
 
 
 def varied_jobs():
@@ -75,7 +70,7 @@ def varied_jobs():
 
 
 def outcome(slurm, options):
-    """What a job gets at once on the idle machine, and whether it was to wait for diagonals."""
+    """What a job gets at once on the idle machine."""
     command = ["salloc", "--no-shell", *options]
     with subprocess.Popen(command, env=slurm.environment, stderr=subprocess.PIPE, text=True) as ask:
         news = (re.search(r"(?:Granted|Pending) job allocation (\d+)", line) for line in ask.stderr)
@@ -83,49 +78,79 @@ def outcome(slurm, options):
         job = found and slurm.job(found[1])
         ask.kill()
     if not job:
-        return "refused", False
+        return "refused"
     if job["JobState"] == "PENDING":
         slurm.run("scancel", job["JobId"])
-        return "pending", "Switches" in job
+        return "pending"
     slurm.end([job["JobId"]], job["NodeList"])
-    return (len(expand(job["NodeList"])), int(job["NumCPUs"])), "Switches" in job
+    return len(expand(job["NodeList"])), int(job["NumCPUs"])
+
+
+@contextmanager
+def with_and_without(folder, **cluster):
+    with (
+        Controller(folder / "plain", **cluster) as plain,
+        Controller(folder / "ours", site=install_site(folder / "site"), **cluster) as ours,
+    ):
+        yield plain, ours
 
 
 @pytest.fixture(scope="module")
 def controllers(needs_slurm, tmp_path_factory):
-    """Slurm alone; and our files with the mode off, on, and on but written without a controller."""
-    folder = tmp_path_factory.mktemp("harm")
-    with ExitStack() as stack:
-        started = {"plain": stack.enter_context(Controller(folder / "plain", **CLUSTER))}
-        cluster = started["plain"].cluster()
-        for name, mode, known in (
-            ("off", "off", cluster),
-            ("on", "on", cluster),
-            ("blind", "on", None),
-        ):
-            site = install_site(folder / f"site-{name}", mode=mode, cluster=known)
-            started[name] = stack.enter_context(Controller(folder / name, site=site, **CLUSTER))
-        yield started
+    with with_and_without(tmp_path_factory.mktemp("harm"), **CLUSTER) as (plain, ours):
+        yield {"plain": plain, "ours": ours}
 
 
 @pytest.fixture(scope="module")
 def without_us(controllers):
-    return [(job, outcome(controllers["plain"], job)[0]) for job in varied_jobs()]
+    return [(job, outcome(controllers["plain"], job)) for job in varied_jobs()]
 
 
-def test_the_rules_change_no_job_on_an_idle_machine(controllers, without_us):
-    differences, ruled = [], 0
-    for job, plain in without_us:
-        off, _ = outcome(controllers["off"], job)
-        on, has_rule = outcome(controllers["on"], job)
-        ruled += has_rule and on != "pending"
-        # Without a controller to ask, the module cannot know of weights.
-        blind = off if job[1] == "weighted" else outcome(controllers["blind"], job)[0]
-        # Among unlike nodes, any topology changes which kind a job gets.
-        if not on == off == blind or (job[1] in ALIKE and on != plain):
-            differences.append((" ".join(job), plain, off, on, blind))
-    assert not differences, "\n".join(map(str, differences))
-    assert ruled >= JOBS // 6
+def test_the_topology_changes_no_job_on_an_idle_machine_of_like_nodes(controllers, without_us):
+    alike = [(job, plain) for job, plain in without_us if job[1] in ALIKE]
+    assert [(job, outcome(controllers["ours"], job)) for job, _ in alike] == alike
+    assert sum(isinstance(plain, tuple) for _, plain in alike) >= JOBS // 6
+
+
+@pytest.mark.parametrize("preempts", [False, True], ids=["no preemption", "preemption"])
+@pytest.mark.parametrize("obstacle", ["none", "reservation", "backfill"])
+def test_a_job_that_fits_starts_as_early_and_evicts_nobody(
+    needs_slurm, tmp_path, preempts, obstacle
+):
+    """Both get the same jobs, which leave every diagonal partly taken. Some must queue."""
+    cluster = PREEMPTING if preempts else {"partitions": PREEMPTING["partitions"]}
+    with with_and_without(tmp_path, **cluster) as both:
+        rng, free = random.Random(SEED), 512 - 8
+        for slurm in both:
+            for diagonal in range(8):
+                slurm.allocate("-plow", f"-wn{8 * diagonal:03}", "-t60", f"-Jlow{diagonal}")
+            if obstacle == "reservation":
+                slurm.reserve("ALL", seconds=5400)
+            if obstacle == "backfill":
+                slurm.allocate("-t60", "-Jfirst")
+                slurm.sbatch("-N512", "-t60", "-Jhead")
+        fitting = set()
+        for name in map(str, range(40)):
+            size, minutes = rng.choice((1, 3, 8, 20, 64, 128)), rng.choice((10, 30, 120))
+            if size >= free:
+                continue
+            options = rng.choice(([f"-N{size}"], [f"-n{size}", "--exclusive"]))
+            for slurm in both:
+                slurm.sbatch(*options, f"-t{minutes}", f"-J{name}")
+            if obstacle == "none" or minutes < 60:
+                fitting.add(name)
+                free -= size
+        for slurm in both:
+            until(lambda slurm=slurm: fitting <= running(slurm).keys())
+            slurm.backfill()
+        plain, ours = both
+        assert running(ours) == running(plain) and len(fitting) > 10
+        assert ours.preempted() == plain.preempted() == set()
+
+
+def running(slurm):
+    """The size of each job, by its name."""
+    return dict(line.split() for line in slurm.run("squeue", "-h", "-tR", "-o%j %D").splitlines())
 
 
 def test_the_wrapper_changes_no_job_on_an_idle_machine(controllers, without_us):
@@ -139,61 +164,19 @@ def test_the_wrapper_changes_no_job_on_an_idle_machine(controllers, without_us):
         except Unplaceable:
             continue
         pinned += 1
-        ours, _ = outcome(slurm, [f"--nodelist={compress(nodes)}", *job])
+        ours = outcome(slurm, [f"--nodelist={compress(nodes)}", *job])
         if ours != plain or (isinstance(ours, tuple) and ours[0] != len(nodes)):
             differences.append((" ".join(job), plain, ours, len(nodes)))
     assert not differences, "\n".join(map(str, differences))
     assert pinned >= JOBS // 5
 
 
-@pytest.mark.parametrize("options", KNOWN_HARD)
-def test_a_job_whose_tasks_do_not_tell_its_size_is_left_alone(controllers, options):
-    jobs = {name: slurm.sbatch(*options.split()) for name, slurm in controllers.items()}
-    sizes = {}
-    for name, slurm in controllers.items():
-        nodes = slurm.nodes_of(jobs[name])
-        sizes[name] = len(nodes), int(slurm.job(jobs[name])["NumCPUs"])
-        slurm.clear()
-    assert sizes["on"] == sizes["blind"] == sizes["off"] == KNOWN_HARD[options]
-
-
-@pytest.mark.parametrize(
-    ("options", "waits"),
-    [
-        ("-p gpu -N16 --ntasks-per-node=96 --gres=gpu:4 --mem=0", True),
-        ("-p big -N16 --exclusive", True),
-        ("-p big -N16 --gres=gpu:1", False),
-        ("-p fat -N16 --mem=16000", True),
-        ("-p fat -N16 --mem=16001", False),
-        ("-p fat -N16 --mem-per-cpu=1001", False),
-        ("-p weighted -N16", False),
-        ("-p mixed -N16", False),
-        ("-p small,big -N16", False),
-        ("-p small -N16-32", False),
-        ("-p whole -n1536 -c2", True),
-        ("-p whole -n1536 --hint=nomultithread", False),
-        ("-p small -n256", False),  # it may share nodes
-        ("-p small -n256 --exclusive", True),
-        ("-p small -n256 --exclusive --mem-per-cpu=2000", False),
-        ("-p capped -n1536 --exclusive", False),
-    ],
-)
-def test_a_job_waits_only_if_its_size_is_certain_and_every_node_suits_it(
-    controllers, options, waits
-):
-    slurm = controllers["on"]
-    job = slurm.sbatch("--hold", *options.split())
-    has_rule = "Switches" in slurm.job(job)
-    slurm.run("scancel", job)
-    assert has_rule == waits
-
-
 @pytest.mark.parametrize(
     ("options", "size"),
     [
         ("-p whole -n2304 --hint=nomultithread", 48),
-        ("-p gpu -n64 --gpus-per-task=1", 16),
-        ("-p gpu -n64 --tres-per-task gres/gpu=2", 32),
+        ("-p gpu -n64 --gpus-per-task=1 --exclusive", 16),
+        ("-p gpu -n64 --tres-per-task gres/gpu=2 --exclusive", 32),
     ],
 )
 def test_the_wrapper_pins_every_node_of_the_job(controllers, options, size):
@@ -206,10 +189,10 @@ def test_the_wrapper_pins_every_node_of_the_job(controllers, options, size):
     assert record["ReqNodeList"] == record["NodeList"] and len(expand(record["NodeList"])) == size
 
 
-def test_the_wrapper_does_not_size_a_job_that_may_share_nodes(controllers):
+@pytest.mark.parametrize("size", ["-n256", "-n256 --ntasks-per-node=8"])
+def test_the_wrapper_leaves_tasks_on_shared_nodes_alone(controllers, size):
     slurm = controllers["plain"]
-    slurm.run("salloc", "--no-shell", "-psmall", "-n1")
-    slurm.run(*slurm.hxalloc("salloc", "--no-shell", "-psmall", "-n256"))
+    slurm.run(*slurm.hxalloc("salloc", "--no-shell", "-psmall", *size.split()))
     required = [job["ReqNodeList"] for job in slurm.jobs().values()]
     slurm.clear()
-    assert required == ["(null)"] * 2
+    assert required == ["(null)"]

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from hxalloc._slurm.choice import refuse_unsuited
-from hxalloc._slurm.constraints import pools
+from hxalloc._slurm.constraints import satisfying
 from hxalloc._slurm.options import (
     Unplaceable,
     read_command_line,
@@ -70,15 +70,10 @@ def test_odd_directives_are_left_to_slurm(line):
         script_options(f"#!/bin/sh\n#SBATCH -N2\n{line}\n".encode())
 
 
-@pytest.mark.parametrize("constraint", ["a*2", "[a*1&b*1]", "((a))", "a&", "[a|b]&[c|d]"])
+@pytest.mark.parametrize("constraint", ["a*2", "[a*1&b*1]", "((a))", "a&", "[a|b]"])
 def test_constraints_that_count_or_nest_are_left_to_slurm(constraint):
     with pytest.raises(Unplaceable):
-        pools(constraint, {"n0": {"a"}})
-
-
-def test_a_matching_or_gives_one_pool_for_each_choice():
-    features = {"n0": {"a", "x"}, "n1": {"b", "x"}, "n2": {"b"}}
-    assert pools("x&[a|b]", features) == [{"n0"}, {"n1"}]
+        satisfying(constraint, {"n0": {"a"}})
 
 
 @pytest.mark.parametrize("line", ["#PBS -l nodes=n001+n002", "#PBS -N a -h", "#BSUB -m n001"])

@@ -7,10 +7,10 @@ import subprocess
 from functools import partial
 
 import pytest
-from slurm.controller import Controller, numbers, until, well_placed
+from slurm.controller import PREEMPTING, Controller, numbers, until, well_placed
 
 from hxalloc._slurm.commands import listing
-from hxalloc._slurm.constraints import pools
+from hxalloc._slurm.constraints import satisfying
 
 UNPINNED = "(null)"
 WRAP = "--wrap=true"
@@ -63,7 +63,8 @@ def test_salloc_keeps_its_nodes_behind_a_job_that_cannot_run(needs_slurm, tmp_pa
         slurm.sbatch("-N300")
         slurm.nodes_of(slurm.sbatch("-N8"))  # after this pass, the next is 4 s away
         run(slurm, "salloc", "-N64", "--no-shell", "--job-name=ours")
-        assert well_placed(numbers(only_job(slurm, "ours")["NodeList"]))
+        job = only_job(slurm, "ours")
+    assert job["NodeList"] == job["ReqNodeList"]
 
 
 def test_a_machine_file_with_other_names_is_not_taken_for_a_full_machine(slurm, tmp_path):
@@ -88,7 +89,7 @@ def test_a_job_gets_a_diagonal_where_slurm_gives_a_row(slurm):
 
 def test_it_waits_for_a_scheduler_with_default_delays(needs_slurm, tmp_path):
     with Controller(tmp_path, scheduler=None, hardware=lambda _: "CPUs=4") as slurm:
-        run(slurm, "sbatch", "-n128", "-c2", WRAP)
+        run(slurm, "sbatch", "-n128", "-c2", "--exclusive", WRAP)
         nodes = numbers(only_job(slurm)["NodeList"])
         assert len(nodes) == 64 and well_placed(nodes)
 
@@ -117,7 +118,7 @@ def test_a_script_file_keeps_its_own_arguments(slurm):
 def test_constraints_mean_what_they_mean_to_slurm(slurm, monkeypatch, constraint):
     monkeypatch.setenv("SLURM_CONF", slurm.environment["SLURM_CONF"])
     rows = listing("sinfo", ("NodeList", "features_act"), "--Node")
-    (ours,) = pools(constraint, {name: set(features.split(",")) for name, features in rows})
+    ours = satisfying(constraint, {name: set(features.split(",")) for name, features in rows})
     theirs = slurm.nodes_of(slurm.sbatch("-N1-512", "-C", constraint))
     assert sorted(numbers(",".join(ours))) == theirs
 
@@ -183,10 +184,48 @@ def test_no_signal_leaves_a_job_pinned(slurm, tmp_path, number):
     process = start(slurm, "sbatch", "-N64", WRAP, variables=variables, preexec_fn=heeded)
     _, remarks = process.communicate(timeout=120)
     assert process.returncode in (-number, 128 + number) and "Traceback" not in remarks
-    if number == signal.SIGKILL:
-        until(lambda: only_job(slurm)["ReqNodeList"] == UNPINNED)
-    job = only_job(slurm)
-    assert job["ReqNodeList"] == UNPINNED and job["Priority"] != "0"
+    until(lambda: only_job(slurm)["ReqNodeList"] == UNPINNED)
+    assert only_job(slurm)["Priority"] != "0"
+
+
+def test_a_lost_race_evicts_nobody(needs_slurm, tmp_path):
+    rival = f"case $1 in --nodelist=*) {RIVAL} -plow;; esac"
+    with Controller(tmp_path / "slurm", **PREEMPTING) as slurm:
+        run(slurm, "sbatch", "-N64", WRAP, variables=intercept(tmp_path, "sbatch", rival))
+        until(lambda: slurm.preempted() or only_job(slurm)["JobState"] == "RUNNING")
+        assert not slurm.preempted()
+        run(slurm, "sbatch", "-N64", "-plow", "-Jharmless", WRAP)
+        assert only_job(slurm, "harmless")["ReqNodeList"] != UNPINNED
+
+
+def test_a_job_keeps_its_backfill_window(needs_slurm, tmp_path):
+    """The head will take all but the first row, so only one long job fits beside it."""
+    with Controller(tmp_path, scheduler="bf_interval=5") as slurm:
+        slurm.allocate("-wn511", "-t60")
+        slurm.sbatch("-N448", "-xn[000-063]", "-t60", "-Jhead")
+        ours = start(slurm, "salloc", "--no-shell", "-N64", "-t600", "-Jours")
+        until(lambda: len(slurm.jobs()) == 3)
+        slurm.sbatch("-N64", "-t90", "-Jnext")
+        until(lambda: sum(job["JobState"] == "RUNNING" for job in slurm.jobs().values()) == 2)
+        state = only_job(slurm, "ours")["JobState"]
+        ours.kill()
+        ours.communicate()
+    assert state == "RUNNING"
+
+
+@pytest.mark.parametrize(
+    ("reserved", "limit", "is_placed"),
+    [("n[064-511]", 120, False), ("ALL", 30, True), ("ALL", 60, False)],
+    ids=["only other nodes suit it", "time to spare", "no time for a lost race"],
+)
+def test_a_job_keeps_its_window_before_a_reservation(
+    needs_slurm, tmp_path, reserved, limit, is_placed
+):
+    with Controller(tmp_path) as slurm:
+        slurm.reserve(reserved, seconds=3600 + 18)
+        _, remarks = run(slurm, "sbatch", "-N64", f"-t{limit}", WRAP)
+        assert ("Asking for" in remarks) == is_placed
+        assert len(slurm.nodes_of(only_job(slurm)["JobId"])) == 64
 
 
 def test_a_requeued_job_is_unpinned(slurm):
@@ -249,9 +288,9 @@ def test_cloud_nodes_with_1k_cpus_are_free_and_those_that_are_on_come_first(need
 
     saving = ["SuspendProgram=/bin/true", "ResumeProgram=/bin/true", "SuspendTime=3600"]
     with Controller(tmp_path, hardware=hardware, extra=[*saving, "PrivateData=cloud"]) as slurm:
-        run(slurm, "sbatch", "-n32768", "-Jawake", WRAP)
+        run(slurm, "sbatch", "-n32768", "--exclusive", "-Jawake", WRAP)
         awake = numbers(only_job(slurm, "awake")["ReqNodeList"])
         output, _ = run(slurm, "sbatch", "--parsable", "-N128", WRAP)
         woken = numbers(slurm.job(output.strip())["ReqNodeList"])
     assert len(awake) == 32 and min(awake) >= 384
-    assert len(woken) == 128 and well_placed(woken)
+    assert len(woken) == 128 and min(woken) < 384

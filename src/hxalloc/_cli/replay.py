@@ -25,8 +25,8 @@ def replay(
         list[str] | None,
         Option(
             metavar="NAME",
-            help="Repeat for several. `site`, `site-by-leaf` and `site-srun` are the site-wide "
-            "Slurm rules, with three orders of ranks.",
+            help="Repeat for several. `slurm` is plain Slurm; `site`, `site-by-leaf` and "
+            "`site-srun` are Slurm with our topology, in three orders of ranks.",
             show_default="row, diagonal, balanced",
         ),
     ] = None,
@@ -36,14 +36,6 @@ def replay(
     scale: Annotated[
         float, Option(metavar="FACTOR", help="Multiplies job sizes, to fit another machine.")
     ] = 1,
-    max_wait: Annotated[
-        float | None,
-        Option(
-            metavar="SECONDS",
-            help="How long `site` may hold a job back. Adds that strategy.",
-            show_default="300",
-        ),
-    ] = None,
     moments: Annotated[
         int, Option(metavar="N", help="How many moments to simulate; 0 for none.")
     ] = 24,
@@ -82,20 +74,17 @@ def replay(
     if as_json and as_csv:
         raise InputError("give either --json or --csv")
     import hxalloc
-    from hxalloc._placement.site_rules import DEFAULT_MAX_WAIT
-    from hxalloc._replay.options import DEFAULT_STRATEGIES, SITE
+    from hxalloc._replay.options import DEFAULT_STRATEGIES
     from hxalloc._replay.wording import accounting
     from hxalloc._reports.files import csv_text
 
-    strategies = [*(strategy or DEFAULT_STRATEGIES), *([] if max_wait is None else [SITE])]
     with progress_bar("replay") as progress:
         result = hxalloc.replay(
             machine,
             log,
-            strategies=strategies,
+            strategies=strategy or DEFAULT_STRATEGIES,
             cores_per_node=cores_per_node,
             scale=scale,
-            max_wait=DEFAULT_MAX_WAIT if max_wait is None else max_wait,
             moments=moments,
             workload=workload,
             packets=packets,

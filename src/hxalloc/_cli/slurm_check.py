@@ -1,4 +1,4 @@
-"""`hxalloc slurm check`: what in the live cluster would break or defeat the site rules."""
+"""`hxalloc slurm check`: what in the live cluster would break or defeat our topology."""
 
 from __future__ import annotations
 
@@ -16,13 +16,18 @@ from hxalloc._errors import blame, unknown
 if TYPE_CHECKING:
     from hxalloc._slurm.findings import CheckFinding
 
+_TOPICS = (
+    *("select", "least-loaded", "weights", "power-saving", "mixed-cpus"),
+    *("nodes", "topology", "files", "cables"),
+)
+
 
 def check(
     machine: OptionalMachine = None,
     named: NamedMachine = None,
     site: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="The --out of `slurm config`; else the one Slurm loads."),
+        typer.Option(metavar="DIR", help="The --out of `slurm config`; else that of slurm.conf."),
     ] = None,
     dump: Annotated[
         Path | None,
@@ -35,17 +40,16 @@ def check(
     quiet: Annotated[bool, typer.Option("--quiet", help="Print problems only, for cron.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Say what would break or defeat the site rules. Exits with 1 if there is a problem."""
+    """Say what would break or defeat our topology. Exits with 1 if there is a problem."""
     import hxalloc
     from hxalloc._slurm.check import check_cluster
     from hxalloc._slurm.check_cables import check_cables
-    from hxalloc._slurm.findings import CheckTopic
 
-    topics, ignored = [topic.value for topic in CheckTopic], ignore or []
+    ignored = ignore or []
     with blame("--ignore"):
         for topic in ignored:
-            if topic not in topics:
-                raise unknown("topic", topic, topics)
+            if topic not in _TOPICS:
+                raise unknown("topic", topic, _TOPICS)
     loaded = load_given_machine(machine or named)
     findings = list(check_cluster(loaded, site))
     if dump:

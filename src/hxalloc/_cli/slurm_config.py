@@ -1,9 +1,7 @@
-"""`hxalloc slurm config`: the rules for a whole site."""
+"""`hxalloc slurm config`: the topology for a whole site."""
 
 from __future__ import annotations
 
-from enum import StrEnum
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,168 +9,163 @@ import typer
 
 from hxalloc._cli.place import MachineArgument
 from hxalloc._cli.slurm_check import print_findings
-from hxalloc._cli.slurm_trial import choose_rules
+from hxalloc._cli.slurm_trial import choose_groups
 from hxalloc._cli.terminal import plain, remark
-from hxalloc._errors import InputError, blame
+from hxalloc._errors import blame, unknown
 
 if TYPE_CHECKING:
     from hxalloc._network.machine import Machine
-    from hxalloc._placement.site_rules import SiteRules
     from hxalloc._slurm.cluster import SlurmCluster
-    from hxalloc._slurm.config import Mode
     from hxalloc._slurm.installation import Installation
 
-
-class ModeFlag(StrEnum):
-    ON = "on"
-    LOG = "log"
-    OFF = "off"
+_BEST = "best"
 
 
 def config(
     machine: MachineArgument,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the files go.")],
-    max_wait: Annotated[
-        int | None,
-        typer.Option(
-            metavar="SECONDS", help="How long a job may wait for its groups; 300 by default."
-        ),
-    ] = None,
-    mode: Annotated[
-        ModeFlag | None,
-        typer.Option(
-            case_sensitive=False,
-            help="With log, the module changes no job. By default on, or log if there is no gain.",
-        ),
-    ] = None,
     partition: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="Keep the rules to this partition. Repeatable."),
+        typer.Option(metavar="NAME", help="From Slurm 25.05, keep to this partition. Repeatable."),
     ] = None,
     groups: Annotated[
         str | None,
         typer.Option(
             metavar="NAME",
-            help="Slurm's leaves, such as diagonals or rows. By default, the fastest in a trial.",
+            help="Slurm's leaves, such as diagonals or rows. By default, the best in a trial.",
         ),
     ] = None,
     update: Annotated[
         bool, typer.Option("--update", help="Renew the files in --out, keeping their settings.")
     ] = False,
 ) -> None:
-    """Write the files that give a site's jobs well-placed nodes. Only --update overwrites."""
+    """Write the topology with which Slurm places jobs best. Only --update overwrites."""
     from hxalloc._network.machine import load_machine
-    from hxalloc._placement.groupings import grouping_names
-    from hxalloc._placement.site_rules import DEFAULT_MAX_WAIT
-    from hxalloc._schema import choose
+    from hxalloc._placement.slurm_selection import RECENT_SLURM
     from hxalloc._slurm.check_settings import check_settings
-    from hxalloc._slurm.cluster import controller_answers, read_cluster
-    from hxalloc._slurm.config import check_names, check_partitions, site_files
-    from hxalloc._slurm.installation import (
-        read_installation,
-        refuse_to_overwrite,
-        write_new,
-        write_update,
-    )
+    from hxalloc._slurm.cluster import read_cluster
+    from hxalloc._slurm.commands import SlurmError
+    from hxalloc._slurm.config import SETTINGS_FILE, check_names, site_files
+    from hxalloc._slurm.installation import read_installation, refuse_to_overwrite, write_files
     from hxalloc._writing import make_folder
 
     loaded = load_machine(machine)
-    with blame(machine):
-        check_names(loaded)
-        groupings = grouping_names(loaded)
-    earlier = read_installation(out) if update else None
-    if max_wait is None:
-        max_wait = earlier.max_wait if earlier else DEFAULT_MAX_WAIT
-    only = earlier.partitions if earlier and partition is None else _names(partition or [])
-    cluster = read_cluster() if controller_answers() else None
-    # That of another cluster would tell the module nothing about this machine's partitions.
+    with blame(machine), blame("nodes"):
+        check_names([*loaded.nodes, *sorted(loaded.lost_nodes)], "NodeName")
+    refuse_to_overwrite(out, update=update)
+    earlier = read_installation(out)
+    try:
+        cluster = read_cluster()
+    except SlurmError:
+        cluster = None
+    # That of another cluster would tell nothing about this machine's nodes and partitions.
     ours = cluster if cluster and cluster.nodes.keys() & loaded.nodes else None
-    if earlier and earlier.is_surveyed and not ours:
-        raise InputError(
-            f"{out}: these files hold what a controller told about its nodes, and none answers "
-            "now; run --update on a host where `scontrol ping` works"
-        )
-    check_partitions(only, ours)
-    if earlier:
-        groupings.sort(key=lambda name: name != earlier.grouping)
-    if groups is not None:
-        with blame("--groups"):
-            groupings = [choose("grouping", groups, groupings)]
-    candidates = _candidates(loaded, groupings, max_wait)
-    files = partial(site_files, loaded, folder=out, cluster=ours, partitions=only)
-    refuse_to_overwrite(files(candidates[0], mode="off"), update=update)
+    only = _partitions(partition, earlier, ours)
+    names, is_forced = _groupings(loaded, groups, earlier)
+    is_new = not out.exists()
     make_folder(out)
-    rules, has_gain = choose_rules(loaded, candidates)
-    chosen = mode.value if mode else _default_mode(has_gain, earlier)
-    texts = files(rules, mode=chosen)
     if update:
-        _report_update(out, write_update(texts))
-    else:
-        write_new(texts)
-        _report_new(out, len(texts))
-    print(
-        f"A job waits at most {max_wait:,} s for its groups (--max-wait).\n"
-        f"hxalloc.mode says {chosen}; write on, log or off there at any time.",
-        flush=True,
-    )
-    _warn_of_reach(ours, only)
+        _remove_old_module(out, cluster)
+    release = ours.release if ours else (0, 0)
+    chosen = choose_groups(loaded, names, is_forced=is_forced, is_recent=release >= RECENT_SLURM)
+    if chosen is None:
+        if earlier:
+            _retire(out / SETTINGS_FILE)
+        if is_new:
+            out.rmdir()
+        return
+    known = ours.nodes if ours else _nodes_known_without_slurm(loaded, earlier)
+    texts = site_files(loaded, chosen, known=known, partitions=only, is_forced=is_forced)
+    refuse_to_overwrite(out, update=update)  # the trial took a while
+    _report(out, write_files(out, texts), earlier, chosen.name)
+    if only and release < (25, 5):
+        remark("--partition needs Slurm 25.05 and topology.yaml; topology.conf holds for all.")
     if cluster:
-        print("\nThe check of the live cluster (hxalloc slurm check):")
+        print("\nThe settings of the live cluster:")
         print_findings(list(check_settings(loaded, cluster, only)))
 
 
-def _candidates(machine: Machine, groupings: list[str], max_wait: int) -> list[SiteRules]:
-    """One for each distinct way to cut the machine."""
-    from hxalloc._placement.site_rules import site_rules
+def _partitions(
+    given: list[str] | None, earlier: Installation | None, cluster: SlurmCluster | None
+) -> list[str]:
+    from hxalloc._slurm.config import check_names
 
-    distinct: dict[frozenset[bytes], SiteRules] = {}
-    for grouping in groupings:
-        rules = site_rules(machine, max_wait=max_wait, grouping=grouping)
-        distinct.setdefault(frozenset(group.tobytes() for group in rules.groups), rules)
-    return list(distinct.values())
-
-
-def _names(given: list[str]) -> list[str]:
-    return sorted({name for each in given for name in each.split(",") if name})
-
-
-def _default_mode(has_gain: bool, earlier: Installation | None) -> Mode:
-    """An update never switches on what the operator has switched off."""
-    wanted = (earlier.mode or "off") if earlier else "on"
-    return "log" if wanted == "on" and not has_gain else wanted
+    if given is None:
+        given = earlier.partitions if earlier else []
+    names = sorted({name for each in given for name in each.split(",") if name})
+    with blame("--partition"):
+        check_names(names, "PartitionName")
+        for name in names:
+            if cluster and name not in cluster.partitions:
+                raise unknown("partition", name, list(cluster.partitions))
+    return names
 
 
-def _report_new(out: Path, count: int) -> None:
+def _groupings(
+    machine: Machine, given: str | None, earlier: Installation | None
+) -> tuple[list[str], bool]:
+    """Those to try, the installed one first; and whether the operator has chosen it."""
+    from hxalloc._placement.groupings import grouping_names
+    from hxalloc._schema import choose
+    from hxalloc._slurm.config import FORCED
+
+    names = grouping_names(machine)
+    installed = [name for name in names if earlier and name.startswith(earlier.stem)]
+    if given is None and installed and earlier and FORCED in earlier.topology:
+        return installed, True
+    with blame("--groups"):
+        wanted = choose("grouping", _BEST if given is None else given, [*names, _BEST])
+    return ([*installed, *names], False) if wanted == _BEST else ([wanted], True)
+
+
+def _nodes_known_without_slurm(machine: Machine, earlier: Installation | None) -> list[str]:
+    from hxalloc._network.hostlist import expand
+
+    remark(
+        "No controller of this machine answers. If Slurm has other nodes, no job could span them: "
+        "run this again with --update where Slurm's commands work."
+    )
+    leaves = earlier.leaves.items() if earlier else ()
+    others = (nodes for name, nodes in leaves if earlier and not name.startswith(earlier.stem))
+    return [*machine.lost_nodes, *expand(",".join(others))]
+
+
+def _remove_old_module(out: Path, cluster: SlurmCluster | None) -> None:
+    from hxalloc._slurm.old_module import REMOVAL, remove_old_files, slurm_folder
+
+    removed, kept = remove_old_files(out, slurm_folder(cluster) / "job_submit.lua")
+    if removed:
+        print(f"Removed {', '.join(removed)}: that module could delay jobs and make them preempt.")
+    if kept:
+        print(f"Kept {', '.join(kept)}, as edited or still in use. Delete when no longer needed.")
+    if removed or kept:
+        print(REMOVAL, end="\n\n", flush=True)
+
+
+def _retire(settings: Path) -> None:
+    """The topology itself stays, as Slurm may be reading it."""
+    if settings.exists():
+        settings.replace(f"{settings}.old")
     print(
-        f"Wrote {count} files in {plain(out)}. To install them:\n"
-        "  1. Copy topology.conf beside slurm.conf or, from Slurm 25.05, topology.yaml.\n"
-        "  2. Merge slurm.example.conf into slurm.conf.\n"
-        "  3. Merge job_submit.example.lua into job_submit.lua, and restart Slurm's daemons.\n"
-        f"Those lines load {plain(out.absolute() / 'hxalloc.lua')}: leave it there, and make sure\n"
-        "that Slurm's user can read it on the controller."
+        "If this folder's topology is installed, restore TopologyPlugin in slurm.conf, take out\n"
+        "SwitchAsNodeRank and any Topology=hxalloc, then delete the topology and restart Slurm."
     )
 
 
-def _report_update(out: Path, changed: list[Path]) -> None:
-    if not changed:
+def _report(out: Path, changed: list[str], earlier: Installation | None, groups: str) -> None:
+    if earlier is None:
+        print(
+            f"Wrote {', '.join(changed)} in {plain(out)}. To install:\n"
+            "  1. Copy topology.conf beside slurm.conf or, from Slurm 25.05, topology.yaml.\n"
+            "  2. Merge slurm.example.conf into slurm.conf, and restart Slurm's daemons."
+        )
+    elif changed:
+        print(
+            f"Updated {', '.join(changed)} in {plain(out)}.\n"
+            "What a file held before is in NAME.old. Copy or merge these as you did at first,\n"
+            "restart Slurm's daemons, and run `hxalloc slurm check`."
+        )
+        if not groups.startswith(earlier.stem):
+            print("These are other groups than before. To keep those, name them with --groups.")
+    else:
         print(f"The files in {plain(out)} are up to date.")
-        return
-    print(
-        f"Updated {', '.join(path.name for path in changed)} in {plain(out)}.\n"
-        "What a file held before is in NAME.old. Copy or merge these as you did at first,\n"
-        "restart Slurm's daemons, and run `hxalloc slurm check`."
-    )
-
-
-def _warn_of_reach(cluster: SlurmCluster | None, only: list[str]) -> None:
-    if cluster is None:
-        remark(
-            "No controller of this machine answers, so the nodes' hardware is unknown, and only "
-            "jobs that ask for one CPU a node and nothing else will wait for their groups. "
-            "Run this again with --update where Slurm's commands work."
-        )
-    if only and not (cluster and cluster.release >= (25, 5)):
-        remark(
-            "Before Slurm 25.05, --partition limits only which jobs wait: "
-            "topology.conf holds for every partition."
-        )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, astuple
+from dataclasses import asdict
 from math import inf
 from typing import TYPE_CHECKING
 
@@ -20,16 +20,14 @@ def status(
     named: NamedMachine = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Draw the running jobs with their bandwidth (PB); list drained nodes and jobs held back."""
+    """Draw the running jobs with their bandwidth (PB), and list drained nodes."""
     from hxalloc._plugins import label
-    from hxalloc._slurm.cluster import read_settings
-    from hxalloc._slurm.installation import wait_in_force
-    from hxalloc._slurm.status import drained_nodes, held_jobs, running_jobs
+    from hxalloc._slurm.status import drained_nodes, running_jobs
 
     loaded = load_given_machine(machine or named)
     routing = label(loaded.routing)
     jobs, outside = running_jobs(loaded)
-    drained, held = drained_nodes(loaded), held_jobs(loaded, wait_in_force(read_settings()))
+    drained = drained_nodes(loaded)
     if outside:
         remark(f"Running jobs not shown, with no node in the machine file: {outside:,}")
     if as_json:
@@ -38,7 +36,6 @@ def status(
                 "routing": routing,
                 "jobs": [job.to_dict() for job in jobs],
                 "drained": list(map(asdict, drained)),
-                "held": list(map(asdict, held)),
             }
         )
         return
@@ -47,10 +44,6 @@ def status(
         print("\nDrained or down:")
         rows = [(each.hostlist, each.state, each.reason, f"{each.nodes:,}") for each in drained]
         print_table(("hostlist", "state", "reason", "nodes"), rows, left=3)
-    if held:
-        print("\nHeld back for groups, though enough nodes are free:")
-        headers = ("job", "user", "name", "nodes", "groups", "waited (s)", "at most (s)")
-        print_table(headers, map(astuple, held), left=3)
 
 
 def _print_running(machine: Machine, jobs: list[RunningJob], routing: str) -> None:

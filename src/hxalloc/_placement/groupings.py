@@ -1,17 +1,21 @@
-"""Ways to cut a HyperX into the groups of switches that Slurm is told are leaves."""
+"""Ways to cut a fabric into the groups of nodes that Slurm is told are leaf switches."""
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from hxalloc._arrays import Ints
+from hxalloc._network.fabric import Fabric, port_table
 from hxalloc._network.hyperx import HyperX
+from hxalloc._network.kinds import Dragonfly
 from hxalloc._network.machine import Machine
+from hxalloc._network.paths import NO_PEER, islands
 from hxalloc._placement.orders import UnsuitedShape, diagonal_lines, rectangular
 
-DEFAULT_GROUPING = "diagonals"
+SWITCHES, _NESTED = "switches", "nested"
 _LINES = ("rows", "columns", "pillars")
 """Along the last three dimensions, the last first."""
 _MOST_PLACED_GROUPS = 128
@@ -20,14 +24,29 @@ Grouping = Callable[[], list[Ints]]
 """Returns the switches of each group."""
 
 
-def cut(machine: Machine, grouping: str) -> tuple[Ints, ...]:
-    """The endpoints of each group that have a node, ascending. No group is empty."""
-    known, fabric = _groupings(machine), machine.topology
+@dataclass(frozen=True, eq=False)
+class Groups:
+    name: str
+    leaves: list[Ints]
+    """The endpoints of each that have a node, ascending. None is empty."""
+    pods: list[int] | None
+    """Each leaf's pod of a tree or group of a Dragonfly, ascending. None without such a level."""
+
+
+def cut(machine: Machine, grouping: str) -> Groups:
+    fabric = machine.topology
     has_node = np.zeros(fabric.endpoints, bool)
     has_node[machine.endpoints] = True
-    of_switches = known[grouping]()
-    groups = (np.sort(fabric.endpoints_of(switches)) for switches in of_switches)
-    return tuple(group[has_node[group]] for group in groups if has_node[group].any())
+    groups = (np.sort(fabric.endpoints_of(each)) for each in _groupings(machine)[grouping]())
+    leaves = [group[has_node[group]] for group in groups if has_node[group].any()]
+    if grouping != _NESTED:
+        return Groups(grouping, leaves, None)
+    of_leaves = _pods(fabric.intact)[fabric.switch_of([leaf[0] for leaf in leaves])]
+    pods = np.unique(of_leaves, return_inverse=True)[1]
+    if pods.max() + 1 in (1, len(leaves)):
+        return Groups(SWITCHES, leaves, None)
+    order = pods.argsort(kind="stable")
+    return Groups(grouping, [leaves[each] for each in order], pods[order].tolist())
 
 
 def grouping_names(machine: Machine) -> list[str]:
@@ -37,13 +56,11 @@ def grouping_names(machine: Machine) -> list[str]:
 
 def _groupings(machine: Machine) -> dict[str, Grouping]:
     fabric = machine.topology
+    real: dict[str, Grouping] = {SWITCHES: lambda: list(np.arange(fabric.switches)[:, None])}
     if not isinstance(fabric, HyperX):
-        raise UnsuitedShape(
-            f"the site rules need a HyperX, and this is {fabric}; give Slurm's own topology/tree "
-            "the real switches, or use `hxalloc slurm sbatch`, which places on any fabric"
-        )
+        return {_NESTED: real[SWITCHES]} | real
     known: dict[str, Grouping] = {
-        DEFAULT_GROUPING: lambda: list(diagonal_lines(fabric)),
+        "diagonals": lambda: list(diagonal_lines(fabric)),
         "antidiagonals": partial(_antidiagonals, fabric),
     }
     for axis, name in zip(reversed(range(fabric.dimensions)), _LINES, strict=False):
@@ -55,7 +72,22 @@ def _groupings(machine: Machine) -> dict[str, Grouping]:
         )
     if fabric.is_damaged and fabric.switches <= _MOST_PLACED_GROUPS * min(fabric.sides):
         known["balanced"] = partial(_placed, machine, min(fabric.sides))
-    return known
+    return known | real
+
+
+def _pods(fabric: Fabric) -> Ints:
+    """A label for each switch. A discovered fabric is a graph, so only its cables can tell."""
+    if isinstance(fabric, Dragonfly):
+        return np.arange(fabric.switches) // fabric.group_size
+    cables = fabric.cables
+    leaf_ends = (fabric.endpoint_counts[cables] > 0).sum(axis=1)
+    if np.count_nonzero(leaf_ends == 1) >= np.count_nonzero(leaf_ends == 2):
+        inner = cables[leaf_ends > 0]  # a tree falls into its pods without the upper cables
+    else:  # a cable within a Dragonfly's group is in many triangles, and a global one in few
+        peers = [set(row) - {NO_PEER} for row in fabric.peers.tolist()]
+        triangles = np.array([len(peers[one] & peers[other]) for one, other in cables.tolist()])
+        inner = cables[2 * triangles > triangles.max()]
+    return islands(port_table(fabric.switches, inner))
 
 
 def _antidiagonals(fabric: HyperX) -> list[Ints]:

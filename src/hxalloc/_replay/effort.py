@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hxalloc._replay.log import LoggedJob
+from hxalloc._runs.job_queue import LoggedJob
 
 _ALWAYS = 1000
 """So many of the greatest jobs get the full effort, so a short log is spared nothing."""

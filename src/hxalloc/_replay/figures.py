@@ -48,10 +48,10 @@ class StrategyResult(Placements):
     """The share of node-seconds in use, from the first submission to the last end."""
     mean_wait: float | None
     added_wait: float | None
-    """The mean wait less that with run times as logged and no job that fits held back."""
+    """The mean wait less that with run times as logged."""
     wait_percentiles: dict[str, float]
     speedup: Speedup | None
-    """Of communication, over first fit at the same start times. None if nothing was simulated."""
+    """Of communication, over plain Slurm at the same start times. None if nothing was simulated."""
     application_speedup: Speedup | None
     """Only with a `communication_share`."""
     skipped: dict[str, int]
@@ -91,14 +91,14 @@ class Gain:
     """What a site would save by deploying hxalloc."""
 
     today: str
-    """`as-run` if the log has it, else `row`."""
+    """`as-run` if the log has it, else `slurm`."""
     node_hours: float
     mean_wait: float
     """Of the jobs as logged, under the replay's scheduler, so that only placement differs."""
     deployed: str
-    """The first of the `deployments`: `site` wherever the site-wide rules suit the fabric."""
-    groups: str | None
-    """What the site-wide rules present to Slurm as leaves."""
+    """The first of the `deployments`."""
+    groups: str
+    """What the topology presents to Slurm as leaves."""
     deployments: dict[str, Deployment]
 
 
@@ -112,8 +112,7 @@ class ReplayFigures:
     remarks: list[str]
     machine: Machine
     options: ReplayOptions
-    gain: Gain | None
-    """None if there is nothing to compare with today."""
+    gain: Gain
 
     @property
     def routing(self) -> str:

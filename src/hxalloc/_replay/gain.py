@@ -5,7 +5,6 @@ from math import exp, fsum, hypot, log
 
 from hxalloc._replay.figures import Deployment, Saving, Speedup
 from hxalloc._replay.options import AS_RUN, BALANCED, SITE, SITE_BY_LEAF, SITE_SRUN
-from hxalloc._replay.scheduler import Rules
 from hxalloc._replay.traces import HOUR, Trace, Tracer
 
 PLAUSIBLE_SHARES = (0.1, 0.5)
@@ -19,10 +18,10 @@ SimulatedCut = tuple[float | None, float | None, float | None]
 class Today:
     """The jobs as logged, under the replay's scheduler."""
 
-    def __init__(self, tracer: Tracer, rules: Rules, stated_share: float | None) -> None:
+    def __init__(self, tracer: Tracer, stated_share: float | None) -> None:
         self._tracer, self._stated_share = tracer, stated_share
         logged = [job.run_time for job in tracer.jobs]
-        self.node_hours, self.mean_wait = self._node_hours(logged), tracer.mean_wait(rules, logged)
+        self.node_hours, self.mean_wait = self._node_hours(logged), tracer.mean_wait(logged)
 
     def _node_hours(self, run_times: list[float]) -> float:
         pairs = zip(self._tracer.jobs, run_times, strict=True)
@@ -30,11 +29,11 @@ class Today:
 
     def part(self, trace: Trace, smallest: int) -> float:
         """Of today's node-hours, that of a trace's jobs that are large enough to communicate."""
-        jobs = (run.job for run in trace if len(run.first_fit) >= smallest)
+        jobs = (run.job for run in trace if len(run.plain) >= smallest)
         return fsum(job.nodes * job.run_time for job in jobs) / HOUR / (self.node_hours or 1)
 
-    def savings(self, trace: Trace, simulated: SimulatedCut, rules: Rules | None) -> list[Saving]:
-        """At other shares than stated, jobs keep their speed-ups; given `rules`, they requeue."""
+    def savings(self, trace: Trace, simulated: SimulatedCut, *, requeue: bool) -> list[Saving]:
+        """At other shares than stated, jobs keep their speed-ups, and may `requeue`."""
         in_order, stated = sorted(trace, key=lambda run: run.index), self._stated_share
         savings = []
         for share in sorted({*PLAUSIBLE_SHARES, *([] if stated is None else [stated])}):
@@ -42,8 +41,8 @@ class Today:
             sooner = None
             if share == stated:
                 sooner = self.mean_wait - fsum(run.wait for run in trace) / len(trace)
-            elif rules is not None:
-                sooner = self.mean_wait - self._tracer.mean_wait(rules, times)
+            elif requeue:
+                sooner = self.mean_wait - self._tracer.mean_wait(times)
             saved = self.node_hours - self._node_hours(times)
             fraction = saved / self.node_hours if self.node_hours else 0.0
             checks = (None if cut is None else share * cut for cut in simulated)
@@ -54,7 +53,7 @@ class Today:
 def simulated_cut(
     name: str, speedups: Mapping[str, Speedup], parts: Mapping[str, float]
 ) -> SimulatedCut:
-    """Speed-ups are over first fit, so any that the log's own nodes have is taken off.
+    """Speed-ups are over plain Slurm, so any that the log's own nodes have is taken off.
 
     `parts` has, for each trace, the part of the node-hours that its speed-up is about.
     """

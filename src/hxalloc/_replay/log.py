@@ -19,25 +19,12 @@ from hxalloc._replay.records import LogRecord, Reason, Skip
 from hxalloc._replay.sacct import read_sacct
 from hxalloc._replay.sacct_header import ADVICE, parse_header
 from hxalloc._replay.swf import read_swf
+from hxalloc._runs.job_queue import LoggedJob
 
 MAX_LINES = 10_000_000
 MAX_LINE_LENGTH = 1 << 20
 _LINES_TO_FIND_A_HEADER = 20
 _JSON_OR_YAML = re.compile(r'\{\s*("|$)|\[\s*(\{|$)|%YAML|(---|jobs:|meta:)\s*$')
-
-
-@dataclass(frozen=True, slots=True)
-class LoggedJob:
-    """A job to replay. Times are seconds on the log's clock."""
-
-    id: str
-    submit: float
-    run_time: float
-    estimate: float
-    """What the scheduler plans with. Never below the run time."""
-    nodes: int
-    logged_start: float | None = None
-    hostlist: str | None = None
 
 
 @dataclass(frozen=True)

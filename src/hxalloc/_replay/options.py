@@ -20,17 +20,19 @@ from hxalloc._workloads.schema import KINDS, Size, Workload, WorkloadField
 from hxalloc._workloads.sizes import kernel_name, sized_workload
 
 FIRST_FIT = "row"
+PLAIN = "slurm"
+"""Slurm without a topology, which every speed-up is measured against."""
 SITE = "site"
 SITE_BY_LEAF = "site-by-leaf"
 SITE_SRUN = "site-srun"
 SITES = (SITE, SITE_BY_LEAF, SITE_SRUN)
-"""The site-wide rules, with ranks by node name, leaf by leaf, or as `slurm srun` has them."""
+"""Slurm with our topology, and ranks by node name, leaf by leaf, or as `slurm srun` has them."""
 BALANCED = "balanced"
 AS_RUN = "as-run"
 DEFAULT_STRATEGIES = (FIRST_FIT, "diagonal", BALANCED)
 MAX_MOMENTS = 10_000
 
-_OURS = (*NAMES, *SITES, AS_RUN)
+_OURS = (*NAMES, PLAIN, *SITES, AS_RUN)
 
 
 def _check_strategy(value: Any, info: ValidationInfo) -> str | Strategy:
@@ -71,7 +73,6 @@ class ReplayOptions(Table):
     ]
     cores_per_node: Annotated[Count, Field(le=10**9)]
     scale: Annotated[Real, Field(gt=0)]
-    max_wait: Annotated[Real, Field(ge=0, le=10**9)]
     moments: Annotated[Whole, Field(le=MAX_MOMENTS)]
     workload: Annotated[str | Workload, PlainValidator(_check_workload)]
     """The name of a kernel, to be sized for each job, or a table that all jobs share."""

@@ -10,7 +10,7 @@ from matplotlib.ticker import PercentFormatter
 from hxalloc._replay import wording
 from hxalloc._replay.figures import Gain, ReplayFigures
 from hxalloc._replay.scores import SizeClass
-from hxalloc._replay.verdict import gain_table, has_gain, verdict, way
+from hxalloc._replay.verdict import WAYS, gain_table, has_gain, verdict
 from hxalloc._replay.wording import duration, figure
 from hxalloc._reports.figures import add_legend, draw_bars, panels
 from hxalloc._reports.page import Page
@@ -36,8 +36,7 @@ def build_page(result: ReplayFigures) -> Page:
     page.callout(saving, tone="good" if has_gain(result) else "unsure")
     for text in reasons:
         page.text(text)
-    if result.gain:
-        _add_gain(page, result.gain)
+    _add_gain(page, result.gain)
     page.section("Strategies")
     page.text(wording.accounting(result))
     page.table(*wording.summary_table(result), strategy_column=0)
@@ -51,7 +50,7 @@ def build_page(result: ReplayFigures) -> Page:
 
 def _add_gain(page: Page, gain: Gain) -> None:
     page.section("What each way to deploy saves")
-    page.bullets(f"{name}: {way(name)}." for name in gain.deployments)
+    page.bullets(f"{name}: {WAYS[name]}." for name in gain.deployments)
     page.table(
         *gain_table(gain),
         caption="The share is the part of their time that jobs spend communicating. "
@@ -72,14 +71,14 @@ def _add_speedups(page: Page, result: ReplayFigures) -> None:
         estimates = [each.estimate or nan for each in speedups.values()]
         axes.plot(estimates, range(len(points)), "D", color="white", markeredgecolor="#222222")
         axes.axvline(1, color="#555555", linewidth=1, linestyle="--")
-        axes.set_xlabel(f"speed-up of communication over row, under {result.routing}")
+        axes.set_xlabel(f"speed-up of communication over plain Slurm, under {result.routing}")
     page.figure(
         drawing,
         "speed-up",
         f"Bars: the jobs of each sampled moment ran {result.options.workload_name} traffic "
-        "together in the packet simulator, once as the strategy placed them, and once as first fit "
-        "would have at the same start times. Every node-hour of a job that communicates weighs "
-        "the same. Whiskers: 95% intervals. Diamonds: the quick estimate for the same jobs.",
+        "together in the packet simulator, once as the strategy placed them, and once as plain "
+        "Slurm would have at the same start times. Every node-hour of a job that communicates "
+        "weighs the same. Whiskers: 95% intervals. Diamonds: the quick estimate for the same jobs.",
     )
     page.table(*wording.check_table(result), strategy_column=0)
 
@@ -176,8 +175,7 @@ def _add_waiting(page: Page, result: ReplayFigures) -> None:
     page.section("Waiting")
     page.text(
         "Jobs are scheduled first come, first served, with EASY backfill. A strategy never refuses "
-        "a job that fits, so their waits differ only if their run times do. The site-wide Slurm "
-        "rules can also hold a job back."
+        "a job that fits, so their waits differ only if their run times do."
     )
     page.table(
         ["strategy", "utilisation", "mean wait", "median", "90%", "99%", "longest"],

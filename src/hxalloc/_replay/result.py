@@ -35,7 +35,7 @@ class Replay(ReplayFigures):
             "records": self.records,
             "skipped": dict(self.skipped),
             "strategies": {name: asdict(each) for name, each in self.strategies.items()},
-            "gain": self.gain and asdict(self.gain),
+            "gain": asdict(self.gain),
             "routing": self.routing,
             "topology": topology.to_dict(),
             "options": {**options, "workload": self.options.workload_name},

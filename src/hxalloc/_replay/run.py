@@ -9,7 +9,6 @@ from typing import Any
 from hxalloc._errors import InputError
 from hxalloc._files import Source
 from hxalloc._network.machine import Machine, load_machine
-from hxalloc._placement.site_rules import DEFAULT_MAX_WAIT
 from hxalloc._placement.strategies import Strategy
 from hxalloc._replay import scores
 from hxalloc._replay.log import read_log
@@ -28,7 +27,6 @@ def replay(
     strategies: Iterable[str | Strategy] = DEFAULT_STRATEGIES,
     cores_per_node: int = 1,
     scale: float = 1,
-    max_wait: float = DEFAULT_MAX_WAIT,
     moments: int = 24,
     workload: Any = "all-to-all",
     packets: int = 128,
@@ -43,8 +41,8 @@ def replay(
 
     `machine` is a machine file or its content; `log` is an SWF file or a ``sacct -P`` export,
     plain or gzipped. Processors are divided by `cores_per_node`, then sizes are multiplied by
-    `scale`. The strategy ``site`` is the site-wide Slurm rules, which hold a job back for at most
-    `max_wait` seconds; ``as-run`` is added when the log names the nodes of its jobs.
+    `scale`. The strategy ``slurm`` is Slurm without a topology, and ``site`` Slurm with that of
+    ``hxalloc slurm config``; ``as-run`` is added when the log names the nodes of its jobs.
 
     The jobs of `moments` sampled moments are simulated, with `workload` as in `compare`: a kernel
     sized to about `packets` per rank, a workload table, or your own pattern.
@@ -59,7 +57,6 @@ def replay(
             "strategies": strategies,
             "cores_per_node": cores_per_node,
             "scale": scale,
-            "max_wait": max_wait,
             "moments": moments,
             "workload": workload,
             "packets": packets,

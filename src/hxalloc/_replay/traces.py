@@ -1,22 +1,24 @@
-"""When, where and for how long every job of a log runs: under a policy, or as it really did."""
+"""When, where and for how long every job of a log runs: under a strategy, or as it really did."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from math import fsum, isnan, nan
 
 import numpy as np
 
-from hxalloc._arrays import Floats, Ints
+from hxalloc._arrays import Flags, Ints
 from hxalloc._errors import InputError, blame
 from hxalloc._network.hostlist import expand
 from hxalloc._network.machine import Machine
+from hxalloc._placement.slurm_selection import Selection
 from hxalloc._replay.effort import estimated
 from hxalloc._replay.estimate import Estimator
-from hxalloc._replay.log import LoggedJob
-from hxalloc._replay.policies import Policy
-from hxalloc._replay.scheduler import Mask, Rules, Start, schedule
 from hxalloc._replay.twin import Twin
+from hxalloc._runs.job_queue import LoggedJob
+from hxalloc._runs.moments import Stay
+from hxalloc._runs.scheduler import Placer, Start, schedule
 
 Tick = Callable[[], None]
 """Called once for each job."""
@@ -25,28 +27,19 @@ HOUR = 3600
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class StartedJob:
+class StartedJob(Stay):
+    """Its start is NaN where the log names its nodes but not that."""
+
     job: LoggedJob
     index: int
     """Into the log."""
-    start: float
-    """NaN where the log names a job's nodes but not its start."""
-    run_time: float
-    endpoints: Ints
-    """In rank order."""
-    first_fit: Ints
-    """Where first fit would have put it at the same start times. Empty if it had no room."""
     speedup: float
-    """Of its communication over that, by the quick estimate."""
+    """Of its communication over plain Slurm, by the quick estimate."""
 
     @property
     def wait(self) -> float:
         # In a log of local times, the end of summer time can put a start before its submission.
         return max(self.start - self.job.submit, 0.0)
-
-    @property
-    def end(self) -> float:
-        return self.start + self.run_time
 
 
 Trace = list[StartedJob]
@@ -57,9 +50,10 @@ class Tracer:
     def __init__(
         self, jobs: Sequence[LoggedJob], machine: Machine, estimator: Estimator, tick: Tick
     ) -> None:
-        self.jobs, self._machine, self._estimator, self._tick = jobs, machine, estimator, tick
+        self.jobs, self._machine, self._tick = jobs, machine, tick
         self._has_node = np.zeros(machine.topology.endpoints, bool)
         self._has_node[machine.endpoints] = True
+        self._twin = partial(Twin, self._has_node, Selection(machine), estimator)
         self._is_estimated = estimated(jobs)
         self._logged_speedups = [1.0] * len(jobs)
 
@@ -67,35 +61,35 @@ class Tracer:
         """The logged time already has whatever the job gained on its real nodes."""
         return self.jobs[job].run_time * (1 + share * (self._logged_speedups[job] / speedup - 1))
 
-    def scheduled(self, policy: Policy, share: float) -> Trace:
-        twin, trace = Twin(self._has_node, self._estimator), Trace()
+    def scheduled(self, place: Placer, share: float, *, is_plain: bool) -> Trace:
+        twin, trace = self._twin(), Trace()
 
-        def placer(job: int, is_free: Mask, picked: Ints) -> Ints:
+        def placer(job: int, is_free: Flags, size: int) -> Ints:
             with blame(f"job {self.jobs[job].id}"):
-                return policy.placer(job, is_free, picked)
+                return place(job, is_free, size)
 
         def pace(starts: list[Start]) -> list[float]:
-            runs = self._start(twin, starts, share, is_first_fit=policy.is_first_fit)
+            runs = self._start(twin, starts, share, is_plain=is_plain)
             trace.extend(runs)
             return [run.run_time for run in runs]
 
-        for _ in schedule(self.jobs, self._has_node, policy.rules, placer, pace):
+        for _ in schedule(self.jobs, self._has_node, placer, pace):
             self._tick()
         return trace
 
-    def mean_wait(self, rules: Rules, run_times: Sequence[float]) -> float:
+    def mean_wait(self, run_times: Sequence[float]) -> float:
         """The queue alone, with each job's time given."""
 
         def pace(starts: list[Start]) -> list[float]:
             return [run_times[start.job] for start in starts]
 
-        starts = schedule(self.jobs, self._has_node, rules, pace=pace)
+        starts = schedule(self.jobs, self._has_node, pace=pace)
         return float(np.mean([start.time - self.jobs[start.job].submit for start in starts]))
 
     def as_run(self) -> tuple[Trace, LoggedJob | None]:
         """The jobs that the log puts on this machine's nodes, and the first that it does not.
 
-        From here on, the logged times count as those of these placements, and not of first fit.
+        From here on, the logged times count as those of these placements, and not of plain Slurm.
         """
         starts, stray = [], None
         for index, job in enumerate(self.jobs):
@@ -106,19 +100,19 @@ class Tracer:
             else:
                 stray = stray or job
             self._tick()
-        twin, trace = Twin(self._has_node, self._estimator), Trace()
+        twin, trace = self._twin(), Trace()
         timed = sorted((each for each in starts if not isnan(each.time)), key=lambda s: s.time)
         for _, together in groupby(timed, lambda start: start.time):
             trace += self._start(twin, list(together), 0)
         for start in starts:
             if isnan(start.time):  # its neighbours are unknown, so it is estimated alone
-                trace += self._start(Twin(self._has_node, self._estimator), [start], 0)
+                trace += self._start(self._twin(), [start], 0)
         for run in trace:
             self._logged_speedups[run.index] = run.speedup
         return trace, stray
 
     def _start(
-        self, twin: Twin, starts: list[Start], share: float, *, is_first_fit: bool = False
+        self, twin: Twin, starts: list[Start], share: float, *, is_plain: bool = False
     ) -> Trace:
         """Jobs that start at one instant are each other's neighbours."""
         twin.advance(starts[0].time)
@@ -126,19 +120,17 @@ class Tracer:
             twin.start(
                 nodes,
                 lasts=self.jobs[job].run_time > 0,
-                is_estimated=self._is_estimated[job] and not is_first_fit,
+                is_estimated=self._is_estimated[job] and not is_plain,
             )
             for job, _, nodes in starts
         ]
         runs = []
         for (job, time, nodes), pair in zip(starts, pairs, strict=True):
-            is_known = pair.traffic is not None or is_first_fit
+            is_known = pair.traffic is not None or is_plain
             speedup = twin.speedup(pair) if is_known else self._logged_speedups[job]
             run_time = self.run_time(job, speedup, share)
             twin.end_at(time + run_time, pair)
-            runs.append(
-                StartedJob(self.jobs[job], job, time, run_time, nodes, pair.first_fit, speedup)
-            )
+            runs.append(StartedJob(time, run_time, nodes, pair.plain, self.jobs[job], job, speedup))
         return runs
 
 
@@ -147,11 +139,6 @@ def _names(hostlist: str | None) -> list[str]:
         return list(dict.fromkeys(expand(hostlist or "")))
     except InputError:
         return []
-
-
-def times(trace: Trace) -> tuple[Floats, Floats]:
-    """The starts and the ends."""
-    return np.array([run.start for run in trace]), np.array([run.end for run in trace])
 
 
 def node_hours(trace: Trace) -> float:

@@ -1,4 +1,4 @@
-"""A twin of the machine, on which first fit places the same jobs at the same times.
+"""A twin of the machine, on which plain Slurm places the same jobs at the same times.
 
 A job's speed-up is its estimated time on the twin over that on the machine itself, each beside the
 jobs that run there when it starts. The simulated moments compare the same two machines.
@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hxalloc._arrays import Ints
+from hxalloc._arrays import Flags, Ints
+from hxalloc._placement.slurm_selection import Selection
 from hxalloc._replay.estimate import Estimator, JobLoads
-from hxalloc._replay.scheduler import Mask
 
 _NO_ROOM: Ints = np.empty(0, np.int64)
 
@@ -20,7 +20,7 @@ _NO_ROOM: Ints = np.empty(0, np.int64)
 class Pair(NamedTuple):
     """One job on both machines."""
 
-    first_fit: Ints
+    plain: Ints
     """Empty if the twin has no room. Only a real log, whose jobs shared nodes, has such jobs."""
     held: Ints
     traffic: tuple[JobLoads, JobLoads] | None
@@ -28,7 +28,8 @@ class Pair(NamedTuple):
 
 
 class Twin:
-    def __init__(self, has_node: Mask, estimator: Estimator) -> None:
+    def __init__(self, has_node: Flags, slurm: Selection, estimator: Estimator) -> None:
+        self._slurm = slurm
         self._is_free, self._estimator = has_node.copy(), estimator
         self._loads = np.zeros((2, estimator.links))
         self._running: list[tuple[float, int, Pair]] = []
@@ -41,14 +42,14 @@ class Twin:
             self._add_traffic(pair, -1)
 
     def start(self, endpoints: Ints, *, lasts: bool, is_estimated: bool) -> Pair:
-        first_fit = self._is_free.nonzero()[0][: len(endpoints)].copy()
-        if len(first_fit) < len(endpoints):
+        if np.count_nonzero(self._is_free) < len(endpoints):
             return Pair(_NO_ROOM, _NO_ROOM, None)
+        plain = self._slurm.pick(self._is_free, len(endpoints))
         traffic = None
         if is_estimated:
-            ours, theirs = map(self._estimator.traffic, (endpoints, first_fit))
+            ours, theirs = map(self._estimator.traffic, (endpoints, plain))
             traffic = (ours, theirs) if ours and theirs else None
-        pair = Pair(first_fit, first_fit if lasts else _NO_ROOM, traffic)
+        pair = Pair(plain, plain if lasts else _NO_ROOM, traffic)
         self._is_free[pair.held] = False
         self._add_traffic(pair, 1)
         return pair

@@ -5,20 +5,16 @@ from hxalloc._replay.gain import NO_GAIN, PLAUSIBLE_SHARES
 from hxalloc._replay.options import AS_RUN, BALANCED, SITE, SITE_BY_LEAF, SITE_SRUN
 from hxalloc._replay.wording import duration, percent
 
-_WAYS = {
-    SITE: "the site-wide Slurm rules",
-    SITE_BY_LEAF: "the rules on Slurm 24.11 or later",
-    SITE_SRUN: "the rules, with jobs started by hxalloc slurm srun",
+WAYS = {
+    SITE: "hxalloc's topology for Slurm",
+    SITE_BY_LEAF: "the topology on Slurm 24.11 or later",
+    SITE_SRUN: "the topology, with jobs started by hxalloc slurm srun",
     BALANCED: "hxalloc's own placement of every job",
 }
 _REMEDIES = {
     SITE_BY_LEAF: "Slurm 24.11 or later",
     SITE_SRUN: "starting jobs with hxalloc slurm srun",
 }
-
-
-def way(name: str) -> str:
-    return _WAYS.get(name, f"the strategy {name}")
 
 
 def _shown(result: ReplayFigures, gain: Gain, name: str) -> list[Saving]:
@@ -29,8 +25,6 @@ def _shown(result: ReplayFigures, gain: Gain, name: str) -> list[Saving]:
 
 def has_gain(result: ReplayFigures) -> bool:
     """Whether the estimate finds a saving that the simulator does not put in doubt."""
-    if result.gain is None:
-        return False
     saving = _shown(result, result.gain, result.gain.deployed)[-1]
     if saving.simulated is not None and (saving.simulated_low or saving.simulated) <= 0:
         return False
@@ -39,11 +33,8 @@ def has_gain(result: ReplayFigures) -> bool:
 
 def verdict(result: ReplayFigures) -> list[str]:
     """The saving first."""
-    gain = result.gain
-    if gain is None:
-        return [f"There is nothing to compare with today; add the strategy {BALANCED}."]
     parts = (_saving, _assumptions, _second_opinion, _more_to_gain)
-    return [text for part in parts if (text := part(result, gain))]
+    return [text for part in parts if (text := part(result, result.gain))]
 
 
 def _span(texts: list[str]) -> str:
@@ -66,7 +57,7 @@ def _saving(result: ReplayFigures, gain: Gain) -> str:
             f"{_span([_hours(abs(each.node_hours)) for each in savings])} "
             f"{'of' if fraction > 0 else 'on top of'} {_hours(gain.node_hours)}"
         )
-    sentences = f"With {way(gain.deployed)}, these jobs {effect}. {_waiting(gain, savings)}"
+    sentences = f"With {WAYS[gain.deployed]}, these jobs {effect}. {_waiting(gain, savings)}"
     if has_gain(result):
         return sentences + _caution(savings)
     if fraction <= NO_GAIN:
@@ -128,7 +119,7 @@ def _assumptions(result: ReplayFigures, gain: Gain) -> str:
             f"{shares} Today means the nodes that the jobs really had. Both waits come from "
             "replaying the queue, so that only the placement differs."
         )
-    return f"{shares} Today means that each job takes the first free nodes."
+    return f"{shares} Today means plain Slurm, without a topology."
 
 
 def _second_opinion(result: ReplayFigures, gain: Gain) -> str:
@@ -151,11 +142,6 @@ def _more_to_gain(result: ReplayFigures, gain: Gain) -> str:
     def saved(name: str) -> str:
         return _span([percent(each.fraction) for each in _shown(result, gain, name)])
 
-    if gain.deployed != SITE:
-        return (
-            "The site-wide Slurm rules need a HyperX, so this counts on placing every job "
-            "yourself. The command hxalloc slurm sbatch places only those that start at once."
-        )
     remedies = [
         f"{_REMEDIES[name]} wins back {_part(each.won_back)} (saving {saved(name)})"
         for name, each in gain.deployments.items()
@@ -164,7 +150,7 @@ def _more_to_gain(result: ReplayFigures, gain: Gain) -> str:
     if not remedies or _shown(result, gain, BALANCED)[-1].fraction <= NO_GAIN:
         return ""
     return (
-        f"More is possible: {way(BALANCED)} would save {saved(BALANCED)}. Slurm gets less, as "
+        f"More is possible: {WAYS[BALANCED]} would save {saved(BALANCED)}. Slurm gets less, as "
         "it picks the nodes and puts a job's processes on them in the order of their names. "
         f"Of the difference, {', and '.join(remedies)}."
     )

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from hxalloc._replay.figures import ReplayFigures, Speedup, StrategyResult
-from hxalloc._replay.options import AS_RUN, FIRST_FIT, SITE, SITE_BY_LEAF, SITE_SRUN
+from hxalloc._replay.options import AS_RUN, PLAIN, SITE, SITE_BY_LEAF, SITE_SRUN
 
 _FAR_OFF = 0.05
 """An estimate this part away from the simulated speed-up, and outside its interval, is flagged."""
@@ -60,11 +60,10 @@ def summary_table(result: ReplayFigures) -> tuple[list[str], list[list[str]]]:
 
 
 def speedups_of(result: ReplayFigures) -> dict[str, Speedup]:
-    """Of the strategies and the deployments, but for first fit, which they are measured against."""
+    """Of the strategies and the deployments, but for the one that they are measured against."""
     rows = {name: each.speedup for name, each in result.strategies.items()}
-    if result.gain:
-        rows |= {name: each.speedup for name, each in result.gain.deployments.items()}
-    return {name: speedup for name, speedup in rows.items() if speedup and name != FIRST_FIT}
+    rows |= {name: each.speedup for name, each in result.gain.deployments.items()}
+    return {name: speedup for name, speedup in rows.items() if speedup and name != PLAIN}
 
 
 def check_table(result: ReplayFigures) -> tuple[list[str], list[list[str]]]:
@@ -76,7 +75,7 @@ def check_table(result: ReplayFigures) -> tuple[list[str], list[list[str]]]:
 
 
 def findings(result: ReplayFigures) -> list[str]:
-    return [text for part in (_fastest, _far_off, _cost_of_site) if (text := part(result))]
+    return [text for part in (_fastest, _far_off) if (text := part(result))]
 
 
 def _far_off(result: ReplayFigures) -> str:
@@ -100,31 +99,15 @@ def _fastest(result: ReplayFigures) -> str:
     setting = f"Under {result.routing} routing and {result.options.workload_name} traffic"
     gains = {name: each for name, each in speedups.items() if each.low and each.low > 1}
     if not gains:
-        return f"{setting}, no strategy communicates faster than {FIRST_FIT} by more than noise."
+        return f"{setting}, no strategy communicates faster than plain Slurm by more than noise."
     name, best = max(gains.items(), key=lambda item: item[1].mean)
     close = [
         other
         for other, each in gains.items()
         if other != name and each.high and best.low and each.high >= best.low
     ]
-    return f"{setting}, {name} communicates {best.mean:.2f} times as fast as {FIRST_FIT}." + (
+    return f"{setting}, {name} communicates {best.mean:.2f} times as fast as plain Slurm." + (
         f" Within noise of it: {', '.join(close)}." if close else ""
-    )
-
-
-def _cost_of_site(result: ReplayFigures) -> str:
-    site = result.strategies.get(SITE)
-    if site is None or site.mean_wait is None or site.added_wait is None:
-        return ""
-    if result.options.communication_share:  # then holding back is not all that changes the wait
-        return ""
-    rules = f"The site-wide rules, holding a job for at most {result.options.max_wait:,.0f} s,"
-    if round(site.added_wait, 1) == 0:
-        return f"{rules} leave the mean wait at {duration(site.mean_wait)}."
-    effect = "shorten" if site.added_wait < 0 else "lengthen"  # backfill has such accidents
-    return (
-        f"{rules} {effect} the mean wait of {duration(site.mean_wait - site.added_wait)} "
-        f"by {duration(abs(site.added_wait))}."
     )
 
 
@@ -140,17 +123,16 @@ def notes(result: ReplayFigures) -> list[str]:
         ]
     if moments := max((each.moments for each in speedups_of(result).values()), default=0):
         lines.append(
-            f"Speed-up is of communication alone, over {FIRST_FIT} (first fit), with its 95% "
+            f"Speed-up is of communication alone, over plain Slurm, with its 95% "
             f"interval from {moments} simulated moments of {options.workload_name} traffic. "
             "The estimate, from link loads, is shown for the same jobs."
         )
-    if result.gain and result.gain.groups:
-        srun = f"; {SITE_SRUN} as hxalloc slurm srun orders them"
-        lines.append(
-            f"{SITE} is the site-wide Slurm rules, with {result.gain.groups} as groups and ranks "
-            f"by node name; {SITE_BY_LEAF} has ranks group by group, as from Slurm 24.11"
-            f"{srun if SITE_SRUN in result.gain.deployments else ''}."
-        )
+    srun = f"; {SITE_SRUN} as hxalloc slurm srun orders them"
+    lines.append(
+        f"{SITE} is Slurm with a topology whose leaves are {result.gain.groups}, and ranks "
+        f"by node name; {SITE_BY_LEAF} has ranks leaf by leaf, as from Slurm 24.11"
+        f"{srun if SITE_SRUN in result.gain.deployments else ''}."
+    )
     if AS_RUN in result.strategies:
         lines.append("as-run has the log's own nodes and waits, from the site's real scheduler.")
     return lines

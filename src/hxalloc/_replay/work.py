@@ -7,10 +7,10 @@ from reprlib import repr as abridged
 
 import pandas as pd
 
-from hxalloc._errors import InputError
+from hxalloc._errors import InputError, SimulationError
 from hxalloc._network.machine import Machine
+from hxalloc._placement.groupings import Groups
 from hxalloc._placement.orders import UnsuitedShape
-from hxalloc._placement.site_rules import SiteRules
 from hxalloc._placement.strategies import Strategy
 from hxalloc._plugins import label
 from hxalloc._replay import scores
@@ -18,13 +18,13 @@ from hxalloc._replay.effort import searched
 from hxalloc._replay.estimate import Estimator
 from hxalloc._replay.figures import Gain, Speedup, StrategyResult
 from hxalloc._replay.gain import Today, deployments, simulated_cut
-from hxalloc._replay.log import LoggedJob
-from hxalloc._replay.options import AS_RUN, BALANCED, FIRST_FIT, SITE_SRUN, SITES, ReplayOptions
-from hxalloc._replay.policies import Policy, chosen_rules, site_policy, strategy_policy
+from hxalloc._replay.options import AS_RUN, BALANCED, PLAIN, SITE, SITE_SRUN, SITES, ReplayOptions
+from hxalloc._replay.policies import chosen_groups, slurm_placer, strategy_placer
 from hxalloc._replay.records import Reason
-from hxalloc._replay.scheduler import FirstFit, Rules
-from hxalloc._replay.speedup import sample_moments, simulate_moments
+from hxalloc._replay.speedup import simulate_traces
 from hxalloc._replay.traces import Trace, Tracer, node_hours
+from hxalloc._runs.job_queue import LoggedJob
+from hxalloc._runs.scheduler import Placer
 
 _SIMULATIONS_SHARE = 0.4  # of the progress bar
 
@@ -55,9 +55,8 @@ class Work:
         self._is_searched = searched(jobs)
         self._estimator = Estimator(machine, options)
         self._tracer = Tracer(jobs, machine, self._estimator, self._tick)
-        self._today = Today(self._tracer, FirstFit(), options.communication_share)
+        self._today = Today(self._tracer, options.communication_share)
         self._traces: dict[str, Trace] = {}
-        self._rules: dict[str, Rules] = {}
 
     def _tick(self) -> None:
         self._ticks += 1
@@ -80,18 +79,20 @@ class Work:
     def _trace(self, strategy: str | Strategy) -> Trace:
         if strategy == AS_RUN:
             return self._as_run()
-        policy = self._policy(strategy)
-        self._rules[label(strategy)] = policy.rules
-        return self._tracer.scheduled(policy, self._options.communication_share or 0)
+        share = self._options.communication_share or 0
+        return self._tracer.scheduled(self._placer(strategy), share, is_plain=strategy == PLAIN)
 
-    def _policy(self, strategy: str | Strategy) -> Policy:
-        if strategy in SITES:
-            return site_policy(self._machine, self._site_rules, str(strategy), self._is_searched)
-        return strategy_policy(self._machine, strategy, self._options.seed, self._is_searched)
+    def _placer(self, strategy: str | Strategy) -> Placer:
+        if strategy in (PLAIN, *SITES):
+            groups = None if strategy == PLAIN else self._groups
+            return slurm_placer(self._machine, groups, str(strategy), self._is_searched)
+        return strategy_placer(self._machine, strategy, self._options.seed, self._is_searched)
 
     @cached_property
-    def _site_rules(self) -> SiteRules:
-        return chosen_rules(self._machine, self._options)
+    def _groups(self) -> Groups:
+        groups, remarks = chosen_groups(self._machine, self._options)
+        self.remarks += remarks
+        return groups
 
     def _as_run(self) -> Trace:
         if self._options.scale != 1:
@@ -124,38 +125,33 @@ class Work:
         def advance(done: float, total: float) -> None:
             self._progress(self._placing_share + _SIMULATIONS_SHARE * done / total, 1.0)
 
-        moments = {
-            name: sample_moments(
-                trace, count=options.moments, smallest=self._smallest, seed=options.seed
-            )
+        timed = {
+            name: trace
             for name, trace in self._traces.items()
             if not any(isnan(run.start) for run in trace)
         }
-        speedups, remarks = simulate_moments(moments, machine, options, advance)
-        self.remarks += remarks
-        return speedups
+        try:
+            return simulate_traces(timed, machine, options, advance)
+        except SimulationError as error:
+            self.remarks.append(f"No speed-ups, as a moment could not be simulated: {error}")
+            return {}
 
-    def gain(self, speedups: Mapping[str, Speedup]) -> Gain | None:
-        names = [name for name in (*SITES, BALANCED) if name in self._traces]
-        names = names or [name for name in self._traces if name not in (FIRST_FIT, AS_RUN)]
-        if not names:
-            return None
+    def gain(self, speedups: Mapping[str, Speedup]) -> Gain:
         today, traces = self._today, self._traces
         parts = {name: today.part(trace, self._smallest) for name, trace in traces.items()}
         savings = {
             name: today.savings(
-                traces[name],
-                simulated_cut(name, speedups, parts),
-                self._rules[name] if name == names[0] else None,
+                traces[name], simulated_cut(name, speedups, parts), requeue=name == SITE
             )
-            for name in names
+            for name in (*SITES, BALANCED)
+            if name in traces
         }
         return Gain(
-            today=AS_RUN if AS_RUN in self._traces else FIRST_FIT,
+            today=AS_RUN if AS_RUN in self._traces else PLAIN,
             node_hours=today.node_hours,
             mean_wait=today.mean_wait,
-            deployed=names[0],
-            groups=self._site_rules.grouping if names[0] in SITES else None,
+            deployed=SITE,
+            groups=self._groups.name,
             deployments=deployments(savings, speedups),
         )
 

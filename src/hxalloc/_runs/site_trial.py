@@ -1,124 +1,168 @@
-"""Which groups should a site give Slurm, and do they gain anything? Short simulations tell."""
+"""Which groups should a site give Slurm, and do they gain? A made-up busy machine tells."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from statistics import fmean, median_low
+from functools import partial
+from itertools import accumulate
 
 import numpy as np
 
-from hxalloc._arrays import Ints
-from hxalloc._network.hostlist import name_order
+from hxalloc._arrays import Floats
 from hxalloc._network.machine import Machine
-from hxalloc._placement.site_rules import SiteRules
-from hxalloc._scenarios.simulate import simulate
+from hxalloc._placement.groupings import Groups, cut
+from hxalloc._placement.slurm_selection import Selection
+from hxalloc._runs.job_queue import LoggedJob
+from hxalloc._runs.moments import Scene, Stay, sample_moments, speedups
+from hxalloc._runs.scheduler import Start, schedule
+from hxalloc._runs.statistics import Estimate, geometric_interval
 from hxalloc._simulation.run import Progress
+from hxalloc._workloads.sizes import sized_workload
 
-MIN_GAIN = 1.05
-MAX_LOSS = 0.9
-"""A gain is a product, so this is 5% slower both alone and together."""
-_HEAD_START = 1.03
-"""Of the first candidate. It exceeds the trial's noise, so an update keeps its groups."""
-_PACKETS = 128
-_JOBS_ALONE = 4
-_MAX_RANKS = 4096
-"""A larger machine is filled only so far, which keeps the trial short."""
+WORKLOADS = ("all-to-all", "all-reduce", "stencil")
+MIN_GAIN = 1.02
+"""Less is not worth a restart of Slurm."""
+_HEAD_START = 1.02
+"""Of the first candidate, so that an update does not change the groups for next to nothing."""
 
+_SMALL_SHARE = 0.75
+_LARGEST_JOB = 512
+_LOAD = 0.95
+_RUN_TIMES_PER_MOMENT = 3
+_PACKETS = 64
 
-@dataclass(frozen=True)
-class SizeTrial:
-    """Speed-ups of an all-to-all over consecutive nodes, the best that Slurm gives by itself."""
-
-    nodes: int
-    alone: float
-    together: float
-    jobs: int
-    """How many ran together."""
-
-    @property
-    def gain(self) -> float:
-        """A full machine is bound by its bisection, so there groups need only not lose much."""
-        return self.alone * min(self.together, 1)
+_ROUNDS = 3
+_MOMENTS_PER_ROUND = 2, 8
+_NODES_PER_ROUND = 3072
+"""A large machine shows as many jobs in fewer moments."""
+_NODES_PER_MOMENT = 4096
+_JOBS_ALONE = 3
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class GroupingTrial:
-    rules: SiteRules
-    usual: SizeTrial
-    """Of jobs as large as a diagonal."""
-    others: list[SizeTrial]
-    """Of half and twice that size. Tried only if the grouping stands a chance."""
+    groups: Groups
+    speedups: Floats
+    """Over plain Slurm: by moment, by workload, and alone or together."""
 
     @property
-    def worst(self) -> float:
-        return min(each.gain for each in (self.usual, *self.others))
+    def gain(self) -> Estimate:
+        return geometric_interval(np.exp(np.log(self.speedups).mean(axis=(1, 2))))
 
     @property
-    def wins(self) -> bool:
-        return self.usual.gain >= MIN_GAIN and self.worst >= MAX_LOSS
+    def by_workload(self) -> Floats:
+        return np.asarray(np.exp(np.log(self.speedups).mean(axis=0)))
+
+    @property
+    def gains(self) -> bool:
+        """Some workload clearly does, alone or together, and the others do not cancel that."""
+        cases = self.speedups.reshape(len(self.speedups), -1).T
+        return self.gain.mean > 1 and any(geometric_interval(c).low > MIN_GAIN for c in cases)
 
 
-def try_groupings(
-    machine: Machine, candidates: Sequence[SiteRules], progress: Progress | None = None
+def candidates(machine: Machine, groupings: Iterable[str]) -> list[Groups]:
+    """One for each distinct way to cut the machine."""
+    distinct: dict[tuple[frozenset[bytes], bool], Groups] = {}
+    for groups in (cut(machine, name) for name in groupings):
+        leaves = frozenset(leaf.tobytes() for leaf in groups.leaves)
+        distinct.setdefault((leaves, groups.pods is None), groups)
+    return list(distinct.values())
+
+
+def try_groups(
+    machine: Machine,
+    tried: Sequence[Groups],
+    *,
+    is_recent: bool = False,
+    workers: int | None = None,
+    progress: Progress | None = None,
 ) -> list[GroupingTrial]:
-    """The trial of each candidate, the chosen one first.
+    """The trial of each, the best first. After each round, only the better half goes on."""
+    count = _ROUNDS * int(np.clip(_NODES_PER_ROUND // len(machine.nodes), *_MOMENTS_PER_ROUND))
+    jobs = busy_log(machine, count * _RUN_TIMES_PER_MOMENT)
+    plain = _starts(machine, jobs, Selection(machine))
+    moments = {}
+    for groups in tried:
+        starts = _starts(machine, jobs, Selection(machine, groups, is_recent=is_recent))
+        moments[groups] = list(enumerate(_moments(jobs, starts, plain, count)))
+    trials = [GroupingTrial(groups, np.empty((0, len(WORKLOADS), 2))) for groups in tried]
+    beaten: list[GroupingTrial] = []
+    for turn in range(_ROUNDS):
+        if turn:
+            half = (len(trials) + 1) // 2
+            trials, beaten = trials[:half], trials[half:] + beaten
+        due = [moment for each in trials for moment in moments[each.groups][turn::_ROUNDS]]
+        found = _measure(machine, due, workers, progress and partial(_advance, progress, turn))
+        trials = [
+            GroupingTrial(each.groups, np.concatenate([each.speedups, more]))
+            for each, more in zip(trials, np.split(found, len(trials)), strict=True)
+        ]
+        trials.sort(key=lambda t: -t.gain.mean * (_HEAD_START if t.groups is tried[0] else 1))
+    return sorted(trials, key=lambda trial: not trial.gains) + beaten
 
-    That is the fastest for the usual job among those that slow no size down or, if all do, the
-    one that does least harm.
+
+def _advance(progress: Progress, turn: int, done: float, total: float) -> None:
+    """Each round takes about half as long as the last."""
+    progress(2 - (2 - done / total) / 2**turn, 2 - 2 ** (1 - _ROUNDS))
+
+
+def busy_log(machine: Machine, duration: float, seed: int = 1) -> list[LoggedJob]:
+    """Most jobs fit on a switch, and the others take up to 30% of the machine.
+
+    They run for 1 on average, and arrive for `duration`.
     """
-    bench = _Bench(machine)
-    size = min(median_low(map(len, rules.groups)) for rules in candidates)
-    sizes = [each for each in (size // 2, size * 2) if 2 <= each <= len(machine.endpoints)]
-    trials = []
-    for rules in candidates:
-        trials.append(GroupingTrial(rules, bench.compare(rules, size), []))
-        if progress:
-            progress(len(trials), len(candidates) + 1)
-
-    def merit(trial: GroupingTrial) -> float:
-        return trial.usual.gain * (_HEAD_START if trial.rules is candidates[0] else 1)
-
-    trials.sort(key=merit, reverse=True)
-    for trial in trials:
-        trial.others.extend(bench.compare(trial.rules, each) for each in sizes)
-        if trial.worst >= MAX_LOSS:
-            break
-    chosen = max((each for each in trials if each.others or each is trial), key=lambda t: t.worst)
-    return [chosen, *(each for each in trials if each is not chosen)]
+    nodes, switch = len(machine.nodes), machine.topology.concentration
+    largest = min(max(int(0.3 * nodes), 4 * switch), _LARGEST_JOB, nodes)
+    small = min(switch, largest)
+    rng, jobs, submit = np.random.default_rng(seed), list[LoggedJob](), 0.0
+    while submit < duration:
+        least, most = (1, small) if rng.random() < _SMALL_SHARE else (small, largest)
+        size = int(rng.integers(least, most + 1))
+        run_time = rng.uniform(0.2, 1.8)
+        jobs.append(LoggedJob(str(len(jobs)), submit, run_time, run_time, size))
+        submit += size / nodes / _LOAD
+    return jobs
 
 
-class _Bench:
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
-        self._by_name = machine.endpoints_of(sorted(machine.nodes, key=name_order))
-        self._times: dict[tuple[int, bytes], tuple[float, float]] = {}
+def _starts(machine: Machine, jobs: list[LoggedJob], selection: Selection) -> list[Start]:
+    has_node = np.isin(np.arange(machine.topology.endpoints), machine.endpoints)
+    return list(schedule(jobs, has_node, lambda _, free, size: selection.pick(free, size)))
 
-    def compare(self, rules: SiteRules, size: int) -> SizeTrial:
-        count = max(min(len(self._by_name), _MAX_RANKS) // size, 1)
-        plain = self._mean_times(self._by_name[: count * size].reshape(count, size))
-        ruled = self._mean_times(self._fill(rules, size, count))
-        return SizeTrial(size, plain[0] / ruled[0], plain[1] / ruled[1], count)
 
-    def _fill(self, rules: SiteRules, size: int, count: int) -> Ints:
-        """What Slurm gives one job after another, with ranks in the order of the nodes' names."""
-        is_free, jobs = np.ones(self._machine.topology.endpoints, bool), []
-        for _ in range(count):
-            picked = rules.pick(is_free, size, waited=np.inf)
-            assert picked is not None
-            is_free[picked] = False
-            jobs.append(self._by_name[np.isin(self._by_name, picked)])
-        return np.array(jobs)
+def _moments(
+    jobs: list[LoggedJob], ours: list[Start], plain: list[Start], count: int
+) -> list[list[Stay]]:
+    history = [
+        Stay(time, jobs[job].run_time, endpoints, theirs.endpoints)
+        for (job, time, endpoints), theirs in zip(ours, plain, strict=True)
+    ]
+    return [_cut_short(each) for each in sample_moments(history, count=count, smallest=1, seed=1)]
 
-    def _mean_times(self, jobs: Ints) -> tuple[float, float]:
-        """A job's time on an idle machine, and beside all the others."""
-        key = len(jobs), jobs.tobytes()
-        if key not in self._times:
-            samples = jobs[:: -(-len(jobs) // _JOBS_ALONE)]
-            alone = fmean(self._run(job[None], seed) for seed, job in enumerate(samples, 1))
-            self._times[key] = alone, self._run(jobs, 1) if len(jobs) > 1 else alone
-        return self._times[key]
 
-    def _run(self, jobs: Ints, seed: int) -> float:
-        workload = {"kind": "all-to-all", "rounds": max(_PACKETS // jobs.shape[1], 1)}
-        tables = [{"endpoints": job.tolist(), "workload": workload} for job in jobs]
-        result = simulate({"machine": self._machine, "jobs": tables}, seed=seed)
-        return max(fmean(job.cycles for job in result.jobs), 1)
+def _cut_short(moment: list[Stay]) -> list[Stay]:
+    totals = accumulate(len(job.endpoints) for job in moment)
+    return [job for job, total in zip(moment, totals, strict=True) if total <= _NODES_PER_MOMENT]
+
+
+def _measure(
+    machine: Machine,
+    moments: list[tuple[int, list[Stay]]],
+    workers: int | None,
+    progress: Progress | None,
+) -> Floats:
+    scenes = [
+        Scene(jobs, partial(sized_workload, name, packets=_PACKETS), seed)
+        for seed, moment in moments
+        for name in WORKLOADS
+        for jobs in (*([job] for job in _some_by_nodes(moment)), moment)
+    ]
+    found = np.reshape(
+        speedups(machine, scenes, workers, progress), (len(moments), len(WORKLOADS), -1)
+    )
+    alone, together = np.exp(np.log(found[..., :-1]).mean(axis=2)), found[..., -1]
+    return np.stack([alone, together], axis=2)
+
+
+def _some_by_nodes(moment: list[Stay]) -> list[Stay]:
+    """The jobs of evenly spaced nodes, so that each node has the same chance."""
+    owners = [job for job in moment for _ in job.endpoints]
+    return [owners[int((n + 0.5) / _JOBS_ALONE * len(owners))] for n in range(_JOBS_ALONE)]

@@ -1,1 +1,1 @@
-"""Placement through an unmodified Slurm: rules for a whole site, and a wrapper for one user."""
+"""Placement through an unmodified Slurm: a topology for a site, and a wrapper for one user."""

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from hxalloc._network.machine import Machine
-from hxalloc._slurm.findings import CheckFinding, CheckTopic, some_nodes
+from hxalloc._slurm.findings import CheckFinding, some_nodes
 
 _CABLES_NAMED = 8
 _REMEDY = (
@@ -22,7 +22,7 @@ def check_cables(filed: Machine, found: Machine) -> Iterator[CheckFinding]:
             "A host that is down is in no dump. If these are up, look at their cables and names."
         )
         is_switch_lost = {before[name] for name in before if name in now} != set(before.values())
-        yield CheckFinding(CheckTopic.CABLES, text, remedy, is_problem=is_switch_lost)
+        yield CheckFinding("cables", text, remedy, is_problem=is_switch_lost)
     places = {name: (before[name], now[name]) for name in before if name in now}
     same_switch: dict[int, int] = {}
     matched = set()
@@ -33,7 +33,7 @@ def check_cables(filed: Machine, found: Machine) -> Iterator[CheckFinding]:
     stayed = {name for name, (old, new) in places.items() if same_switch.get(old) == new}
     if moved := places.keys() - stayed:
         text = f"In the dump, these are on other switches: {some_nodes(moved)}."
-        yield CheckFinding(CheckTopic.CABLES, text, _REMEDY)
+        yield CheckFinding("cables", text, _REMEDY)
     namesakes = {before[name]: name for name in reversed(places) if name in stayed}.values()
     old_cables = _cables(filed, {before[name]: name for name in namesakes})
     new_cables = _cables(found, {now[name]: name for name in namesakes})
@@ -41,7 +41,7 @@ def check_cables(filed: Machine, found: Machine) -> Iterator[CheckFinding]:
         if cables:
             named = "; ".join(_describe(*each) for each in sorted(cables.items())[:_CABLES_NAMED])
             more = f"; and {len(cables) - _CABLES_NAMED:,} more" * (len(cables) > _CABLES_NAMED)
-            yield CheckFinding(CheckTopic.CABLES, f"The dump {change} {named}{more}.", _REMEDY)
+            yield CheckFinding("cables", f"The dump {change} {named}{more}.", _REMEDY)
 
 
 def _switch_of_each_node(machine: Machine) -> dict[str, int]:

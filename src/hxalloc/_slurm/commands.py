@@ -23,11 +23,7 @@ def ask(*command: str) -> str:
 
 
 def run_command(
-    command: Sequence[str],
-    environment: Mapping[str, str] = os.environ,
-    *,
-    stdin: bool = False,
-    timeout: int = _TIMEOUT_SECONDS,
+    command: Sequence[str], environment: Mapping[str, str] = os.environ, *, stdin: bool = False
 ) -> subprocess.CompletedProcess[str]:
     """Run a command that has to succeed. With `stdin` it may read ours."""
     clean = {k: v for k, v in environment.items() if not k.startswith(_RESHAPING_VARIABLES)}
@@ -39,12 +35,12 @@ def run_command(
             capture_output=True,
             text=True,
             errors="replace",
-            timeout=timeout,
+            timeout=_TIMEOUT_SECONDS,
         )
     except FileNotFoundError:
         raise missing(command[0]) from None
     except subprocess.TimeoutExpired:
-        raise SlurmError(f"{command[0]} gave no answer in {timeout} s") from None
+        raise SlurmError(f"{command[0]} gave no answer in {_TIMEOUT_SECONDS} s") from None
     if done.returncode:
         complaint = done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
         raise SlurmError(f"{command[0]} failed: {complaint}")

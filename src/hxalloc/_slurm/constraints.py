@@ -11,24 +11,17 @@ Features = Mapping[str, Set[str]]
 _TERM = r"[^][()&|,*\s]+"
 _GROUP = rf"(?:{_TERM}|\({_TERM}(?:[&|,]{_TERM})*\))"
 _FLAT = re.compile(rf"{_GROUP}(?:[&|,]{_GROUP})*")
-_ONE_OF = re.compile(rf"\[({_TERM}(?:\|{_TERM})*)\]")
 
 
-def pools(constraint: str | None, features: Features) -> list[set[str]]:
-    """Sets of nodes, of which a job must keep to one. Only `[a|b]` gives several."""
+def satisfying(constraint: str | None, features: Features) -> set[str]:
     if not constraint:
-        return [set(features)]
-    one_of = _ONE_OF.search(constraint)
-    choices = [constraint]
-    if one_of:
-        before, after = constraint[: one_of.start()], constraint[one_of.end() :]
-        choices = [before + feature + after for feature in one_of[1].split("|")]
-    if not _FLAT.fullmatch(choices[0]):
-        raise Unplaceable(f"the constraint {constraint!r} counts nodes, or is nested")
-    return [_satisfying(iter(re.findall(rf"{_TERM}|.", each)), features) for each in choices]
+        return set(features)
+    if not _FLAT.fullmatch(constraint):
+        raise Unplaceable(f"the constraint {constraint!r} has brackets or counts, or is nested")
+    return _evaluate(iter(re.findall(rf"{_TERM}|.", constraint)), features)
 
 
-def _satisfying(tokens: Iterator[str], features: Features) -> set[str]:
+def _evaluate(tokens: Iterator[str], features: Features) -> set[str]:
     """Slurm reads from left to right: `&` binds no tighter than `|`."""
     nodes: set[str] = set()
     operator = "|"
@@ -39,7 +32,7 @@ def _satisfying(tokens: Iterator[str], features: Features) -> set[str]:
             operator = token
             continue
         if token == "(":
-            operand = _satisfying(tokens, features)
+            operand = _evaluate(tokens, features)
         else:
             operand = {node for node, has in features.items() if token in has}
         nodes = nodes | operand if operator == "|" else nodes & operand

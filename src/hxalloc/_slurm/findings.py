@@ -2,28 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from enum import StrEnum
 
 from hxalloc._network.hostlist import compress, name_order
 
 _LONGEST_HOSTLIST = 200
 
 
-class CheckTopic(StrEnum):
-    SELECT = "select"
-    LEAST_LOADED = "least-loaded"
-    WEIGHTS = "weights"
-    POWER_SAVING = "power-saving"
-    MIXED_CPUS = "mixed-cpus"
-    NODES = "nodes"
-    TOPOLOGY = "topology"
-    FILES = "files"
-    CABLES = "cables"
-
-
 @dataclass(frozen=True)
 class CheckFinding:
-    topic: CheckTopic
+    topic: str
     text: str
     remedy: str
     is_problem: bool = True

@@ -6,6 +6,7 @@ Threads, GPUs, memory, limits and the site's own rules all bear on a job's size,
 import os
 import re
 from dataclasses import dataclass
+from time import time
 
 from hxalloc._network.hostlist import expand
 from hxalloc._slurm.commands import SlurmError, run_command
@@ -13,10 +14,8 @@ from hxalloc._slurm.options import CommandLine, Options, Submitter, Unplaceable,
 
 _STDIN = 0
 _SALLOC_ONLY = {"bell", "immediate", "kill-command", "no-bell", "no-shell", "x11"}
-# With a wish of its own, a job is spared the site rules' wait, which can fail a dry run.
-_ANY_SWITCHES: Options = {"switches": "1000000"}
 _TOO_FEW = re.compile("configuration is not available|Node count|More processors")
-_ANSWER = re.compile(r" using (\d+) processors on nodes (\S+) in partition (\S+)")
+_ANSWER = re.compile(r"start at (\d+).* using (\d+) processors on nodes (\S+) in partition (\S+)")
 
 
 @dataclass(frozen=True)
@@ -24,6 +23,8 @@ class Forecast:
     nodes: frozenset[str]
     cpus: int
     partition: str
+    wait: float
+    """Seconds until it would start."""
 
 
 def usual_forecast(program: Submitter, line: CommandLine, options: Options) -> Forecast:
@@ -31,13 +32,13 @@ def usual_forecast(program: Submitter, line: CommandLine, options: Options) -> F
 
     But the dry run of 26.05 spreads it over as many as it can, so we look for the fewest.
     """
-    best = forecast(program, line, _ANY_SWITCHES)
+    best = forecast(program, line, {})
     if "nodes" in options or "ntasks-per-node" in options:
         return best
     too_few, size = 0, len(best.nodes) - 1
     while size > too_few:
         try:
-            fewer = forecast(program, line, _ANY_SWITCHES | {"nodes": str(size)})
+            fewer = forecast(program, line, {"nodes": str(size)})
         except Unplaceable as refusal:
             if not _TOO_FEW.search(str(refusal)):
                 raise
@@ -62,6 +63,7 @@ def forecast(program: Submitter, line: CommandLine, added: Options) -> Forecast:
             for name, value in environment.items()
             if not name.startswith("SBATCH_")
         }
+    environment["SLURM_TIME_FORMAT"] = "%s"
     command = ["sbatch", "--test-only", *spelt_out(options), "--", *operands]
     on_stdin = program == "sbatch" and line.script_is_on_stdin
     try:
@@ -74,4 +76,6 @@ def forecast(program: Submitter, line: CommandLine, added: Options) -> Forecast:
             os.lseek(_STDIN, 0, os.SEEK_SET)
     if answer is None:
         raise Unplaceable("a dry run does not tell its size")
-    return Forecast(frozenset(expand(answer[2])), int(answer[1]), answer[3])
+    return Forecast(
+        frozenset(expand(answer[3])), int(answer[2]), answer[4], int(answer[1]) - time()
+    )

@@ -6,13 +6,10 @@ printed. Slurm refuses to change a running job, and would requeue it with the li
 stays until such a job has ended.
 """
 
-import json
 import os
 import select
-import signal
 import subprocess
 import sys
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -32,7 +29,6 @@ OUTAGE = 3600
 
 SETTLED, QUEUED, UNREACHABLE = "settled", "queued", "unreachable"
 _WAITING = ("PENDING", "REQUEUED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT", "EXPEDITING")
-_HURRY_SIGNAL = signal.SIGUSR1
 
 
 @dataclass(frozen=True)
@@ -44,73 +40,51 @@ class _Job:
     requeues: bool
 
 
-def _my_jobs() -> list[_Job]:
+def _my_tied_jobs() -> list[_Job]:
     fields = ("JobID", "ReqNodes", "State", "Reason", "Requeue", "BatchFlag")
     rows = listing("squeue", fields, "--all", f"--user={os.getuid()}")
     return [
         _Job(job, required, state in _WAITING, reason, requeue == batch == "1")
         for job, required, state, reason, requeue, batch in rows
+        if required
     ]
 
 
 class Guard:
     """The wrapper's end. The submitting command inherits a pipe, whose closing shows its end."""
 
-    def __init__(self) -> None:
-        """Start it early: time between the choice of nodes and their request invites races."""
-        self._older = [job.id for job in _my_jobs()]
+    def __init__(self, hostlist: str, *, blocks: bool) -> None:
+        """Look out for a job on these nodes. `blocks`: the command lasts as long as its job."""
+        older = [job.id for job in _my_tied_jobs()]
         theirs, self._lifeline = os.pipe()
         os.set_inheritable(self._lifeline, True)
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, str(theirs)],
-            stdin=subprocess.PIPE,
+            [sys.executable, "-P", "-m", __name__, str(theirs), str(blocks), hostlist, *older],
+            stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             pass_fds=[theirs],
             start_new_session=True,
-            text=True,
         )
         os.close(theirs)
 
-    def dismiss(self) -> None:
-        os.close(self._lifeline)
-        self._process.kill()
-        self._process.communicate()
-
-    def arm(self, nodes: Sequence[str], *, blocks: bool) -> None:
-        """Look out for a job on these nodes. `blocks`: the command lasts as long as its job."""
-        assert self._process.stdin
-        with suppress(BrokenPipeError):
-            orders = {"nodes": nodes, "older": self._older, "blocks": blocks}
-            print(json.dumps(orders), file=self._process.stdin, flush=True)
-        if not self._next_line():
-            raise SlurmError("the process that would guard the job did not start")
-
-    def hurry(self) -> None:
-        """Have a waiting job unpinned at once. Safe in a signal handler, at any time."""
-        self._process.send_signal(_HURRY_SIGNAL)
-
     def verdict(self) -> str:
         """Call once the submitting command has ended. Waits until the job runs or is unpinned."""
-        os.close(self._lifeline)
-        return self._next_line() or UNREACHABLE
-
-    def _next_line(self) -> str:
         assert self._process.stdout
-        return str(self._process.stdout.readline().strip())
+        os.close(self._lifeline)
+        return self._process.stdout.readline().decode().strip() or UNREACHABLE
 
 
 class _Watch:
     """The detached end."""
 
-    def __init__(self, nodes: list[str], older: list[str], blocks: bool, lifeline: int) -> None:
-        self._nodes, self._older = frozenset(nodes), frozenset(older)
-        self._blocks, self._lifeline = blocks, lifeline
+    def __init__(self, lifeline: str, blocks: str, hostlist: str, *older: str) -> None:
+        self._nodes, self._older = _expand(hostlist), frozenset(older)
+        self._blocks, self._lifeline = blocks == "True", int(lifeline)
         self._command_ended = False
         self._ours: dict[str, float] = {}  # when each was first seen
         self._adopting, self._adopt_until = True, inf
         self._verdict = SETTLED
-        self.patience = PATIENCE
 
     def run(self) -> None:
         pause, answered = 0.05, monotonic()
@@ -120,7 +94,7 @@ class _Watch:
                 pinned = self._pinned_jobs()
                 self._unpin(pinned)
             except SlurmError:
-                if self._command_ended and monotonic() - answered > self.patience:
+                if self._command_ended and monotonic() - answered > PATIENCE:
                     _tell(UNREACHABLE)
                 pause = min(pause * 2, REQUEUE_INTERVAL)
                 continue
@@ -141,7 +115,7 @@ class _Watch:
             self._command_ended = bool(select.select([self._lifeline], [], [], seconds)[0])
 
     def _pinned_jobs(self) -> list[_Job]:
-        new = [job for job in _my_jobs() if job.required and job.id not in self._older]
+        new = [job for job in _my_tied_jobs() if job.id not in self._older]
         alike = [job for job in new if _expand(job.required) == self._nodes]
         if self._adopting:
             self._adopt(alike)
@@ -164,7 +138,7 @@ class _Watch:
         # run. Only the scheduler's next pass tells whether it has to queue.
         undecided = ("None", "Priority") if self._blocks else ("None",)
         for job in jobs:
-            overdue = monotonic() - self._ours[job.id] >= self.patience
+            overdue = monotonic() - self._ours[job.id] >= PATIENCE
             if job.waits and (job.reason not in undecided or overdue):
                 ask("scontrol", "update", f"JobId={job.id}", "ReqNodeList=")
                 self._verdict = QUEUED
@@ -181,12 +155,5 @@ def _tell(line: str) -> None:
         os.write(sys.stdout.fileno(), f"{line}\n".encode())
 
 
-def _main() -> None:
-    watch = _Watch(**json.loads(input()), lifeline=int(sys.argv[1]))
-    signal.signal(_HURRY_SIGNAL, lambda *_: setattr(watch, "patience", 0))
-    _tell("ready")
-    watch.run()
-
-
 if __name__ == "__main__":
-    _main()
+    _Watch(*sys.argv[1:]).run()

@@ -1,6 +1,6 @@
-"""The machine now: running jobs, jobs that wait for groups, and nodes that are out."""
+"""The machine now: running jobs, and nodes that are out."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +8,7 @@ from hxalloc._metrics.metrics import Metrics, measure_each
 from hxalloc._network.hostlist import compress, expand, name_order
 from hxalloc._network.machine import Machine
 from hxalloc._slurm.commands import listing
-from hxalloc._slurm.states import is_free, is_out_of_service
+from hxalloc._slurm.states import is_out_of_service
 
 
 @dataclass(frozen=True)
@@ -40,17 +40,6 @@ def running_jobs(machine: Machine) -> tuple[list[RunningJob], int]:
 
 
 @dataclass(frozen=True)
-class HeldJob:
-    id: str
-    user: str
-    name: str
-    nodes: int
-    groups: int
-    waited: int
-    max_wait: int
-
-
-@dataclass(frozen=True)
 class DrainedNodes:
     hostlist: str
     nodes: int
@@ -69,30 +58,3 @@ def drained_nodes(machine: Machine) -> list[DrainedNodes]:
         DrainedNodes(compress(sorted(names, key=name_order)), len(names), state, reason)
         for (state, reason), names in groups.items()
     ]
-
-
-def held_jobs(machine: Machine, max_wait: int | None) -> list[HeldJob]:
-    """Pending jobs for which enough nodes are free, but that still wait for their groups.
-
-    `max_wait` is the wait that the rules give, if known. Any other is a user's own --switches.
-    """
-    nodes = listing("sinfo", ("NodeList", "PartitionName", "StateComplete"), "--Node", "--all")
-    free = Counter(part for name, part, state in nodes if name in machine.nodes and is_free(state))
-    fields = ("JobArrayID", "UserName", "Name", "Partition", "Reason", "NumNodes", "ReqSwitch")
-    rows = listing("squeue", (*fields, "PendingTime", "Wait4Switch"), "--all", "--states=PENDING")
-    held = []
-    for job, user, name, partitions, reason, size, switches, waited, wait in rows:
-        fewest = size.partition("-")[0]
-        if reason not in ("Resources", "Priority", "None") or switches == "0":
-            continue
-        has_room = any(free[each] >= int(fewest) for each in partitions.split(","))
-        limit = _seconds(wait)
-        if has_room and int(waited) < limit and max_wait in (None, limit):
-            held.append(HeldJob(job, user, name, int(fewest), int(switches), int(waited), limit))
-    return held
-
-
-def _seconds(duration: str) -> int:
-    """Of squeue's [[D-]HH:]MM:SS."""
-    parts = reversed(duration.replace("-", ":").split(":"))
-    return sum(int(part) * unit for part, unit in zip(parts, (1, 60, 3600, 86400), strict=False))

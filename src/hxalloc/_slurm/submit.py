@@ -18,7 +18,7 @@ from hxalloc._network.hostlist import compress
 from hxalloc._network.machine import Machine
 from hxalloc._plugins import label
 from hxalloc._slurm import guard
-from hxalloc._slurm.choice import choose_nodes, refuse_unsuited
+from hxalloc._slurm.choice import JITTER_SECONDS, RACE_SECONDS, choose_nodes, refuse_unsuited
 from hxalloc._slurm.commands import SlurmError, missing
 from hxalloc._slurm.forecast import forecast, usual_forecast
 from hxalloc._slurm.options import (
@@ -32,7 +32,6 @@ from hxalloc._slurm.options import (
 )
 
 _STDIN = 0
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 
 def submit(
@@ -44,7 +43,10 @@ def submit(
     if line.options.keys() & {"help", "usage", "version"}:
         _become([program, *line.arguments])
     try:
-        hostlist, watcher = _prepare(program, machine, line)
+        options = read_options(program, line)
+        hostlist = compress(vetted_nodes(program, machine, line, options))
+        blocks = program == "salloc" or "wait" in options
+        watcher = guard.Guard(hostlist, blocks=blocks)
     except (Unplaceable, SlurmError) as reason:
         remark(f"Slurm will choose the nodes: {reason}.")
         _become([program, *line.arguments])
@@ -53,9 +55,9 @@ def submit(
         "Slurm has its own order of ranks. For a better one, use `hxalloc slurm srun` in the job."
     )
     command = [program, f"--nodelist={hostlist}", *line.arguments]
-    if program == "salloc":  # it needs the terminal and its signals to itself
+    if blocks:  # it needs the terminal and its signals to itself
         _become(command)
-    status = _run(command, watcher)
+    status = subprocess.call(command, close_fds=False)
     verdict = watcher.verdict()
     if verdict == guard.QUEUED:
         remark("The job could not start there at once. It queues as usual, for any nodes.")
@@ -64,31 +66,20 @@ def submit(
             "Slurm does not answer or refuses. If the job stays queued for these nodes, "
             "free it with: scontrol update JobId=ID ReqNodeList="
         )
-    return status
-
-
-def _prepare(program: Submitter, machine: Machine, line: CommandLine) -> tuple[str, guard.Guard]:
-    """The hostlist to ask for, and a guard that is looking out for the job."""
-    options = read_options(program, line)
-    watcher = guard.Guard()
-    try:
-        nodes = vetted_nodes(program, machine, line, options)
-        watcher.arm(nodes, blocks=program == "salloc" or "wait" in options)
-    except BaseException:
-        watcher.dismiss()
-        raise
-    return compress(nodes), watcher
+    return status if status >= 0 else 128 - status
 
 
 def vetted_nodes(
     program: Submitter, machine: Machine, line: CommandLine, options: Options
 ) -> list[str]:
-    """Our choice, once Slurm has confirmed that the job would be as large there as without us."""
+    """Our choice, once Slurm has confirmed that the job would be as large and as early there."""
     usual = usual_forecast(program, line, options)
     nodes = choose_nodes(machine, options, usual)
-    pinned = forecast(program, line, {"nodelist": compress(nodes)})
+    pinned = forecast(program, line, {"nodelist": compress(nodes), "begin": f"now+{RACE_SECONDS}"})
     if (pinned.nodes, pinned.cpus) != (frozenset(nodes), usual.cpus):
         raise Unplaceable("on the nodes of our choice it would get more nodes, or other CPUs")
+    if pinned.wait > usual.wait + RACE_SECONDS + JITTER_SECONDS:
+        raise Unplaceable("on the nodes of our choice it would run into a reservation")
     return nodes
 
 
@@ -130,18 +121,3 @@ def _become(command: list[str]) -> NoReturn:
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     os.execvp(command[0], command)
-
-
-def _run(command: list[str], watcher: guard.Guard) -> int:
-    """Run sbatch. From here on a signal stops it, while we stay to see the job unpinned."""
-    process = subprocess.Popen(command, close_fds=False)
-
-    def stop(number: int, _: object) -> None:
-        watcher.hurry()
-        process.send_signal(number)
-
-    for number in _STOP_SIGNALS:
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, stop)
-    status = process.wait()
-    return status if status >= 0 else 128 - status

@@ -1,3 +1,18 @@
+-- Written by hxalloc. Lets a job wait, for a limited time, until it fits in the fewest groups.
+-- It needs the topology that was written with it.
+-- The file hxalloc.mode beside this one holds one word: on, log (change no job) or off.
+
+local MAX_WAIT = 600 -- seconds; Slurm cuts it down to its own max_switch_wait
+local SMALLEST_JOB = 5 -- nodes; smaller jobs never wait
+local GROUPING = "antidiagonals" -- chosen for the machine ba2358a54672
+local GROUPS = 4
+local HOSTLIST = "n[00-63]"
+local LOST = "" -- on failed switches
+local LEAVES_IGNORE_CPUS = true -- whether Slurm picks a leaf by its nodes alone
+local ONLY = { ["a"] = true, ["b"] = true } -- the partitions that the rules are kept to
+-- The partitions in which a wait does no harm, or nil if no controller could be asked.
+local SURVEY = nil
+
 local hxalloc = {}
 
 local folder = debug.getinfo(1, "S").source:match("^@(.*/)") or ""

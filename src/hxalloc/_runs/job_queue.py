@@ -3,12 +3,25 @@
 from bisect import bisect_right, insort
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from math import inf
 from sys import float_info
 
-from hxalloc._replay.log import LoggedJob
-
 ANY_LENGTH = float_info.max
+
+
+@dataclass(frozen=True, slots=True)
+class LoggedJob:
+    """A job to schedule. Times are seconds on the log's clock."""
+
+    id: str
+    submit: float
+    run_time: float
+    estimate: float
+    """What the scheduler plans with. Never below the run time."""
+    nodes: int
+    logged_start: float | None = None
+    hostlist: str | None = None
 
 
 class _Lane:
@@ -66,9 +79,6 @@ class Queue:
         if self._lanes[size].empty:
             self._sizes.remove(size)
         self._is_waiting[job] = False
-
-    def __contains__(self, job: int) -> bool:
-        return self._is_waiting[job]
 
     def head(self) -> int | None:
         while self._head < len(self._is_waiting):

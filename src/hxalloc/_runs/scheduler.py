@@ -1,0 +1,114 @@
+"""First come, first served with EASY backfill.
+
+Jobs start in order of submission. When the first in the queue cannot, it gets a reservation at
+the earliest time that the running jobs' estimates allow. A later job may pass it only if it ends
+by then, or leaves the reservation intact.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from heapq import heappop, heappush
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from hxalloc._arrays import Flags, Ints
+from hxalloc._runs.job_queue import ANY_LENGTH, LoggedJob, Queue
+
+_FREE = -inf
+
+
+class Start(NamedTuple):
+    job: int
+    """An index into the log."""
+    time: float
+    endpoints: Ints
+
+
+Placer = Callable[[int, Flags, int], Ints]
+"""(job, free endpoints, size) -> the endpoints that it runs on, in rank order."""
+Pace = Callable[[list[Start]], list[float]]
+"""The run times of the jobs that start at one instant."""
+
+
+def first_fit(job: int, is_free: Flags, size: int) -> Ints:
+    return is_free.nonzero()[0][:size].copy()
+
+
+def schedule(
+    jobs: Sequence[LoggedJob], has_node: Flags, placer: Placer = first_fit, pace: Pace | None = None
+) -> Iterator[Start]:
+    """Every job's start, in order of time. `jobs` are in order of submission, and all fit.
+
+    Without a `pace`, they run for as long as logged, and start at the same times under any placer.
+    """
+
+    def as_logged(starts: list[Start]) -> list[float]:
+        return [jobs[start.job].run_time for start in starts]
+
+    return _Scheduler(jobs, has_node).run(placer, pace or as_logged)
+
+
+class _Scheduler:
+    def __init__(self, jobs: Sequence[LoggedJob], has_node: Flags) -> None:
+        self._jobs = jobs
+        self._queue = Queue(jobs)
+        self._due = np.where(has_node, _FREE, inf)  # when each endpoint is free, by the estimates
+        self._idle = int(has_node.sum())
+        self._running: list[tuple[float, int, Ints]] = []  # a heap of true ends
+        self._submitted = 0
+        self._now = 0.0
+
+    def run(self, placer: Placer, pace: Pace) -> Iterator[Start]:
+        while self._submitted < len(self._jobs) or self._queue.head() is not None:
+            self._advance()
+            starts = []
+            while (job := self._next_to_start()) is not None:
+                endpoints = placer(job, self._due == _FREE, self._jobs[job].nodes)
+                starts.append(Start(job, self._now, endpoints))
+                self._occupy(starts[-1])
+            for start, run_time in zip(starts, pace(starts) if starts else [], strict=True):
+                self._set_end(start, run_time)
+                yield start
+
+    def _advance(self) -> None:
+        """Go to the next time when a job arrives or ends."""
+        jobs, running = self._jobs, self._running
+        self._now = min(
+            jobs[self._submitted].submit if self._submitted < len(jobs) else inf,
+            running[0][0] if running else inf,
+        )
+        while running and running[0][0] <= self._now:
+            endpoints = heappop(running)[2]
+            self._due[endpoints] = _FREE
+            self._idle += len(endpoints)
+        while self._submitted < len(jobs) and jobs[self._submitted].submit <= self._now:
+            self._queue.add(self._submitted)
+            self._submitted += 1
+
+    def _occupy(self, start: Start) -> None:
+        job = self._jobs[start.job]
+        self._queue.remove(start.job)
+        if job.run_time:
+            self._due[start.endpoints] = start.time + job.estimate
+            self._idle -= job.nodes
+
+    def _set_end(self, start: Start, run_time: float) -> None:
+        """A job that its placement slows past its request runs on, as one in the log may."""
+        job = self._jobs[start.job]
+        if job.run_time:
+            self._due[start.endpoints] = start.time + max(job.estimate, run_time)
+            heappush(self._running, (start.time + run_time, start.job, start.endpoints))
+
+    def _next_to_start(self) -> int | None:
+        """The head of the queue or else the first job that can start without delaying it."""
+        head, sizes = self._queue.head(), self._queue.sizes(up_to=self._idle)
+        if head is None or not sizes:
+            return None
+        if (needed := self._jobs[head].nodes) <= self._idle:
+            return head
+        reserved = float(np.partition(self._due, needed - 1)[needed - 1])
+        extra = int(np.count_nonzero(self._due <= reserved)) - needed
+        window = reserved - self._now
+        oldest = (self._queue.first(n, ANY_LENGTH if n <= extra else window) for n in sizes)
+        return min((job for job in oldest if job is not None), default=None)
