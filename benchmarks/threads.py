@@ -9,7 +9,7 @@ from time import perf_counter, process_time
 from unittest.mock import patch
 
 import hxalloc
-from hxalloc._simulation.team import Team
+from hxalloc._models.packet.team import Team
 
 TRAFFIC = [("uniform", 0.5), ("switch-permutation", 1.0)]
 CORES = (16, 64)
@@ -49,8 +49,8 @@ def shape(document: dict, regions: int) -> tuple[float, float]:
     # One thread takes every region, so that no time goes into waiting.
     with (
         patch.object(Team, "run_slice", counting),
-        patch("hxalloc._simulation.team.in_background"),
-        patch("hxalloc._simulation.team.result_of"),
+        patch("hxalloc._models.packet.team.in_background"),
+        patch("hxalloc._models.packet.team.result_of"),
     ):
         start = process_time()
         hxalloc.simulate(document, threads=regions)

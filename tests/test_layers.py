@@ -14,7 +14,7 @@ LAYERS = [
     {"_runs"},
     {"_scenarios"},
     {"_placement"},
-    {"_simulation", "_metrics"},
+    {"_models", "_metrics"},
     {"_network", "_workloads"},
 ]
 BASE = len(LAYERS)

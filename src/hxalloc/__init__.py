@@ -36,6 +36,7 @@ __all__ = [
 if TYPE_CHECKING:
     from hxalloc._discover.discovery import Discovery, discover
     from hxalloc._errors import InputError, SimulationError
+    from hxalloc._models.result import SimulationResult
     from hxalloc._network.fabric import Fabric
     from hxalloc._network.hyperx import HyperX
     from hxalloc._placement.place import Placement, place
@@ -43,7 +44,6 @@ if TYPE_CHECKING:
     from hxalloc._replay.run import replay
     from hxalloc._scenarios.analysis import Analysis, analyze
     from hxalloc._scenarios.simulate import simulate
-    from hxalloc._simulation.result import SimulationResult
     from hxalloc._studies.compare import compare
     from hxalloc._studies.comparison import Comparison
     from hxalloc._studies.curve.result import Curves
@@ -61,7 +61,7 @@ else:
         "_placement.place": ["Placement", "place"],
         "_replay.result": ["Replay"],
         "_replay.run": ["replay"],
-        "_simulation.result": ["SimulationResult"],
+        "_models.result": ["SimulationResult"],
         "_scenarios.simulate": ["simulate"],
         "_studies.compare": ["compare"],
         "_studies.comparison": ["Comparison"],

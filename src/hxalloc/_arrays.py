@@ -1,11 +1,19 @@
 """The kinds of array that all layers pass around."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
+Array = NDArray[Any]
+Record = Any
+
+
+def record(*fields: tuple[Any, ...]) -> np.dtype[np.void]:
+    return np.dtype(list(fields), align=True)
 
 
 def distinct(values: Ints) -> Ints:

@@ -13,6 +13,7 @@ class Stream(IntEnum):
     MAPPING = 1
     PATTERN = 2
     FAILURES = 3
+    SAMPLE = 4
 
 
 def generator(seed: int, stream: Stream, job: int = 0) -> Generator:

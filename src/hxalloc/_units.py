@@ -1,4 +1,4 @@
-"""Bytes and seconds, and the `[hardware]` table that turns them into packets and cycles."""
+"""Bytes and seconds, and what they come to in packets and cycles."""
 
 import re
 from dataclasses import dataclass
@@ -6,12 +6,16 @@ from decimal import Decimal
 from reprlib import repr as abridged
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import BeforeValidator, Field
 
+from hxalloc._arrays import Floats, Ints
 from hxalloc._errors import InputError
-from hxalloc._schema import Count, Real, Table, Whole
+from hxalloc._schema import Real, Whole
 
 MAX_BYTES = 1 << 50
+BYTES_PER_GIGABIT = 1e9 / 8
+NANOSECOND = 1e-9
 
 _QUANTITY = re.compile(r"\s*((?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*([^\W\d]*)\s*")
 _BYTE_UNITS = {"": 1, "b": 1, "byte": 1, "bytes": 1} | {
@@ -67,29 +71,18 @@ def time_text(seconds: float) -> str:
     return f"{seconds / unit:,.2f} {name}"
 
 
-class Hardware(Table):
-    link_gbps: Annotated[Real, Field(ge=1e-3, le=1e9)] = 200
-    """Of data, in each direction."""
-    packet_bytes: Annotated[Count, Field(le=1 << 30), BeforeValidator(parse_bytes)] = 2048
-    message_overhead_ns: Annotated[Real, Field(ge=0, le=1e9)] = 0
-    link_delay_ns: Annotated[Real, Field(ge=0, le=1e9)] | None = None
-
-
 @dataclass(frozen=True)
 class Units:
     """What a packet and a cycle are worth."""
 
-    hardware: Hardware
-    packet_flits: int
+    link_gbps: float = 200
+    packet_bytes: int = 2048
+    packet_flits: int = 16
 
     @property
     def cycle_seconds(self) -> float:
-        return self.hardware.packet_bytes * 8 / self.packet_flits / self.hardware.link_gbps / 1e9
+        return self.packet_bytes * 8 / self.packet_flits / self.link_gbps / 1e9
 
-    def packets(self, size: Any) -> Any:
+    def packets(self, sizes: Floats) -> Ints:
         """A message is at least one packet."""
-        return (size - 1) // self.hardware.packet_bytes + 1 + (size == 0)
-
-    def cycles(self, nanoseconds: Any) -> Any:
-        """Not rounded."""
-        return nanoseconds / 1e9 / self.cycle_seconds
+        return np.ceil(sizes / self.packet_bytes).clip(1).astype(np.int64)

@@ -48,7 +48,10 @@ class Hop(Protocol):
     switch: int
     source_switch: int
     target_switch: int
+    source_endpoint: int
     target_endpoint: int
+    seed: int
+    """The scenario's."""
     ports: int
     """Ports to other switches are numbered from 0 to below this. Some may have no live cable."""
     switches: int

@@ -117,7 +117,7 @@ def test_json_has_the_metrics_and_the_simulator_stays_unloaded(cli):
     assert (len(answer["hosts"]), answer["routing"]) == (96, "omni-war")
     assert answer["switch_locality"] and answer["bandwidth"] > 1
     assert "hxalloc._placement.place" in done.stderr
-    for heavy in ("numba", "hxalloc._simulation", "pandas", "matplotlib", "scipy"):
+    for heavy in ("numba", "hxalloc._models.packet", "pandas", "matplotlib", "scipy"):
         assert f" {heavy}" not in done.stderr
 
 

@@ -7,8 +7,8 @@ from network.fabrics import build, random_topology
 
 from hxalloc._network.routings import ANYWHERE, ROUTINGS
 
-WITHOUT_TABLES = [name for name in ROUTINGS if name != "tables"]
-ON_ANY_FABRIC = [name for name in ANYWHERE if name != "tables"]
+WITHOUT_TABLES = [name for name in ROUTINGS if name not in ("tables", "d-mod-k")]
+ON_ANY_FABRIC = [name for name in ANYWHERE if name not in ("tables", "d-mod-k")]
 
 
 def scenario(workload, sides=(4, 4), concentration=4, ranks=None, strategy="row", **keys):

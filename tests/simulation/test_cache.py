@@ -6,7 +6,7 @@ import numba
 import pytest
 from numba.core import caching
 
-from hxalloc._simulation import cache
+from hxalloc._models.compiled import cache
 
 
 def double(number):
@@ -24,7 +24,7 @@ def full_disk(*_):
 
 
 def compile_double():
-    return cache.compile_announced(numba.njit, double, (numba.int64,))
+    return cache.compile_announced(numba.njit, double, (numba.int64,), "the simulator", 1)
 
 
 def test_a_cache_is_filled_once(capsys):

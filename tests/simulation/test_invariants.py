@@ -12,12 +12,12 @@ from simulation.scenarios import (
     scenario,
 )
 
+from hxalloc._models.packet.driver import drive
+from hxalloc._models.packet.engine.occupancy import GAUGES, HELD
+from hxalloc._models.packet.engine.state import DUMMY_SPACING
+from hxalloc._models.packet.slots import BLOCK
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._scenarios.simulate import plan_scenario
-from hxalloc._simulation.driver import drive
-from hxalloc._simulation.engine.occupancy import GAUGES, HELD
-from hxalloc._simulation.engine.state import DUMMY_SPACING
-from hxalloc._simulation.slots import BLOCK
 
 ADVERSARIES = ["switch-permutation", "permutation", "uniform"]
 
@@ -118,7 +118,7 @@ def test_memory_does_not_grow_with_rounds():
 @pytest.mark.parametrize("seed", range(6))
 def test_applications_end_on_any_threads_with_the_least_room(seed, tmp_path, monkeypatch):
     for name in ("_FIRST_PACKETS", "_FIRST_OFFERS"):
-        monkeypatch.setattr(f"hxalloc._simulation.layout.room.{name}", 1)
+        monkeypatch.setattr(f"hxalloc._models.packet.layout.room.{name}", 1)
     document, threads = random_application(seed, tmp_path), 3
     if seed % 2:
         job, threads = document["jobs"][0], 1

@@ -23,9 +23,9 @@ from simulation.scenarios import (
 )
 
 import hxalloc
+from hxalloc._models.packet.reference import Reference
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._scenarios.simulate import plan_scenario
-from hxalloc._simulation.reference import Reference
 
 UGAL = f"{Path(__file__).parents[2] / 'examples' / 'ugal.py'}:UGAL"
 
@@ -68,7 +68,7 @@ def assert_engine_matches(document):
         if job.compute_seconds is not None:
             ranks, cycle = (
                 reference.ranks[reference.plan.ranks_of(index)],
-                reference.plan.cycle_seconds,
+                reference.plan.units.cycle_seconds,
             )
             assert job.compute_seconds == [len(rank.computing_cycles) * cycle for rank in ranks]
             lives = np.add(job.compute_seconds, job.wait_seconds)
@@ -161,7 +161,7 @@ def test_weights_too_large_for_narrow_lanes():
 
 
 def test_a_trace_longer_than_the_engines_buffer(monkeypatch):
-    monkeypatch.setattr("hxalloc._simulation.layout.state._DEPARTURES_PER_FLUSH", 5)
+    monkeypatch.setattr("hxalloc._models.packet.layout.state._DEPARTURES_PER_FLUSH", 5)
     assert_engine_matches(scenario({"kind": "uniform", "packets": 9}, (2, 2), 2))
 
 

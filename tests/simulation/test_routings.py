@@ -9,10 +9,10 @@ import pytest
 from simulation.scenarios import WITHOUT_TABLES, scenario
 
 import hxalloc
+from hxalloc._models.packet.reference import Reference
 from hxalloc._network.routings import ON_A_GRID
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._scenarios.simulate import plan_scenario
-from hxalloc._simulation.reference import Reference
 from hxalloc.routing import Routing, hops_between, offer, offer_all, offer_port, peer, table_port
 
 MACHINE = hxalloc.HyperX((3, 2, 4))
@@ -141,7 +141,7 @@ def test_the_fast_path_of_a_hyperx_gives_what_the_general_routing_does(name, cab
     document["router"] = {"virtual_channels": 6}
     fast = hxalloc.simulate({**document, "routing": name})
     for module in ("channels", "hop"):
-        monkeypatch.setattr(f"hxalloc._simulation.{module}.coordinate_grid", lambda _: None)
+        monkeypatch.setattr(f"hxalloc._models.packet.{module}.coordinate_grid", lambda _: None)
     assert hxalloc.simulate({**document, "routing": name}) == fast
 
 
@@ -151,7 +151,7 @@ def test_recalled_answers_are_those_that_the_routing_gives(routing, topology, mo
     document = scenario({"kind": "switch-permutation", "packets": 30}, (3, 2, 4), 6)
     document["topology"] |= topology
     recalled = hxalloc.simulate({**document, "routing": routing})
-    monkeypatch.setattr("hxalloc._simulation.layout.tables.has_few_answers", lambda _: False)
+    monkeypatch.setattr("hxalloc._models.packet.layout.tables.has_few_answers", lambda _: False)
     assert hxalloc.simulate({**document, "routing": routing}) == recalled
 
 

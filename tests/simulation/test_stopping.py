@@ -32,7 +32,7 @@ def test_running_out_of_room_after_a_pause_is_no_deadlock(threads, monkeypatch):
     document = scenario({"kind": "all-to-all"})
     document["jobs"][0]["start"] = 50_000
     roomy = hxalloc.simulate(document)
-    monkeypatch.setattr("hxalloc._simulation.layout.room._FIRST_OFFERS", 0)
+    monkeypatch.setattr("hxalloc._models.packet.layout.room._FIRST_OFFERS", 0)
     assert hxalloc.simulate(document, threads=threads) == roomy
 
 

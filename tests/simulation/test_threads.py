@@ -10,9 +10,9 @@ from simulation.applications import random_application, random_schedule
 from simulation.scenarios import WITHOUT_TABLES, on_a_random_fabric, random_scenario, scenario
 
 import hxalloc
+from hxalloc._models.packet.threads import choose_threads
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._scenarios.simulate import plan_scenario
-from hxalloc._simulation.threads import choose_threads
 from hxalloc.routing import Routing, offer
 
 
@@ -57,8 +57,8 @@ def test_room_that_grows_in_the_middle_of_a_tick(threads, monkeypatch):
     document = scenario({"kind": "hotspot", "share": 0.6, "packets": 60}, (3, 3), 5)
     roomy = hxalloc.simulate(document, threads=1)
     for name in ("_FIRST_PACKETS", "_FIRST_OFFERS"):
-        monkeypatch.setattr(f"hxalloc._simulation.layout.room.{name}", 1)
-    monkeypatch.setattr("hxalloc._simulation.driver._EVENTS_PER_SLICE", 5000)
+        monkeypatch.setattr(f"hxalloc._models.packet.layout.room.{name}", 1)
+    monkeypatch.setattr("hxalloc._models.packet.driver._EVENTS_PER_SLICE", 5000)
     assert hxalloc.simulate(document, threads=threads).to_dict() == roomy.to_dict()
 
 
@@ -89,7 +89,7 @@ def test_a_run_that_is_stopped_leaves_no_thread_behind():
 
 
 def test_only_a_large_run_outside_a_pool_takes_idle_cores(monkeypatch):
-    monkeypatch.setattr("hxalloc._simulation.threads.idle_cores", lambda: 3)
+    monkeypatch.setattr("hxalloc._models.packet.threads.idle_cores", lambda: 3)
     workload, window = {"kind": "uniform", "load": 1.0}, {"measure": 3000}
     small, large = (
         plan_scenario(Scenario.parse(scenario(workload, (n, n), n, window=window))) for n in (8, 22)

@@ -4,13 +4,13 @@ from collections import Counter, defaultdict
 
 from simulation.scenarios import scenario
 
+from hxalloc._models.packet.reference import Reference
+from hxalloc._models.packet.reference.run import SpeltOutPlan
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._scenarios.simulate import plan_scenario
-from hxalloc._simulation.reference import Reference
-from hxalloc._simulation.reference.run import spelt_out_plan
-from hxalloc._workloads.pattern import Op
+from hxalloc._workloads.steps import Op
 
-NANOSECOND_CYCLES = {"link_gbps": 128, "packet_bytes": 256}
+NANOSECOND_CYCLES = {"host": "ideal", "link_gbps": 128, "packet_bytes": 256}
 """A packet then leaves in 16 ns, and has reached another node of its switch after 18."""
 
 
@@ -18,6 +18,7 @@ def application(workload, hardware=(), sides=(4, 4), concentration=4, **job):
     """A scenario whose cycles are nanoseconds."""
     return {
         "topology": {"sides": sides, "concentration": concentration},
+        "model": "packet",
         "hardware": NANOSECOND_CYCLES | dict(hardware),
         "jobs": [{"strategy": "row", "workload": workload, **job}],
     }
@@ -29,7 +30,7 @@ def plan_of(workload, ranks, **keys):
 
 def messages(workload, ranks, **keys):
     """For each rank, its (destination, packets) in order."""
-    program = spelt_out_plan(plan_of(workload, ranks, **keys)).program
+    program = SpeltOutPlan.of(plan_of(workload, ranks, **keys)).program
     return [list(_unrolled(program.instructions, int(start))) for start in program.starts]
 
 

@@ -19,7 +19,7 @@ from hxalloc._cli.terminal import (
 )
 
 if TYPE_CHECKING:
-    from hxalloc._simulation.result import Figures, JobResult, Links, SimulationResult, Timeline
+    from hxalloc._models.result import Figures, JobResult, Links, SimulationResult, Timeline
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _TIMELINE_WIDTH = 64
@@ -133,7 +133,7 @@ def _sparkline(timeline: "Timeline") -> str:
 
 
 def _print_links(links: "Links", jobs: "list[JobResult]") -> None:
-    from hxalloc._simulation.result import switch_text
+    from hxalloc._models.result import switch_text
 
     rows = []
     for link in links.hottest():

@@ -1,28 +1,29 @@
 """How far apart a placement puts the ranks that talk to each other."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from hxalloc._arrays import Ints
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hyperx import HyperX, coordinate_grid
 from hxalloc._network.paths import UNREACHABLE
-from hxalloc._workloads.pattern import Steps, to_groups, to_peers
+from hxalloc._workloads.volumes import Volumes
 
 _PAIRS_AT_ONCE = 1 << 20
 _DISTANCES = UNREACHABLE + 1
 
 
-def dilation(machine: Fabric, endpoints: Ints, steps: Steps) -> tuple[float, int] | None:
+def dilation(machine: Fabric, endpoints: Ints, volumes: Volumes) -> tuple[float, int] | None:
     """Mean and longest distance over the workload's distinct edges; None if it has none."""
     switches, hops = machine.switch_of(endpoints), np.zeros(_DISTANCES, np.int64)
-    partitions, grid = _partitions(steps, len(switches)), coordinate_grid(machine)
+    partitions, grid = _partitions(volumes), coordinate_grid(machine)
     for position, groups in enumerate(partitions):
         if groups.any() or grid is None:
             hops += _hops_within(machine, switches, groups, partitions[:position])
         else:  # the whole job is one group, so there are no other edges
             return _mean_and_longest(_hops_among_all(grid, switches))
-    direct = steps[to_peers(steps)]
-    ends = np.sort(np.stack([direct["rank"], direct["peer"]]).astype(np.int64), axis=0)
+    ends = np.sort(np.stack([volumes.sources, volumes.destinations]), axis=0)
     one, other = np.divmod(np.unique(ends[0] * len(switches) + ends[1]), len(switches))
     new = _apart_in_all(partitions, one, other)
     hops += np.bincount(machine.hops(switches[one], switches[other])[new], minlength=len(hops))
@@ -43,16 +44,12 @@ def _mean_and_longest(hops: Ints) -> tuple[float, int] | None:
     return float(hops @ np.arange(len(hops)) / hops.sum()), int(np.flatnonzero(hops)[-1])
 
 
-def _partitions(steps: Steps, ranks: int) -> list[Ints]:
+def _partitions(volumes: Volumes) -> list[Ints]:
     """For each phase in which groups talk among themselves, a group label for every rank."""
-    collective = steps[to_groups(steps)]
-    partitions = []
-    for scope in np.unique(collective["scope"]):
-        phase = collective[collective["scope"] == scope]
-        groups = np.arange(ranks)  # a group's label is its first rank
-        groups[phase["rank"]] = phase["peer"]
-        partitions.append(groups)
-    return sorted(partitions, key=lambda groups: len(np.unique(groups)))
+    phases: dict[int, Ints] = defaultdict(lambda: np.arange(volumes.ranks))
+    for members, _, phase in volumes.cliques:
+        phases[phase][members] = members.min()
+    return sorted(phases.values(), key=lambda groups: len(np.unique(groups)))
 
 
 def _apart_in_all(partitions: list[Ints], one: Ints, other: Ints) -> np.typing.NDArray[np.bool_]:

@@ -20,7 +20,7 @@ def carried(fabric: Fabric, endpoints: Ints, volumes: Volumes) -> Carried:
     sources, targets = endpoints[volumes.sources], endpoints[volumes.destinations]
     node_bytes = volumes.bytes @ (sources != targets)
     hop_bytes = volumes.bytes @ fabric.hops(fabric.switch_of(sources), fabric.switch_of(targets))
-    for members, size in volumes.cliques:
+    for members, size, _ in volumes.cliques:
         together = np.unique(endpoints[members], return_counts=True)[1]
         node_bytes += size * float(len(members) ** 2 - together @ together)
         pairs = pairs_by_distance(fabric, fabric.switch_of(endpoints[members]))

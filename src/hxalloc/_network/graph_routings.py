@@ -43,6 +43,44 @@ def tables(hop: Hop) -> None:
     offer_port(hop, table_port(hop), hop.hops, 0)
 
 
+def leads_nearer(hop: Hop, port: int, left: int) -> bool:
+    reached = peer(hop, port)
+    return reached >= 0 and hops_between(hop, reached, hop.target_switch) < left
+
+
+def offer_one_shortest(hop: Hop, number: int) -> int:
+    """Offer the shortest way with this number, modulo their count, which is returned."""
+    left, ways = hops_between(hop, hop.switch, hop.target_switch), 0
+    for port in range(hop.ports):
+        ways += leads_nearer(hop, port, left)
+    port, skipped = -1, -1
+    while skipped < number % ways:
+        port += 1
+        skipped += leads_nearer(hop, port, left)
+    offer_port(hop, port, hop.hops, 0)
+    return ways
+
+
+def d_mod_k(hop: Hop) -> None:
+    """Each step up takes one digit off the target's number. The state is what is left of it."""
+    digits = hop.state if hop.hops else hop.target_endpoint
+    hop.state = digits // offer_one_shortest(hop, digits)
+
+
+def scrambled(number: int) -> int:
+    """31 bits, each of which depends on all of the number's lowest 31."""
+    for _ in range(3):
+        number = (number ^ number >> 15) * 0x2C1B3C6D & 0x7FFFFFFF
+    return number ^ number >> 16
+
+
+def ecmp(hop: Hop) -> None:
+    at_switch = scrambled(scrambled(hop.seed & 0x7FFFFFFF) ^ hop.switch)
+    offer_one_shortest(
+        hop, scrambled(scrambled(at_switch ^ hop.source_endpoint) ^ hop.target_endpoint)
+    )
+
+
 def offer_next_leg(hop: Hop) -> None:
     """The state is the switch to pass through, and DIRECT once the packet has been there."""
     if hop.state == hop.switch:

@@ -19,13 +19,14 @@ from hxalloc._arrays import Ints
 from hxalloc._errors import InputError, blame
 from hxalloc._files import Source, opened, read_packed_json
 from hxalloc._network.fabric import Fabric
+from hxalloc._network.hardware import Hardware
 from hxalloc._network.hostlist import expand
 from hxalloc._network.router import Router
 from hxalloc._network.routings import RoutingField, find_routing
 from hxalloc._network.tables import ForwardingTables, read_tables
 from hxalloc._network.topology import Failures, Topology, check_connected, read_cable
 from hxalloc._schema import FORMAT_VERSION, FormatVersion, Table, as_key
-from hxalloc._units import Hardware, Units
+from hxalloc._units import Units
 from hxalloc.routing import Routing
 
 
@@ -45,7 +46,8 @@ class Machine:
 
     @property
     def units(self) -> Units:
-        return Units(self.hardware or Hardware(), self.router.packet_flits)
+        hardware = self.hardware or Hardware()
+        return Units(hardware.link_gbps, hardware.packet_bytes, self.router.packet_flits)
 
     @property
     def static_routing(self) -> bool:

@@ -8,14 +8,15 @@ from hxalloc._schema import Count, Table, Whole
 
 MAX_PENALTY = 10**8
 MAX_LINK_DELAY = 10_000
+MAX_BUFFER_PACKETS = 1024
 
 
 class Router(Table):
     """The defaults are the paper's Table 2. None stands for one that depends on the machine."""
 
     packet_flits: Annotated[Count, Field(le=1024)] = 16
-    input_buffer_packets: Annotated[Count, Field(le=1024)] = 8
-    output_buffer_packets: Annotated[Count, Field(le=1024)] = 4
+    input_buffer_packets: Annotated[Count, Field(le=MAX_BUFFER_PACKETS)] = 8
+    output_buffer_packets: Annotated[Count, Field(le=MAX_BUFFER_PACKETS)] = 4
     virtual_channels: Annotated[Count, Field(le=256)] | None = None
     speedup: Annotated[Count, Field(le=16)] = 2
     deroute_penalty: Annotated[Whole, Field(le=MAX_PENALTY)] = 64

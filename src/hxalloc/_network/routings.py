@@ -29,6 +29,8 @@ ANYWHERE = {
     "dor": Routing(graph.dor, lambda d, _: d, static=True, classes_per_hop=1),
     "valiant": Routing(graph.valiant, lambda d, _: 2 * d, classes_per_hop=1),
     "ugal": Routing(graph.ugal, lambda d, _: 2 * d, reads_occupancy=True, classes_per_hop=1),
+    "d-mod-k": Routing(graph.d_mod_k, lambda d, _: d, static=True, classes_per_hop=1),
+    "ecmp": Routing(graph.ecmp, lambda d, _: d, static=True, classes_per_hop=1),
     "tables": Routing(graph.tables, lambda longest, _: longest, static=True, classes_per_hop=1),
 }
 
@@ -62,6 +64,13 @@ def is_built_in(routing: Routing) -> bool:
 def has_few_answers(routing: Routing) -> bool:
     """Whether it reads only a hop's target, history, and which dimensions are aligned."""
     return routing.candidates in (grid.omni_war, grid.minimal, grid.dor, grid.dim_war)
+
+
+def endpoints_read(routing: Routing) -> int:
+    """0 if its offers depend only on switches; 1 if on the target endpoint too; 2 if on both."""
+    if not is_built_in(routing) or routing.candidates is graph.ecmp:
+        return 2
+    return int(routing.candidates in (graph.tables, graph.d_mod_k))
 
 
 def _check_routing(value: str | Routing, info: ValidationInfo) -> str | Routing:

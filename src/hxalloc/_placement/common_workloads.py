@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from hxalloc._placement.rounds import Rounds
-from hxalloc._units import Hardware, Units
+from hxalloc._units import Units
 from hxalloc._workloads import schema
 from hxalloc._workloads.context import Context
-from hxalloc._workloads.script import write_script
+from hxalloc._workloads.kernels import write_script
 from hxalloc._workloads.stencil import squarest_grid
 
 _FLOWS = 30_000
@@ -42,7 +42,7 @@ def common_workloads(nodes: int) -> dict[str, schema.Workload]:
 
 @lru_cache(maxsize=64)
 def common_rounds(nodes: int) -> Rounds:
-    context = Context((), 1, Units(Hardware(), 16), np.random.default_rng(0))
+    context = Context((), 1, Units(), np.random.default_rng(0))
     each = {
         name: Rounds.of(write_script(workload, nodes, context), np.arange(nodes), _FLOWS)
         for name, workload in common_workloads(nodes).items()

@@ -2,14 +2,13 @@
 
 from hxalloc._arrays import Ints
 from hxalloc._errors import InputError
+from hxalloc._models.flow.plan import FlowPlan
+from hxalloc._models.job import PlacedJob
+from hxalloc._models.packet.plan import PacketPlan
+from hxalloc._models.run import make_plan, run_plan
 from hxalloc._network.machine import Machine
-from hxalloc._simulation.job import PlacedJob
-from hxalloc._simulation.plan import Plan, make_plan, within_budget
-from hxalloc._simulation.run import run_plan
 from hxalloc._workloads.script import Script
 
-TRIAL_PACKETS = 150_000
-"""A trial of more is made coarser, as far as its messages allow."""
 MOST_TRIAL_WORK = 700_000
 """In packets, of which about 400,000 take a second on a congested network."""
 _SETUP_WORK = 2000
@@ -26,7 +25,7 @@ class Judge:
         if self.script.load is not None or setup > MOST_TRIAL_WORK:
             return None
         try:
-            work = setup + self._plan(endpoints).expected_packets()
+            work = setup + self._plan(endpoints).work / 3
         except InputError:
             return None
         return work if work <= MOST_TRIAL_WORK else None
@@ -39,6 +38,6 @@ class Judge:
             self._verdicts[endpoints.tobytes()] = run_plan(self._plan(endpoints)).cycles
         return self._verdicts[endpoints.tobytes()]
 
-    def _plan(self, endpoints: Ints) -> Plan:
+    def _plan(self, endpoints: Ints) -> FlowPlan | PacketPlan:
         job = PlacedJob("trial", None, endpoints, self.script)
-        return within_budget(make_plan(self.machine, [job], self.seed, budget=None), TRIAL_PACKETS)
+        return make_plan(self.machine, [job], self.seed)

@@ -13,7 +13,7 @@ from hxalloc._placement.load_model import LoadModel
 from hxalloc._placement.ranks import script_for
 from hxalloc._placement.rounds import Rounds
 from hxalloc._seeds import Stream, generator
-from hxalloc._workloads.pattern import Op
+from hxalloc._workloads.steps import Op
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,10 @@ def _estimates(judge: Judge, placements: list[Ints]) -> list[int]:
     if table is None or script.load is not None:
         return []
     pauses = script.steps[script.steps["op"] == Op.COMPUTE]
-    computing = np.bincount(pauses["rank"], pauses["count"] * pauses["runs"], 1).max()
+    computing = (
+        np.bincount(pauses["rank"], pauses["seconds"] * pauses["runs"], 1).max()
+        / script.units.cycle_seconds
+    )
     estimates = []
     for endpoints in placements:
         nodes, node_of_rank = np.unique(endpoints, return_inverse=True)

@@ -13,8 +13,9 @@ from hxalloc._network.machine import Machine
 from hxalloc._seeds import Stream, generator
 from hxalloc._workloads.context import Context
 from hxalloc._workloads.given import own_ranks, workload_name, workload_table
+from hxalloc._workloads.kernels import write_script
 from hxalloc._workloads.schema import Workload
-from hxalloc._workloads.script import Script, write_script
+from hxalloc._workloads.script import Script
 from hxalloc._workloads.volumes import Volumes
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ class Ranks:
 
     @cached_property
     def volumes(self) -> Volumes:
-        return Volumes.of(self.script.steps, self.ranks)
+        return Volumes.of(self.script)
 
     @cached_property
     def traffic(self) -> "csr_array[np.float64]":
@@ -49,7 +50,8 @@ def script_for(
 ) -> Script:
     fabric = machine.topology
     sides = fabric.sides if isinstance(fabric, HyperX) else ()
-    context = Context(sides, fabric.concentration * ranks_per_node, machine.units, rng)
+    host = (machine.hardware and machine.hardware.host) or "mpi"
+    context = Context(sides, fabric.concentration * ranks_per_node, machine.units, rng, host)
     return write_script(workload, ranks, context)
 
 

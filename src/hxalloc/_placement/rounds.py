@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from math import inf
 from typing import Self
 
 import numpy as np
 
 from hxalloc._arrays import Flags, Floats, Ints
-from hxalloc._workloads.pattern import Op, Steps
+from hxalloc._workloads.exchanges import Rule
 from hxalloc._workloads.script import Script
+from hxalloc._workloads.steps import Op, Steps, is_among
 
 _MOST_ROUNDS = 32
 _BUFFERED_PACKETS = 32
@@ -17,6 +19,8 @@ _FEWEST_SHIFTS = 32
 
 _Flows = tuple[Ints, Ints, Ints, Floats]
 """Round, source, target and packets."""
+_Part = tuple[_Flows, Floats, Floats]
+"""Some rounds: their flows, for how many each stands, and how often a rank waits in each."""
 
 
 @dataclass(frozen=True)
@@ -39,12 +43,16 @@ class Rounds:
     @classmethod
     def of(cls, script: Script, node_of_rank: Ints, flows: int = 150_000) -> Self:
         """Collectives with more than about so many `flows` are sampled."""
-        steps = script.steps
-        direct, waits = _direct(script)
-        parts, weights = [direct], [np.ones(len(waits))]
-        for each, stands_for in _collectives(steps, int(np.bincount(node_of_rank).max()), flows):
+        most = int(np.bincount(node_of_rank).max())
+        parts, weights, waits = [], [], []
+        for each, stands_for, waited in (
+            *_direct(script),
+            *_exchanged(script),
+            *_spread(script, most, flows),
+        ):
             parts.append((each[0] + sum(map(len, weights)), *each[1:]))
             weights.append(stands_for)
+            waits.append(waited)
         weight = np.concatenate(weights)
         round_, source, target, packets = map(np.concatenate, zip(*parts, strict=True))
         source, target = node_of_rank[source], node_of_rank[target]
@@ -56,9 +64,15 @@ class Rounds:
             busiest = np.maximum(busiest, by_node.reshape(count, nodes).max(axis=1))
         load = packets / np.maximum(busiest, 1e-9)[round_]
         volume = np.asarray(np.bincount(round_, load, count), float)
-        waits = np.pad(waits, (0, count - len(waits)))
         whole = cls(
-            round_, source, target, load, busiest * weight, waits, volume, np.zeros(count, np.int64)
+            round_,
+            source,
+            target,
+            load,
+            busiest * weight,
+            np.concatenate(waits),
+            volume,
+            np.zeros(count, np.int64),
         )
         return whole.merged(np.arange(nodes), np.arange(nodes))
 
@@ -87,15 +101,16 @@ class Rounds:
         )
 
 
-def _direct(script: Script) -> tuple[_Flows, Floats]:
-    """The messages from one rank to another, and each round's waits."""
+def _direct(script: Script) -> Iterator[_Part]:
+    """The messages from one rank to another."""
     steps = script.steps
-    steps = steps[np.isin(steps["op"], (Op.SEND, Op.SHARE, Op.RECEIVE)) & (steps["stride"] == 0)]
-    is_sent = steps["op"] != Op.RECEIVE
+    sends, receives = (Op.SEND, Op.POST_SEND, Op.SHARE), (Op.RECEIVE, Op.POST_RECEIVE)
+    steps = steps[is_among(steps, *sends, *receives) & (steps["group_size"] == 0)]
+    is_sent = is_among(steps, *sends)
     sent, count = steps[is_sent], 0
     round_ = np.zeros(len(sent), np.int64)
     if len(sent):
-        round_ = _exchanges(steps, is_sent)
+        round_ = _turns(steps, is_sent)
         if script.schedule is not None or round_.max() >= _MOST_ROUNDS:
             round_ = _stretches(sent["rank"].astype(np.int64))
         count = int(round_.max()) + 1
@@ -103,10 +118,25 @@ def _direct(script: Script) -> tuple[_Flows, Floats]:
     if not is_sent.all():
         np.maximum.at(waits, round_, sent["runs"])
     ends = sent["rank"].astype(np.int64), sent["peer"].astype(np.int64)
-    return (round_, *ends, sent["count"] * sent["runs"]), waits
+    packets = script.units.packets(sent["bytes"]) * sent["runs"]
+    yield (round_, *ends, packets), np.ones(count), waits
 
 
-def _exchanges(steps: Steps, is_sent: Flags) -> Ints:
+def _exchanged(script: Script) -> Iterator[_Part]:
+    """A round for each exchange of a collective, but for the all-to-alls."""
+    for passage in script.passages():
+        exchange, steps = passage.exchange, passage.steps
+        if exchange["rule"] != Rule.SWEEP:
+            peers, times = script.partners(passage, 0, True), exchange["messages"] * steps["runs"]
+            ranks, packets = (
+                steps["rank"].astype(np.int64),
+                script.units.packets(exchange["bytes"]) * times,
+            )
+            flows = np.zeros_like(ranks), ranks, np.where(peers < 0, ranks, peers), packets
+            yield flows, np.ones(1), times[:1]
+
+
+def _turns(steps: Steps, is_sent: Flags) -> Ints:
     """Sends go together if they have one phase and tag, and follow as many replies."""
     tags = np.unique(steps["tag"], return_inverse=True)[1]
     kinds = steps["scope"] * np.int64(tags.max() + 1) + tags
@@ -128,36 +158,47 @@ def _stretches(senders: Ints) -> Ints:
     return places * min(int(counts.max()), _MOST_ROUNDS // 4) // counts[senders]
 
 
-def _collectives(steps: Steps, ranks_per_node: int, flows: int) -> Iterator[tuple[_Flows, Floats]]:
-    """The flows of each phase within groups, and for how many rounds each of its own stands.
+def _spread(script: Script, ranks_per_node: int, flows: int) -> Iterator[_Part]:
+    """A sample of the traffic in which all members of a group send to all others.
 
     An all-to-all's ranks move in step: all send to the rank that lies one shift further on.
     """
-    steps = steps[np.isin(steps["op"], (Op.SWEEP, Op.SCATTER))]
-    scopes = np.unique(steps["scope"])
-    for scope in scopes:
-        phase = steps[steps["scope"] == scope]
-        first = phase[0]
-        others = int(first["span"]) - 1
-        together = max(_BUFFERED_PACKETS / ranks_per_node / max(int(first["burst"]), 1), 1)
-        windows = 1 if first["op"] == Op.SCATTER else max(round(others / together), 1)
-        allowed = max(flows // len(steps), _FEWEST_SHIFTS // len(scopes), 1)
-        taken = min(windows, max(_MOST_ROUNDS // 2 // len(scopes), 1), allowed)
+    phases = list(_all_to_alls(script, ranks_per_node))
+    senders = sum(len(phase) for phase, _, _ in phases)
+    for phase, together, packets in phases:
+        others = int(phase["group_size"][0]) - 1
+        windows = max(round(others / together), 1)
+        allowed = max(flows // senders, _FEWEST_SHIFTS // len(phases), 1)
+        taken = min(windows, max(_MOST_ROUNDS // 2 // len(phases), 1), allowed)
         taken = min(taken, max(allowed * windows // others, 4))
         starts = _evenly(windows, taken)[:, None] * others // windows
         shifts = 1 + starts + _evenly(others // windows, max(allowed // taken, 1))
-        rank, leader, stride = (phase[key].astype(np.int64) for key in ("rank", "peer", "stride"))
-        members = ((rank - leader) // stride + shifts.reshape(-1, 1)) % (others + 1)
-        each = float(first["count"] * first["runs"]) / windows / shifts.shape[1]
+        places = (phase["member"] + shifts.reshape(-1, 1)) % (others + 1)
         yield (
             (
                 np.arange(taken).repeat(shifts.shape[1] * len(phase)),
-                np.tile(rank, shifts.size),
-                (leader + stride * members).ravel(),
-                np.full(members.size, each),
+                np.tile(phase["rank"].astype(np.int64), shifts.size),
+                script.members[phase["peer"] + places].ravel(),
+                np.full(places.size, packets * phase["runs"][0] / windows / shifts.shape[1]),
             ),
             np.full(taken, windows / taken),
+            np.zeros(taken),
         )
+
+
+def _all_to_alls(script: Script, ranks_per_node: int) -> Iterator[tuple[Steps, float, float]]:
+    """The steps of each, to how many a rank sends at a time, and its packets in all."""
+    steps = script.steps[is_among(script.steps, Op.SWEEP, Op.SCATTER)]
+    for scope in np.unique(steps["scope"]):
+        phase = steps[steps["scope"] == scope]
+        first = phase[0]
+        burst = float(script.units.packets(first["bytes"] / first["count"]))
+        together = max(_BUFFERED_PACKETS / ranks_per_node / burst, 1)
+        yield phase, inf if first["op"] == Op.SCATTER else together, burst * first["count"]
+    for _, exchange, _, phase in script.passages():
+        if exchange["rule"] == Rule.SWEEP:
+            packets = float(script.units.packets(exchange["bytes"])) * exchange["messages"]
+            yield phase, exchange["width"], packets
 
 
 def _evenly(count: int, most: int) -> Ints:

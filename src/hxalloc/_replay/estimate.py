@@ -17,7 +17,7 @@ from hxalloc._placement.ranks import script_for
 from hxalloc._placement.rounds import Rounds
 from hxalloc._replay.options import ReplayOptions
 from hxalloc._seeds import Stream, generator
-from hxalloc._workloads.pattern import Op
+from hxalloc._workloads.steps import Op
 
 # By whether the routing deroutes. Fitted to simulations of a synthetic log on three HyperXs.
 _BITE = {False: 0.9, True: 0.45}
@@ -88,7 +88,10 @@ class Estimator:
             self._problem = self._problem or f"on {size:,} nodes, {error}"
             return None
         pauses = script.steps[script.steps["op"] == Op.COMPUTE]
-        cycles = np.bincount(pauses["rank"], pauses["count"] * pauses["runs"], 1).max()
+        cycles = (
+            np.bincount(pauses["rank"], pauses["seconds"] * pauses["runs"], 1).max()
+            / script.units.cycle_seconds
+        )
         return Rounds.of(script, np.arange(size), _FLOWS), cycles / machine.router.packet_flits
 
     def _new_traffic(self, endpoint_bytes: bytes) -> JobLoads | None:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from itertools import islice
 from statistics import geometric_mean
 
+from hxalloc._models.run import Progress
 from hxalloc._network.machine import Machine
 from hxalloc._replay.figures import Speedup
 from hxalloc._replay.options import ReplayOptions
@@ -11,7 +12,6 @@ from hxalloc._replay.scores import known
 from hxalloc._replay.traces import Trace
 from hxalloc._runs.moments import Scene, by_nodes, sample_moments, speedups
 from hxalloc._runs.statistics import geometric_interval
-from hxalloc._simulation.run import Progress
 
 
 def simulate_traces(

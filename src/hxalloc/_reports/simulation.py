@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
+from hxalloc._models.result import JobResult, Links, SimulationResult, Timeline, switch_text
 from hxalloc._reports.figures import panels
 from hxalloc._reports.maps import HEAT_KEY, PLACEMENT_KEY, link_heat_maps, placement_maps
 from hxalloc._reports.page import Page
 from hxalloc._reports.times import TIME_HEADERS, time_cells
-from hxalloc._simulation.result import JobResult, Links, SimulationResult, Timeline, switch_text
 from hxalloc._units import time_unit
 
 _MOST_JOBS = 500

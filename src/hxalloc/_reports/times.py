@@ -2,7 +2,7 @@
 
 from statistics import fmean
 
-from hxalloc._simulation.result import JobResult
+from hxalloc._models.result import JobResult
 from hxalloc._units import time_text
 
 TIME_HEADERS = [

@@ -12,9 +12,9 @@ import numpy as np
 
 from hxalloc._arrays import Ints
 from hxalloc._errors import SimulationError
+from hxalloc._models.run import Progress
 from hxalloc._network.machine import Machine
 from hxalloc._runs.runner import run_all
-from hxalloc._simulation.run import Progress
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -11,12 +11,12 @@ from time import thread_time
 from typing import Any
 
 from hxalloc._errors import InputError, SimulationError
+from hxalloc._models.run import Progress
 from hxalloc._runs.identity import Identifier, Identity, file_digest
 from hxalloc._runs.own_code import release
 from hxalloc._runs.store import LinkLoads, Run, Store
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._scenarios.simulate import plan_scenario, prepare_engine, simulate
-from hxalloc._simulation.run import Progress, estimate_work
 from hxalloc._threads import allowed_cores
 
 _SECONDS_BETWEEN_UPDATES = 0.1
@@ -128,6 +128,7 @@ class _Batch:
         self.outcomes: dict[str, Outcome] = {}
         self._identities: dict[str, Identity] = {}
         self._work: dict[str, float] = {}
+        self._models: set[str] = set()
         self._work_done = 0.0
         self._under_way: dict[str, float] = {}
         self._futures: dict[Future[Run], str] = {}
@@ -143,14 +144,17 @@ class _Batch:
         self._identities[key] = identity
         if stored is None:
             try:
-                self._work[key] = max(estimate_work(plan_scenario(_unsearched(scenario))), 1.0)
+                plan = plan_scenario(_unsearched(scenario))
+                self._work[key] = max(plan.work, 1.0)
+                self._models.add(plan.model)
             except InputError as error:  # the run would refuse it too
                 self.outcomes[key] = Outcome(scenario, key, error=error)
 
     def run_on(self, executor: Executor) -> None:
         if not self._work:
             return
-        prepare_engine()
+        for model in sorted(self._models):
+            prepare_engine(model)
         total = sum(self._work.values())
         self._progress(0, total)
         try:

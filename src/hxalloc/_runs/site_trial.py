@@ -8,6 +8,7 @@ from itertools import accumulate
 import numpy as np
 
 from hxalloc._arrays import Floats
+from hxalloc._models.run import Progress
 from hxalloc._network.machine import Machine
 from hxalloc._placement.groupings import Groups, cut
 from hxalloc._placement.slurm_selection import Selection
@@ -15,7 +16,6 @@ from hxalloc._runs.job_queue import LoggedJob
 from hxalloc._runs.moments import Scene, Stay, sample_moments, speedups
 from hxalloc._runs.scheduler import Start, schedule
 from hxalloc._runs.statistics import Estimate, geometric_interval
-from hxalloc._simulation.run import Progress
 from hxalloc._workloads.sizes import sized_workload
 
 WORKLOADS = ("all-to-all", "all-reduce", "stencil")

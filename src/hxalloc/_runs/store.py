@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from hxalloc._arrays import Floats, Ints
+from hxalloc._models.result import JobResult, SimulationResult, Timeline
 from hxalloc._network.topology import Topology
 from hxalloc._runs.identity import Identity
-from hxalloc._simulation.result import JobResult, SimulationResult, Timeline
 from hxalloc._writing import make_folder, write_whole
 
 FORMAT_VERSION = 1
@@ -72,6 +72,7 @@ def read_run(path: Path) -> Run:
 
 
 def _result(fields: dict[str, Any]) -> SimulationResult:
+    fields.pop("coarsening", None)  # of 0.2, whose remarks say the same in words
     return SimulationResult(
         machine=Topology.parse(fields.pop("topology")).build(),
         jobs=[JobResult(**job) for job in fields.pop("jobs")],

@@ -9,11 +9,11 @@ from hxalloc._files import Source
 from hxalloc._metrics.dilation import dilation
 from hxalloc._metrics.metrics import Metrics, measure_each
 from hxalloc._metrics.volume import carried
+from hxalloc._models.job import PlacedJob, remarks_of
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.routings import routing_name
 from hxalloc._scenarios.jobs import place_jobs
 from hxalloc._scenarios.schema import Scenario, open_scenario
-from hxalloc._simulation.job import PlacedJob, remarks_of
 from hxalloc._workloads.volumes import Volumes
 
 if TYPE_CHECKING:
@@ -101,9 +101,9 @@ def analyze(
 
 def _describe(machine: Fabric, job: PlacedJob, metrics: Metrics) -> JobAnalysis:
     script, node_bytes, hop_bytes = job.script, None, None
-    mean, longest = dilation(machine, job.endpoints, script.steps) or (None, None)
+    volumes = Volumes.of(script)
+    mean, longest = dilation(machine, job.endpoints, volumes) or (None, None)
     if script.load is None and len(script.steps):
-        volumes = Volumes.of(script.steps, script.ranks)
         node_bytes, hop_bytes = map(round, carried(machine, job.endpoints, volumes))
     return JobAnalysis(
         **vars(metrics),

@@ -21,7 +21,10 @@ from pydantic import (
 
 from hxalloc._errors import InputError, blame
 from hxalloc._files import Source, opened
+from hxalloc._models.plan import Window
+from hxalloc._models.run import MODELS, PACKET_BUDGET
 from hxalloc._network.fabric import MAX_ENDPOINTS
+from hxalloc._network.hardware import Hardware
 from hxalloc._network.machine import Machine, load_machine, read_names
 from hxalloc._network.router import Router
 from hxalloc._network.routings import RoutingField
@@ -38,10 +41,9 @@ from hxalloc._schema import (
     Wholes,
     as_key,
     choose,
+    one_of,
 )
-from hxalloc._simulation.plan import Window
-from hxalloc._units import Hardware, parse_seconds
-from hxalloc._workloads.coarsening import PACKET_BUDGET
+from hxalloc._units import parse_seconds
 from hxalloc._workloads.schema import KINDS, MAX_PAUSE, Recorded, WorkloadField
 
 
@@ -132,7 +134,9 @@ class Scenario(Table):
     machine: InstanceOf[Machine] | None = None
     router: Router = Field(default_factory=Router)
     hardware: Hardware | None = None
+    model: Annotated[str, one_of("model", *MODELS)] = "auto"
     exact: bool = False
+    """The same as model = "packet"."""
     packet_budget: Count = PACKET_BUDGET
     jobs: Annotated[tuple[Job, ...], Field(min_length=1)]
 
@@ -159,7 +163,9 @@ class Scenario(Table):
         for name, inherited in (("router", machine.router), ("hardware", machine.hardware)):
             own = {} if table.get(name) is None else table[name]
             if inherited is not None and isinstance(own, Mapping):
-                table[name] = {**dict(inherited), **{as_key(key): own[key] for key in own}}
+                table[name] = inherited.model_dump(exclude_unset=True) | {
+                    as_key(key): own[key] for key in own
+                }
         return {"routing": machine.routing, **table, "machine": machine}
 
     def build_machine(self) -> Machine:

@@ -8,14 +8,15 @@ from pydantic import Field
 
 from hxalloc._errors import InputError
 from hxalloc._files import Source
+from hxalloc._models.flow.plan import FlowPlan
+from hxalloc._models.packet.plan import PacketPlan
+from hxalloc._models.packet.threads import MAX_THREADS
+from hxalloc._models.plan import MAX_JOBS
+from hxalloc._models.result import SimulationResult
+from hxalloc._models.run import Progress, make_plan, run_plan
 from hxalloc._scenarios.jobs import place_jobs
 from hxalloc._scenarios.schema import Scenario, open_scenario
 from hxalloc._schema import Count, Table
-from hxalloc._simulation.plan import MAX_JOBS, Plan, make_plan
-from hxalloc._simulation.remarks import on_the_budget
-from hxalloc._simulation.result import SimulationResult
-from hxalloc._simulation.run import Progress, run_plan
-from hxalloc._simulation.threads import MAX_THREADS
 from hxalloc._writing import check_destination
 
 
@@ -36,8 +37,8 @@ def simulate(
     """Simulate a scenario: a mapping, or the path of a TOML or JSON file.
 
     ``seed`` replaces the scenario's own. ``links`` adds the utilisation of every link. ``trace``
-    names a CSV file for every hop of every packet. ``exact`` simulates every packet, however
-    many there are. ``threads`` never changes the result; by default, a large run takes the idle
+    names a CSV file for every hop of every packet. ``exact`` takes the packet model, however
+    many packets there are. ``threads`` never changes the result; by default, a large run takes the idle
     cores. ``progress(done, total)`` is called many times a second, and may raise to stop the run.
     """
     threads = _Threads.parse({"threads": threads}).threads
@@ -47,17 +48,17 @@ def simulate(
     with open_scenario(scenario, seed) as parsed:
         if progress:
             progress(0.0, 1.0)  # a large run's set-up takes a while too
-        exact = exact or path is not None
-        plan = plan_scenario(parsed, exact)
-        result = run_plan(plan, links=links, trace=path, progress=progress, threads=threads)
-    if not (exact or parsed.exact):
-        result.remarks.extend(on_the_budget(plan, parsed.packet_budget))
-    return result
+        plan = plan_scenario(parsed, exact, traces=path is not None)
+        return run_plan(plan, links=links, trace=path, progress=progress, threads=threads)
 
 
-def plan_scenario(scenario: Scenario, exact: bool = False) -> Plan:
+def plan_scenario(
+    scenario: Scenario, exact: bool = False, traces: bool = False
+) -> FlowPlan | PacketPlan:
     """Place the jobs, and refuse whatever cannot be simulated."""
     _check_workloads(scenario)
+    if scenario.exact and scenario.model == "flow":
+        raise InputError('model: `exact = true` means model = "packet"; drop one of the two')
     machine = scenario.build_machine()
     return make_plan(
         machine,
@@ -65,14 +66,16 @@ def plan_scenario(scenario: Scenario, exact: bool = False) -> Plan:
         scenario.seed,
         window=scenario.window,
         fabric_partitioning=scenario.fabric_partitioning,
-        budget=None if exact or scenario.exact else scenario.packet_budget,
+        model="packet" if exact or scenario.exact else scenario.model,
+        packet_budget=scenario.packet_budget,
+        traces=traces,
     )
 
 
-def prepare_engine() -> None:
-    """Compile the engine, or load it from the cache, before workers race to do so."""
+def prepare_engine(model: str) -> None:
+    """Compile a model's engine, or load it from the cache, before workers race to do so."""
     job = {"strategy": "row", "ranks": 2, "workload": {"kind": "all-to-all"}}
-    simulate({"topology": {"sides": [2], "concentration": 1}, "jobs": [job]})
+    simulate({"topology": {"sides": [2], "concentration": 1}, "model": model, "jobs": [job]})
 
 
 def _check_workloads(scenario: Scenario) -> None:

@@ -10,6 +10,7 @@ from hxalloc._arrays import Ints, distinct
 from hxalloc._errors import InputError
 from hxalloc._metrics.metrics import Metrics, measure
 from hxalloc._metrics.volume import Carried, carried
+from hxalloc._models.job import PlacedJob
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine
 from hxalloc._placement.mappings import RankMapping
@@ -17,7 +18,6 @@ from hxalloc._placement.orders import NEED_COORDINATES, UnsuitedShape
 from hxalloc._placement.strategies import Strategy
 from hxalloc._scenarios.jobs import place_jobs
 from hxalloc._scenarios.schema import Scenario
-from hxalloc._simulation.job import PlacedJob
 from hxalloc._studies.labels import label_values
 from hxalloc._workloads.volumes import Volumes
 
@@ -42,7 +42,7 @@ class Candidate:
             is_costly = self.scenario.jobs[0].mapping == "optimized"
             job = self._optimize(seed) if is_costly else self._job(seed)
             self.endpoints[seed], self.remarks[seed] = job.endpoints, job.remark
-            volumes = Volumes.of(job.script.steps, job.script.ranks)
+            volumes = Volumes.of(job.script)
             self._carried.append(carried(self.machine.topology, job.endpoints, volumes))
         return self.endpoints[seed]
 

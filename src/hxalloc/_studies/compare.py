@@ -17,7 +17,9 @@ from hxalloc._arrays import distinct
 from hxalloc._errors import InputError, blame
 from hxalloc._files import Source
 from hxalloc._metrics.metrics import Metrics
+from hxalloc._models.run import Progress
 from hxalloc._network.fabric import Fabric
+from hxalloc._network.hardware import Hardware
 from hxalloc._network.machine import Machine, load_machine
 from hxalloc._network.routings import routing_name
 from hxalloc._network.sources import machine_from_topology
@@ -30,7 +32,6 @@ from hxalloc._runs.store import Run
 from hxalloc._scenarios.schema import Scenario, StartField
 from hxalloc._scenarios.simulate import plan_scenario
 from hxalloc._schema import Count, Real, Seed, Table
-from hxalloc._simulation.run import Progress
 from hxalloc._studies.candidates import Candidate, measure_candidates, place_candidates
 from hxalloc._studies.comparison import Comparison, Makespan, Row
 from hxalloc._studies.trials import WARMUP_PACKETS, Noise, Trials, fit_noise
@@ -239,7 +240,7 @@ def _comparison(given: Any, trials: Trials, noise: Noise | None, notes: list[str
         rows=sorted(rows, key=lambda row: (row.deciding.mean, row.alone.mean)),
         notes=notes + _remarks(rows, runs) + _mapping_remarks(candidates),
         ranks_per_node=job.ranks_per_node,
-        hardware=None if runs[0].result.seconds is None else dict(machine.units.hardware),
+        hardware=None if runs[0].result.seconds is None else dict(machine.hardware or Hardware()),
         noise=noise.to_dict() if noise else None,
     )
 
@@ -250,7 +251,6 @@ def _row(candidate: Candidate, metrics: Metrics, trials: Trials) -> Row:
         return Makespan(
             tuple(run.result.jobs[0].cycles for run in runs),
             candidate.machine.units.cycle_seconds if is_timed else None,
-            max(run.result.coarsening for run in runs),
         )
 
     alone, noisy = trials.of(candidate, False), trials.of(candidate, True)
@@ -274,22 +274,12 @@ def _remarks(rows: Sequence[Row], alone: Sequence[Run]) -> list[str]:
     remarks = []
     if not any(run.result.packets for run in alone):
         remarks.append("the job sends nothing between nodes, so its placement makes no difference")
-    factors = {
-        "alone": max(row.alone.coarsening for row in rows),
-        "under noise": max(row.under_noise.coarsening if row.under_noise else 1 for row in rows),
-    }
-    if coarse := [f"{factor:,} {name}" for name, factor in factors.items() if factor > 1]:
-        remarks.append(
-            f"times are estimates from coarser runs, by a factor of up to {' and '.join(coarse)}; "
-            "--exact simulates every packet"
-        )
     if skipped := dict.fromkeys(row.strategy for row in rows if row.metrics.bandwidth_skipped):
         remarks.append(
             f"the linear program for PB is too large for {', '.join(skipped)}, and was skipped; "
             "the JSON and CSV forms hold the other bandwidths"
         )
-    # Such as buffers too small for the links. A coarse run's remark is the note above.
-    others = (each for each in alone[0].result.remarks if "coarser" not in each)
+    others = alone[0].result.remarks  # such as buffers too small for the links
     return remarks + [each[0].lower() + each[1:].removesuffix(".") for each in others]
 
 

@@ -27,8 +27,6 @@ class Makespan:
     runs: tuple[int, ...]
     cycle_seconds: float | None = None
     """Only if the job was given in bytes or seconds, or there is hardware."""
-    coarsening: int = 1
-    """Above 1, some runs are estimates in which a packet stood for so many."""
 
     @property
     def seconds(self) -> float | None:
@@ -78,7 +76,6 @@ class Row:
                 spread = makespan.spread if makespan else None
                 figures[f"seconds_{name}"] = makespan and makespan.seconds
                 figures[f"seconds_{name}_std"] = spread and spread * scale
-                figures[f"coarsening_{name}"] = makespan and makespan.coarsening
             figures["wait_share"] = self.wait_share
         return figures | {key: getattr(self, key) for key in ("mapping", "node_bytes", "hop_bytes")}
 

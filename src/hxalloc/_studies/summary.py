@@ -94,7 +94,7 @@ def _measures(runs: pd.DataFrame) -> list[Measure]:
     if ended.any() and _SECONDS in runs and runs[_SECONDS][ended].notna().all():
         scale, unit = time_unit(runs[_SECONDS].min())
         measures = [Measure(_SECONDS, "time", unit, 2, scale)]
-    if runs[LATENCY.column].notna().any():  # a coarse run has none
+    if runs[LATENCY.column].notna().any():  # the flow model has none
         measures.append(LATENCY)
     return measures if ended.all() else [*measures, PACKET_LATENCY, THROUGHPUT, FAIRNESS]
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
+from hxalloc._models.result import JobResult
 from hxalloc._placement.optimized import KEPT_LINEAR
 from hxalloc._placement.orders import UnsuitedShape
 from hxalloc._runs.runner import Outcome
-from hxalloc._simulation.result import JobResult
 from hxalloc._studies.sweep import Sweep, describe
 
 _OF_THE_RUN = {
@@ -36,7 +36,7 @@ _IF_TIMED = {
     "seconds": "float64",
     "job_seconds": "float64",
     "job_wait_share": "float64",
-    "coarsening": "Int64",
+    "model": "string",
 }
 
 
@@ -59,11 +59,6 @@ class Study:
     def notes(self) -> list[str]:
         results = [outcome.run.result for outcome in self.outcomes if outcome.run]
         notes, share = [], f"of {len(results):,} runs"
-        if factors := [each.coarsening for each in results if each.coarsening > 1]:
-            notes.append(
-                f"{len(factors):,} {share} are estimates, coarser by a factor of up to "
-                f"{max(factors):,}; `exact = true` simulates every packet"
-            )
         if kept := sum(KEPT_LINEAR in " ".join(each.remarks) for each in results):
             notes.append(f"in {kept:,} {share}, {KEPT_LINEAR}")
         return notes
@@ -90,7 +85,7 @@ def _row(outcome: Outcome, job: int) -> dict[str, Any]:
     return {
         **{
             name: getattr(result, name)
-            for name in (*_OF_THE_RUN, "packet_latency", "fairness", "seconds", "coarsening")
+            for name in (*_OF_THE_RUN, "packet_latency", "fairness", "seconds", "model")
         },
         **{f"latency_{name}": value for name, value in result.latency_percentiles.items()},
         **_over_replicas(result.jobs[first : first + tables[job].replicas]),

@@ -1,9 +1,8 @@
 """The runs of `compare`: each candidate with each seed, alone and under noise."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import pairwise
-from math import ceil
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ import numpy as np
 from hxalloc._runs.runner import Outcome
 from hxalloc._runs.store import Run
 from hxalloc._scenarios.schema import Scenario
-from hxalloc._scenarios.simulate import plan_scenario
 from hxalloc._studies.candidates import Candidate
 from hxalloc._studies.verdict import leads
 from hxalloc._workloads.given import workload_name
@@ -77,7 +75,7 @@ class Trials:
     @property
     def _packets(self) -> float:
         results = [run.result for runs in self._runs.values() for run in runs]
-        return sum(result.packets / result.coarsening for result in results)
+        return sum(result.packets for result in results)
 
 
 def _scenario(candidate: Candidate, seed: int, noise: Noise | None) -> Scenario:
@@ -96,17 +94,4 @@ def fit_noise(noise: Noise, candidate: Candidate, seed: int) -> Noise | str:
     others = len(np.setdiff1d(candidate.machine.endpoints, candidate.place(seed)))
     if others < 2:
         return "the job fills the machine, which leaves no room for noise"
-    cold = plan_scenario(_scenario(candidate, seed, replace(noise, warmup=0)))
-    if not cold.is_timed or candidate.scenario.exact:
-        return noise
-    packets = cold.expected_packets()
-    if packets > max(_MOST_NOISE, _MOST_NOISE_PER_NODE * others):
-        return (
-            f"noise for as long as this job lasts is about {packets * cold.coarsening / 1e6:,.0f} "
-            "million packets a run, so the job ran only alone; --exact runs them all"
-        )
-    # Buffers of coarse packets take as many times longer to fill. That must not coarsen the job.
-    warm = replace(noise, warmup=noise.warmup * cold.coarsening)
-    plan = plan_scenario(_scenario(candidate, seed, warm))
-    growth = plan.expected_packets() * plan.coarsening / max(packets * cold.coarsening, 1)
-    return replace(warm, budget=ceil(_BUDGET * max(growth, 1)))
+    return noise

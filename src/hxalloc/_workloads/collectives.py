@@ -1,63 +1,159 @@
-"""The collectives of MPI and of training libraries, written as patterns."""
+"""The collectives of MPI and NCCL: their algorithms, and which a library takes at which size.
 
-import numpy as np
+A size is that of the whole vector, or of an all-to-all's message. It is split in whole units.
+"""
 
-from hxalloc._arrays import Ints
-from hxalloc._workloads import schema
-from hxalloc._workloads.pattern import Amount, Op, Pattern
+from collections.abc import Callable
 
+from hxalloc._workloads.exchanges import Exchange, Rule
 
-def all_to_all(pattern: Pattern, workload: schema.AllToAll, in_phase: bool) -> None:
-    size = Amount(1) if workload.bytes is None else Amount(workload.bytes, in_bytes=True)
-    columns = pattern._sized(size, workload.rounds * (pattern.ranks - 1))
-    pattern._add_collective(Op.SWEEP, **columns)
-    if in_phase:
-        pattern._add_collective(Op.RECEIVE, **columns)
+Algorithm = Callable[[int, int], list[Exchange]]
+"""(ranks, size) -> its exchanges."""
 
-
-def all_reduce(pattern: Pattern, workload: schema.AllReduce) -> None:
-    """Rabenseifner's algorithm, on the largest power of two of the ranks."""
-    levels, vector = pattern.ranks.bit_length() - 1, workload.amount
-    core, extra = 1 << levels, np.arange(1 << levels, pattern.ranks)
-
-    def hand_over(senders: Ints, receivers: Ints, tag: int) -> None:
-        pattern._add_message(Op.SEND, senders, receivers, vector, tag)
-        pattern._add_message(Op.RECEIVE, receivers, senders, vector, tag)
-
-    hand_over(extra, extra - core, 0)
-    halves = [pattern._sized(vector.part(2 << level))["count"] for level in range(levels)]
-    pattern._add(
-        op=Op.EXCHANGE if workload.order == "ascending" else Op.MIRRORED_EXCHANGE,
-        rank=np.arange(core),
-        stride=1,
-        span=core,
-        tag=1 if vector.in_bytes else pattern._units.hardware.packet_bytes,
-        **pattern._sized(vector) | {"count": 2 * sum(halves), "messages": 2 * levels},
-    )
-    hand_over(extra - core, extra, 2 * levels + 1)
+# MPICH's thresholds. docs/host.md cites them.
+_SHORT_ALL_TO_ALL, _MEDIUM_ALL_TO_ALL, _BATCH = 256, 32768, 32
+_FEWEST_FOR_BRUCK = 8
+_SHORT_ALL_REDUCE = 2048
+_SHORT_ALL_GATHER, _LONG_ALL_GATHER = 81920, 524288
+_LONG_REDUCE_SCATTER = 524288
+_NCCL_LATENCY_BYTES = 1 << 16
+"""What a link carries during the latency of one of NCCL's steps."""
 
 
-def ring(pattern: Pattern, workload: schema.Ring) -> None:
-    """An all-reduce goes round twice: a reduce-scatter, and then an all-gather."""
-    size, ranks = pattern.ranks, np.arange(pattern.ranks)
-    chunk, laps = workload.amount.part(size), 2 if workload.kind == "ring-all-reduce" else 1
-    with pattern.repeat(laps * (size - 1)):
-        pattern._add_message(Op.SEND, ranks, (ranks + 1) % size, chunk)
-        pattern._add_message(Op.RECEIVE, ranks, (ranks - 1) % size, chunk)
+def algorithm_for(kind: str, size: int, ranks: int, host: str) -> str:
+    if kind == "broadcast":
+        return "tree"
+    if host == "gpu":
+        return _as_nccl(kind, size, ranks)
+    if kind == "all-to-all":
+        if size <= _SHORT_ALL_TO_ALL and ranks >= _FEWEST_FOR_BRUCK:
+            return "bruck"
+        return "batched" if size <= _MEDIUM_ALL_TO_ALL else "pairwise"
+    if kind == "all-reduce":
+        return "recursive-doubling" if size <= _SHORT_ALL_REDUCE else "rabenseifner"
+    limit = _LONG_ALL_GATHER if _core(ranks) == ranks else _SHORT_ALL_GATHER
+    is_short = size < (limit if kind == "all-gather" else _LONG_REDUCE_SCATTER)
+    return "recursive-doubling" if is_short else "ring"
 
 
-def broadcast(pattern: Pattern, workload: schema.Broadcast) -> None:
+def _as_nccl(kind: str, size: int, ranks: int) -> str:
+    """NCCL takes the all-reduce for which it expects the shorter time."""
+    if kind == "all-to-all":
+        return "batched"
+    by_tree = len(_distances(ranks)) * (_NCCL_LATENCY_BYTES + size)
+    by_ring = (ranks - 1) * (_NCCL_LATENCY_BYTES + size / ranks)
+    return "tree" if kind == "all-reduce" and by_tree < by_ring else "ring"
+
+
+def exchanges_of(kind: str, algorithm: str, ranks: int, size: int) -> list[Exchange]:
+    return ALGORITHMS[kind][algorithm](ranks, size) if ranks > 1 else []
+
+
+def in_ascending_order(steps: list[Exchange]) -> list[Exchange]:
+    """Rabenseifner's with the partners of the first half again in the second, as in CAMINOS."""
+    distances = iter([step.distance for step in steps if step.rule == Rule.SWAP and step.sums] * 2)
+    return [
+        step._replace(distance=next(distances)) if step.rule == Rule.SWAP else step
+        for step in steps
+    ]
+
+
+def _core(ranks: int) -> int:
+    return 1 << ranks.bit_length() - 1
+
+
+def _distances(ranks: int) -> list[int]:
+    return [1 << level for level in range((ranks - 1).bit_length())]
+
+
+def _part(size: int, parts: int) -> int:
+    return -(-size // parts)
+
+
+# All-to-all
+
+
+def _in_batches(width: int | None) -> Algorithm:
+    return lambda ranks, size: [
+        Exchange(Rule.SWEEP, 1, size, ranks - 1, min(width or ranks, ranks - 1))
+    ]
+
+
+def _bruck(ranks: int, size: int) -> list[Exchange]:
+    """Each step passes on the blocks whose way has that bit."""
+    return [
+        Exchange(
+            Rule.SHIFT, bit, size * (ranks // (2 * bit) * bit + max(ranks % (2 * bit) - bit, 0))
+        )
+        for bit in _distances(ranks)
+    ]
+
+
+# All-gather, and reduce-scatter, which is one run backwards
+
+
+def _ring(ranks: int, size: int) -> list[Exchange]:
+    return [Exchange(Rule.SHIFT, 1, _part(size, ranks), ranks - 1)]
+
+
+def _doubling(ranks: int, size: int) -> list[Exchange]:
+    """Without a power of two, Bruck's variant."""
+    rule, block = Rule.SWAP if _core(ranks) == ranks else Rule.SHIFT, _part(size, ranks)
+    return [Exchange(rule, bit, block * min(bit, ranks - bit)) for bit in _distances(ranks)]
+
+
+def _reducing(gather: Algorithm) -> Algorithm:
+    return lambda ranks, size: [step._replace(sums=True) for step in reversed(gather(ranks, size))]
+
+
+def _broadcast(ranks: int, size: int) -> list[Exchange]:
     """A binomial tree from rank 0, farthest child first."""
-    for level in reversed(range((pattern.ranks - 1).bit_length())):
-        children = np.arange(1 << level, pattern.ranks, 2 << level)
-        parents = children - (1 << level)
-        pattern._add_message(Op.SEND, parents, children, workload.amount)
-        pattern._add_message(Op.RECEIVE, children, parents, workload.amount)
+    return [Exchange(Rule.DOWN, bit, size) for bit in reversed(_distances(ranks))]
 
 
-def pipeline(pattern: Pattern, workload: schema.Pipeline) -> None:
-    """All stages send at once, as in a full pipeline."""
-    stages = np.arange(pattern.ranks)[:: -1 if workload.backward else 1]
-    with pattern.repeat(workload.rounds):
-        pattern._add_message(Op.SEND, stages[:-1], stages[1:], workload.amount)
-        pattern._add_message(Op.RECEIVE, stages[1:], stages[:-1], workload.amount)
+# All-reduce
+
+
+def _folded(ranks: int, size: int, steps: list[Exchange]) -> list[Exchange]:
+    """Ranks past a power of two hand their vector over first, and get the sum back last."""
+    if (core := _core(ranks)) == ranks:
+        return steps
+    return [Exchange(Rule.FOLD, core, size, sums=True), *steps, Exchange(Rule.UNFOLD, core, size)]
+
+
+def _recursive_doubling(ranks: int, size: int) -> list[Exchange]:
+    swaps = [Exchange(Rule.SWAP, bit, size, sums=True) for bit in _distances(_core(ranks))]
+    return _folded(ranks, size, swaps)
+
+
+def _rabenseifner(ranks: int, size: int) -> list[Exchange]:
+    halves = [Exchange(Rule.SWAP, bit, _part(size, 2 * bit)) for bit in _distances(_core(ranks))]
+    return _folded(ranks, size, [step._replace(sums=True) for step in halves] + halves[::-1])
+
+
+def _ring_all_reduce(ranks: int, size: int) -> list[Exchange]:
+    return _reducing(_ring)(ranks, size) + _ring(ranks, size)
+
+
+def _tree(ranks: int, size: int) -> list[Exchange]:
+    upward = [Exchange(Rule.UP, bit, size, sums=True) for bit in _distances(ranks)]
+    return upward + _broadcast(ranks, size)
+
+
+ALGORITHMS: dict[str, dict[str, Algorithm]] = {
+    "all-to-all": {
+        "pairwise": _in_batches(1),
+        "batched": _in_batches(_BATCH),
+        "at-once": _in_batches(None),
+        "bruck": _bruck,
+    },
+    "all-reduce": {
+        "rabenseifner": _rabenseifner,
+        "recursive-doubling": _recursive_doubling,
+        "ring": _ring_all_reduce,
+        "tree": _tree,
+    },
+    "all-gather": {"ring": _ring, "recursive-doubling": _doubling},
+    "reduce-scatter": {"ring": _reducing(_ring), "recursive-doubling": _reducing(_doubling)},
+    "broadcast": {"tree": _broadcast},
+}

@@ -14,5 +14,7 @@ class Context:
     ranks_per_switch: int
     units: Units
     rng: Generator
+    host: str = "mpi"
+    """Its library chooses the collectives' algorithms."""
     in_phase: bool = False
-    """A phase ends, for a rank, only when the packets meant for it have arrived."""
+    """A phase ends, for a rank, only when the messages meant for it have arrived."""

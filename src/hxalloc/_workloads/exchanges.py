@@ -1,70 +1,68 @@
-"""An all-reduce as one step a rank, in place of a send and a receive for each of its rounds.
+"""A collective is a list of exchanges, which all the members of its group share.
 
-The step's group is a power of two. Its `burst` and `bytes` are those of the whole vector, and its
-`tag` is the unit of bytes in which that is divided. Round i of the first half goes to the member
-whose bit i differs, with 1 / 2^(i+1) of the vector. The second half has those sizes in reverse
-and, if it is mirrored, the partners too.
+An exchange has a rule that tells each member's partners from its own place. So a collective is one
+step a rank whatever its size, and both engines, the metrics and the placer read it from here.
 """
 
-from collections.abc import Iterator
+from enum import IntEnum
+from typing import Any, NamedTuple
 
 import numpy as np
-
-from hxalloc._arrays import Ints
-from hxalloc._errors import InputError
-from hxalloc._memory import check_fits
-from hxalloc._workloads.pattern import MAX_STEPS, Op, Steps, exchanges
-
-_BYTES_PER_STEP = 200
+from numpy.typing import NDArray
 
 
-def rounds_of(steps: Steps) -> Ints:
-    """0 for a step that is no exchange."""
-    return np.asarray(steps["messages"] * exchanges(steps), np.int64)
+class Rule(IntEnum):
+    SHIFT = 0
+    """To the member `distance` further on, round the end."""
+    SWEEP = 1
+    """The same, and one further with each message."""
+    SWAP = 2
+    """With the member whose place differs in the bit `distance`, within a power of two."""
+    FOLD = 3
+    """The members from `distance` on send to those that lie `distance` before them."""
+    UNFOLD = 4
+    UP = 5
+    """A level of a binomial tree: odd multiples of `distance` send to the multiple before."""
+    DOWN = 6
 
 
-def levels_of(steps: Steps) -> Iterator[tuple[Ints, Ints]]:
-    """For each level, the exchanges that reach it, and the packets of either message there."""
-    rounds = rounds_of(steps)
-    for level in range(rounds.max(initial=0) // 2):
-        rows = np.flatnonzero(2 * level < rounds)
-        yield rows, -(-steps["burst"][rows] // (2 << level))
+class Exchange(NamedTuple):
+    rule: Rule
+    distance: int
+    bytes: float
+    """Of one message."""
+    messages: int = 1
+    """From each member that sends."""
+    width: int = 1
+    """How many of them are one step."""
+    sums: bool = False
+    is_paced: bool = True
+    """As libraries run it. If not, a send never waits for its receiver."""
 
 
-def spelt_out(steps: Steps) -> Steps:
-    """With each exchange replaced by its sends and receives."""
-    widths = np.maximum(2 * rounds_of(steps), 1)
-    if (size := int(widths.sum())) == len(steps):
-        return steps
-    if size > MAX_STEPS:
-        raise InputError(
-            f"the all-reduce is past the limit of {MAX_STEPS:,} steps for anything but a "
-            "simulation; use fewer ranks"
-        )
-    check_fits(size * _BYTES_PER_STEP, f"a pattern of {size:,} steps", "use fewer ranks")
-    plain = _with_wider_loops(steps, widths).repeat(widths)
-    rows = np.flatnonzero(exchanges(plain))
-    places = rows - (widths.cumsum() - widths).repeat(widths)[rows]
-    plain[rows] = _messages(plain[rows], places // 2, is_receive=places % 2 == 1)
-    return plain
+EXCHANGE = np.dtype(
+    list(zip(Exchange._fields, ("i8", "i8", "f8", "i8", "i8", "?", "?"), strict=True)), align=True
+)
+Exchanges = NDArray[np.void]
 
 
-def _with_wider_loops(steps: Steps, widths: Ints) -> Steps:
-    steps, by_rank = steps.copy(), steps["rank"].argsort(kind="stable")
-    before = np.append(0, widths[by_rank].cumsum())
-    loops = np.flatnonzero(steps["op"][by_rank] == Op.REPEAT)
-    steps["span"][by_rank[loops]] = before[loops] - before[loops - steps["span"][by_rank[loops]]]
-    return steps
+def partner(exchange: Any, message: Any, member: Any, size: int, is_sending: bool) -> Any:
+    """The member that a message goes to, or else comes from; -1 if there is none.
 
-
-def _messages(steps: Steps, rounds: Ints, is_receive: np.ndarray) -> Steps:
-    half = rounds_of(steps) // 2
-    level = np.minimum(rounds, 2 * half - 1 - rounds)
-    bit = np.where(steps["op"] == Op.MIRRORED_EXCHANGE, level, rounds % half)
-    member = (steps["rank"] - steps["peer"]) // steps["stride"]
-    steps["peer"] += steps["stride"] * (member ^ 1 << bit)
-    steps["count"] = steps["burst"] = -(-steps["burst"] // (2 << level))
-    steps["bytes"] = np.ceil(steps["bytes"] / steps["tag"] / (2 << level)) * steps["tag"]
-    steps["op"] = np.where(is_receive, Op.RECEIVE, Op.SEND)
-    steps["tag"], steps["messages"], steps["stride"], steps["span"] = 1 + rounds, 1, 0, 0
-    return steps
+    It is only arithmetic, so that NumPy can run it on all members and the engines on one.
+    """
+    rule, distance = exchange["rule"], exchange["distance"]
+    if rule <= Rule.SWEEP:
+        shift = distance + message * (rule == Rule.SWEEP)
+        ahead = member + (shift if is_sending else size - shift)
+        return ahead - size * (ahead >= size)
+    if rule == Rule.SWAP:
+        # Past the largest power of two, a place shares its top bit with the size.
+        other, takes_part = member ^ distance, member & size < member ^ size
+    elif is_sending == (rule == Rule.FOLD or rule == Rule.UP):
+        is_child = member >= distance if rule < Rule.UP else member % (2 * distance) == distance
+        other, takes_part = member - distance, is_child
+    else:
+        is_parent = member < distance if rule < Rule.UP else member % (2 * distance) == 0
+        other, takes_part = member + distance, is_parent & (member + distance < size)
+    return (other + 1) * takes_part - 1

@@ -1,4 +1,4 @@
-"""The built-in workloads, written as patterns."""
+"""From a job's `workload` table to its script."""
 
 from dataclasses import replace
 
@@ -7,28 +7,66 @@ import numpy as np
 from hxalloc import _plugins
 from hxalloc._errors import InputError, blame
 from hxalloc._memory import check_fits
-from hxalloc._workloads import collectives, schema
+from hxalloc._units import NANOSECOND, Units
+from hxalloc._workloads import schema
+from hxalloc._workloads.collectives import algorithm_for, exchanges_of, in_ascending_order
 from hxalloc._workloads.context import Context
-from hxalloc._workloads.endless import made_endless
 from hxalloc._workloads.partners import partners_of
-from hxalloc._workloads.pattern import CHANCES, FOREVER, Amount, Op, Pattern
+from hxalloc._workloads.pattern import Amount, Pattern
+from hxalloc._workloads.recorded.goal import Action, Schedule
+from hxalloc._workloads.script import Script
 from hxalloc._workloads.stencil import inner_faces, stencil
+from hxalloc._workloads.steps import FOREVER, Op, is_among, new_steps, to_peers
 
-_BYTES_PER_STEP = 330
+_BYTES_PER_STEP = 400
 """At the peak, while the steps are sorted and linked."""
 
 
-def build_pattern(workload: schema.Workload, ranks: int, context: Context) -> Pattern:
+def write_script(workload: schema.Workload | None, ranks: int, context: Context) -> Script:
+    load = workload.load if isinstance(workload, schema.Traffic | schema.Own) else None
     pattern = Pattern(ranks, context.units)
+    if workload is None or not ranks:
+        return pattern._script(load)
+    if isinstance(workload, schema.Goal):
+        workload.check_ranks(ranks)
+        return _of_schedule(workload.recording, context.units)
     pattern._check_room(steps := _fewest_steps(workload, ranks))
     check_fits(steps * _BYTES_PER_STEP, f"a pattern of {steps:,} steps", "use fewer ranks")
     if workload.group_size is None and workload.group_stride == 1:
         _fill(pattern, workload, context)
     else:
         _fill_groups(pattern, workload, context)
-    return (
-        made_endless(pattern) if isinstance(workload, schema.Own) and workload.endless else pattern
+    is_a_rule = isinstance(workload, schema.Own) and workload.endless
+    return (_made_endless(pattern._script()) if is_a_rule else pattern)._script(load)
+
+
+def _of_schedule(schedule: Schedule, units: Units) -> Script:
+    is_calc = schedule.kind == Action.CALC
+    steps = new_steps(
+        op=np.choose(schedule.kind, [Op.SEND, Op.RECEIVE, Op.COMPUTE]),
+        rank=schedule.rank,
+        peer=schedule.peer,
+        tag=schedule.tag,
+        bytes=schedule.amount * ~is_calc,
+        seconds=schedule.amount * is_calc * NANOSECOND,
     )
+    return Script(schedule.ranks, units, steps, schedule=schedule, in_bytes=True, is_timed=True)
+
+
+def _made_endless(rule: Script) -> Pattern:
+    """Each packet's destination is drawn in proportion to what the `rule` sends there."""
+    if is_among(rule.steps, Op.RECEIVE, Op.COMPUTE).any():
+        raise InputError("with a `load`, a pattern only sends; drop its receives and pauses")
+    sent = rule.steps[to_peers(rule.steps)]
+    senders, which, spans = np.unique(sent["rank"], return_inverse=True, return_counts=True)
+    weights = np.maximum(sent["bytes"], 1) * sent["runs"]
+    shares = weights / np.bincount(which, weights)[which]
+
+    pattern = Pattern(rule.ranks, rule.units)
+    pattern._in_bytes = rule.in_bytes
+    pattern._add(op=Op.DRAW, rank=senders, span=spans, **pattern._streamed(Amount(FOREVER)))
+    pattern._add(op=Op.SHARE, rank=sent["rank"], peer=sent["peer"], bytes=shares)
+    return pattern
 
 
 def _fewest_steps(workload: schema.Workload, ranks: int, in_phase: bool = False) -> int:
@@ -53,15 +91,11 @@ def _fill(pattern: Pattern, workload: schema.Workload, context: Context) -> None
         case schema.Traffic():
             _traffic(pattern, workload, context)
         case schema.AllToAll():
-            collectives.all_to_all(pattern, workload, context.in_phase)
-        case schema.AllReduce():
-            collectives.all_reduce(pattern, workload)
-        case schema.Ring():
-            collectives.ring(pattern, workload)
-        case schema.Broadcast():
-            collectives.broadcast(pattern, workload)
+            _all_to_all(pattern, workload, context)
+        case schema.Collective():
+            _collective(pattern, workload, context)
         case schema.Pipeline():
-            collectives.pipeline(pattern, workload)
+            _pipeline(pattern, workload)
         case schema.Stencil():
             stencil(pattern, workload, context.in_phase)
         case schema.Matrix():
@@ -86,7 +120,7 @@ def _fill_groups(pattern: Pattern, workload: schema.Workload, context: Context) 
         )
     group = Pattern(size, context.units)
     _fill(group, workload, context)
-    pattern._embed(group, firsts, stride)
+    pattern._embed(group, firsts[:, None] + stride * np.arange(size))
 
 
 def _phases(pattern: Pattern, workload: schema.Phases, context: Context) -> None:
@@ -107,13 +141,47 @@ def _custom(pattern: Pattern, workload: schema.Custom, context: Context) -> None
         raise InputError("a pattern function adds steps to its first argument, and returns nothing")
 
 
+def _all_to_all(pattern: Pattern, workload: schema.AllToAll, context: Context) -> None:
+    if workload.is_paced:
+        with pattern.repeat(workload.rounds):
+            _collective(pattern, workload, context)
+        return
+    group, others = pattern._whole_group(), pattern.ranks - 1
+    in_all = pattern._sized(workload.amount, workload.rounds * others)
+    with pattern.repeat(workload.rounds):
+        pattern._add(op=Op.SWEEP, **pattern._sized(workload.amount, others), **group)
+    if context.in_phase:
+        pattern._add(op=Op.RECEIVE, **in_all, **group)
+
+
+def _collective(pattern: Pattern, workload: schema.Collective, context: Context) -> None:
+    kind, size, unit = workload.operation, workload.amount.value, pattern._unit(workload.amount)
+    algorithm = workload.own_algorithm or algorithm_for(kind, size, pattern.ranks, context.host)
+    steps = exchanges_of(kind, algorithm, pattern.ranks, size)
+    if isinstance(workload, schema.AllReduce) and workload.is_ascending:
+        steps = in_ascending_order(steps)
+    if algorithm == "ring" and steps and not workload.is_paced:  # its receives only count packets
+        steps = [steps[0]._replace(messages=sum(step.messages for step in steps))]
+    pattern._add_collective(
+        [step._replace(bytes=step.bytes * unit, is_paced=workload.is_paced) for step in steps]
+    )
+
+
+def _pipeline(pattern: Pattern, workload: schema.Pipeline) -> None:
+    """All stages send at once, as in a full pipeline."""
+    stages = np.arange(pattern.ranks)[:: -1 if workload.backward else 1]
+    with pattern.repeat(workload.rounds):
+        pattern._add_message(Op.SEND, stages[:-1], stages[1:], workload.amount)
+        pattern._add_message(Op.RECEIVE, stages[1:], stages[:-1], workload.amount)
+
+
 def _traffic(pattern: Pattern, workload: schema.Traffic, context: Context) -> None:
     amount = Amount(FOREVER) if workload.endless else workload.amount
     if isinstance(workload, schema.Hotspot):
         _hotspot(pattern, workload, amount)
         return
     if workload.kind == "uniform":
-        pattern._add_collective(Op.SCATTER, **pattern._streamed(amount))
+        pattern._add(op=Op.SCATTER, **pattern._streamed(amount), **pattern._whole_group())
         return
     ranks, partners = np.arange(pattern.ranks), partners_of(workload, pattern.ranks, context)
     columns = pattern._streamed(amount) if workload.endless else pattern._sized(amount)
@@ -130,17 +198,16 @@ def _hotspot(pattern: Pattern, workload: schema.Hotspot, amount: Amount) -> None
     pattern._add(op=Op.DRAW, rank=ranks, span=len(hot) + 1, **columns)
     for share, where in (
         (workload.share / len(hot), {"rank": ranks[:, None], "peer": hot}),
-        (1 - workload.share, {"rank": ranks, "stride": 1, "span": pattern.ranks}),
+        (1 - workload.share, pattern._whole_group()),
     ):
-        weight = max(round(share * CHANCES), 1)
-        pattern._add(op=Op.SHARE, count=weight, bytes=share * columns["bytes"], **where)
+        pattern._add(op=Op.SHARE, bytes=share * columns["bytes"], **where)
 
 
 def _matrix(pattern: Pattern, workload: schema.Matrix) -> None:
     workload.check_ranks(pattern.ranks)
     matrix = workload.recording
-    shares = pattern._sized(Amount(matrix.bytes, in_bytes=True)) | {"burst": 0}
+    shares = pattern._sized(Amount(matrix.bytes, True)) | {"count": matrix.messages.clip(1)}
     senders, firsts, spans = np.unique(matrix.sources, return_index=True, return_counts=True)
-    count, messages = (np.add.reduceat(each, firsts) for each in (shares["count"], matrix.messages))
-    pattern._add(op=Op.INTERLEAVE, rank=senders, span=spans, count=count, messages=messages)
+    sums = {column: np.add.reduceat(values, firsts) for column, values in shares.items()}
+    pattern._add(op=Op.INTERLEAVE, rank=senders, span=spans, **sums)
     pattern._add(op=Op.SHARE, rank=matrix.sources, peer=matrix.destinations, **shares)

@@ -1,102 +1,27 @@
-"""A workload as data: for each rank, a list of steps that it takes in order."""
+"""How a workload is written, by us and by users: step by step, for many ranks at once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from hxalloc._arrays import Flags, Ints
+from hxalloc._arrays import Ints
 from hxalloc._errors import InputError
-from hxalloc._units import Hardware, Units, parse_bytes, parse_seconds
+from hxalloc._units import Units, parse_bytes, parse_seconds
+from hxalloc._workloads.exchanges import EXCHANGE, Exchange
+from hxalloc._workloads.script import Script
+from hxalloc._workloads.steps import FOREVER, MAX_STEPS, Op, Steps, joined, new_steps
 
-MAX_STEPS = 20_000_000
-FOREVER = 1 << 60
-CHANCES = 1 << 30
-"""What the shares of a DRAW add up to."""
-
-
-class Op(IntEnum):
-    END = 0
-    SEND = 1
-    """`count` packets to `peer`."""
-    EXCHANGE = 2
-    """The rounds of an all-reduce in a group, each a send and a receive; see `exchanges`."""
-    MIRRORED_EXCHANGE = 3
-    SWEEP = 4
-    """`count` packets to the other members of a group, a message to each in turn."""
-    SCATTER = 5
-    """`count` packets, each to a random other member of a group."""
-    DRAW = 6
-    """`count` packets, each for one of the `span` SHARE steps that follow, by their chances."""
-    INTERLEAVE = 7
-    """`count` packets, evenly mixed, for the `span` SHARE steps that follow."""
-    RECEIVE = 8
-    """Wait for `count` packets from `peer`, or from any member of a group."""
-    COMPUTE = 9
-    """Pause for `count` cycles."""
-    REPEAT = 10
-    """Go back `span` steps, until they have run `count` times."""
-    SHARE = 11
-    """`count` packets or chances are for `peer`, or for a random other member of a group."""
-
-
-# A group is the `span` ranks `peer`, `peer + stride`, ...; so an all-to-all is one step a rank.
-STEP = np.dtype(
-    [
-        ("rank", "i4"),
-        ("op", "i4"),
-        ("peer", "i4"),
-        ("stride", "i4"),
-        ("span", "i4"),
-        ("scope", "i4"),  # keeps the tags of different phases apart
-        ("tag", "i8"),
-        ("count", "i8"),
-        ("burst", "i8"),  # the packets of one message; 0 for a stream, which may be cut anywhere
-        ("messages", "f8"),  # each costs its sender the overhead
-        ("bytes", "f8"),  # of all of them
-        ("runs", "f8"),  # how often the enclosing loops run the step
-    ]
-)
-Steps = NDArray[np.void]
-
-
-def sends(steps: Steps) -> Flags:
-    return np.asarray((steps["op"] >= Op.SEND) & (steps["op"] <= Op.INTERLEAVE))
-
-
-def exchanges(steps: Steps) -> Flags:
-    return np.asarray((steps["op"] == Op.EXCHANGE) | (steps["op"] == Op.MIRRORED_EXCHANGE))
-
-
-def joined(parts: Sequence[Steps]) -> Steps:
-    """As bytes, since NumPy would compare and copy the records field by field."""
-    return np.concatenate([np.empty(0, np.uint8), *(part.view(np.uint8) for part in parts)]).view(
-        STEP
-    )
-
-
-def to_groups(steps: Steps) -> Flags:
-    """Those that send evenly to a group's other members."""
-    return np.asarray((steps["stride"] > 0) & (steps["op"] != Op.RECEIVE))
-
-
-def to_peers(steps: Steps) -> Flags:
-    """Those that send to one other rank."""
-    is_direct = np.isin(steps["op"], (Op.SEND, Op.SHARE)) & (steps["stride"] == 0)
-    return np.asarray(is_direct & (steps["rank"] != steps["peer"]))
+_CHANCES = 1 << 30
 
 
 class Amount(NamedTuple):
-    """The size of a message, or those of many."""
+    """The size of a message, or those of many, in packets or in bytes."""
 
     value: Any
     in_bytes: bool = False
-
-    def part(self, parts: int) -> "Amount":
-        return Amount(-(-self.value // parts), self.in_bytes)
 
 
 class Pattern:
@@ -107,10 +32,12 @@ class Pattern:
 
     def __init__(self, ranks: int, units: Units | None = None) -> None:
         self.ranks = ranks
-        self._units = units or Units(Hardware(), packet_flits=16)
-        self._is_timed = self._has_chances = False
+        self._units = units or Units()
+        self._in_bytes = self._in_seconds = self._has_chances = False
         self._chunks: list[Steps] = []
-        self._size = 0
+        self._groups: list[Ints] = []
+        self._exchanges: list[Exchange] = []
+        self._size = self._seats = 0
         self._scopes = 1
 
     def send(
@@ -124,7 +51,7 @@ class Pattern:
     ) -> None:
         """Send a message of so many `packets` or `bytes`, by default one packet.
 
-        It goes as fast as the network takes it. The step ends as the last flit leaves.
+        It goes as fast as the network takes it. The step ends when all of it has left.
         """
         self._add_message(Op.SEND, source, destination, _amount(packets, bytes), tag)
 
@@ -143,15 +70,16 @@ class Pattern:
     def compute(
         self, rank: ArrayLike, cycles: ArrayLike | None = None, *, seconds: ArrayLike | None = None
     ) -> None:
-        """Pause for `cycles` or `seconds`. Packets keep arriving meanwhile."""
+        """Pause for `cycles` or `seconds`. Messages keep arriving meanwhile."""
         if (cycles is None) == (seconds is None):
             raise InputError("give a pause either `cycles` or `seconds`")
         if cycles is None:
-            exact = np.asarray(parse_seconds(seconds), float) / self._units.cycle_seconds
-            if not ((exact >= 0) & (exact <= FOREVER)).all():
+            time, self._in_seconds = np.asarray(parse_seconds(seconds), float), True
+            if not ((time >= 0) & (time <= FOREVER * self._units.cycle_seconds)).all():
                 raise InputError(f"seconds must be 0 or more, and finite, not {seconds!r:.60}")
-            cycles, self._is_timed = exact.round().astype(np.int64), True
-        self._add(op=Op.COMPUTE, rank=self._as_ranks(rank), count=_whole("cycles", cycles))
+        else:
+            time = _whole("cycles", cycles) * self._units.cycle_seconds
+        self._add(op=Op.COMPUTE, rank=self._as_ranks(rank), seconds=time, count=time > 0)
 
     def chances(self, matrix: ArrayLike) -> None:
         """For a workload with a `load`: how likely each rank (a row) is to pick each other.
@@ -167,7 +95,7 @@ class Pattern:
         sources, destinations = np.nonzero(weights)
         shares = weights[sources, destinations] / weights.sum(axis=1)[sources]
         self._has_chances = True
-        self.send(sources, destinations, np.ceil(shares * CHANCES).astype(np.int64))
+        self.send(sources, destinations, np.ceil(shares * _CHANCES).astype(np.int64))
 
     @contextmanager
     def repeat(self, times: int) -> Iterator[None]:
@@ -177,7 +105,7 @@ class Pattern:
         body = self._chunks[first:]
         if count == 0:
             del self._chunks[first:]
-        elif count > 1 and body:
+        elif count > 1 and any(map(len, body)):
             for chunk in body:
                 chunk["runs"] *= count
             ranks, lengths = np.unique(
@@ -185,24 +113,22 @@ class Pattern:
             )
             self._add(op=Op.REPEAT, rank=ranks, span=lengths, count=count)
 
+    def _unit(self, amount: Amount) -> float:
+        """The bytes that it counts in."""
+        self._in_bytes |= amount.in_bytes
+        return 1.0 if amount.in_bytes else float(self._units.packet_bytes)
+
     def _sized(self, amount: Amount, messages: int = 1) -> dict[str, Any]:
         """The columns of a step that has so many messages of this size."""
-        self._is_timed |= amount.in_bytes
-        burst = self._units.packets(amount.value) if amount.in_bytes else amount.value
-        if messages > 1 and float(np.max(burst)) * messages > FOREVER:
+        size = amount.value * self._unit(amount) * messages
+        if np.max(size, initial=0) / self._units.packet_bytes > FOREVER:
             raise InputError(f"a rank's step is past the limit of {FOREVER:.0e} packets; send less")
-        each = amount.value * (1.0 if amount.in_bytes else float(self._units.hardware.packet_bytes))
-        return {
-            "count": burst * messages,
-            "burst": burst,
-            "messages": messages,
-            "bytes": each * messages,
-        }
+        return {"count": messages * (amount.in_bytes | (size > 0)), "bytes": size}
 
     def _streamed(self, amount: Amount) -> dict[str, Any]:
         """The columns of a step in which every packet is a message."""
-        columns = self._sized(amount)
-        return columns | {"burst": 0, "messages": columns["count"]}
+        size = np.float64(amount.value * self._unit(amount))
+        return {"count": self._units.packets(np.asarray(size)), "bytes": size}
 
     def _add_message(
         self,
@@ -220,34 +146,56 @@ class Pattern:
         columns["count"] = np.where(rank == peer, 0, columns["count"])
         self._add(op=op, rank=rank, peer=peer, **columns)
 
-    def _add_collective(self, op: Op, **columns: Any) -> None:
-        """One step for every rank, on the group of all ranks."""
-        if self.ranks > 1:
-            self._add(op=op, rank=np.arange(self.ranks), stride=1, span=self.ranks, **columns)
+    def _whole_group(self) -> dict[str, Any]:
+        """The columns of a step for every rank, on a new group of all of them."""
+        ranks = np.arange(self.ranks if self.ranks > 1 else 0)
+        return {"rank": ranks, "member": ranks, "group_size": len(ranks), "peer": self._seat(ranks)}
 
-    def _embed(self, part: "Pattern", firsts: Ints, stride: int) -> None:
-        """Run another pattern on each group of ranks that starts at one of `firsts`."""
-        self._make_room(part._size * len(firsts))
-        steps = np.tile(part._steps(), (len(firsts), 1))
-        for column in ("rank", "peer"):
-            steps[column] = firsts[:, None] + stride * steps[column]
-        steps["stride"] *= stride
+    def _seat(self, members: Ints) -> int:
+        """Where these members start in the list of all groups."""
+        self._groups.append(members)
+        self._seats += len(members)
+        return self._seats - len(members)
+
+    def _add_collective(self, exchanges: list[Exchange]) -> None:
+        first, count = len(self._exchanges), len(exchanges)
+        self._exchanges += exchanges
+        self._add(op=Op.COLLECTIVE, tag=first, span=count, **self._whole_group())
+
+    def _embed(self, part: "Pattern", groups: Ints) -> None:
+        """Run another pattern on each row of ranks."""
+        self._make_room(part._size * len(groups))
+        script = part._script()
+        own, steps = script.steps, np.tile(script.steps, (len(groups), 1))
+        in_group, copies = own["group_size"] > 0, np.arange(len(groups))[:, None]
+        seats = self._seat(groups[:, script.members].ravel()) + part._seats * copies
+        steps["rank"] = groups[:, own["rank"]]
+        steps["peer"] = np.where(in_group, seats + own["peer"], groups[:, own["peer"] * ~in_group])
+        steps["tag"] += len(self._exchanges) * (own["op"] == Op.COLLECTIVE)
         steps["scope"] += self._scopes
-        self._scopes += part._scopes
-        self._is_timed |= part._is_timed
         self._chunks.append(steps.ravel())
+        self._exchanges += part._exchanges
+        self._scopes += part._scopes
+        self._in_bytes |= part._in_bytes
+        self._in_seconds |= part._in_seconds
 
-    def _steps(self) -> Steps:
-        """All steps, in the order they were added."""
-        return joined(self._chunks)
+    def _script(self, load: float | None = None) -> Script:
+        """Its steps are in the order they were added."""
+        return Script(
+            self.ranks,
+            self._units,
+            joined(self._chunks),
+            np.concatenate([np.empty(0, np.int64), *self._groups]),
+            np.array(self._exchanges, EXCHANGE),
+            load,
+            in_bytes=self._in_bytes,
+            is_timed=self._in_bytes or self._in_seconds,
+        )
 
     def _add(self, **columns: Any) -> None:
-        shape = np.broadcast(*columns.values())
-        self._make_room(shape.size)
-        steps = np.zeros(shape.shape, STEP)
-        steps["runs"] = 1
-        for name, values in columns.items():
-            steps[name] = values
+        """Those without a message are left out."""
+        self._make_room(np.broadcast(*columns.values()).size)
+        steps = new_steps(**columns)
         self._chunks.append((steps if steps["count"].all() else steps[steps["count"] > 0]).ravel())
 
     def _make_room(self, steps: int) -> None:

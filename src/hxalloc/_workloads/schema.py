@@ -13,6 +13,7 @@ from pydantic import (
     PlainValidator,
     SerializeAsAny,
     ValidationInfo,
+    field_validator,
     model_validator,
 )
 
@@ -20,6 +21,7 @@ from hxalloc import _plugins
 from hxalloc._errors import InputError, unknown
 from hxalloc._schema import Count, Real, Table, Whole, Wholes, as_key, as_name, choose, one_of
 from hxalloc._units import Bytes, Seconds
+from hxalloc._workloads.collectives import ALGORITHMS
 from hxalloc._workloads.pattern import Amount
 from hxalloc._workloads.recorded.cache import remembered
 from hxalloc._workloads.recorded.goal import Schedule, read_goal
@@ -117,11 +119,6 @@ class Own(Workload):
         return self.load is not None
 
 
-class AllToAll(Workload):
-    bytes: Bytes | None = None
-    rounds: Size = 1
-
-
 class Stencil(Sized):
     neighborhood: Annotated[str, one_of("neighborhood", "von-neumann", "moore")] = "von-neumann"
     grid: Grid | None = None
@@ -139,16 +136,76 @@ class Stencil(Sized):
         return self
 
 
-class AllReduce(Sized):
-    order: Annotated[str, one_of("order", "ascending", "mirrored")] = "ascending"
+class Collective(Workload):
+    """Sized in packets and without an `algorithm`, it runs as in the paper."""
+
+    bytes: Bytes | None = None
+    algorithm: str | None = None
+
+    @property
+    def amount(self) -> Amount:
+        return Amount(1) if self.bytes is None else Amount(self.bytes, True)
+
+    @property
+    def operation(self) -> str:
+        return self.kind.removeprefix("ring-")
+
+    @property
+    def is_paced(self) -> bool:
+        return self.algorithm != "unpaced" and (self.bytes, self.algorithm) != (None, None)
+
+    @property
+    def own_algorithm(self) -> str | None:
+        """None leaves the choice to the library."""
+        return self.algorithm or (None if self.is_paced else self._algorithms()[0])
+
+    def _algorithms(self) -> list[str]:
+        """The paper's comes first."""
+        return list(ALGORITHMS[self.operation])
+
+    @field_validator("algorithm")
+    @classmethod
+    def _is_known(cls, name: str | None, info: ValidationInfo) -> str | None:
+        known = cls.model_construct(kind=info.data["kind"])._algorithms()
+        return name if name is None else choose("algorithm", name, known)
 
 
-class Ring(Sized):
+class AllToAll(Collective):
+    rounds: Size = 1
+
+    def _algorithms(self) -> list[str]:
+        return ["unpaced", *super()._algorithms()]
+
+
+class OfAVector(Sized, Collective):
     pass
 
 
-class Broadcast(Sized):
-    pass
+class AllReduce(OfAVector):
+    order: Annotated[str, one_of("order", "ascending", "mirrored")] | None = None
+
+    @property
+    def own_algorithm(self) -> str | None:
+        return "rabenseifner" if self.order else super().own_algorithm
+
+    @property
+    def is_ascending(self) -> bool:
+        return self.order == "ascending" if self.order else not self.is_paced
+
+    @model_validator(mode="after")
+    def _order_applies(self) -> Self:
+        if self.order and self.algorithm not in (None, "rabenseifner"):
+            raise InputError(f"`order` belongs to rabenseifner, not {self.algorithm}; drop it")
+        return self
+
+
+class RingAllReduce(OfAVector):
+    @property
+    def own_algorithm(self) -> str:
+        return "ring"
+
+    def _algorithms(self) -> list[str]:
+        return ["ring"]
 
 
 class Pipeline(Sized):
@@ -290,10 +347,10 @@ KINDS: dict[str, type[Workload]] = {
     "all-to-all": AllToAll,
     "stencil": Stencil,
     "all-reduce": AllReduce,
-    "ring-all-reduce": Ring,
-    "all-gather": Ring,
-    "reduce-scatter": Ring,
-    "broadcast": Broadcast,
+    "ring-all-reduce": RingAllReduce,
+    "all-gather": OfAVector,
+    "reduce-scatter": OfAVector,
+    "broadcast": OfAVector,
     "pipeline": Pipeline,
     "matrix": Matrix,
     "goal": Goal,

@@ -9,7 +9,8 @@ import numpy as np
 from hxalloc._arrays import unravelled
 from hxalloc._errors import InputError
 from hxalloc._workloads import schema
-from hxalloc._workloads.pattern import Op, Pattern
+from hxalloc._workloads.pattern import Pattern
+from hxalloc._workloads.steps import Op
 
 
 def squarest_grid(ranks: int, dimensions: int = 2) -> tuple[int, ...]:
@@ -60,9 +61,12 @@ def stencil(pattern: Pattern, workload: schema.Stencil, in_phase: bool) -> None:
     exists = workload.periodic | ((places >= 0) & (places < grid)).all(axis=-1)
     wrapped = np.ravel_multi_index(tuple(np.moveaxis(places, -1, 0)), grid, mode="wrap")
     neighbours, face = np.where(exists, wrapped, ranks), workload.amount
+    ops = [Op.SEND, Op.RECEIVE][: 1 + workload.wait]
+    is_paced = workload.wait and face.in_bytes
     with pattern.repeat(workload.rounds):
-        pattern._add_message(Op.SEND, ranks, neighbours, face)
-        if workload.wait:
-            pattern._add_message(Op.RECEIVE, ranks, neighbours, face)
+        for op in [Op.POST_RECEIVE, Op.POST_SEND] if is_paced else ops:
+            pattern._add_message(op, ranks, neighbours, face)
+        if is_paced:
+            pattern._add(op=Op.WAIT, rank=ranks)
     if in_phase and not workload.wait:
         pattern._add_message(Op.RECEIVE, ranks, neighbours, face, messages=workload.rounds)

@@ -1,4 +1,4 @@
-"""How many bytes a job's ranks send to each other in all, whenever they do."""
+"""How much a job's ranks send in all, whenever they do."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, Self
@@ -7,7 +7,9 @@ import numpy as np
 
 from hxalloc._arrays import Floats, Ints
 from hxalloc._errors import InputError
-from hxalloc._workloads.pattern import Steps, to_groups, to_peers
+from hxalloc._workloads.exchanges import Rule
+from hxalloc._workloads.script import Script
+from hxalloc._workloads.steps import Op, Steps, is_among, to_groups, to_peers
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -21,6 +23,8 @@ class Clique(NamedTuple):
 
     ranks: Ints
     bytes: float
+    phase: int
+    """The cliques of one phase do not overlap."""
 
 
 @dataclass(frozen=True)
@@ -34,17 +38,26 @@ class Volumes:
     cliques: list[Clique]
 
     @classmethod
-    def of(cls, steps: Steps, ranks: int) -> Self:
-        direct = steps[to_peers(steps)]
-        leading = steps[to_groups(steps) & (steps["rank"] == steps["peer"])]
-        cliques = [
-            Clique(first + stride * np.arange(span), size * runs / (span - 1))
-            for first, stride, span, size, runs in leading[
-                ["peer", "stride", "span", "bytes", "runs"]
-            ].tolist()
-        ]
-        ends = direct["rank"].astype(np.int64), direct["peer"].astype(np.int64)
-        return cls(ranks, *ends, direct["bytes"] * direct["runs"], cliques)
+    def of(cls, script: Script) -> Self:
+        steps = script.steps
+        direct, spread = steps[to_peers(steps)], steps[to_groups(steps)]
+        parts = [(direct["rank"], direct["peer"], direct["bytes"] * direct["runs"])]
+        cliques = _cliques(script, spread, spread["bytes"] / (spread["group_size"] - 1))
+        for passage in script.passages():
+            exchange, own = passage.exchange, passage.steps
+            if exchange["rule"] == Rule.SWEEP:
+                cliques += _cliques(script, own, exchange["bytes"])
+                continue
+            peers, size = (
+                script.partners(passage, 0, True),
+                exchange["bytes"] * exchange["messages"],
+            )
+            parts.append(
+                (own["rank"][peers >= 0], peers[peers >= 0], size * own["runs"][peers >= 0])
+            )
+        sources, destinations, sizes = map(np.concatenate, zip(*parts, strict=True))
+        ends = sources.astype(np.int64), destinations.astype(np.int64, copy=False)
+        return cls(script.ranks, *ends, sizes, cliques)
 
     @property
     def pairs(self) -> int:
@@ -60,7 +73,7 @@ class Volumes:
                 "traffic matrix; use fewer ranks"
             )
         parts = [(self.sources, self.destinations, self.bytes)]
-        for members, size in self.cliques:
+        for members, size, _ in self.cliques:
             one, other = np.nonzero(~np.eye(len(members), dtype=bool))
             parts.append((members[one], members[other], np.full(len(one), size)))
         sources, destinations, sizes = map(np.concatenate, zip(*parts, strict=True))
@@ -76,7 +89,7 @@ class Volumes:
         cliques = [clique for clique in self.cliques if len(clique.ranks) < self.ranks]
         degree = max(_CLIQUE_EDGES // max(sum(len(clique.ranks) for clique in cliques), 1), 2)
         parts = [(self.sources, self.destinations, self.bytes)]
-        for members, size in cliques:
+        for members, size, _ in cliques:
             shifts = np.arange(1, min(len(members), degree + 1))
             others = members[(np.arange(len(members))[:, None] + shifts) % len(members)].ravel()
             weight = size * (len(members) - 1) / len(shifts)
@@ -84,3 +97,42 @@ class Volumes:
         sources, destinations, sizes = map(np.concatenate, zip(*parts, strict=True))
         one_way = csr_array((sizes, (sources, destinations)), (self.ranks, self.ranks))
         return csr_array(one_way + one_way.T)
+
+
+def _cliques(script: Script, steps: Steps, pair_bytes: Floats) -> list[Clique]:
+    leads = steps["member"] == 0
+    rows = steps[leads][["peer", "group_size", "scope"]].tolist()
+    sizes = (pair_bytes * steps["runs"])[leads].tolist()
+    return [
+        Clique(script.members[first : first + count], size, scope)
+        for (first, count, scope), size in zip(rows, sizes, strict=True)
+    ]
+
+
+class Sent(NamedTuple):
+    """For each rank. What stays in its node counts too."""
+
+    messages: Floats
+    packets: Floats
+    seconds: Floats
+    """That it computes."""
+
+
+def sent_by_rank(script: Script) -> Sent:
+    steps, units = script.steps, script.units
+
+    def by_rank(rows: Steps, values: Floats) -> Floats:
+        return np.asarray(np.bincount(rows["rank"], values * rows["runs"], script.ranks), float)
+
+    kinds = Op.SEND, Op.POST_SEND, Op.SWEEP, Op.SCATTER, Op.DRAW, Op.INTERLEAVE
+    counts = steps["count"] * is_among(steps, *kinds).astype(float)
+    messages = by_rank(steps, counts)
+    packets = by_rank(steps, counts * units.packets(steps["bytes"] / steps["count"]))
+    for passage in script.passages():
+        exchange = passage.exchange
+        more = by_rank(
+            passage.steps, (script.partners(passage, 0, True) >= 0) * exchange["messages"]
+        )
+        messages += more
+        packets += more * units.packets(exchange["bytes"])
+    return Sent(messages, packets, by_rank(steps, steps["seconds"] * (steps["op"] == Op.COMPUTE)))

@@ -16,6 +16,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from hxalloc._errors import InputError, blame
+from hxalloc._models.run import Progress
 from hxalloc._network.machine import Machine
 from hxalloc._network.routings import RoutingField
 from hxalloc._network.sources import machine_from_topology
@@ -24,7 +25,6 @@ from hxalloc._runs.runner import Outcome, run_all
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._scenarios.simulate import plan_scenario
 from hxalloc._schema import Count, Seed, Table, one_of
-from hxalloc._simulation.run import Progress
 from hxalloc._studies.curve.result import KEYS, CurveLine, Curves, LoadPoint
 from hxalloc._studies.curve.search import KneeSearch, Probe, Sample
 from hxalloc._studies.labels import label_values, numbered

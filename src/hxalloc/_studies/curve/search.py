@@ -7,8 +7,8 @@ from statistics import fmean
 
 import numpy as np
 
+from hxalloc._models.result import SimulationResult
 from hxalloc._runs.statistics import Estimate, mean_interval
-from hxalloc._simulation.result import SimulationResult
 
 PRECISION = 0.02
 """How narrow the search makes the gap between a sustained load and a saturated one."""

@@ -9,8 +9,8 @@ from typing import Any
 
 import pandas as pd
 
+from hxalloc._models.run import Progress
 from hxalloc._runs.runner import run_all
-from hxalloc._simulation.run import Progress
 from hxalloc._studies.paper.experiments import Experiment
 from hxalloc._studies.sweep import expand
 from hxalloc._studies.table import Study, results_table

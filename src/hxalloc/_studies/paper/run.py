@@ -12,10 +12,10 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from hxalloc._errors import InputError
+from hxalloc._models.run import Progress
 from hxalloc._reports.files import write_csv
 from hxalloc._runs.cluster import dask_executor
 from hxalloc._schema import Count, Table, choose
-from hxalloc._simulation.run import Progress
 from hxalloc._studies.paper.experiments import EXTRAS, NEEDS, PARTS, Experiment, experiments_of
 from hxalloc._studies.paper.measurements import Measurements, run_studies
 from hxalloc._studies.paper.reproduction import Reproduction, evaluate

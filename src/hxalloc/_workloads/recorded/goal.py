@@ -76,6 +76,14 @@ class Schedule:
     on_start: Flags
     """Whether `after` waits only for `before` to start."""
 
+    def unmatched(self, receive: int) -> InputError:
+        """For a run that cannot go on."""
+        return InputError(
+            f"{self.path}: line {self.line[receive]}: nothing matches this receive of rank "
+            f"{self.rank[receive]}, and every other rank waits or has ended. Give it a send "
+            "that does not depend on it"
+        )
+
 
 def read_goal(path: Path) -> Schedule:
     with blame(path):

@@ -1,0 +1,121 @@
+"""Drive the flow engine in slices, so that progress, Ctrl-C and skipping get their turn."""
+
+from collections.abc import Callable
+from math import inf
+
+import numpy as np
+
+from hxalloc._errors import InputError, SimulationError, blame
+from hxalloc._models.compiled.cache import LOCK, Engine, compile_engine, source_stamp
+from hxalloc._models.compiled.packed import Packed
+from hxalloc._models.compiled.routings import compile_routing
+from hxalloc._models.dependencies import instruction_numbers
+from hxalloc._models.flow.engine.loop import advance
+from hxalloc._models.flow.engine.state import Halt, World
+from hxalloc._models.flow.layout import LEEWAY, build_world, with_more_messages, with_more_routes
+from hxalloc._models.flow.plan import FlowPlan
+from hxalloc._models.flow.steady import Skips
+from hxalloc._models.flow.summary import summarize
+from hxalloc._models.hop import hop_tables, new_hop, routing_error
+from hxalloc._models.plan import check_link_counters
+from hxalloc._models.result import SimulationResult
+from hxalloc._threads import interruptibly
+from hxalloc._workloads.steps import Op, is_among
+
+_SOURCES = ("_models/flow/program.py", "_models/flow/engine/*.py")
+_MOST_WORK = 4_000_000
+"""In a slice: about a tenth of a second."""
+_FIRST_WORK_PER_RANK = 40
+
+_engines: list[Engine] = []
+
+
+def run_flows(
+    plan: FlowPlan,
+    links: bool,
+    progress: Callable[[float, float], None] | None,
+    leeway: float = LEEWAY,
+) -> SimulationResult:
+    """With a `leeway` of 0, nothing is put off and nothing skipped."""
+    check_link_counters(plan.fabric.peers.size * links, plan)
+    with blame("routing"):
+        routing = compile_routing(plan.channels.routing)
+    tables = hop_tables(plan)  # the engine holds only their addresses, and that of the routing
+    run = _Run(plan, build_world(plan, routing.address, new_hop(plan, tables), links, leeway))
+    run.progress, cycle = progress, plan.units.cycle_seconds
+    if plan.warmup:
+        run.until(plan.warmup * cycle)
+        run.start_measuring()
+    run.until((plan.warmup + plan.window.measure) * cycle if plan.window else inf)
+    return summarize(plan, run.world, run.skips)
+
+
+def _engine_for(world: World) -> Engine:
+    stamp = source_stamp(*_SOURCES)
+
+    def run_flow_engine(world: World, work: int) -> None:
+        stamp  # noqa: B018
+        advance(world, work)
+
+    with LOCK:
+        if not _engines:
+            _engines.append(compile_engine(run_flow_engine, world, "the flow model", seconds=10))
+        return _engines[0]
+
+
+class _Run:
+    def __init__(self, plan: FlowPlan, world: World) -> None:
+        self.plan, self.world, self.skips = plan, world, Skips(plan)
+        self.progress: Callable[[float, float], None] | None = None
+        self._engine, self._packed = _engine_for(world), Packed(world)
+
+    def until(self, time: float) -> None:
+        clock = self.world.clock[0]
+        clock["until"], may_skip = time, self.skips.are_possible and clock["least_leeway"] > 0
+        first_work = _FIRST_WORK_PER_RANK * len(self.world.ranks)
+        work = next_look = first_work if may_skip else inf
+        while self._run_slice(min(next_look - clock["work"], _MOST_WORK)):
+            if clock["work"] >= next_look:
+                work *= 1 if self.skips.look(self.world) else 1.5
+                next_look = clock["work"] + work
+            if self.progress:
+                self.progress(self._share_done(), 1.0)
+        if clock["halt"] == Halt.AT_THE_LIMIT and time == inf:
+            raise self._stuck()
+
+    def _run_slice(self, work: float) -> bool:
+        """False if there is nothing more to do."""
+        if self.plan.channels.is_users_routing:  # it may hang, and Ctrl-C must still work
+            interruptibly(lambda: self._engine(self._packed, int(work) + 1))
+        else:
+            self._engine(self._packed, int(work) + 1)
+        halt = self.world.clock["halt"][0]
+        if halt > Halt.NEEDS_ROUTES:
+            raise routing_error(self.plan, self.world.hop[0], halt)
+        if halt >= Halt.NEEDS_MESSAGES:
+            grow = with_more_routes if halt == Halt.NEEDS_ROUTES else with_more_messages
+            self.world = grow(self.world)
+            self._packed = Packed(self.world)
+        return halt not in (Halt.FINISHED, Halt.AT_THE_LIMIT)
+
+    def start_measuring(self) -> None:
+        for name in ("bytes", "packets", "hops", "derouted"):
+            self.world.jobs[name] = 0
+        self.world.ranks["bytes"] = self.world.link_bytes[:] = 0
+
+    def _share_done(self) -> float:
+        clock, is_finite = self.world.clock[0], self.world.jobs["ceiling"] == inf
+        packets = self.plan.sent.packets[~self.plan.are_endless].sum()
+        by_packets = self.world.jobs["packets"][is_finite].sum() / max(packets, 1)
+        return float(min(max(by_packets, clock["now"] / clock["until"]), 1))
+
+    def _stuck(self) -> InputError | SimulationError:
+        plan, tasks = self.plan, self.world.tasks
+        waits = (tasks["missing"] > 0) & is_among(tasks, Op.RECEIVE, Op.POST_RECEIVE)
+        row = int(np.argmax(waits))
+        rank = plan.program.steps["rank"][row]
+        job, first = plan.jobs[plan.rank_jobs[rank]], plan.first_ranks[plan.rank_jobs[rank]]
+        if (schedule := job.script.schedule) is not None:
+            rows = instruction_numbers(schedule, plan.program.starts[first])
+            return schedule.unmatched(int(rows.searchsorted(row)))
+        return job.stuck(rank - first, tasks["missing"][row], tasks["peer"][row] - first)

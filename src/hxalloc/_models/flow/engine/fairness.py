@@ -1,0 +1,164 @@
+"""Max-min fair rates, with each flow spread evenly over its shortest paths.
+
+All open flows rise together, each at its weight times one *level*. A flow closes when a link that
+it uses is full, or at its ceiling.
+"""
+
+from math import inf
+
+from hxalloc._arrays import Record
+from hxalloc._models.compiled.elements import at, put
+from hxalloc._models.compiled.jit import inlined, stage
+from hxalloc._models.flow.engine.queues import pop, push, soonest
+from hxalloc._models.flow.engine.state import World
+from hxalloc._models.flow.program import NONE
+
+_ROUNDING = 1e-9
+
+
+@stage
+def share_fairly(world: World) -> None:
+    """Afterwards, each busy link's `room` is what it has left."""
+    clock = at(world.clock, 0)
+    ceiling, highest = _gather(world)
+    at(world.levels, 0).subject = 0
+    for number in range(clock.busy_links):
+        link = at(world.busy_links, number)
+        level = _level(at(world.links, link))
+        if level * (1 + _ROUNDING) < highest:
+            push(world.levels, level, link)
+    while ceiling < inf:
+        while soonest(world.levels) < ceiling:
+            then, link = soonest(world.levels), pop(world.levels)
+            if link < world.constants.cables:
+                _tell_cables(world)
+            # Levels only rise, so it is enough to bring the lowest up to date.
+            level = _level(at(world.links, link))
+            if level <= then * (1 + _ROUNDING):
+                _close_users(world, link, max(level, then))
+            elif level < highest:
+                push(world.levels, level, link)
+        ceiling = _close_at(world, ceiling)
+    _tell_cables(world)
+    clock.work += clock.entries
+
+
+@inlined
+def _level(link: Record) -> float:
+    return float(link.room / link.weight) if link.weight > _ROUNDING else inf
+
+
+@inlined
+def _gather(world: World) -> tuple[float, float]:
+    """List the users of each link. Returns the lowest and the highest ceiling."""
+    clock, lowest, highest = at(world.clock, 0), inf, 0.0
+    clock.sharing += 1
+    clock.busy_links = clock.busy_routes = clock.entries = 0
+    for number in range(clock.flows):
+        flow = at(world.flows, number)
+        route = at(world.routes, flow.route)
+        if route.stamp != clock.sharing:
+            route.stamp, route.first_flow, route.weight = clock.sharing, NONE, 0
+            route.extra = route.want = 0
+            put(world.busy_routes, clock.busy_routes, flow.route)
+            clock.busy_routes += 1
+        flow.next, route.first_flow = route.first_flow, number
+        flow.is_open, flow.extra = True, 0
+        route.weight += flow.weight
+        _add_user(world, flow.way_out, number, flow.weight)
+        _add_user(world, flow.way_in, number, flow.weight)
+        lowest, highest = min(lowest, flow.ceiling), max(highest, flow.ceiling)
+    for number in range(clock.busy_routes):
+        route = at(world.routes, at(world.busy_routes, number))
+        weight = route.weight / route.shortest
+        for place in shortest_links(world, route):
+            _add_user(world, at(world.path_links, place), at(world.busy_routes, number), weight)
+    return lowest, highest
+
+
+@inlined
+def shortest_links(world: World, route: Record) -> range:
+    """Places in `path_links`. A link is there once for each path that has it."""
+    last = at(world.paths, route.first_shortest + route.shortest - 1)
+    return range(at(world.paths, route.first_shortest).first, last.stop)
+
+
+@inlined
+def busy_link(world: World, number: int) -> Record:
+    """A link's figures are from an earlier sharing until it is first looked at."""
+    clock, link = at(world.clock, 0), at(world.links, number)
+    if link.stamp != clock.sharing:
+        link.stamp, link.room, link.weight, link.first_entry = clock.sharing, link.speed, 0, NONE
+        put(world.busy_links, clock.busy_links, number)
+        clock.busy_links += 1
+    return link
+
+
+@inlined
+def _add_user(world: World, number: int, user: int, weight: float) -> None:
+    clock, link = at(world.clock, 0), busy_link(world, number)
+    entry = at(world.entries, clock.entries)
+    entry.user, entry.next, link.first_entry = user, link.first_entry, clock.entries
+    link.weight += weight
+    clock.entries += 1
+
+
+@inlined
+def _close_users(world: World, link: int, level: float) -> None:
+    number = int(at(world.links, link).first_entry)
+    while number != NONE:
+        user, number = at(world.entries, number).user, int(at(world.entries, number).next)
+        if link >= world.constants.cables:
+            _close(world, at(world.flows, user), level)
+            continue
+        flow, at(world.routes, user).first_flow = int(at(world.routes, user).first_flow), NONE
+        while flow != NONE:
+            _close(world, at(world.flows, flow), level)
+            flow = int(at(world.flows, flow).next)
+
+
+@inlined
+def _close_at(world: World, ceiling: float) -> float:
+    """Close the flows that have this ceiling, and return the next."""
+    following = inf
+    for number in range(at(world.clock, 0).flows):
+        flow = at(world.flows, number)
+        if flow.ceiling <= ceiling:
+            _close(world, flow, ceiling)
+        elif flow.is_open:
+            following = min(following, flow.ceiling)
+    return following
+
+
+@inlined
+def _close(world: World, flow: Record, level: float) -> None:
+    """Its cables hear of it later, and then of all the flows of its route at once."""
+    if not flow.is_open:
+        return
+    clock, route = at(world.clock, 0), at(world.routes, flow.route)
+    flow.is_open, flow.rate = False, flow.weight * level
+    _use(at(world.links, flow.way_out), flow.weight, flow.rate)
+    _use(at(world.links, flow.way_in), flow.weight, flow.rate)
+    if not route.closed_weight:
+        put(world.stale_routes, clock.stale_routes, flow.route)
+        clock.stale_routes += 1
+    route.closed_weight += flow.weight
+    route.closed_rate += flow.rate
+
+
+@inlined
+def _use(link: Record, weight: float, rate: float) -> None:
+    link.weight -= weight
+    link.room -= rate
+
+
+@stage
+def _tell_cables(world: World) -> None:
+    clock = at(world.clock, 0)
+    for number in range(clock.stale_routes):
+        route = at(world.routes, at(world.stale_routes, number))
+        weight, rate = route.closed_weight / route.shortest, route.closed_rate / route.shortest
+        for place in shortest_links(world, route):
+            _use(at(world.links, at(world.path_links, place)), weight, rate)
+        route.closed_weight = route.closed_rate = 0
+    clock.stale_routes = 0

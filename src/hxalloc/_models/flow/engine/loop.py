@@ -1,0 +1,97 @@
+"""The main loop: flows end, messages arrive and strands go on, each at its own time.
+
+Sharing the links out again is what costs, so it is put off for a small part of the time of the flow
+that calls for it, and serves all that start and end meanwhile. A new flow's rate then holds from
+its start. Changes that come together, or far apart, are thus exact.
+"""
+
+from math import inf, sqrt
+
+from hxalloc._models.compiled.elements import at
+from hxalloc._models.compiled.jit import inlined, stage
+from hxalloc._models.flow.engine.fairness import share_fairly
+from hxalloc._models.flow.engine.leftovers import share_leftovers
+from hxalloc._models.flow.engine.measures import count_all, count_progress
+from hxalloc._models.flow.engine.messages import FIRST_STRAND, end_flow, ring
+from hxalloc._models.flow.engine.queues import pop, push, soonest
+from hxalloc._models.flow.engine.routes import find_routes
+from hxalloc._models.flow.engine.state import Halt, World
+from hxalloc._models.flow.engine.strands import wake
+from hxalloc._models.flow.program import NONE
+
+_CHEAP_SHARING = 1000
+"""In links looked at. Among more flows the errors of waiting cancel, so the leeway grows."""
+_MOST_LEEWAY = 0.25
+
+
+@inlined
+def advance(world: World, work: int) -> None:
+    """Run until something halts the engine, or about so much work is done."""
+    clock = at(world.clock, 0)
+    clock.halt, clock.work_limit = Halt.NONE.value, clock.work + work
+    while clock.halt == Halt.NONE and clock.work < clock.work_limit:
+        timer, finish = soonest(world.timers), soonest(world.finishes)
+        time = min(timer, finish)
+        is_over = clock.open_jobs == 0 or time > clock.until or time == inf
+        if time > clock.deadline or (is_over and clock.deadline < inf):
+            _share_out(world)
+        elif is_over:
+            clock.halt = (Halt.AT_THE_LIMIT if clock.open_jobs else Halt.FINISHED).value
+            if clock.open_jobs and clock.until < inf:
+                clock.now = clock.until
+            count_all(world)
+        else:
+            clock.now, clock.work = max(clock.now, time), clock.work + 1
+            if finish <= timer:
+                flow = at(world.flows, pop(world.finishes))
+                count_progress(world, flow, flow.left)
+                end_flow(world, flow, time)
+            elif at(world.timers, 1).subject < FIRST_STRAND:
+                ring(world, pop(world.timers), time)
+            else:
+                wake(world, pop(world.timers) - FIRST_STRAND, time)
+
+
+@stage
+def _share_out(world: World) -> None:
+    """If it halts for room, it is done again from the start."""
+    clock = at(world.clock, 0)
+    clock.deadline, work = -inf, clock.work
+    _drop_ended(world)
+    count_all(world)
+    if find_routes(world):
+        share_fairly(world)
+        if share_leftovers(world):
+            _foresee_ends(world)
+            growth = sqrt(max((clock.work - work) / _CHEAP_SHARING, 1))
+            clock.deadline, clock.leeway = inf, min(clock.least_leeway * growth, _MOST_LEEWAY)
+
+
+@inlined
+def _drop_ended(world: World) -> None:
+    clock, kept = at(world.clock, 0), 0
+    for number in range(clock.flows):
+        if at(world.flows, number).message != NONE:
+            world.flows[kept] = at(world.flows, number)
+            kept += 1
+    clock.flows = kept
+
+
+@inlined
+def _foresee_ends(world: World) -> None:
+    """Only of the flows that end before the next sharing, which the first to end calls for."""
+    clock, horizon = at(world.clock, 0), inf
+    rates = ceilings = 0.0
+    for number in range(clock.flows):
+        flow = at(world.flows, number)
+        flow.is_new, end = False, flow.since + flow.left / flow.rate
+        if end < inf:
+            horizon = min(horizon, max(end, clock.now) + _MOST_LEEWAY * (end - flow.began))
+            rates, ceilings = rates + flow.rate, ceilings + flow.ceiling
+    at(world.finishes, 0).subject = 0
+    for number in range(clock.flows):
+        flow = at(world.flows, number)
+        end = flow.since + flow.left / flow.rate
+        if end < inf and end <= horizon:
+            push(world.finishes, end, number)
+    clock.slowness = ceilings / rates if rates else 1

@@ -1,0 +1,218 @@
+"""The paths of a flow, found by asking the routing at each switch as a packet would.
+
+Its *shortest* paths take only the cheapest offers. A *detour* takes one dearer offer. Where there
+are too many, or the routing draws lots, an even sample stands for them.
+"""
+
+from hxalloc._arrays import Record
+from hxalloc._models.compiled.chance import below, draw
+from hxalloc._models.compiled.elements import at, call_routing, put
+from hxalloc._models.compiled.jit import inlined, stage
+from hxalloc._models.flow.engine.state import Halt, World
+from hxalloc._models.flow.program import NONE
+from hxalloc._models.hop import MAX_HOPS
+from hxalloc._network.fabric import MAX_ENDPOINTS
+from hxalloc.routing import _MAX_OFFERS, hops_between
+
+MOST_SHORTEST, MOST_DETOURS, MOST_DRAWS = 128, 32, 64
+FULL_PORT = 1 << 20
+"""What a routing that reads occupancy sees on the shortest paths, when asked for detours."""
+
+
+@inlined
+def find_routes(world: World) -> bool:
+    """For the flows that have none. False if the engine must halt."""
+    clock, read = at(world.clock, 0), world.constants.endpoints_read
+    for number in range(clock.flows):
+        flow = at(world.flows, number)
+        if flow.route != NONE:
+            continue
+        source, target = _ends(world, flow)
+        key = (source.endpoint if read > 1 else source.switch) * MAX_ENDPOINTS
+        key += target.endpoint if read else target.switch
+        slot = _slot_of(world, key)
+        if not at(world.route_slots, slot):
+            if not _add_route(world, flow, key):
+                return False
+            put(world.route_slots, slot, clock.routes - 1)
+        flow.route = at(world.route_slots, slot)
+    return True
+
+
+@inlined
+def _slot_of(world: World, key: int) -> int:
+    """Where the route is, or else belongs."""
+    slots, mask = world.route_slots, len(world.route_slots) - 1
+    slot = draw(0, key) & mask
+    while at(slots, slot) and at(world.routes, at(slots, slot)).key != key:
+        slot = slot + 1 & mask
+    return int(slot)
+
+
+@inlined
+def _ends(world: World, flow: Record) -> tuple[Record, Record]:
+    return at(world.ranks, flow.source), at(world.ranks, at(world.messages, flow.message).target)
+
+
+@inlined
+def _add_route(world: World, flow: Record, key: int) -> bool:
+    clock, hop = at(world.clock, 0), at(world.hop, 0)
+    route = at(world.routes, clock.routes)
+    route.key, route.first_shortest, route.detours, route.is_adaptive = (
+        key,
+        clock.paths,
+        NONE,
+        False,
+    )
+    if not _explore(world, flow, route, False):
+        return False
+    clock.routes += 1
+    route.shortest, route.stamp = clock.paths - route.first_shortest, 0
+    route.distance = hops_between(hop, hop.source_switch, hop.target_switch)
+    route.delay = route.hops = route.derouted = 0
+    for number in range(route.first_shortest, clock.paths):
+        path = at(world.paths, number)
+        route.hops += (path.stop - path.first) / route.shortest
+        route.derouted += (path.stop - path.first > route.distance) / route.shortest
+        for place in range(path.first, path.stop):
+            route.delay += at(world.delays, at(world.path_links, place)) / route.shortest
+    return True
+
+
+@inlined
+def find_detours(world: World, flow: Record, route: Record) -> bool:
+    route.first_detour = at(world.clock, 0).paths
+    if not _explore(world, flow, route, True):
+        return False
+    route.detours = at(world.clock, 0).paths - route.first_detour
+    return True
+
+
+@stage
+def _explore(world: World, flow: Record, route: Record, wants_detours: bool) -> bool:
+    """Depth first. The travellers' budgets never add up to more than the first one's."""
+    clock, hop = at(world.clock, 0), at(world.hop, 0)
+    has_links = clock.path_links + MOST_SHORTEST * MAX_HOPS <= len(world.path_links)
+    has_paths = clock.paths + MOST_SHORTEST <= len(world.paths)
+    if not (has_links and has_paths and clock.routes + 1 < len(world.routes)):
+        clock.halt = Halt.NEEDS_ROUTES.value
+        return False
+    source, target = _ends(world, flow)
+    hop.source_switch, hop.source_endpoint = source.switch, source.endpoint
+    hop.target_switch, hop.target_endpoint = target.switch, target.endpoint
+    for dimension in range(hop.dimensions):
+        hop.source[dimension] = at(world.coordinates, source.switch * hop.dimensions + dimension)
+        hop.target[dimension] = at(world.coordinates, target.switch * hop.dimensions + dimension)
+    first, waiting = at(world.travellers, 0), 1
+    first.switch, first.link, first.hops, first.state = source.switch, NONE, 0, 0
+    first.budget = MOST_DETOURS if wants_detours else MOST_SHORTEST
+    first.random, first.has_drawn = draw(world.constants.seed, route.key), False
+    first.has_detoured = not wants_detours
+    while waiting and not clock.halt:
+        waiting -= 1
+        world.travellers[-1] = at(world.travellers, waiting)
+        traveller = world.travellers[-1]
+        put(world.trail, traveller.hops, traveller.link)
+        if traveller.switch != target.switch:
+            waiting = _go_on(world, route, traveller, waiting)
+        elif traveller.has_detoured:
+            _add_path(world, traveller.hops)
+    return not clock.halt
+
+
+@inlined
+def _add_path(world: World, hops: int) -> None:
+    clock = at(world.clock, 0)
+    path = at(world.paths, clock.paths)
+    path.first, path.stop, path.extra = clock.path_links, clock.path_links + hops, 0
+    for hop in range(hops):
+        put(world.path_links, path.first + hop, at(world.trail, hop + 1))
+    clock.paths, clock.path_links = clock.paths + 1, path.stop
+
+
+@inlined
+def _go_on(world: World, route: Record, traveller: Record, waiting: int) -> int:
+    """Add the travellers that come of this one. Returns how many are then waiting."""
+    hop, ports = at(world.hop, 0), world.constants.ports
+    is_pressed = world.constants.reads_occupancy and not traveller.has_detoured
+    _ask_routing(world, route, traveller, is_pressed)
+    if hop._random != traveller.random & 0xFFFFFFFF and not traveller.has_drawn:
+        # Evenly spaced numbers give evenly spaced lots.
+        draws = min(traveller.budget, MOST_DRAWS)
+        for turn in range(draws):
+            world.travellers[waiting + turn] = traveller
+            copy = at(world.travellers, waiting + turn)
+            copy.budget, copy.has_drawn = 1, True
+            copy.random += turn * ((1 << 32) // draws)
+        return int(waiting + draws)
+
+    choices, cheapest = _read_offers(world, traveller.switch)
+    usable = 0
+    for place in range(choices):
+        port = at(world.choices, place)
+        if at(world.penalties, port) == cheapest or not traveller.has_detoured:
+            put(world.choices, usable, port)
+            usable += 1
+    route.is_adaptive |= (
+        choices > 1 and not traveller.has_drawn
+    ) or world.constants.reads_occupancy
+    taken, lot = min(usable, traveller.budget), draw(traveller.random, traveller.switch)
+    for turn in range(taken):
+        port = at(world.choices, (below(lot, usable) + turn * usable // taken) % usable)
+        world.travellers[waiting + turn] = traveller
+        child, link = at(world.travellers, waiting + turn), traveller.switch * ports + port
+        child.switch, child.link, child.hops = at(world.peers, link), link, traveller.hops + 1
+        child.state, child.random = hop.state, draw(lot, port)
+        child.budget = traveller.budget // taken
+        child.has_detoured |= is_pressed or at(world.penalties, port) > cheapest
+    return int(waiting + taken)
+
+
+@inlined
+def _ask_routing(world: World, route: Record, traveller: Record, is_pressed: bool) -> None:
+    hop, ports = at(world.hop, 0), world.constants.ports
+    hop.switch, hop.hops, hop.state = traveller.switch, traveller.hops, traveller.state
+    hop.entry_dimension = at(world.port_dimensions, traveller.link % ports) if hop.hops else -1
+    for dimension in range(hop.dimensions):
+        hop.here[dimension] = at(world.coordinates, hop.switch * hop.dimensions + dimension)
+    hop._random, hop._offered = traveller.random & 0xFFFFFFFF, 0
+    if world.constants.reads_occupancy:
+        for port in range(ports):
+            hop._occupancy[port] = 0
+        for number in range(route.shortest if is_pressed else 0):
+            path = at(world.paths, route.first_shortest + number)
+            hop._occupancy[at(world.path_links, path.first) % ports] = FULL_PORT
+    call_routing(world.constants.routing, hop)
+    at(world.clock, 0).work += 4
+
+
+@inlined
+def _read_offers(world: World, switch: int) -> tuple[int, int]:
+    """List the live ports on offer, each with its least penalty. Returns how many, and the least."""
+    clock, hop, ports = at(world.clock, 0), at(world.hop, 0), world.constants.ports
+    count, cheapest = 0, 1 << 62
+    for number in range(hop._offered if hop._offered <= _MAX_OFFERS else 0):
+        first, stop, penalty = (
+            hop._offers[number, 0],
+            hop._offers[number, 1],
+            hop._offers[number, 3],
+        )
+        if not 0 <= first < stop <= ports or penalty < 0:
+            clock.halt = Halt.BAD_CANDIDATE.value
+            return 0, 0
+        for port in range(first, stop):
+            if at(world.peers, switch * ports + port) >= 0:
+                # A sparse set: the port is listed if its place and the list agree.
+                place = at(world.places, port)
+                if place >= count or at(world.choices, place) != port:
+                    put(world.places, port, count)
+                    put(world.choices, count, port)
+                    put(world.penalties, port, penalty)
+                    count += 1
+                put(world.penalties, port, min(at(world.penalties, port), penalty))
+                cheapest = min(cheapest, penalty)
+    if hop.hops >= MAX_HOPS:
+        clock.halt = Halt.TOO_MANY_HOPS.value
+    elif not count:
+        clock.halt = (Halt.BAD_CANDIDATE if hop._offered > _MAX_OFFERS else Halt.NO_CANDIDATE).value
+    return count, cheapest

@@ -1,0 +1,207 @@
+"""Everything the flow engine knows, as flat arrays of records. Times are seconds.
+
+A *strand* takes tasks in order. A rank has one, or one for each operation of a schedule. A task
+posts *messages*, and a message is a *flow* while it is on the wire. Flows between the same two
+switches share a *route*, which holds the paths that the routing offers.
+"""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+from hxalloc._arrays import Array, record
+from hxalloc._models.hop import Fault
+
+
+class Halt(IntEnum):
+    """Why the engine has returned."""
+
+    NONE = 0
+    FINISHED = 1
+    AT_THE_LIMIT = 2
+    """Nothing more happens until `clock.until`."""
+    NEEDS_MESSAGES = 3
+    NEEDS_ROUTES = 4
+    NO_CANDIDATE = Fault.NO_CANDIDATE.value
+    BAD_CANDIDATE = Fault.BAD_CANDIDATE.value
+    TOO_MANY_HOPS = Fault.TOO_MANY_HOPS.value
+
+
+class Journey(IntEnum):
+    """How far a message is."""
+
+    HELD = 0
+    """Until its receiver expects it."""
+    DUE = 1
+    """Until its sender has started the messages before it."""
+    FLOWING = 2
+    LEFT = 3
+    ARRIVED = 4
+
+
+class Life(IntEnum):
+    """How far a strand is."""
+
+    RUNNING = 0
+    WAITING = 1
+    """For its messages."""
+    NEW = 2
+    QUEUED = 3
+    """For its cpu, or for its rank's earlier sends."""
+    ENDED = 4
+
+
+def _fields(kind: str, names: str) -> list[tuple[str, str]]:
+    return [(name, kind) for name in names.split()]
+
+
+CLOCK = record(
+    *_fields("f8", "now until"),
+    ("deadline", "f8"),  # by when rates must be shared out again; see `loop`
+    ("leeway", "f8"),  # the part of a flow's time for which that may be put off
+    ("least_leeway", "f8"),
+    ("slowness", "f8"),  # of the flows of late, against their adapters
+    ("moved", "f8"),  # bytes between nodes
+    *_fields("i8", "halt work work_limit open_jobs"),
+    ("sharing", "i8"),  # how many there have been. What has this `stamp` is in the present one
+    *_fields("i8", "messages fresh_message free_message"),
+    # How many elements of these arrays are in use:
+    *_fields(
+        "i8", "flows routes paths path_links busy_routes busy_links entries stale_routes samples"
+    ),
+)
+# A heap of these keeps its length in element 0.
+EVENT = record(("time", "f8"), ("subject", "i8"))
+QUEUE = record(*_fields("i4", "first last"))
+SAMPLE = record(*_fields("f8", "time moved"))
+
+JOB = record(
+    ("open", "i8"),  # strands and messages
+    ("ceiling", "f8"),  # the bytes a second that a rank of an endless job offers
+    ("end_time", "f8"),
+    *_fields("f8", "bytes packets hops derouted"),
+)
+RANK = record(
+    *_fields("i4", "job node endpoint switch"),
+    *_fields("i4", "way_out way_in"),  # its adapter's links
+    *_fields("i4", "local_out local_in"),  # NONE if copies within its node take no time
+    *_fields("f8", "bytes last_arrival end_time computed busy_until"),
+)
+STRAND = record(
+    *_fields("i4", "rank position stop life"),
+    ("turn", "i4"),  # the exchange of its collective
+    ("pending", "i4"),  # messages, and receives that lack some
+    ("needs", "i4"),  # dependencies that hold it back
+    ("resource", "i4"),  # which it holds from start to end; NONE if it needs none
+    ("next", "i4"),  # in that one's queue
+    ("free_time", "f8"),  # when it may start another message
+    ("pause", "f8"),  # after its present wait
+)
+MAILBOX = record(("messages", QUEUE), ("receives", QUEUE))
+MESSAGE = record(
+    *_fields("i4", "source target terms journey next"),
+    *_fields("i4", "sender receiver"),  # the strands that wait for it, or NONE
+    ("frees_on_leaving", "?"),  # its sender does not wait for it to arrive
+    ("tag", "i8"),
+    ("units", "i8"),  # that no receive has taken
+    *_fields("f8", "count weight"),
+    ("start_time", "f8"),
+)
+FLOW = record(
+    *_fields("i4", "message source way_out way_in route"),  # the message is NONE once it has left
+    ("next", "i4"),  # on its route
+    ("is_new", "?"),  # it has had no rate yet
+    ("is_open", "?"),  # its rate may still rise
+    ("weight", "f8"),
+    ("ceiling", "f8"),  # of its rate over its weight
+    ("rate", "f8"),
+    ("extra", "f8"),  # the part of its rate that comes from `leftovers`
+    ("want", "f8"),
+    *_fields("f8", "left began since packets_per_byte"),
+)
+ROUTE = record(
+    ("key", "i8"),
+    ("stamp", "i8"),
+    *_fields("i4", "first_shortest shortest"),
+    *_fields("i4", "first_detour detours"),  # NONE until they are needed
+    *_fields("i4", "distance first_flow"),
+    ("is_adaptive", "?"),
+    *_fields("f8", "delay hops derouted"),  # means over its shortest paths
+    *_fields("f8", "weight closed_weight closed_rate"),  # its links have not heard of the closed
+    *_fields("f8", "want granted"),
+    *_fields("f8", "extra extra_hops extra_derouted"),  # rates, summed over its paths
+)
+PATH = record(*_fields("i4", "first stop"), *_fields("f8", "extra claim"))
+LINK = record(
+    ("speed", "f8"),
+    ("room", "f8"),
+    ("weight", "f8"),  # of the open flows, or else the claims on its room
+    ("stamp", "i4"),
+    ("first_entry", "i4"),
+)
+# Who uses a link: a route if it is a cable, and else a flow.
+ENTRY = record(*_fields("i4", "user next"))
+# A path that `routes` is still following.
+TRAVELLER = record(
+    *_fields("i8", "switch link hops state random"),
+    ("budget", "i8"),  # how many paths may come of it
+    *_fields("?", "has_drawn has_detoured"),
+)
+
+
+class Constants(NamedTuple):
+    seed: int
+    ports: int
+    cables: int  # so many links come before those of adapters
+    routing: int  # the address of its compiled function
+    endpoints_read: int  # by the routing
+    reads_occupancy: bool
+    counts_links: bool
+
+
+class World(NamedTuple):
+    constants: Constants
+    clock: Array
+    # The workload
+    jobs: Array
+    ranks: Array
+    strands: Array
+    tasks: Array
+    members: Array
+    exchanges: Array
+    exchange_terms: Array
+    terms: Array
+    first_edges: Array  # these two are the `Dependencies` of schedules
+    edges: Array
+    resources: Array
+    mailboxes: Array
+    messages: Array
+    timers: Array  # a heap of messages and strands
+    # The network
+    links: Array
+    delays: Array
+    peers: Array
+    coordinates: Array
+    port_dimensions: Array
+    flows: Array
+    finishes: Array  # a heap of flows
+    routes: Array
+    route_slots: Array  # a hash table of them
+    paths: Array
+    path_links: Array
+    # Scratch for finding routes
+    hop: Array
+    travellers: Array
+    trail: Array
+    choices: Array
+    places: Array  # for each port, as is the next
+    penalties: Array
+    # Scratch for sharing
+    busy_routes: Array
+    stale_routes: Array
+    busy_links: Array
+    entries: Array
+    levels: Array  # a heap of links
+    hungry: Array
+    # Measurements
+    link_bytes: Array
+    samples: Array

@@ -1,0 +1,220 @@
+"""The engine's arrays as they stand before a run, and more room for those that grow."""
+
+from math import inf
+
+import numpy as np
+
+from hxalloc._arrays import Array
+from hxalloc._errors import InputError
+from hxalloc._memory import check_fits
+from hxalloc._models.flow.engine import state
+from hxalloc._models.flow.engine.measures import SAMPLES
+from hxalloc._models.flow.engine.messages import FIRST_STRAND, LOCAL_ROUTE
+from hxalloc._models.flow.engine.routes import MOST_SHORTEST
+from hxalloc._models.flow.engine.state import Constants, Life, World
+from hxalloc._models.flow.plan import MAX_FLOWS, FlowPlan
+from hxalloc._models.flow.program import NONE
+from hxalloc._models.hop import MAX_HOPS
+from hxalloc._network.hyperx import HyperX
+from hxalloc._network.routings import endpoints_read
+from hxalloc._units import BYTES_PER_GIGABIT
+from hxalloc._workloads.steps import Op
+
+LEEWAY = 0.01
+_FIRST_MESSAGES, _FIRST_ROUTES = 1 << 12, 1 << 12
+_LINKS_PER_PATH = 4
+_KEPT_PATHS = 1 << 22
+"""With more, the routes that no flow uses are forgotten."""
+
+
+def build_world(plan: FlowPlan, routing: int, hop: Array, links: bool, leeway: float) -> World:
+    fabric, program, routed = plan.fabric, plan.program, plan.channels.routing
+    ports, ranks, strands = fabric.peers.shape[1], _ranks(plan), _strands(plan)
+    local_links = int(ranks["local_in"].max(initial=0)) + 1 - len(plan.wiring.speeds)
+    table = np.zeros(len(plan.wiring.speeds) + max(local_links, 0), state.LINK)
+    table["speed"] = plan.host.figures.node_gbps * BYTES_PER_GIGABIT
+    table["speed"][: len(plan.wiring.speeds)] = plan.wiring.speeds
+    coordinates, dimensions = np.zeros((2, 1), np.int64)[0], np.full(ports, -1)
+    if isinstance(fabric, HyperX):
+        coordinates = fabric.coordinates(np.arange(fabric.switches)).ravel()
+        dimensions = np.arange(fabric.dimensions).repeat(np.diff(fabric.first_ports))
+    numbers = np.empty(0, np.int32)
+    world = World(
+        constants=Constants(
+            plan.seed,
+            ports,
+            fabric.peers.size,
+            routing,
+            endpoints_read(routed),
+            bool(routed.reads_occupancy),
+            bool(links),
+        ),
+        clock=_clock(plan, leeway),
+        jobs=_jobs(plan, ranks, strands),
+        ranks=ranks,
+        strands=strands,
+        tasks=program.tasks.view(np.uint8).copy().view(program.tasks.dtype),
+        members=plan.script.members,
+        exchanges=plan.script.exchanges,
+        exchange_terms=program.exchange_terms,
+        terms=program.terms,
+        first_edges=program.dependencies.first_edges,
+        edges=program.dependencies.edges,
+        resources=_queues(program.dependencies.queues + len(ranks), state.QUEUE),
+        mailboxes=_queues(program.mailboxes, state.MAILBOX),
+        messages=np.empty(0, state.MESSAGE),
+        timers=_first_timers(plan, strands),
+        links=table,
+        delays=np.pad(plan.wiring.delays, (0, max(local_links, 0))),
+        peers=np.array(fabric.peers).ravel(),
+        coordinates=coordinates,
+        port_dimensions=dimensions,
+        flows=np.empty(0, state.FLOW),
+        finishes=np.zeros(1, state.EVENT),
+        routes=np.zeros(LOCAL_ROUTE + 1, state.ROUTE),
+        route_slots=numbers,
+        paths=np.zeros(1, state.PATH),
+        path_links=numbers,
+        hop=hop,
+        travellers=np.zeros(MOST_SHORTEST + 1, state.TRAVELLER),
+        trail=np.zeros(MAX_HOPS + 2, np.int32),
+        choices=np.zeros(ports, np.int64),
+        places=np.zeros(ports, np.int64),
+        penalties=np.zeros(ports, np.int64),
+        busy_routes=numbers,
+        stale_routes=numbers,
+        busy_links=np.empty(len(table), np.int32),
+        entries=np.empty(0, state.ENTRY),
+        levels=np.empty(len(table) + 2, state.EVENT),
+        hungry=numbers,
+        link_bytes=np.zeros(fabric.peers.size * len(plan.jobs) * links),
+        samples=np.zeros(SAMPLES, state.SAMPLE),
+    )
+    world.routes["shortest"] = 1
+    return with_more_routes(with_more_messages(world))
+
+
+def _queues(count: int, kind: np.dtype[np.void]) -> Array:
+    return np.full(count * kind.itemsize // 4, NONE, np.int32).view(kind)
+
+
+def _clock(plan: FlowPlan, leeway: float) -> Array:
+    clock = np.zeros(1, state.CLOCK)
+    clock["until"] = clock["deadline"] = inf
+    clock["leeway"] = clock["least_leeway"] = leeway
+    clock["slowness"] = clock["routes"] = clock["paths"] = 1
+    clock["free_message"], clock["samples"] = NONE, 2
+    finite = [len(job.endpoints) > 0 for job in plan.jobs if job.script.load is None]
+    clock["open_jobs"] = sum(finite) if finite else -1
+    return clock
+
+
+def _jobs(plan: FlowPlan, ranks: Array, strands: Array) -> Array:
+    jobs, living = np.zeros(len(plan.jobs), state.JOB), strands["life"] != Life.ENDED
+    jobs["open"] = np.bincount(ranks["job"][strands["rank"][living]], minlength=len(jobs))
+    jobs["ceiling"] = [load * plan.host.link_speed or inf for load in plan.rank_loads]
+    return jobs
+
+
+def _ranks(plan: FlowPlan) -> Array:
+    endpoints, wiring = plan.endpoints, plan.wiring
+    ranks = np.zeros(len(endpoints), state.RANK)
+    ranks["job"], ranks["switch"] = plan.rank_jobs, plan.fabric.switch_of(endpoints)
+    ranks["node"] = ranks["endpoint"] = endpoints
+    ranks["way_out"], ranks["way_in"] = (
+        wiring.from_adapters(endpoints),
+        wiring.to_adapters(endpoints),
+    )
+    ranks["local_out"] = ranks["local_in"] = NONE
+    if plan.host.figures.node_gbps < inf and any(job.rank_endpoints for job in plan.jobs):
+        ranks["local_out"] = len(wiring.speeds) + 2 * np.arange(len(ranks))
+        ranks["local_in"] = ranks["local_out"] + 1
+    return ranks
+
+
+def _strands(plan: FlowPlan) -> Array:
+    """One for each rank and then, if any job has a schedule, one for each task."""
+    program, count = plan.program, len(plan.endpoints)
+    graph, steps = program.dependencies, program.steps
+    strands = np.zeros(count + len(graph.operations), state.STRAND)
+    strands["turn"] = strands["resource"] = NONE
+    own, others = strands[:count], strands[count:]
+    own["rank"], own["position"] = np.arange(count), program.starts
+    own["stop"] = np.append(program.starts[1:], len(steps)) - 1
+    if len(others):
+        own["stop"] = np.where(plan.follow_schedules, own["position"], own["stop"])
+        others["rank"], others["needs"] = steps["rank"], graph.operations["needs"]
+        others["position"], others["stop"] = np.arange(len(steps)), np.arange(len(steps)) + 1
+        is_operation = plan.follow_schedules[steps["rank"]] & (steps["op"] != Op.END)
+        others["life"] = np.where(is_operation, Life.NEW, Life.ENDED)
+        others["resource"] = np.select(
+            [steps["op"] == Op.COMPUTE, steps["op"] == Op.SEND],
+            [graph.operations["queue"], graph.queues + steps["rank"]],
+            NONE,
+        )
+    return strands
+
+
+def _first_timers(plan: FlowPlan, strands: Array) -> Array:
+    """Sorted, they are a heap already."""
+    ready = np.flatnonzero((strands["life"] != Life.ENDED) & (strands["needs"] == 0))
+    starts = np.take(plan.starts, plan.rank_jobs[strands["rank"][ready]]) * plan.units.cycle_seconds
+    timers, order = np.zeros(1 + len(ready), state.EVENT), starts.argsort(kind="stable")
+    timers["time"][1:], timers["subject"] = (
+        starts[order],
+        [len(ready), *FIRST_STRAND + ready[order]],
+    )
+    return timers
+
+
+def _grown(old: Array, size: int) -> Array:
+    """Pages that are never touched take no memory."""
+    new = np.zeros(size * old.itemsize, np.uint8)
+    new[: old.nbytes] = old.view(np.uint8)
+    return new.view(old.dtype)
+
+
+def with_more_messages(world: World) -> World:
+    size = max(4 * len(world.messages), 2 * len(world.ranks), _FIRST_MESSAGES)
+    remedy = "let senders wait for their receivers, or use fewer ranks"
+    if len(world.messages) > MAX_FLOWS:
+        raise InputError(f"jobs: over {MAX_FLOWS:,} messages are under way or unread; {remedy}")
+    check_fits(2 * (world.messages.nbytes + world.flows.nbytes), "jobs: this traffic", remedy)
+    flows = 2 * size
+    return world._replace(
+        messages=_grown(world.messages, size),
+        timers=_grown(world.timers, size + len(world.strands) + 2),
+        flows=_grown(world.flows, flows),
+        finishes=_grown(world.finishes, flows + 2),
+        hungry=np.empty(flows + 1, np.int32),
+        entries=np.empty(2 * flows + len(world.path_links), state.ENTRY),
+    )
+
+
+def with_more_routes(world: World) -> World:
+    """Routes are found again as they are needed, so all are forgotten."""
+    clock, flows = world.clock[0], world.flows[: world.clock["flows"][0]]
+    is_crowded = (
+        clock["paths"] < _KEPT_PATHS
+        or 4 * clock["busy_routes"] + np.sum(flows["route"] == NONE) > clock["routes"]
+    )
+
+    def size(array: Array, used: int, least: int) -> int:
+        return max(len(array) * (4 if is_crowded and 2 * used > len(array) else 1), least)
+
+    routes = size(world.routes, clock["routes"], _FIRST_ROUTES)
+    paths = size(world.paths, clock["paths"], 8 * _FIRST_ROUTES)
+    spare = MOST_SHORTEST * MAX_HOPS
+    links = size(world.path_links, clock["path_links"] + spare, _LINKS_PER_PATH * paths + 2 * spare)
+    check_fits(paths * state.PATH.itemsize + 12 * links, "jobs: this traffic", "use fewer ranks")
+    flows["route"][flows["route"] != LOCAL_ROUTE] = NONE
+    clock["routes"], clock["paths"], clock["path_links"] = LOCAL_ROUTE + 1, 1, 0
+    return world._replace(
+        routes=_grown(world.routes[: LOCAL_ROUTE + 1], routes),
+        route_slots=np.zeros(2 * routes, np.int32),
+        paths=_grown(world.paths[:1], paths),
+        path_links=np.empty(links, np.int32),
+        busy_routes=np.empty(routes, np.int32),
+        stale_routes=np.empty(routes, np.int32),
+        entries=np.empty(2 * len(world.flows) + links, state.ENTRY),
+    )

@@ -1,0 +1,66 @@
+"""A plan as flows over links, with every refusal of the flow model behind it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from hxalloc._errors import InputError
+from hxalloc._memory import check_fits
+from hxalloc._models.flow.program import FlowProgram, link_flows
+from hxalloc._models.plan import Plan
+from hxalloc._network.links import Wiring
+from hxalloc._network.router import Router
+
+MAX_FLOWS = 1 << 25
+_BYTES_PER_FLOW = 400
+_WORK_PER_MESSAGE = 20
+_LAPS_TO_STEADY = 200
+"""About how many messages a rank sends in a loop before the rest of it is skipped."""
+_ROUTING_KEYS = {"max_deroutes"}
+"""Those of [router] that bear on paths."""
+
+
+@dataclass(frozen=True)
+class FlowPlan(Plan):
+    model = "flow"
+    traces: bool = False
+
+    @cached_property
+    def wiring(self) -> Wiring:
+        wiring = Wiring.alike(self.fabric, self.host.link_speed, self.host.link_delay)
+        wiring.speeds[wiring.first_adapter :] *= self.host.efficiency
+        return wiring
+
+    @cached_property
+    def program(self) -> FlowProgram:
+        return link_flows(self)
+
+    @property
+    def left_out(self) -> list[str]:
+        """What the scenario asks for, and only packets have."""
+        keys = self.machine.router.model_fields_set
+        asked = {
+            f"[router]'s {', '.join(key for key in Router.model_fields if key in keys)}": keys
+            - _ROUTING_KEYS,
+            "fabric partitioning": len(self.channels.classes) > 1,
+            "the trace of packets": self.traces,
+        }
+        return [name for name, is_asked in asked.items() if is_asked]
+
+    @cached_property
+    def work(self) -> float:
+        """In the packet model's unit, of which some 10 million take a second."""
+        messages = self.sent.messages[~self.are_endless]
+        per_rank = messages.clip(max=max(len(messages), _LAPS_TO_STEADY))
+        return float(per_rank.sum() + len(self.script.steps)) * _WORK_PER_MESSAGE
+
+    def check(self) -> None:
+        passages = self.script.passages()
+        at_once = max(
+            (len(each.rows) * int(each.exchange["width"]) for each in passages), default=0
+        )
+        remedy = 'use fewer ranks, or algorithm = "pairwise"'
+        if at_once > MAX_FLOWS:
+            raise InputError(
+                f"jobs: {at_once:,} messages at once are past the limit of {MAX_FLOWS:,}; {remedy}"
+            )
+        check_fits(at_once * _BYTES_PER_FLOW, f"jobs: a step of {at_once:,} messages", remedy)

@@ -1,0 +1,126 @@
+"""What a routing sees of the machine, and what it may do wrong. Both models ask it alike."""
+
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from hxalloc._arrays import Array, Record, record
+from hxalloc._errors import InputError
+from hxalloc._models.plan import Plan
+from hxalloc._models.result import switch_text
+from hxalloc._network.fabric import MAX_RADIX
+from hxalloc._network.hyperx import MAX_DIMENSIONS, HyperX, coordinate_grid
+from hxalloc._plugins import label
+from hxalloc.routing import _MAX_OFFERS
+
+MAX_HOPS = 1000
+RAISED = 1 << 40  # as a hop's count of offers: the routing raised an exception
+
+# What a routing sees; `hxalloc.routing.Hop` describes it.
+HOP = record(
+    *((name, "i2", (MAX_DIMENSIONS,)) for name in ("here", "source", "target")),
+    *((name, "i8") for name in ("switch", "source_switch", "target_switch")),
+    *((name, "i8") for name in ("source_endpoint", "target_endpoint", "seed")),
+    *((name, "i8") for name in ("state", "hops", "entry_dimension", "_random", "_offered")),
+    *((name, "i8") for name in ("dimensions", "switches", "ports", "classes", "_host_count")),
+    *((name, "i8") for name in ("deroute_penalty", "max_deroutes", "_on_grid")),
+    *((name, "i8", (MAX_DIMENSIONS,)) for name in ("sides", "_strides", "_parallel")),
+    ("_first_port", "i8", (MAX_DIMENSIONS + 1,)),
+    # Each of these is the address, rows and columns of a table.
+    *((name, "i8", (3,)) for name in ("_peers", "_hops", "_dor_ports", "_forward", "_hosts")),
+    ("_off_grid", "i8", (5,)),
+    ("_offers", "i8", (_MAX_OFFERS, 4)),
+    ("_occupancy", "i4", (2 * MAX_RADIX + 2 * MAX_DIMENSIONS,)),
+)
+
+
+class Fault(IntEnum):
+    NO_CANDIDATE = 5
+    BAD_CANDIDATE = 6
+    TOO_MANY_HOPS = 7
+
+
+def new_hop(plan: Plan, tables: dict[str, Array]) -> Array:
+    """For compiled code. It holds only the addresses of the `tables`."""
+    hop = np.zeros(1, HOP)
+    for name, value in hop_constants(plan).items():
+        if np.isscalar(value):
+            hop[name] = value
+        else:
+            hop[name][0, : len(value)] = value
+    for name, table in tables.items():
+        hop[name] = table.ctypes.data, *table.shape
+    return hop
+
+
+def hop_constants(plan: Plan) -> dict[str, Any]:
+    fabric = plan.fabric
+    constants = {
+        "ports": fabric.peers.shape[1],
+        "switches": fabric.switches,
+        "classes": len(plan.channels.classes[0]),
+        "deroute_penalty": plan.machine.router.deroute_penalty,
+        "seed": plan.seed,
+        "max_deroutes": plan.channels.max_deroutes,
+        "dimensions": 0,
+        "_on_grid": coordinate_grid(fabric) is not None,
+        "_host_count": len(_hosts(plan)),
+    }
+    if isinstance(fabric, HyperX):
+        constants |= {
+            "dimensions": fabric.dimensions,
+            "sides": fabric.sides,
+            "_strides": fabric.strides,
+            "_parallel": fabric.parallel_cables,
+            "_first_port": fabric.first_ports,
+        }
+    return constants
+
+
+def hop_tables(plan: Plan) -> dict[str, Array]:
+    """Each has two axes. One that this machine does not need or have is empty."""
+    fabric, tables = plan.fabric, plan.machine.tables
+    return {
+        "_peers": fabric.peers,
+        "_hops": np.empty((0, 0), np.uint8) if coordinate_grid(fabric) else fabric.hop_table,
+        "_dor_ports": fabric.dor_ports[None].astype(np.int32),
+        "_forward": np.empty((0, 0), np.int32) if tables is None else tables.ports,
+        "_hosts": _hosts(plan)[None].astype(np.int32),
+    }
+
+
+def _hosts(plan: Plan) -> np.typing.NDArray[np.intp]:
+    return np.flatnonzero(np.bincount(plan.fabric.switch_of(plan.machine.endpoints)))
+
+
+def routing_error(plan: Plan, hop: Record, fault: int) -> InputError:
+    if fault == Fault.TOO_MANY_HOPS:
+        problem = f"has led a packet over {MAX_HOPS} hops; bound its deroutes"
+    elif hop["_offered"] == RAISED:
+        problem = "raised an exception; check its indices and divisions"
+    elif fault == Fault.NO_CANDIDATE or (hop["_off_grid"][0] and not hop["dimensions"]):
+        problem = "offers no hop over a live cable; every packet needs one"
+        if not hop["_on_grid"]:
+            problem += (
+                f". Coordinates do not tell the way on {plan.fabric}; there, write it with "
+                "offer_shortest or offer_port, or choose from: min, omni-war, dor, valiant, ugal"
+            )
+    else:
+        problem = (
+            f"offers {_offers(hop):.200}. Keep to this machine's ports and coordinates, "
+            f"classes 0 to {hop['classes'] - 1} (`classes_per_hop` of them at once), "
+            f"penalties from 0 to 10^9, and {_MAX_OFFERS} offers"
+        )
+    here, target = (
+        switch_text(plan.fabric.switch_address(hop[key])) for key in ("switch", "target_switch")
+    )
+    name = label(plan.machine.routing)
+    return InputError(f"routing: at switch {here}, bound for {target}, {name} {problem}")
+
+
+def _offers(hop: Record) -> str:
+    if hop["_off_grid"][0]:
+        return f"(dimension, to, class, penalty) = {tuple(hop['_off_grid'][1:].tolist())}"
+    offers = hop["_offers"][: min(hop["_offered"], _MAX_OFFERS)].tolist()
+    return f"(first port, class, penalty) = {[(first, *rest) for first, _, *rest in offers]}"

@@ -1,0 +1,167 @@
+"""The host: what a message costs beyond the wire. Both models take these costs from here."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from hxalloc._arrays import Flags, Floats
+from hxalloc._network.hardware import Hardware
+from hxalloc._units import BYTES_PER_GIGABIT, NANOSECOND
+from hxalloc._workloads.collectives import algorithm_for, exchanges_of
+
+SENDERS_SHARE = 0.4
+"""Of the time that hosts add to a message, the part for which its sender can start no other."""
+_WIRE_BOUND_BYTES = 1 << 20
+"""From this size on, a ping-pong shows the bandwidth."""
+
+
+@dataclass(frozen=True)
+class Preset:
+    """The keys of `Hardware` that describe a host. docs/host.md gives the figures' sources."""
+
+    message_overhead_ns: float = 0
+    latency_ns: float = 0
+    link_delay_ns: float = 0
+    eager_bytes: int = 8192
+    copy_gbps: float = inf
+    handshake_ns: float = 0
+    launch_ns: float = 0
+    sum_gbps: float = inf
+    node_gbps: float = inf
+    node_latency_ns: float = 0
+
+
+PRESETS = {
+    "ideal": Preset(),
+    "mpi": Preset(
+        message_overhead_ns=500,
+        latency_ns=750,
+        link_delay_ns=130,
+        copy_gbps=40,
+        handshake_ns=3000,
+        sum_gbps=32,
+        node_gbps=40,
+        node_latency_ns=400,
+    ),
+    "gpu": Preset(
+        message_overhead_ns=1000,
+        latency_ns=1700,
+        link_delay_ns=130,
+        launch_ns=6600,
+        node_gbps=2400,
+        node_latency_ns=600,
+    ),
+}
+
+
+class Costs(NamedTuple):
+    """In seconds, for each of some messages."""
+
+    gap: Floats
+    """Its sender starts no other for so long."""
+    latency: Floats
+    """All that both hosts add to its time on the wire and in the links, the gap included."""
+
+
+@dataclass(frozen=True)
+class Host:
+    hardware: Hardware
+
+    @property
+    def name(self) -> str:
+        return self.hardware.host or "mpi"
+
+    @cached_property
+    def figures(self) -> Preset:
+        preset = PRESETS[self.name]
+        given = {key: value for key, value in self.hardware if key in vars(preset)}
+        return replace(preset, **{key: value for key, value in given.items() if value is not None})
+
+    @property
+    def link_speed(self) -> float:
+        """In bytes a second."""
+        return self.hardware.link_gbps * BYTES_PER_GIGABIT
+
+    @property
+    def link_delay(self) -> float:
+        return self.figures.link_delay_ns * NANOSECOND
+
+    @cached_property
+    def measured_speed(self) -> float | None:
+        """The bytes a second that the ping-pong's largest messages reach."""
+        *_, (smaller, sooner), (size, time) = [(0, 0.0), (0, 0.0), *(self.hardware.ping_pong or ())]
+        if size < _WIRE_BOUND_BYTES:
+            return None
+        return max((size - smaller) / (time - sooner) if time > sooner else 0, size / time)
+
+    @property
+    def efficiency(self) -> float:
+        """The share of its link that a node can fill."""
+        return min((self.measured_speed or inf) / self.link_speed, 1)
+
+    def is_eager(self, sizes: Floats) -> Flags:
+        return sizes <= self.figures.eager_bytes
+
+    def costs(self, sizes: Floats) -> Costs:
+        """Between two nodes."""
+        latency, least = self._latency(sizes), float(self._latency(np.zeros(1))[0])
+        overhead = self.figures.message_overhead_ns * NANOSECOND
+        if self.hardware.ping_pong and self.hardware.message_overhead_ns is None:
+            overhead = SENDERS_SHARE * (least + 2 * self.link_delay)
+        gap = overhead + SENDERS_SHARE * np.maximum(latency - least, 0)
+        return Costs(gap, np.maximum(latency, gap))
+
+    def local_costs(self, sizes: Floats) -> Costs:
+        """Within a node, where the copy at `node_gbps` takes the place of the wire."""
+        latency, given = self.figures.node_latency_ns, self.hardware.message_overhead_ns
+        gap = SENDERS_SHARE * latency if given is None else given
+        return Costs(*(np.full(len(sizes), ns * NANOSECOND) for ns in (gap, max(latency, gap))))
+
+    def one_way(self, sizes: Floats) -> Floats:
+        """Between two nodes of one idle switch: what a ping-pong measures."""
+        return self.costs(sizes).latency + self._beyond_hosts(sizes)
+
+    def summing(self, sizes: Floats) -> Floats:
+        """The seconds to add up so many received bytes."""
+        if self.hardware.two_node_all_reduce is None or self.hardware.sum_gbps is not None:
+            return sizes / (self.figures.sum_gbps * BYTES_PER_GIGABIT)
+        summed, seconds = self._measured_sums
+        beyond = np.maximum(sizes / summed[-1], 1)
+        return np.asarray(np.interp(sizes, summed, seconds) * beyond * (sizes > 0))
+
+    def _beyond_hosts(self, sizes: Floats) -> Floats:
+        return sizes / (self.link_speed * self.efficiency) + 2 * self.link_delay
+
+    def _latency(self, sizes: Floats) -> Floats:
+        figures = self.figures
+        if self.hardware.ping_pong:
+            known, times = np.array(self.hardware.ping_pong).T
+            extra = np.maximum(times - self._beyond_hosts(known), 0)
+            given = self.hardware.latency_ns
+            if given is not None:
+                extra += (figures.message_overhead_ns + given) * NANOSECOND - extra[0]
+            return np.asarray(np.interp(sizes, known, extra))
+        fixed = figures.message_overhead_ns + figures.latency_ns
+        copying = np.minimum(sizes, figures.eager_bytes) / (figures.copy_gbps * BYTES_PER_GIGABIT)
+        return (fixed + figures.handshake_ns * ~self.is_eager(sizes)) * NANOSECOND + copying
+
+    @cached_property
+    def _measured_sums(self) -> tuple[Floats, Floats]:
+        """What each all-reduce took beyond its messages, by the bytes that a rank summed in it."""
+        points = {}
+        for size, seconds in self.hardware.two_node_all_reduce or ():
+            algorithm = algorithm_for("all-reduce", size, 2, self.name)
+            steps = exchanges_of("all-reduce", algorithm, 2, size)
+            sizes = np.array([step.bytes for step in steps], float)
+            messages = [step.messages for step in steps] @ self.one_way(sizes)
+            summed = max(sum(step.bytes * step.messages * step.sums for step in steps), 1)
+            points[summed] = max(seconds - messages - self.figures.launch_ns * NANOSECOND, 0)
+        summed_bytes, times = np.array(sorted(points.items())).T
+        return summed_bytes, times
+
+
+host_of = lru_cache(maxsize=16)(Host)
+"""The runs of a study share its fit."""

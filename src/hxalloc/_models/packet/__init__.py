@@ -1,0 +1,1 @@
+"""The packet model: a lossless network, flit by flit."""

@@ -1,0 +1,187 @@
+"""From the engine's counters to a result."""
+
+from collections.abc import Iterator
+from math import sqrt
+from typing import Any
+
+import numpy as np
+
+from hxalloc import __version__
+from hxalloc._arrays import Array, Floats
+from hxalloc._models.packet.constants import CROSSBAR_TICKS
+from hxalloc._models.packet.engine.measures import latency_of_bin
+from hxalloc._models.packet.engine.state import Sim
+from hxalloc._models.packet.plan import PacketPlan
+from hxalloc._models.remarks import remarks_on
+from hxalloc._models.result import (
+    SATURATION_MARGIN,
+    JobResult,
+    Links,
+    SimulationResult,
+    Timeline,
+    jains_index,
+)
+from hxalloc._network.paths import NO_PEER
+from hxalloc._network.routings import routing_name
+
+_PERCENTILES = (50, 90, 99)
+
+
+def summarize(plan: PacketPlan, sim: Sim) -> SimulationResult:
+    cycles = int(sim.state.clock["tick"][0]) // sim.model.speedup
+    # No bin is past its own latency.
+    latencies = sim.state.latencies.reshape(-1, len(plan.jobs))
+    latencies = latencies[: sim.state.jobs["max_latency"].max() + 1]
+    jobs, rates = zip(
+        *(_job(plan, sim, *each, cycles) for each in enumerate(latencies.T)), strict=True
+    )
+    return SimulationResult(
+        **_times(plan, sim.state.jobs, 0, cycles, len(plan.machine.endpoints)),
+        **_packets(plan, sim.state.jobs, latencies.sum(axis=1)),
+        fairness=jains_index(np.concatenate(rates)),
+        saturated=any(job.saturated for job in jobs),
+        seed=plan.seed,
+        routing=routing_name(plan.machine.routing),
+        version=__version__,
+        jobs=list(jobs),
+        remarks=[*_on_the_buffers(plan), *remarks_on(plan, list(jobs), cycles)],
+        machine=plan.fabric,
+        timeline=_timeline(plan, sim, cycles),
+        links=_links(plan, sim, cycles) if sim.model.counts_links else None,
+        model="packet",
+    )
+
+
+def _on_the_buffers(plan: PacketPlan) -> Iterator[str]:
+    router = plan.router
+    held, trip = router.input_buffer_packets * router.packet_flits * plan.vcs, 2 * router.link_delay
+    if plan.is_timed and held < trip:
+        yield (
+            f"A port's buffers hold {held:,} flits, and its credits take {trip:,} cycles to come "
+            "back, so links cannot run at full speed. If real ones do, raise input_buffer_packets."
+        )
+
+
+def _times(plan: PacketPlan, counters: Array, start: int, end: int, nodes: int) -> dict[str, Any]:
+    flits = int(counters["packets"].sum()) * plan.router.packet_flits
+    cycles, capacity = max(end - start, 0), (end - max(start, plan.warmup)) * nodes
+    return {
+        "cycles": cycles,
+        "seconds": cycles * plan.units.cycle_seconds if plan.is_timed else None,
+        # A packet counts whole when its tail arrives, but no link carries more than its capacity:
+        # any excess came before the window opened.
+        "accepted_load": min(flits, capacity) / capacity if flits else 0.0,
+    }
+
+
+def _packets(plan: PacketPlan, counters: Array, latencies: Array) -> dict[str, Any]:
+    packets, departed = int(counters["packets"].sum()), int(counters["departed"].sum())
+
+    def mean(counter: str) -> float | None:
+        return int(counters[counter].sum()) / packets if packets else None
+
+    figures: dict[str, Any] = {
+        "packets": packets,
+        "mean_hops": mean("hops"),
+        "derouted_share": mean("derouted"),
+    }
+    if not packets:
+        return figures | {"network_latency": None, "latency_percentiles": {}}
+    bins = latencies.cumsum().searchsorted([-(-packets * share // 100) for share in _PERCENTILES])
+    percentiles = {
+        f"p{p}": latency_of_bin(b) for p, b in zip(_PERCENTILES, bins.tolist(), strict=True)
+    }
+    latency = int(counters["latency"].sum()) / packets
+    wait = float(counters["source_wait"].sum()) / max(departed, 1) + plan.router.link_delay
+    return figures | {
+        "network_latency": latency,
+        "packet_latency": latency + wait,
+        "latency_percentiles": percentiles | {"max": int(counters["max_latency"].max())},
+    }
+
+
+def _has_finished(plan: PacketPlan, sim: Sim, index: int) -> bool:
+    counters = sim.state.jobs[index]
+    is_drained = counters["running_ranks"] == 0 and counters["injected"] == counters["delivered"]
+    return plan.loads[index] is None and bool(is_drained)
+
+
+def _rates(plan: PacketPlan, sim: Sim, index: int, cycles: int, finished: bool) -> Floats:
+    """Of each sender: its packets over its time, which in a job that ended is to its last one."""
+    own = plan.ranks_of(index)
+    tallies = sim.state.tallies[own]
+    if finished:
+        is_sender, ends = tallies["delivered"] > 0, tallies["last_cycle"]
+    else:
+        is_sender, ends = plan.sent.packets[own] > 0, np.full(len(tallies), cycles)
+    spans = np.maximum(ends - max(plan.starts[index], plan.warmup), 1)
+    return np.asarray(tallies["delivered"] / spans)[is_sender]
+
+
+def _job(
+    plan: PacketPlan, sim: Sim, index: int, latencies: Array, cycles: int
+) -> tuple[JobResult, Floats]:
+    """With its senders' rates."""
+    job, start, counters = plan.jobs[index], plan.starts[index], sim.state.jobs[index : index + 1]
+    finished = _has_finished(plan, sim, index)
+    end = int(counters["end_cycle"][0]) if finished else cycles
+    own = plan.ranks_of(index)
+    ranks, tallies = sim.state.ranks[own], sim.state.tallies[own]
+    senders = np.flatnonzero(plan.sent.packets[own])
+    if finished and end:
+        slowest = int(
+            np.maximum(tallies["last_cycle"], ranks["end_cycle"] * plan.is_timed).argmax()
+        )
+    elif len(senders):
+        slowest = int(senders[tallies["delivered"][senders].argmin()])
+    else:
+        slowest = None
+    sent = int(counters["packets"][0] + counters["local_packets"][0])
+    rates = _rates(plan, sim, index, cycles, finished)
+    result = JobResult(
+        **_times(plan, counters, start, end, len(job.nodes)),
+        **_packets(plan, counters, latencies),
+        **(_rank_times(plan, ranks, start) if finished and plan.is_timed else {}),
+        fairness=jains_index(rates),
+        saturated=_falls_short(plan, plan.rank_loads[index] * len(senders), sent, start, end),
+        finished=finished,
+        slowest_rank=slowest,
+        **job.description,
+    )
+    return result, rates
+
+
+def _rank_times(plan: PacketPlan, ranks: Array, start: int) -> dict[str, Any]:
+    waited = ranks["end_cycle"] - start - ranks["computed"]
+    return {
+        "compute_seconds": (ranks["computed"] * plan.units.cycle_seconds).tolist(),
+        "wait_seconds": (waited * plan.units.cycle_seconds).tolist(),
+    }
+
+
+def _falls_short(
+    plan: PacketPlan, offered_flits: float, packets: int, start: int, end: int
+) -> bool:
+    """Did fewer packets arrive than were offered, by more than chance explains?"""
+    router = plan.router
+    idle_trip = (2 * plan.channels.diameter + 2) * (router.link_delay + CROSSBAR_TICKS)
+    measured = end - max(plan.warmup, start + idle_trip + router.packet_flits)
+    expected = max(offered_flits * measured / router.packet_flits, 0)
+    return packets < (1 - SATURATION_MARGIN) * expected - 3 * sqrt(expected)
+
+
+def _timeline(plan: PacketPlan, sim: Sim, cycles: int) -> Timeline:
+    interval = 1 << int(sim.state.clock["timeline_shift"][0])
+    flits = sim.state.timeline[: max(cycles // interval, 1)]
+    return Timeline(interval, (flits / interval / len(plan.machine.endpoints)).tolist())
+
+
+def _links(plan: PacketPlan, sim: Sim, cycles: int) -> Links:
+    slots = plan.slots
+    cabled = np.flatnonzero(slots.peers[: slots.first_injection_link] != NO_PEER)
+    flits = sim.state.link_flits.reshape(-1, len(plan.jobs))[cabled]
+    # A run that ends with its finite jobs cuts the other jobs' last packets short.
+    unsent = np.maximum(sim.state.links["free_cycle"][cabled].clip(max=plan.last_cycle) - cycles, 0)
+    flits[np.arange(len(cabled)), sim.state.links["last_job"][cabled]] -= unsent
+    shares = flits.clip(min=0) / max(cycles - plan.warmup, 1)
+    return Links(plan.fabric, cabled // slots.ports, slots.peers[cabled].astype(np.int64), shares)

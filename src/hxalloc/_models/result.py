@@ -1,0 +1,167 @@
+"""What a run returns. Times are cycles; loads are flits per cycle and endpoint."""
+
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from hxalloc._arrays import Floats, Ints
+from hxalloc._network.fabric import Fabric
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SATURATION_MARGIN = 0.02
+TIMELINE_BINS = 128
+
+
+def jains_index(rates: Floats) -> float | None:
+    return min(float(rates.sum() ** 2 / len(rates) / (rates @ rates)), 1.0) if rates.any() else None
+
+
+def switch_text(address: int | list[int]) -> str:
+    """A switch in a sentence or a table: `(3, 5)` or `12`."""
+    return str(tuple(address) if isinstance(address, list) else address)
+
+
+@dataclass(frozen=True)
+class Figures:
+    """Figures of the whole run or of one job. All but `cycles` cover the measuring window."""
+
+    cycles: int
+    packets: int
+    accepted_load: float
+    network_latency: float | None
+    """Mean, from the head reaching the first switch to the tail reaching the endpoint."""
+    mean_hops: float | None
+    latency_percentiles: dict[str, int]
+    """p50, p90, p99 and max; empty if nothing was delivered."""
+    derouted_share: float | None
+    saturated: bool
+    """An endless job offered more than the network accepted."""
+    seconds: float | None = field(default=None, kw_only=True)
+    """Only if the scenario speaks of hardware, bytes or seconds."""
+    packet_latency: float | None = field(default=None, kw_only=True)
+    """Mean, from a packet's creation: `network_latency` and the wait at the source."""
+    fairness: float | None = field(default=None, kw_only=True)
+    """Jain's index of the senders' throughputs: 1 if they are equal, 1/n if one has it all."""
+
+
+@dataclass(frozen=True)
+class JobResult(Figures):
+    """One replica. Its times count from its `start`, and its load is per node while it ran."""
+
+    name: str
+    strategy: str | None
+    ranks: int
+    offered_load: float | None
+    """None for a finite job."""
+    finished: bool
+    slowest_rank: int | None
+    """The last to finish or, if the job did not end, the sender that got the fewest through."""
+    endpoints: list[int] = field(repr=False)
+    """Its nodes, in the order of their first ranks."""
+    rank_endpoints: list[int] | None = field(default=None, repr=False)
+    """The endpoint of each rank, if some share a node."""
+    compute_seconds: list[float] | None = field(default=None, repr=False)
+    """For each rank of a job that ended, if there are `seconds`."""
+    wait_seconds: list[float] | None = field(default=None, repr=False)
+    """The rest of each rank's life: sending, and waiting for the network or for other ranks."""
+    start: int = 0
+
+    @property
+    def wait_share(self) -> float | None:
+        """Of all its ranks' time."""
+        if not self.compute_seconds or not self.wait_seconds:
+            return None
+        return sum(self.wait_seconds) / (sum(self.compute_seconds + self.wait_seconds) or 1)
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The whole machine's accepted load, warm-up included, in whole steps of `interval` cycles."""
+
+    interval: int
+    accepted_load: list[float]
+
+
+@dataclass(frozen=True, eq=False)
+class Links:
+    """Use of the directed switch-to-switch links, as a share of the window's cycles.
+
+    Each of several parallel cables has its own row.
+    """
+
+    machine: Fabric
+    sources: Ints
+    targets: Ints
+    by_job: Floats
+    """One row per link, one column per job."""
+
+    @property
+    def utilization(self) -> Floats:
+        total: Floats = self.by_job.sum(axis=1)
+        return total
+
+    def hottest(self, count: int | None = 10) -> list[dict[str, Any]]:
+        """The busiest links that carried anything, by their switches. None gives all."""
+        total = self.utilization
+        order = (-total).argsort(kind="stable")[: (total > 0).sum()][:count]
+        sources = map(self.machine.switch_address, self.sources[order].tolist())
+        targets = map(self.machine.switch_address, self.targets[order].tolist())
+        rows = zip(
+            sources, targets, total[order].tolist(), self.by_job[order].tolist(), strict=True
+        )
+        return [
+            dict(zip(("source", "target", "utilization", "by_job"), row, strict=True))
+            for row in rows
+        ]
+
+
+@dataclass(frozen=True)
+class SimulationResult(Figures):
+    """A run's figures, and in `jobs` the same for each replica."""
+
+    seed: int
+    routing: str
+    version: str
+    jobs: list[JobResult]
+    remarks: list[str]
+    machine: Fabric = field(repr=False)
+    timeline: Timeline = field(repr=False)
+    links: Links | None = field(repr=False, compare=False)
+    """Only with ``links=True``."""
+    model: str = "packet"
+    """Which told the time: ``packet``, or ``flow``, which has no latencies."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """What ``hxalloc simulate --json`` prints."""
+        fields = {**_given(self), "timeline": asdict(self.timeline)}
+        fields["jobs"] = [_given(job) for job in self.jobs]
+        del fields["machine"], fields["links"]
+        fields["topology"] = self.machine.to_dict()
+        if self.links is not None:
+            fields["links"] = self.links.hottest(None)
+        return fields
+
+    def to_frame(self) -> "pd.DataFrame":
+        """One row per job."""
+        import pandas as pd
+
+        rows = [
+            {key: value for key, value in _given(job).items() if not isinstance(value, list)}
+            for job in self.jobs
+        ]
+        table = pd.json_normalize(rows)
+        table.columns = table.columns.str.replace("latency_percentiles.", "latency_")
+        return table.set_index("name")
+
+    def _repr_html_(self) -> str:
+        return f"<p>{self.cycles:,} cycles, {self.packets:,} packets</p>{self.to_frame().to_html()}"
+
+
+def _given(figures: Figures) -> dict[str, Any]:
+    """Its fields, but for those of applications that a run in packets and cycles lacks."""
+    fields = dict(vars(figures))
+    for name in ("seconds", "rank_endpoints", "compute_seconds", "wait_seconds"):
+        if fields.get(name) is None:
+            fields.pop(name, None)
+    return fields

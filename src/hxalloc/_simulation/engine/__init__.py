@@ -1,4 +1,0 @@
-"""The compiled simulator. It has events for packets, never for flits, and is exact to the flit.
-
-Start with `loop`, then `switches`. `hxalloc._simulation.reference` defines what it must compute.
-"""
