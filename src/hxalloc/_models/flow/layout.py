@@ -11,7 +11,7 @@ from hxalloc._models.flow.engine import state
 from hxalloc._models.flow.engine.measures import SAMPLES
 from hxalloc._models.flow.engine.messages import FIRST_STRAND, LOCAL_ROUTE
 from hxalloc._models.flow.engine.routes import MOST_SHORTEST
-from hxalloc._models.flow.engine.state import Constants, Life, World
+from hxalloc._models.flow.engine.state import Constants, Stage, World
 from hxalloc._models.flow.plan import MAX_FLOWS, FlowPlan
 from hxalloc._models.flow.program import NONE
 from hxalloc._models.hop import MAX_HOPS
@@ -85,7 +85,7 @@ def build_world(plan: FlowPlan, routing: int, hop: Array, links: bool, leeway: f
         stale_routes=numbers,
         busy_links=np.empty(len(table), np.int32),
         entries=np.empty(0, state.ENTRY),
-        levels=np.empty(len(table) + 2, state.EVENT),
+        levels=np.empty(len(table), state.LEVEL),
         hungry=numbers,
         link_bytes=np.zeros(fabric.peers.size * len(plan.jobs) * links),
         samples=np.zeros(SAMPLES, state.SAMPLE),
@@ -110,7 +110,7 @@ def _clock(plan: FlowPlan, leeway: float) -> Array:
 
 
 def _jobs(plan: FlowPlan, ranks: Array, strands: Array) -> Array:
-    jobs, living = np.zeros(len(plan.jobs), state.JOB), strands["life"] != Life.ENDED
+    jobs, living = np.zeros(len(plan.jobs), state.JOB), strands["stage"] != Stage.ENDED
     jobs["open"] = np.bincount(ranks["job"][strands["rank"][living]], minlength=len(jobs))
     jobs["ceiling"] = [load * plan.host.link_speed or inf for load in plan.rank_loads]
     return jobs
@@ -146,7 +146,7 @@ def _strands(plan: FlowPlan) -> Array:
         others["rank"], others["needs"] = steps["rank"], graph.operations["needs"]
         others["position"], others["stop"] = np.arange(len(steps)), np.arange(len(steps)) + 1
         is_operation = plan.follow_schedules[steps["rank"]] & (steps["op"] != Op.END)
-        others["life"] = np.where(is_operation, Life.NEW, Life.ENDED)
+        others["stage"] = np.where(is_operation, Stage.NEW, Stage.ENDED)
         others["resource"] = np.select(
             [steps["op"] == Op.COMPUTE, steps["op"] == Op.SEND],
             [graph.operations["queue"], graph.queues + steps["rank"]],
@@ -157,7 +157,7 @@ def _strands(plan: FlowPlan) -> Array:
 
 def _first_timers(plan: FlowPlan, strands: Array) -> Array:
     """Sorted, they are a heap already."""
-    ready = np.flatnonzero((strands["life"] != Life.ENDED) & (strands["needs"] == 0))
+    ready = np.flatnonzero((strands["stage"] != Stage.ENDED) & (strands["needs"] == 0))
     starts = np.take(plan.starts, plan.rank_jobs[strands["rank"][ready]]) * plan.units.cycle_seconds
     timers, order = np.zeros(1 + len(ready), state.EVENT), starts.argsort(kind="stable")
     timers["time"][1:], timers["subject"] = (

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hxalloc._arrays import Flags, Floats, Ints
-from hxalloc._models.flow.engine.state import Life, World
+from hxalloc._arrays import Array, Flags, Floats, Ints
+from hxalloc._models.flow.engine.state import Stage, World
 from hxalloc._models.flow.plan import FlowPlan
 from hxalloc._models.flow.program import NONE
 from hxalloc._workloads.exchanges import Rule
@@ -34,7 +34,7 @@ class _Glimpse(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Skip:
+class Leap:
     time: float
     """On the engine's clock."""
     seconds: float
@@ -44,7 +44,13 @@ class Skip:
 def _tallies(world: World) -> list[Floats]:
     """Views of all that adds up as time goes by."""
     of_jobs = (world.jobs[name] for name in ("bytes", "packets", "hops", "derouted"))
-    return [*of_jobs, world.ranks["bytes"], world.ranks["computed"], world.link_bytes]
+    return [*of_jobs, world.ranks["bytes"], world.link_bytes]
+
+
+def _least(party: Ints, values: Array) -> Floats:
+    least = np.full(party.max() + 1, np.inf)
+    np.minimum.at(least, party, values)
+    return least
 
 
 class Skips:
@@ -56,7 +62,7 @@ class Skips:
             is_loop |= steps["op"] == Op.COLLECTIVE
         self._rows = np.flatnonzero(is_loop & (plan.window is None))
         self._glimpses: list[_Glimpse] = []
-        self.made: list[Skip] = []
+        self.made: list[Leap] = []
 
     @property
     def are_possible(self) -> bool:
@@ -68,7 +74,7 @@ class Skips:
         return times + skipped[np.searchsorted([skip.time for skip in self.made], times)]
 
     def look(self, world: World) -> bool:
-        """Skip what can be skipped. False if the slices are too short to tell."""
+        """Leap what can be skipped. False if the slices are too short to tell."""
         columns = (world.tasks[name][self._rows] for name in ("done", "laps", "lap_time"))
         copies = [each.copy() for each in _tallies(world)]
         self._glimpses = [*self._glimpses[-2:], _Glimpse(world.clock["now"][0], *columns, copies)]
@@ -81,32 +87,33 @@ class Skips:
         paces, rows = times[:, goes_on] / laps[:, goes_on], self._rows[goes_on]
         if not len(rows) or not self._all_others_wait(world, rows):
             return False
-        return self._skip(world, rows, paces, laps[1, goes_on])
+        return self._skip(world, rows, paces)
 
     def _all_others_wait(self, world: World, rows: Ints) -> bool:
         """For a message, and not for time to pass."""
-        is_other = world.strands["life"] != Life.ENDED
+        is_other = world.strands["stage"] != Stage.ENDED
         is_other[self._plan.program.steps["rank"][rows]] = False
         flows = world.flows[: world.clock["flows"][0]]
         senders = flows["source"][(flows["message"] != NONE) & np.isfinite(flows["left"])]
         return (
-            not is_other[senders].any() and (world.strands["life"][is_other] == Life.WAITING).all()
+            not is_other[senders].any() and (world.strands["stage"][is_other] == Stage.WAITING).all()
         )
 
-    def _skip(self, world: World, rows: Ints, paces: Floats, laps: Ints) -> bool:
+    def _skip(self, world: World, rows: Ints, paces: Floats) -> bool:
         labels, is_closed = self._parties
         ends = self._ends(world, rows)
         _, firsts, party = np.unique(labels[rows], return_index=True, return_inverse=True)
         is_whole = np.bincount(party) == np.bincount(labels[self._rows])[labels[rows[firsts]]]
-        pace = np.bincount(party, paces[1]) / np.bincount(party)
-        before = np.bincount(party, paces[0]) / np.bincount(party)
-        # A rank may run ahead of its partners by a lap or so, without having another pace.
-        wobble = np.abs(paces[1] - pace[party]) <= (STEADY + 1 / laps) * pace[party]
-        is_steady = (np.abs(before - pace) <= STEADY * pace).all() and wobble.all()
+        # A party can go no faster than its laggards, whom the others will sooner or later wait for.
+        done = world.tasks["done"][rows]
+        lags = done <= _least(party, done)[party] + 1
+        before, pace = (
+            np.bincount(party, each * lags) / np.bincount(party, lags) for each in paces
+        )
+        is_steady = (np.abs(before - pace) <= STEADY * pace).all()
         if not (is_steady and is_whole.all() and is_closed[rows].all()):
             return False
-        left = np.full(len(pace), np.inf)
-        np.minimum.at(left, party, ends - world.tasks["done"][rows] - _FEWEST_LAPS)
+        left = _least(party, ends - done - _FEWEST_LAPS)
         seconds = float((left * pace).min())
         with np.errstate(divide="ignore", invalid="ignore"):
             skipped = np.where(pace > 0, np.minimum((seconds / pace).round(), left), left)
@@ -114,15 +121,32 @@ class Skips:
             return True
         world.tasks["done"][rows] += skipped[party].astype(np.int64)
 
-        first, _, last = self._glimpses
-        scale = seconds / (last.now - first.now) if seconds else 0
-        for tally, then, now in zip(_tallies(world), first.tallies, last.tallies, strict=True):
-            tally += (now - then) * scale
-        self.made.append(
-            Skip(last.now, seconds, (last.tallies[0] - first.tallies[0]).sum() * scale)
-        )
+        self._extrapolate(world, rows, skipped[party], seconds)
         self._glimpses = []
         return True
+
+    def _extrapolate(self, world: World, rows: Ints, laps: Floats, seconds: float) -> None:
+        """A job's tallies grow as over the last two slices: by its laps, or if endless by time."""
+        first, _, last = self._glimpses
+        span, jobs = (
+            last.now - first.now,
+            self._plan.rank_jobs[self._plan.program.steps["rank"][rows]],
+        )
+        places = self._rows.searchsorted(rows)
+        paces = (last.lap_times - first.lap_times)[places] / (last.laps - first.laps)[places]
+        scales = np.where(world.jobs["ceiling"] < np.inf, seconds / span if span else 0.0, 0.0)
+        if span:
+            made = np.bincount(jobs, span / paces.clip(span * 1e-12), len(scales))
+            scales += np.bincount(jobs, laps, len(scales)) / made.clip(1)
+        by_tally = [scales] * 4 + [
+            scales[self._plan.rank_jobs],
+            np.resize(scales, len(world.link_bytes)),
+        ]
+        for tally, then, scale in zip(_tallies(world), first.tallies, by_tally, strict=True):
+            tally += (tally - then) * scale
+        self.made.append(
+            Leap(last.now, seconds, float((world.jobs["bytes"] - last.tallies[0]).sum()))
+        )
 
     def _ends(self, world: World, rows: Ints) -> Floats:
         """How many laps each has. A collective has them only while it goes round a ring."""

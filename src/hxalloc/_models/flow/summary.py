@@ -32,6 +32,8 @@ def summarize(plan: FlowPlan, world: World, skips: Skips) -> SimulationResult:
         (world.ranks, "last_arrival"),
     ):
         table[name] = skips.real(table[name])
+    if skips.made:
+        world.ranks["computed"] = plan.sent.seconds
     end = float(skips.real(world.clock["now"])[0])
     offered = _offered(plan)
     jobs, rates = zip(

@@ -9,11 +9,12 @@ from math import inf
 from hxalloc._arrays import Record
 from hxalloc._models.compiled.elements import at, put
 from hxalloc._models.compiled.jit import inlined, stage
-from hxalloc._models.flow.engine.queues import pop, push, soonest
 from hxalloc._models.flow.engine.state import World
 from hxalloc._models.flow.program import NONE
 
 _ROUNDING = 1e-9
+_SLACK = 0.25
+"""Links fill together if their levels differ by less than this part of the leeway."""
 
 
 @stage
@@ -21,31 +22,33 @@ def share_fairly(world: World) -> None:
     """Afterwards, each busy link's `room` is what it has left."""
     clock = at(world.clock, 0)
     ceiling, highest = _gather(world)
-    at(world.levels, 0).subject = 0
-    for number in range(clock.busy_links):
-        link = at(world.busy_links, number)
-        level = _level(at(world.links, link))
-        if level * (1 + _ROUNDING) < highest:
-            push(world.levels, level, link)
+    tight, slack = int(clock.busy_links), 1 + _SLACK * clock.leeway + _ROUNDING
+    for number in range(tight):
+        at(world.levels, number).link = at(world.busy_links, number)
     while ceiling < inf:
-        while soonest(world.levels) < ceiling:
-            then, link = soonest(world.levels), pop(world.levels)
-            if link < world.constants.cables:
-                _tell_cables(world)
-            # Levels only rise, so it is enough to bring the lowest up to date.
-            level = _level(at(world.links, link))
-            if level <= then * (1 + _ROUNDING):
-                _close_users(world, link, max(level, then))
-            elif level < highest:
-                push(world.levels, level, link)
-        ceiling = _close_at(world, ceiling)
-    _tell_cables(world)
+        tight, lowest = _find_levels(world, tight, highest)
+        if lowest < ceiling:
+            for number in range(tight):
+                entry = at(world.levels, number)
+                if entry.level <= lowest * slack:
+                    _close_users(world, entry.link, entry.level)
+        else:
+            ceiling = _close_at(world, ceiling)
+        _tell_cables(world)
     clock.work += clock.entries
 
 
 @inlined
-def _level(link: Record) -> float:
-    return float(link.room / link.weight) if link.weight > _ROUNDING else inf
+def _find_levels(world: World, tight: int, highest: float) -> tuple[int, float]:
+    """Keep the links that fill below the `highest` ceiling. Returns how many, and the lowest."""
+    kept, lowest = 0, inf
+    for number in range(tight):
+        link = at(world.levels, number).link
+        room, weight = at(world.links, link).room, at(world.links, link).weight
+        level = max(room, _ROUNDING) / weight if weight > _ROUNDING else inf
+        at(world.levels, kept).link, at(world.levels, kept).level = link, level
+        kept, lowest = kept + (level * (1 + _ROUNDING) < highest), min(lowest, level)
+    return kept, lowest if kept else inf
 
 
 @inlined
@@ -136,7 +139,7 @@ def _close(world: World, flow: Record, level: float) -> None:
     if not flow.is_open:
         return
     clock, route = at(world.clock, 0), at(world.routes, flow.route)
-    flow.is_open, flow.rate = False, flow.weight * level
+    flow.is_open, flow.rate = False, flow.weight * min(level, flow.ceiling)
     _use(at(world.links, flow.way_out), flow.weight, flow.rate)
     _use(at(world.links, flow.way_in), flow.weight, flow.rate)
     if not route.closed_weight:

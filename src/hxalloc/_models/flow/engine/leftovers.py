@@ -33,12 +33,12 @@ def share_leftovers(world: World) -> bool:
             break
         if not _add_up_wants(world, hungry, detours):
             return False
-        for stage_ in range(3):
+        for part in range(3):
             for number in range(clock.busy_routes):
                 route = at(world.routes, at(world.busy_routes, number))
-                if stage_ == 0:
+                if part == 0:
                     _claim(world, route, detours)
-                elif stage_ == 1:
+                elif part == 1:
                     _grant(world, route, detours)
                 else:
                     _take(world, route, detours)

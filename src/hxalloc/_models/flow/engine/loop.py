@@ -5,13 +5,13 @@ that calls for it, and serves all that start and end meanwhile. A new flow's rat
 its start. Changes that come together, or far apart, are thus exact.
 """
 
-from math import inf, sqrt
+from math import inf
 
 from hxalloc._models.compiled.elements import at
 from hxalloc._models.compiled.jit import inlined, stage
 from hxalloc._models.flow.engine.fairness import share_fairly
 from hxalloc._models.flow.engine.leftovers import share_leftovers
-from hxalloc._models.flow.engine.measures import count_all, count_progress
+from hxalloc._models.flow.engine.measures import catch_up, count_even, move
 from hxalloc._models.flow.engine.messages import FIRST_STRAND, end_flow, ring
 from hxalloc._models.flow.engine.queues import pop, push, soonest
 from hxalloc._models.flow.engine.routes import find_routes
@@ -19,7 +19,7 @@ from hxalloc._models.flow.engine.state import Halt, World
 from hxalloc._models.flow.engine.strands import wake
 from hxalloc._models.flow.program import NONE
 
-_CHEAP_SHARING = 1000
+_CHEAP_SHARING = 100
 """In links looked at. Among more flows the errors of waiting cancel, so the leeway grows."""
 _MOST_LEEWAY = 0.25
 
@@ -38,18 +38,21 @@ def advance(world: World, work: int) -> None:
         elif is_over:
             clock.halt = (Halt.AT_THE_LIMIT if clock.open_jobs else Halt.FINISHED).value
             if clock.open_jobs and clock.until < inf:
-                clock.now = clock.until
-            count_all(world)
+                clock.now, clock.deadline = clock.until, clock.until
+            catch_up(world)
         else:
             clock.now, clock.work = max(clock.now, time), clock.work + 1
             if finish <= timer:
                 flow = at(world.flows, pop(world.finishes))
-                count_progress(world, flow, flow.left)
+                move(world, flow, flow.left)
+                count_even(world, flow)
                 end_flow(world, flow, time)
             elif at(world.timers, 1).subject < FIRST_STRAND:
                 ring(world, pop(world.timers), time)
             else:
                 wake(world, pop(world.timers) - FIRST_STRAND, time)
+    for number in range(clock.flows):
+        count_even(world, at(world.flows, number))
 
 
 @stage
@@ -57,24 +60,13 @@ def _share_out(world: World) -> None:
     """If it halts for room, it is done again from the start."""
     clock = at(world.clock, 0)
     clock.deadline, work = -inf, clock.work
-    _drop_ended(world)
-    count_all(world)
+    catch_up(world)
     if find_routes(world):
         share_fairly(world)
         if share_leftovers(world):
-            _foresee_ends(world)
-            growth = sqrt(max((clock.work - work) / _CHEAP_SHARING, 1))
+            growth = max((clock.work - work) / _CHEAP_SHARING, 1)
             clock.deadline, clock.leeway = inf, min(clock.least_leeway * growth, _MOST_LEEWAY)
-
-
-@inlined
-def _drop_ended(world: World) -> None:
-    clock, kept = at(world.clock, 0), 0
-    for number in range(clock.flows):
-        if at(world.flows, number).message != NONE:
-            world.flows[kept] = at(world.flows, number)
-            kept += 1
-    clock.flows = kept
+            _foresee_ends(world)
 
 
 @inlined
@@ -84,14 +76,14 @@ def _foresee_ends(world: World) -> None:
     rates = ceilings = 0.0
     for number in range(clock.flows):
         flow = at(world.flows, number)
-        flow.is_new, end = False, flow.since + flow.left / flow.rate
-        if end < inf:
-            horizon = min(horizon, max(end, clock.now) + _MOST_LEEWAY * (end - flow.began))
+        flow.is_new, flow.end = False, flow.since + flow.left / flow.rate
+        if flow.end < inf:
+            horizon = min(
+                horizon, max(flow.end + clock.leeway * (flow.end - flow.began), clock.now)
+            )
             rates, ceilings = rates + flow.rate, ceilings + flow.ceiling
     at(world.finishes, 0).subject = 0
-    for number in range(clock.flows):
-        flow = at(world.flows, number)
-        end = flow.since + flow.left / flow.rate
-        if end < inf and end <= horizon:
-            push(world.finishes, end, number)
+    for number in range(clock.flows if horizon < inf else 0):
+        if at(world.flows, number).end <= horizon:
+            push(world.finishes, at(world.flows, number).end, number)
     clock.slowness = ceilings / rates if rates else 1

@@ -15,14 +15,20 @@ _SAMPLE_SPACING = 1 + 1 / 512
 
 
 @stage
-def count_all(world: World) -> None:
-    """Bring every flow up to the present."""
-    clock = at(world.clock, 0)
+def catch_up(world: World) -> None:
+    """Bring every flow up to the present, and drop those that have ended."""
+    clock, kept = at(world.clock, 0), 0
     for number in range(clock.flows):
         flow = at(world.flows, number)
-        if flow.message != NONE and not flow.is_new and flow.since < clock.now:
-            count_progress(world, flow, min(flow.rate * (clock.now - flow.since), flow.left))
+        if flow.message == NONE:
+            continue
+        if not flow.is_new:
+            move(world, flow, min(flow.rate * (clock.now - flow.since), flow.left))
             flow.since = clock.now
+        if kept < number:
+            world.flows[kept] = flow
+        kept += 1
+    clock.flows = kept
     is_apart = clock.now > at(world.samples, clock.samples - 2).time * _SAMPLE_SPACING
     clock.samples += is_apart and clock.samples < SAMPLES
     sample = at(world.samples, clock.samples - 1)
@@ -30,37 +36,53 @@ def count_all(world: World) -> None:
 
 
 @inlined
-def count_progress(world: World, flow: Record, moved: float) -> None:
-    flow.left -= moved
-    if flow.route == LOCAL_ROUTE:
-        return
-    rank, route = at(world.ranks, flow.source), at(world.routes, flow.route)
-    job, packets = at(world.jobs, rank.job), moved * flow.packets_per_byte
-    at(world.clock, 0).moved += moved
-    rank.bytes += moved
-    job.bytes += moved
-    job.packets += packets
-    # The parts that take the even spread, and that take each byte a second of the route's extra.
-    even, extra = 1.0, 0.0
-    if flow.extra:
-        even, extra = 1 - flow.extra / flow.rate, flow.extra / flow.rate / route.extra
-    job.hops += packets * (even * route.hops + extra * route.extra_hops)
-    job.derouted += packets * (even * route.derouted + extra * route.extra_derouted)
-    if world.constants.counts_links:
-        _count_links(world, route, rank.job, moved * even / route.shortest, moved * extra)
+def move(world: World, flow: Record, size: float) -> None:
+    """What takes the even spread can be counted later, as those paths never change."""
+    flow.left -= size
+    at(world.clock, 0).moved += size * (flow.route != LOCAL_ROUTE)
+    flow.uncounted += size
+    if flow.extra and size:
+        extra = size * flow.extra / flow.rate
+        flow.uncounted -= extra
+        _count_extra(world, flow, extra)
 
 
 @stage
-def _count_links(world: World, route: Record, job: int, even: float, extra: float) -> None:
-    for place in shortest_links(world, route):
-        _add(world, place, job, even)
-    for number in range(route.shortest + max(route.detours, 0) if extra else 0):
-        path = path_of(world, route, number)
-        for place in range(path.first, path.stop):
-            _add(world, place, job, extra * path.extra)
+def count_even(world: World, flow: Record) -> None:
+    size, flow.uncounted = flow.uncounted, 0
+    if flow.route <= LOCAL_ROUTE:
+        return
+    route = at(world.routes, flow.route)
+    job = _count(world, flow, size, route.hops, route.derouted)
+    for place in shortest_links(world, route) if world.constants.counts_links else range(0):
+        _count_link(world, place, job, size / route.shortest)
 
 
 @inlined
-def _add(world: World, place: int, job: int, size: float) -> None:
+def _count_extra(world: World, flow: Record, size: float) -> None:
+    route = at(world.routes, flow.route)
+    hops, derouted = route.extra_hops / route.extra, route.extra_derouted / route.extra
+    job = _count(world, flow, size, hops, derouted)
+    for number in range((route.shortest + max(route.detours, 0)) * world.constants.counts_links):
+        path = path_of(world, route, number)
+        for place in range(path.first, path.stop):
+            _count_link(world, place, job, size * path.extra / route.extra)
+
+
+@inlined
+def _count(world: World, flow: Record, size: float, hops: float, derouted: float) -> int:
+    """Returns the number of its job."""
+    rank, packets = at(world.ranks, flow.source), size * flow.packets_per_byte
+    job = at(world.jobs, rank.job)
+    rank.bytes += size
+    job.bytes += size
+    job.packets += packets
+    job.hops += packets * hops
+    job.derouted += packets * derouted
+    return int(rank.job)
+
+
+@inlined
+def _count_link(world: World, place: int, job: int, size: float) -> None:
     index = at(world.path_links, place) * len(world.jobs) + job
     put(world.link_bytes, index, at(world.link_bytes, index) + size)

@@ -7,7 +7,7 @@ from hxalloc._models.compiled.elements import at
 from hxalloc._models.compiled.jit import inlined, stage
 from hxalloc._models.dependencies import ANY
 from hxalloc._models.flow.engine.queues import append, push, unlink
-from hxalloc._models.flow.engine.state import Journey, Life, World
+from hxalloc._models.flow.engine.state import Journey, Stage, World
 from hxalloc._models.flow.program import NONE
 
 FIRST_STRAND = 1 << 32
@@ -149,6 +149,7 @@ def _start(world: World, number: int, time: float) -> None:
     flow.route, flow.is_new = LOCAL_ROUTE if local else NONE, True
     flow.left, flow.packets_per_byte = message.count * terms.bytes, terms.packets / terms.bytes
     flow.began = flow.since = time
+    flow.uncounted = 0
     speed = min(at(world.links, flow.way_out).speed, at(world.links, flow.way_in).speed)
     flow.ceiling = min(speed / flow.weight, at(world.jobs, source.job).ceiling)
     wire_time = flow.left / speed if flow.left < inf else 0
@@ -210,8 +211,8 @@ def _forget(world: World, number: int) -> None:
 def _release(world: World, number: int, time: float) -> None:
     strand = at(world.strands, number)
     strand.pending -= 1
-    if strand.life == Life.WAITING and not strand.pending:
-        strand.life = Life.RUNNING.value
+    if strand.stage == Stage.WAITING and not strand.pending:
+        strand.stage = Stage.RUNNING.value
         push(world.timers, max(time, strand.free_time) + strand.pause, FIRST_STRAND + number)
 
 

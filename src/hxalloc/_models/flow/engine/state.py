@@ -38,7 +38,7 @@ class Journey(IntEnum):
     ARRIVED = 4
 
 
-class Life(IntEnum):
+class Stage(IntEnum):
     """How far a strand is."""
 
     RUNNING = 0
@@ -87,7 +87,7 @@ RANK = record(
     *_fields("f8", "bytes last_arrival end_time computed busy_until"),
 )
 STRAND = record(
-    *_fields("i4", "rank position stop life"),
+    *_fields("i4", "rank position stop stage"),
     ("turn", "i4"),  # the exchange of its collective
     ("pending", "i4"),  # messages, and receives that lack some
     ("needs", "i4"),  # dependencies that hold it back
@@ -116,7 +116,8 @@ FLOW = record(
     ("rate", "f8"),
     ("extra", "f8"),  # the part of its rate that comes from `leftovers`
     ("want", "f8"),
-    *_fields("f8", "left began since packets_per_byte"),
+    *_fields("f8", "began since end"),  # it had `left` bytes to go at `since`
+    *_fields("f8", "left uncounted packets_per_byte"),
 )
 ROUTE = record(
     ("key", "i8"),
@@ -138,6 +139,7 @@ LINK = record(
     ("stamp", "i4"),
     ("first_entry", "i4"),
 )
+LEVEL = record(("level", "f8"), ("link", "i8"))
 # Who uses a link: a route if it is a cable, and else a flow.
 ENTRY = record(*_fields("i4", "user next"))
 # A path that `routes` is still following.
@@ -200,7 +202,7 @@ class World(NamedTuple):
     stale_routes: Array
     busy_links: Array
     entries: Array
-    levels: Array  # a heap of links
+    levels: Array
     hungry: Array
     # Measurements
     link_bytes: Array

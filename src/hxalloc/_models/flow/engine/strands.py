@@ -15,7 +15,7 @@ from hxalloc._models.flow.engine.messages import (
     post,
 )
 from hxalloc._models.flow.engine.queues import append, push, unlink
-from hxalloc._models.flow.engine.state import Halt, Life, World
+from hxalloc._models.flow.engine.state import Halt, Stage, World
 from hxalloc._models.flow.program import NONE
 from hxalloc._workloads import exchanges
 from hxalloc._workloads.steps import Op
@@ -26,7 +26,7 @@ partner = inlined(exchanges.partner)
 @stage
 def wake(world: World, number: int, time: float) -> None:
     clock, strand = at(world.clock, 0), at(world.strands, number)
-    if strand.life != Life.RUNNING and not _begin(world, number, time):
+    if strand.stage != Stage.RUNNING and not _begin(world, number, time):
         return
     while strand.position < strand.stop:
         clock.work += 1
@@ -39,7 +39,7 @@ def wake(world: World, number: int, time: float) -> None:
         if not _take_task(world, number, time):
             continue
         if strand.pending:
-            strand.life = Life.WAITING.value
+            strand.stage = Stage.WAITING.value
             return
         later = max(time, strand.free_time) + strand.pause
         if later > time:
@@ -160,8 +160,8 @@ def _begin(world: World, number: int, time: float) -> bool:
     """False if it must queue. Only a calc has not started until its turn has come."""
     strand = at(world.strands, number)
     is_calc = at(world.tasks, strand.position).op == Op.COMPUTE
-    if strand.life == Life.NEW:
-        strand.life = Life.QUEUED.value
+    if strand.stage == Stage.NEW:
+        strand.stage = Stage.QUEUED.value
         if not is_calc:
             _tell_followers(world, 2 * strand.position + 1, time)
         if strand.resource != NONE:
@@ -170,7 +170,7 @@ def _begin(world: World, number: int, time: float) -> bool:
                 return False
     if is_calc:
         _tell_followers(world, 2 * strand.position + 1, time)
-    strand.life = Life.RUNNING.value
+    strand.stage = Stage.RUNNING.value
     return True
 
 
@@ -178,7 +178,7 @@ def _begin(world: World, number: int, time: float) -> bool:
 def _end(world: World, number: int, time: float) -> None:
     strand = at(world.strands, number)
     rank = at(world.ranks, strand.rank)
-    strand.life, rank.end_time = Life.ENDED.value, max(rank.end_time, time)
+    strand.stage, rank.end_time = Stage.ENDED.value, max(rank.end_time, time)
     if number >= len(world.ranks):
         _tell_followers(world, 2 * (strand.stop - 1), time)
     if strand.resource != NONE:
