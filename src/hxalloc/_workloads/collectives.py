@@ -16,33 +16,49 @@ _FEWEST_FOR_BRUCK = 8
 _SHORT_ALL_REDUCE = 2048
 _SHORT_ALL_GATHER, _LONG_ALL_GATHER = 81920, 524288
 _LONG_REDUCE_SCATTER = 524288
-_NCCL_LATENCY_BYTES = 1 << 16
-"""What a link carries during the latency of one of NCCL's steps."""
+_SHORT_BROADCAST, _LONG_BROADCAST, _FEWEST_TO_SCATTER = 12288, 524288, 8
+_ELEMENT_BYTES = 4
+
+# From NCCL's own estimates of its times.
+_NCCL_STEP_BYTES = 350_000
+"""What 200 Gb/s carry in the 14 µs of a ring's step."""
+_NCCL_TREE_EFFICIENCY = 0.92
 
 
 def algorithm_for(kind: str, size: int, ranks: int, host: str) -> str:
-    if kind == "broadcast":
-        return "tree"
     if host == "gpu":
         return _as_nccl(kind, size, ranks)
+    is_power_of_two = _core(ranks) == ranks
     if kind == "all-to-all":
         if size <= _SHORT_ALL_TO_ALL and ranks >= _FEWEST_FOR_BRUCK:
             return "bruck"
         return "batched" if size <= _MEDIUM_ALL_TO_ALL else "pairwise"
     if kind == "all-reduce":
-        return "recursive-doubling" if size <= _SHORT_ALL_REDUCE else "rabenseifner"
-    limit = _LONG_ALL_GATHER if _core(ranks) == ranks else _SHORT_ALL_GATHER
+        is_short = size <= _SHORT_ALL_REDUCE or size < _ELEMENT_BYTES * _core(ranks)
+        return "recursive-doubling" if is_short else "rabenseifner"
+    if kind == "broadcast":
+        if size <= _SHORT_BROADCAST or ranks < _FEWEST_TO_SCATTER:
+            return "tree"
+        return "scatter-doubling" if size <= _LONG_BROADCAST and is_power_of_two else "scatter-ring"
+    limit = _LONG_ALL_GATHER if is_power_of_two else _SHORT_ALL_GATHER
     is_short = size < (limit if kind == "all-gather" else _LONG_REDUCE_SCATTER)
     return "recursive-doubling" if is_short else "ring"
 
 
 def _as_nccl(kind: str, size: int, ranks: int) -> str:
-    """NCCL takes the all-reduce for which it expects the shorter time."""
-    if kind == "all-to-all":
-        return "batched"
-    by_tree = len(_distances(ranks)) * (_NCCL_LATENCY_BYTES + size)
-    by_ring = (ranks - 1) * (_NCCL_LATENCY_BYTES + size / ranks)
-    return "tree" if kind == "all-reduce" and by_tree < by_ring else "ring"
+    """NCCL takes the all-reduce for which it expects the shorter time.
+
+    Its tree is pipelined, and ours is not. Rabenseifner's has the same depth and the same bytes a
+    rank, so it stands in for a long one; but twice the bytes without a power of two.
+    """
+    if kind != "all-reduce":
+        return "batched" if kind == "all-to-all" else "ring"
+    volume = size / _NCCL_TREE_EFFICIENCY if _core(ranks) == ranks else 2 * size
+    by_tree = len(_distances(ranks)) * _NCCL_STEP_BYTES + volume
+    by_ring = (ranks - 1) * (_NCCL_STEP_BYTES + size / ranks)
+    if by_ring <= by_tree:
+        return "ring"
+    return "tree" if size <= _NCCL_STEP_BYTES else "rabenseifner"
 
 
 def exchanges_of(kind: str, algorithm: str, ranks: int, size: int) -> list[Exchange]:
@@ -111,6 +127,14 @@ def _broadcast(ranks: int, size: int) -> list[Exchange]:
     return [Exchange(Rule.DOWN, bit, size) for bit in reversed(_distances(ranks))]
 
 
+def _scattering(gather: Algorithm) -> Algorithm:
+    """A broadcast that hands each rank its part down the tree, and then gathers them all."""
+    return lambda ranks, size: [
+        *(step._replace(rule=Rule.DOWN) for step in reversed(_doubling(ranks, size))),
+        *gather(ranks, size),
+    ]
+
+
 # All-reduce
 
 
@@ -155,5 +179,10 @@ ALGORITHMS: dict[str, dict[str, Algorithm]] = {
     },
     "all-gather": {"ring": _ring, "recursive-doubling": _doubling},
     "reduce-scatter": {"ring": _reducing(_ring), "recursive-doubling": _reducing(_doubling)},
-    "broadcast": {"tree": _broadcast},
+    "broadcast": {
+        "tree": _broadcast,
+        "scatter-doubling": _scattering(_doubling),
+        "scatter-ring": _scattering(_ring),
+        "ring": _ring,  # a pipelined chain has the steps and the links of an all-gather
+    },
 }
