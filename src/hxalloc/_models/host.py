@@ -9,13 +9,12 @@ import numpy as np
 
 from hxalloc._arrays import Flags, Floats
 from hxalloc._network.hardware import Hardware
+from hxalloc._network.timings import NCCL_HOP_NS, SHORT_BYTES, WIRE_BOUND_BYTES, peak_speed
 from hxalloc._units import BYTES_PER_GIGABIT, NANOSECOND
 from hxalloc._workloads.collectives import algorithm_for, exchanges_of
 
 SENDERS_SHARE = 0.4
 """Of the time that hosts add to a message, the part for which its sender can start no other."""
-_WIRE_BOUND_BYTES = 1 << 20
-"""From this size on, a ping-pong shows the bandwidth."""
 
 
 @dataclass(frozen=True)
@@ -48,10 +47,10 @@ PRESETS = {
     ),
     "gpu": Preset(
         message_overhead_ns=1000,
-        latency_ns=1700,
+        latency_ns=NCCL_HOP_NS - 1000 - 2 * 130,
         link_delay_ns=130,
         launch_ns=6600,
-        node_gbps=2400,
+        node_gbps=1920,
         node_latency_ns=600,
     ),
 }
@@ -92,10 +91,7 @@ class Host:
     @cached_property
     def measured_speed(self) -> float | None:
         """The bytes a second that the ping-pong's largest messages reach."""
-        *_, (smaller, sooner), (size, time) = [(0, 0.0), (0, 0.0), *(self.hardware.ping_pong or ())]
-        if size < _WIRE_BOUND_BYTES:
-            return None
-        return max((size - smaller) / (time - sooner) if time > sooner else 0, size / time)
+        return peak_speed(self.hardware.ping_pong) if self.hardware.ping_pong else None
 
     @property
     def efficiency(self) -> float:
@@ -124,26 +120,51 @@ class Host:
         """Between two nodes of one idle switch: what a ping-pong measures."""
         return self.costs(sizes).latency + self._beyond_hosts(sizes)
 
+    def one_way_within(self, sizes: Floats) -> Floats:
+        """The same within a node."""
+        speed = self.figures.node_gbps * BYTES_PER_GIGABIT
+        return self.local_costs(sizes).latency + sizes / speed
+
     def summing(self, sizes: Floats) -> Floats:
         """The seconds to add up so many received bytes."""
+        speed = self.figures.sum_gbps * BYTES_PER_GIGABIT
         if self.hardware.two_node_all_reduce is None or self.hardware.sum_gbps is not None:
-            return sizes / (self.figures.sum_gbps * BYTES_PER_GIGABIT)
+            return sizes / speed
         summed, seconds = self._measured_sums
-        beyond = np.maximum(sizes / summed[-1], 1)
-        return np.asarray(np.interp(sizes, summed, seconds) * beyond * (sizes > 0))
+        # A short all-reduce shows a fixed cost, which says nothing of the speed.
+        slowness = seconds[-1] / summed[-1] if 2 * summed[-1] >= WIRE_BOUND_BYTES else 1 / speed
+        beyond = np.maximum(sizes - summed[-1], 0) * slowness
+        return np.asarray((np.interp(sizes, summed, seconds) + beyond) * (sizes > 0))
+
+    def all_reduce_steps(self, size: int, ranks: int) -> tuple[Floats, Floats, Floats]:
+        """The size of each exchange's messages, their number, and the bytes summed after each."""
+        algorithm = algorithm_for("all-reduce", size, ranks, self.name)
+        steps = exchanges_of("all-reduce", algorithm, ranks, size)
+        sizes, counts, sums = np.array([(s.bytes, s.messages, s.sums) for s in steps], float).T
+        return sizes, counts, sizes * sums
 
     def _beyond_hosts(self, sizes: Floats) -> Floats:
         return sizes / (self.link_speed * self.efficiency) + 2 * self.link_delay
 
     def _latency(self, sizes: Floats) -> Floats:
+        """The figures take over where a ping-pong has no sizes."""
+        typical = self._typical_latency
+        if not self.hardware.ping_pong:
+            return typical(sizes)
+        known, times = np.array(self.hardware.ping_pong).T
+        # At the measured speed: a slower `link_gbps` is a change, and must not eat the latency.
+        wire = known / (self.measured_speed or self.link_speed) + 2 * self.link_delay
+        extra = np.maximum(times - wire, 0)
+        if known[0] > SHORT_BYTES:
+            short = np.array([0.0, SHORT_BYTES])
+            known, extra = np.append(short, known), np.append(typical(short), extra)
+        if self.hardware.latency_ns is not None:
+            extra += typical(np.zeros(1)) - extra[0]
+        beyond = typical(sizes) - typical(np.minimum(sizes, known[-1]))
+        return np.asarray(np.interp(sizes, known, extra) + beyond)
+
+    def _typical_latency(self, sizes: Floats) -> Floats:
         figures = self.figures
-        if self.hardware.ping_pong:
-            known, times = np.array(self.hardware.ping_pong).T
-            extra = np.maximum(times - self._beyond_hosts(known), 0)
-            given = self.hardware.latency_ns
-            if given is not None:
-                extra += (figures.message_overhead_ns + given) * NANOSECOND - extra[0]
-            return np.asarray(np.interp(sizes, known, extra))
         fixed = figures.message_overhead_ns + figures.latency_ns
         copying = np.minimum(sizes, figures.eager_bytes) / (figures.copy_gbps * BYTES_PER_GIGABIT)
         return (fixed + figures.handshake_ns * ~self.is_eager(sizes)) * NANOSECOND + copying
@@ -153,12 +174,9 @@ class Host:
         """What each all-reduce took beyond its messages, by the bytes that a rank summed in it."""
         points = {}
         for size, seconds in self.hardware.two_node_all_reduce or ():
-            algorithm = algorithm_for("all-reduce", size, 2, self.name)
-            steps = exchanges_of("all-reduce", algorithm, 2, size)
-            sizes = np.array([step.bytes for step in steps], float)
-            messages = [step.messages for step in steps] @ self.one_way(sizes)
-            summed = max(sum(step.bytes * step.messages * step.sums for step in steps), 1)
-            points[summed] = max(seconds - messages - self.figures.launch_ns * NANOSECOND, 0)
+            sizes, counts, summed = self.all_reduce_steps(size, 2)
+            rest = seconds - counts @ self.one_way(sizes) - self.figures.launch_ns * NANOSECOND
+            points[counts @ summed] = max(rest, 0)
         summed_bytes, times = np.array(sorted(points.items())).T
         return summed_bytes, times
 

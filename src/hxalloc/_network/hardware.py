@@ -1,28 +1,29 @@
 """The `[hardware]` table: how fast links are, and what a message costs beyond the wire."""
 
 from itertools import pairwise
+from math import ceil
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
-from hxalloc._errors import InputError
+from hxalloc._errors import InputError, blame
+from hxalloc._network.timings import KEYS, peak_speed, read_timings
 from hxalloc._schema import Count, Real, Table, one_of
-from hxalloc._units import Bytes, Seconds, parse_bytes
+from hxalloc._units import BYTES_PER_GIGABIT, NANOSECOND, Bytes, Seconds, parse_bytes
 
 HOSTS = ("mpi", "gpu", "ideal")
+_USUAL_GBPS = (1, 10, 25, 32, 40, 54.56, 100, 200, 400, 800)
 
 Gbps = Annotated[Real, Field(ge=1e-3, le=1e9)]
 _Nanoseconds = Annotated[Real, Field(ge=0, le=1e9)]
 
 
-def _from_file(given: Any, info: ValidationInfo) -> Any:
-    if not isinstance(given, str | PathLike):
-        return given
-    from hxalloc._network.timings import read_timings
-
-    return read_timings((info.context or {}).get("folder", Path()) / Path(given).expanduser())
+def link_gbps_for(speed: float) -> float:
+    """The slowest of the usual links that carries so many bytes a second, give or take noise."""
+    gbps = speed / BYTES_PER_GIGABIT
+    return next((rate for rate in _USUAL_GBPS if gbps <= rate * 1.02), ceil(gbps))
 
 
 def _by_size(points: tuple[tuple[int, float], ...]) -> tuple[tuple[int, float], ...]:
@@ -34,19 +35,17 @@ def _by_size(points: tuple[tuple[int, float], ...]) -> tuple[tuple[int, float], 
 
 
 Timings = Annotated[
-    tuple[tuple[Bytes, Annotated[Seconds, Field(gt=0)]], ...],
+    tuple[tuple[Bytes, Annotated[Seconds, Field(ge=NANOSECOND)]], ...],
     Field(min_length=1),
-    BeforeValidator(_from_file),
     AfterValidator(_by_size),
 ]
-"""Bytes and seconds. A file is read at once, so that its figures travel with the table."""
 
 
 class Hardware(Table):
     """A host's figure that is None comes from the measurements, or else from the preset."""
 
     link_gbps: Gbps = 200
-    """Of data, in each direction."""
+    """Of data, in each direction. If it is not given, a ping-pong tells it."""
     packet_bytes: Annotated[Count, Field(le=1 << 30), BeforeValidator(parse_bytes)] = 2048
 
     host: Annotated[str, one_of("host", *HOSTS)] | None = None
@@ -71,3 +70,22 @@ class Hardware(Table):
     node_gbps: Gbps | None = None
     """Within a node: of each rank, in each direction."""
     node_latency_ns: _Nanoseconds | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_files(cls, given: Any, info: ValidationInfo) -> Any:
+        """At once, so that their figures travel with the table."""
+        table, folder = cls.spelt(given), (info.context or {}).get("folder", Path())
+        for kind, key in reversed(KEYS.items()):  # an all-reduce shows the launch best
+            if isinstance(table, dict) and isinstance(table.get(key), str | PathLike):
+                with blame(key):
+                    measured = read_timings(folder / Path(table.pop(key)).expanduser(), kind)
+                table = measured.as_keys() | table
+        return table
+
+    @model_validator(mode="after")
+    def _follow_the_ping_pong(self) -> Self:
+        speed = self.ping_pong and peak_speed(self.ping_pong)
+        if speed and "link_gbps" not in self.model_fields_set:
+            vars(self)["link_gbps"] = float(link_gbps_for(speed))  # it still counts as not given
+        return self
