@@ -102,7 +102,7 @@ def excerpt(printed, shown):
     return GAP.join(passages)
 
 
-@pytest.mark.parametrize("name", ["for-researchers.md", "for-operators.md"])
+@pytest.mark.parametrize("name", ["for-researchers.md", "for-operators.md", "host.md"])
 def test_the_walk_through_prints_what_it_shows(name, terminal):
     page = ROOT / "docs" / name
     text = page.read_text()

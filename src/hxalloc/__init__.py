@@ -10,6 +10,7 @@ __version__ = "0.2.0"
 
 __all__ = [
     "Analysis",
+    "Calibration",
     "Comparison",
     "Curves",
     "Discovery",
@@ -23,6 +24,7 @@ __all__ = [
     "SimulationError",
     "SimulationResult",
     "analyze",
+    "calibrate",
     "compare",
     "curve",
     "discover",
@@ -34,6 +36,7 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from hxalloc._calibrate.calibration import Calibration, calibrate
     from hxalloc._discover.discovery import Discovery, discover
     from hxalloc._errors import InputError, SimulationError
     from hxalloc._models.result import SimulationResult
@@ -57,6 +60,7 @@ else:
     _HOMES = {
         "_scenarios.analysis": ["Analysis", "analyze"],
         "_errors": ["InputError", "SimulationError"],
+        "_calibrate.calibration": ["Calibration", "calibrate"],
         "_discover.discovery": ["Discovery", "discover"],
         "_placement.place": ["Placement", "place"],
         "_replay.result": ["Replay"],

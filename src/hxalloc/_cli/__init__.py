@@ -10,6 +10,7 @@ import typer
 from hxalloc import __version__
 from hxalloc._cli import (
     analyze,
+    calibrate,
     compare,
     curve,
     discover,
@@ -56,6 +57,7 @@ for _command in (
     study,
     paper,
     discover,
+    calibrate,
     place,
     slurm,
     replay,

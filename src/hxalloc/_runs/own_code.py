@@ -8,7 +8,7 @@ from pathlib import Path
 import hxalloc
 
 _PACKAGE = Path(hxalloc.__file__).parent
-_ONLY_USE_RESULTS = ("_cli", "_discover", "_replay", "_reports", "_slurm", "_studies")
+_ONLY_USE_RESULTS = ("_calibrate", "_cli", "_discover", "_replay", "_reports", "_slurm", "_studies")
 _LIBRARIES = ("numpy", "scipy", "pymetis")
 """Random streams and placements may change with their releases."""
 
