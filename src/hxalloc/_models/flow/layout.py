@@ -90,7 +90,7 @@ def build_world(plan: FlowPlan, routing: int, hop: Array, links: bool, leeway: f
         link_bytes=np.zeros(fabric.peers.size * len(plan.jobs) * links),
         samples=np.zeros(SAMPLES, state.SAMPLE),
     )
-    world.routes["shortest"] = 1
+    world.routes["counts"][:, 0] = world.routes["tiers"] = 1
     return with_more_routes(with_more_messages(world))
 
 

@@ -96,7 +96,8 @@ class Skips:
         flows = world.flows[: world.clock["flows"][0]]
         senders = flows["source"][(flows["message"] != NONE) & np.isfinite(flows["left"])]
         return (
-            not is_other[senders].any() and (world.strands["stage"][is_other] == Stage.WAITING).all()
+            not is_other[senders].any()
+            and (world.strands["stage"][is_other] == Stage.WAITING).all()
         )
 
     def _skip(self, world: World, rows: Ints, paces: Floats) -> bool:

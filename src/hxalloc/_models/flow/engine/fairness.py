@@ -9,6 +9,7 @@ from math import inf
 from hxalloc._arrays import Record
 from hxalloc._models.compiled.elements import at, put
 from hxalloc._models.compiled.jit import inlined, stage
+from hxalloc._models.flow.engine.routes import shortest_links
 from hxalloc._models.flow.engine.state import World
 from hxalloc._models.flow.program import NONE
 
@@ -24,6 +25,8 @@ def share_fairly(world: World) -> None:
     ceiling, highest = _gather(world)
     tight, slack = int(clock.busy_links), 1 + _SLACK * clock.leeway + _ROUNDING
     for number in range(tight):
+        link = at(world.links, at(world.busy_links, number))
+        link.even_level = link.speed / link.weight
         at(world.levels, number).link = at(world.busy_links, number)
     while ceiling < inf:
         tight, lowest = _find_levels(world, tight, highest)
@@ -73,17 +76,10 @@ def _gather(world: World) -> tuple[float, float]:
         lowest, highest = min(lowest, flow.ceiling), max(highest, flow.ceiling)
     for number in range(clock.busy_routes):
         route = at(world.routes, at(world.busy_routes, number))
-        weight = route.weight / route.shortest
+        weight = route.weight / route.counts[0]
         for place in shortest_links(world, route):
             _add_user(world, at(world.path_links, place), at(world.busy_routes, number), weight)
     return lowest, highest
-
-
-@inlined
-def shortest_links(world: World, route: Record) -> range:
-    """Places in `path_links`. A link is there once for each path that has it."""
-    last = at(world.paths, route.first_shortest + route.shortest - 1)
-    return range(at(world.paths, route.first_shortest).first, last.stop)
 
 
 @inlined
@@ -160,7 +156,7 @@ def _tell_cables(world: World) -> None:
     clock = at(world.clock, 0)
     for number in range(clock.stale_routes):
         route = at(world.routes, at(world.stale_routes, number))
-        weight, rate = route.closed_weight / route.shortest, route.closed_rate / route.shortest
+        weight, rate = route.closed_weight / route.counts[0], route.closed_rate / route.counts[0]
         for place in shortest_links(world, route):
             _use(at(world.links, at(world.path_links, place)), weight, rate)
         route.closed_weight = route.closed_rate = 0

@@ -1,8 +1,9 @@
 """Adaptive routing: a flow that a cable holds back also takes what its other paths have left.
 
-This goes in rounds, the first on the shortest paths alone. Each flow wants its share of what its
-adapters have left. Its route claims that of its paths, in proportion to their room. A link with
-more claims than room cuts all of them alike, and a path gets what its tightest link grants.
+This goes in rounds, each on one tier of paths. Each flow wants its share of what its
+adapters have left, and at least its even share of them, which others then give back. Its route
+claims that of its paths, in proportion to their room. A link with more claims than room cuts all of
+them alike, and a path gets what its tightest link grants.
 """
 
 from math import inf
@@ -11,57 +12,71 @@ from hxalloc._arrays import Record
 from hxalloc._models.compiled.elements import at, put
 from hxalloc._models.compiled.jit import inlined, stage
 from hxalloc._models.flow.engine.fairness import busy_link
-from hxalloc._models.flow.engine.routes import find_detours
-from hxalloc._models.flow.engine.state import World
-from hxalloc._models.flow.program import NONE
+from hxalloc._models.flow.engine.routes import find_tier, tier_paths
+from hxalloc._models.flow.engine.state import TIERS, World
 
-SHORTEST_ROUNDS, ROUNDS = 2, 5
+ROUNDS_PER_TIER = 2
 NEGLIGIBLE = 0.005
 """Of a flow's rate: it does not ask for less."""
+_SLIVER = 1e-4
 
 
 @stage
 def share_leftovers(world: World) -> bool:
     """False if the engine must halt."""
-    clock, hungry = at(world.clock, 0), 0
+    clock, hungry, is_overdrawn = at(world.clock, 0), 0, False
     for number in range(clock.flows):
         put(world.hungry, hungry, number)
         hungry += at(world.routes, at(world.flows, number).route).is_adaptive
-    for turn in range(ROUNDS):
-        hungry, detours = _still_hungry(world, hungry), turn >= SHORTEST_ROUNDS
+    for turn in range(TIERS * ROUNDS_PER_TIER):
+        hungry, tier = _still_hungry(world, hungry), turn // ROUNDS_PER_TIER
         if not hungry:
             break
-        if not _add_up_wants(world, hungry, detours):
+        if not _add_up_wants(world, hungry, tier):
             return False
-        for part in range(3):
-            for number in range(clock.busy_routes):
-                route = at(world.routes, at(world.busy_routes, number))
-                if part == 0:
-                    _claim(world, route, detours)
-                elif part == 1:
-                    _grant(world, route, detours)
-                else:
-                    _take(world, route, detours)
+        for number in range(clock.busy_routes):
+            _claim(world, at(world.routes, at(world.busy_routes, number)), tier)
+        for number in range(clock.busy_routes):
+            _grant(world, at(world.routes, at(world.busy_routes, number)), tier)
+        for number in range(clock.busy_routes):
+            _take(world, at(world.routes, at(world.busy_routes, number)), tier)
         for number in range(hungry):
-            flow = at(world.flows, at(world.hungry, number))
-            more = flow.want * at(world.routes, flow.route).granted
-            flow.rate, flow.extra = flow.rate + more, flow.extra + more
-            at(world.links, flow.way_out).room -= more
-            at(world.links, flow.way_in).room -= more
+            is_overdrawn |= _feed(world, at(world.flows, at(world.hungry, number)))
+    if is_overdrawn:
+        _give_back(world)
     return True
+
+
+@inlined
+def _adapters(world: World, flow: Record) -> tuple[Record, Record]:
+    return at(world.links, flow.way_out), at(world.links, flow.way_in)
+
+
+@inlined
+def _shortfall(world: World, flow: Record) -> float:
+    """How far it is below its even share of its adapters."""
+    way_out, way_in = _adapters(world, flow)
+    return float(flow.weight * min(way_out.even_level, way_in.even_level) - flow.rate)
+
+
+@inlined
+def _forget_weights(world: World) -> None:
+    for number in range(at(world.clock, 0).busy_links):
+        at(world.links, at(world.busy_links, number)).weight = 0
 
 
 @inlined
 def _still_hungry(world: World, hungry: int) -> int:
     """Keep those that could send more, and add their weights up on their adapters."""
-    clock, kept = at(world.clock, 0), 0
-    for number in range(clock.busy_links if hungry else 0):
-        at(world.links, at(world.busy_links, number)).weight = 0
+    kept = 0
+    if hungry:
+        _forget_weights(world)
     for number in range(hungry):
         flow = at(world.flows, at(world.hungry, number))
-        way_out, way_in = at(world.links, flow.way_out), at(world.links, flow.way_in)
+        way_out, way_in = _adapters(world, flow)
         flow.want = flow.weight * flow.ceiling - flow.rate
-        if min(flow.want, way_out.room, way_in.room) > NEGLIGIBLE * flow.rate:
+        most = max(min(way_out.room, way_in.room), _shortfall(world, flow))
+        if min(flow.want, most) > NEGLIGIBLE * flow.rate:
             way_out.weight += flow.weight
             way_in.weight += flow.weight
             put(world.hungry, kept, at(world.hungry, number))
@@ -70,17 +85,18 @@ def _still_hungry(world: World, hungry: int) -> int:
 
 
 @inlined
-def _add_up_wants(world: World, hungry: int, detours: bool) -> bool:
+def _add_up_wants(world: World, hungry: int, tier: int) -> bool:
     """The busy routes are now those of these flows."""
     clock = at(world.clock, 0)
     clock.busy_routes = 0
     for number in range(hungry):
         flow = at(world.flows, at(world.hungry, number))
-        way_out, way_in = at(world.links, flow.way_out), at(world.links, flow.way_in)
+        way_out, way_in = _adapters(world, flow)
         level = min(way_out.room / way_out.weight, way_in.room / way_in.weight)
-        flow.want, route = min(flow.want, flow.weight * level), at(world.routes, flow.route)
+        flow.want = min(flow.want, max(flow.weight * level, _shortfall(world, flow)))
+        route = at(world.routes, flow.route)
         if not route.want:
-            if detours and route.detours == NONE and not find_detours(world, flow, route):
+            if tier == route.tiers and not find_tier(world, flow, route):
                 return False
             put(world.busy_routes, clock.busy_routes, flow.route)
             clock.busy_routes += 1
@@ -89,54 +105,77 @@ def _add_up_wants(world: World, hungry: int, detours: bool) -> bool:
 
 
 @inlined
-def path_of(world: World, route: Record, number: int) -> Record:
-    """Its shortest paths are numbered first, and then its detours."""
-    is_shortest = number < route.shortest
-    first = route.first_shortest if is_shortest else route.first_detour - route.shortest
-    return at(world.paths, first + number)
-
-
-@inlined
-def _claim(world: World, route: Record, detours: bool) -> None:
-    count, total = route.shortest + route.detours * detours, 0.0
-    for number in range(count):
-        path, room = path_of(world, route, number), inf
+def _claim(world: World, route: Record, tier: int) -> None:
+    total = 0.0
+    for number in tier_paths(route, tier):
+        path, room = at(world.paths, number), inf
         for place in range(path.first, path.stop):
             room = min(room, busy_link(world, at(world.path_links, place)).room)
-        path.claim = max(room, 0)
+        path.claim = room if room > _SLIVER * route.want else 0
         total += path.claim
-    for number in range(count):
-        path = path_of(world, route, number)
-        if path.claim:
-            path.claim *= min(route.want / total, 1)
-            for place in range(path.first, path.stop):
-                at(world.links, at(world.path_links, place)).weight += path.claim
-    at(world.clock, 0).work += 3 * count
+    share = min(route.want / total, 1)
+    for number in tier_paths(route, tier) if total else range(0):
+        path = at(world.paths, number)
+        path.claim *= share
+        for place in range(path.first, path.stop):
+            at(world.links, at(world.path_links, place)).weight += path.claim
+    route.granted = total
+    at(world.clock, 0).work += 2 * route.counts[tier]
 
 
 @inlined
-def _grant(world: World, route: Record, detours: bool) -> None:
-    for number in range(route.shortest + route.detours * detours):
-        path, share = path_of(world, route, number), 1.0
-        for place in range(path.first, path.stop if path.claim else path.first):
+def _grant(world: World, route: Record, tier: int) -> None:
+    for number in tier_paths(route, tier) if route.granted else range(0):
+        path, share = at(world.paths, number), 1.0
+        for place in range(path.first, path.stop):
             link = at(world.links, at(world.path_links, place))
             share = min(share, link.room / link.weight)
-        path.claim *= share
+        path.claim = path.claim * share if path.claim else 0
 
 
 @inlined
-def _take(world: World, route: Record, detours: bool) -> None:
+def _take(world: World, route: Record, tier: int) -> None:
     if not route.extra:
         route.extra_hops = route.extra_derouted = 0
-        for number in range(route.shortest + max(route.detours, 0)):
-            path_of(world, route, number).extra = 0
+        for each in range(route.tiers * world.constants.counts_links):
+            for number in tier_paths(route, each):
+                at(world.paths, number).extra = 0
     granted = 0.0
-    for number in range(route.shortest + route.detours * detours):
-        path = path_of(world, route, number)
-        if path.claim:
-            granted, path.extra = granted + path.claim, path.extra + path.claim
-            route.extra_hops += path.claim * (path.stop - path.first)
-            route.extra_derouted += path.claim * (path.stop - path.first > route.distance)
-            for place in range(path.first, path.stop):
-                at(world.links, at(world.path_links, place)).room -= path.claim
+    for number in tier_paths(route, tier) if route.granted else range(0):
+        path = at(world.paths, number)
+        granted, path.extra = granted + path.claim, path.extra + path.claim
+        route.extra_hops += path.claim * (path.stop - path.first)
+        route.extra_derouted += path.claim * (path.stop - path.first > route.distance)
+        for place in range(path.first, path.stop):
+            at(world.links, at(world.path_links, place)).room -= path.claim
     route.extra, route.granted, route.want = route.extra + granted, granted / route.want, 0
+
+
+@inlined
+def _feed(world: World, flow: Record) -> bool:
+    """True if that overdraws an adapter."""
+    more, (way_out, way_in) = (
+        flow.want * at(world.routes, flow.route).granted,
+        _adapters(world, flow),
+    )
+    flow.rate, flow.extra = flow.rate + more, flow.extra + more
+    way_out.room, way_in.room = way_out.room - more, way_in.room - more
+    return bool(min(way_out.room, way_in.room) < -1e-9 * flow.rate)
+
+
+@inlined
+def _give_back(world: World) -> None:
+    """The flows of an overdrawn adapter yield in proportion to what they have above their share."""
+    _forget_weights(world)
+    for number in range(at(world.clock, 0).flows):
+        flow = at(world.flows, number)
+        for link in _adapters(world, flow):
+            link.weight += max(flow.rate - flow.weight * link.even_level, 0)
+    for number in range(at(world.clock, 0).flows):
+        flow, cut = at(world.flows, number), 0.0
+        for link in _adapters(world, flow):
+            surplus = flow.rate - flow.weight * link.even_level
+            if surplus > 0:
+                cut = max(cut, -link.room * surplus / link.weight)
+        flow.extra *= 1 - cut / flow.rate
+        flow.rate -= cut

@@ -12,7 +12,7 @@ from hxalloc._models.compiled.jit import inlined, stage
 from hxalloc._models.flow.engine.fairness import share_fairly
 from hxalloc._models.flow.engine.leftovers import share_leftovers
 from hxalloc._models.flow.engine.measures import catch_up, count_even, move
-from hxalloc._models.flow.engine.messages import FIRST_STRAND, end_flow, ring
+from hxalloc._models.flow.engine.messages import FIRST_STRAND, deadline_after, end_flow, ring
 from hxalloc._models.flow.engine.queues import pop, push, soonest
 from hxalloc._models.flow.engine.routes import find_routes
 from hxalloc._models.flow.engine.state import Halt, World
@@ -78,9 +78,7 @@ def _foresee_ends(world: World) -> None:
         flow = at(world.flows, number)
         flow.is_new, flow.end = False, flow.since + flow.left / flow.rate
         if flow.end < inf:
-            horizon = min(
-                horizon, max(flow.end + clock.leeway * (flow.end - flow.began), clock.now)
-            )
+            horizon = min(horizon, deadline_after(world, flow, flow.end))
             rates, ceilings = rates + flow.rate, ceilings + flow.ceiling
     at(world.finishes, 0).subject = 0
     for number in range(clock.flows if horizon < inf else 0):

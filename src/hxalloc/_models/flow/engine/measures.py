@@ -3,8 +3,7 @@
 from hxalloc._arrays import Record
 from hxalloc._models.compiled.elements import at, put
 from hxalloc._models.compiled.jit import inlined, stage
-from hxalloc._models.flow.engine.fairness import shortest_links
-from hxalloc._models.flow.engine.leftovers import path_of
+from hxalloc._models.flow.engine.routes import shortest_links, tier_paths
 from hxalloc._models.flow.engine.messages import LOCAL_ROUTE
 from hxalloc._models.flow.engine.state import World
 from hxalloc._models.flow.program import NONE
@@ -55,7 +54,7 @@ def count_even(world: World, flow: Record) -> None:
     route = at(world.routes, flow.route)
     job = _count(world, flow, size, route.hops, route.derouted)
     for place in shortest_links(world, route) if world.constants.counts_links else range(0):
-        _count_link(world, place, job, size / route.shortest)
+        _count_link(world, place, job, size / route.counts[0])
 
 
 @inlined
@@ -63,10 +62,11 @@ def _count_extra(world: World, flow: Record, size: float) -> None:
     route = at(world.routes, flow.route)
     hops, derouted = route.extra_hops / route.extra, route.extra_derouted / route.extra
     job = _count(world, flow, size, hops, derouted)
-    for number in range((route.shortest + max(route.detours, 0)) * world.constants.counts_links):
-        path = path_of(world, route, number)
-        for place in range(path.first, path.stop):
-            _count_link(world, place, job, size * path.extra / route.extra)
+    for tier in range(route.tiers * world.constants.counts_links):
+        for number in tier_paths(route, tier):
+            path = at(world.paths, number)
+            for place in range(path.first, path.stop):
+                _count_link(world, place, job, size * path.extra / route.extra)
 
 
 @inlined

@@ -13,6 +13,7 @@ from hxalloc._models.flow.program import NONE
 FIRST_STRAND = 1 << 32
 """Among timers. So all that arrives at one time is there before any strand goes on."""
 LOCAL_ROUTE = 0
+_MOST_SLOWNESS = 4
 
 
 @inlined
@@ -153,20 +154,23 @@ def _start(world: World, number: int, time: float) -> None:
     speed = min(at(world.links, flow.way_out).speed, at(world.links, flow.way_in).speed)
     flow.ceiling = min(speed / flow.weight, at(world.jobs, source.job).ceiling)
     wire_time = flow.left / speed if flow.left < inf else 0
-    _call_for_sharing(world, time, wire_time * min(clock.slowness, 4) + terms.latency[local])
+    flow.expected = wire_time * min(clock.slowness, _MOST_SLOWNESS) + terms.latency[local]
+    clock.deadline = min(clock.deadline, deadline_after(world, flow, time))
 
 
 @inlined
-def _call_for_sharing(world: World, time: float, duration: float) -> None:
+def deadline_after(world: World, flow: Record, time: float) -> float:
+    """For sharing the links out again, if the flow starts or ends at this time."""
     clock = at(world.clock, 0)
-    clock.deadline = min(clock.deadline, max(time + clock.leeway * duration, clock.now))
+    return float(max(time + clock.leeway * max(flow.expected, time - flow.began), clock.now))
 
 
 @inlined
 def end_flow(world: World, flow: Record, time: float) -> None:
     delays = at(world.delays, flow.way_out) + at(world.delays, flow.way_in)
     _leave(world, flow.message, time, delays + at(world.routes, flow.route).delay)
-    _call_for_sharing(world, time, time - flow.began)
+    clock = at(world.clock, 0)
+    clock.deadline = min(clock.deadline, deadline_after(world, flow, time))
     flow.message = NONE
 
 

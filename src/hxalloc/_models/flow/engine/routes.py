@@ -1,14 +1,14 @@
 """The paths of a flow, found by asking the routing at each switch as a packet would.
 
-Its *shortest* paths take only the cheapest offers. A *detour* takes one dearer offer. Where there
-are too many, or the routing draws lots, an even sample stands for them.
+Its *shortest* paths take only the cheapest offers. A *detour* is a dearer one. Where a tier has too
+many paths, or the routing draws lots, an even sample stands for them.
 """
 
 from hxalloc._arrays import Record
 from hxalloc._models.compiled.chance import below, draw
 from hxalloc._models.compiled.elements import at, call_routing, put
 from hxalloc._models.compiled.jit import inlined, stage
-from hxalloc._models.flow.engine.state import Halt, World
+from hxalloc._models.flow.engine.state import TIERS, Halt, World
 from hxalloc._models.flow.program import NONE
 from hxalloc._models.hop import MAX_HOPS
 from hxalloc._network.fabric import MAX_ENDPOINTS
@@ -58,39 +58,36 @@ def _ends(world: World, flow: Record) -> tuple[Record, Record]:
 def _add_route(world: World, flow: Record, key: int) -> bool:
     clock, hop = at(world.clock, 0), at(world.hop, 0)
     route = at(world.routes, clock.routes)
-    route.key, route.first_shortest, route.detours, route.is_adaptive = (
-        key,
-        clock.paths,
-        NONE,
-        False,
-    )
-    if not _explore(world, flow, route, False):
+    route.key, route.tiers, route.stamp, route.is_adaptive = key, 0, 0, False
+    if not find_tier(world, flow, route):
         return False
     clock.routes += 1
-    route.shortest, route.stamp = clock.paths - route.first_shortest, 0
     route.distance = hops_between(hop, hop.source_switch, hop.target_switch)
     route.delay = route.hops = route.derouted = 0
-    for number in range(route.first_shortest, clock.paths):
-        path = at(world.paths, number)
-        route.hops += (path.stop - path.first) / route.shortest
-        route.derouted += (path.stop - path.first > route.distance) / route.shortest
+    for number in tier_paths(route, 0):
+        path, share = at(world.paths, number), 1 / route.counts[0]
+        route.hops += (path.stop - path.first) * share
+        route.derouted += (path.stop - path.first > route.distance) * share
         for place in range(path.first, path.stop):
-            route.delay += at(world.delays, at(world.path_links, place)) / route.shortest
+            route.delay += at(world.delays, at(world.path_links, place)) * share
     return True
 
 
 @inlined
-def find_detours(world: World, flow: Record, route: Record) -> bool:
-    route.first_detour = at(world.clock, 0).paths
-    if not _explore(world, flow, route, True):
-        return False
-    route.detours = at(world.clock, 0).paths - route.first_detour
-    return True
+def tier_paths(route: Record, tier: int) -> range:
+    return range(route.first_paths[tier], route.first_paths[tier] + route.counts[tier])
+
+
+@inlined
+def shortest_links(world: World, route: Record) -> range:
+    """Places in `path_links`. A link is there once for each path that has it."""
+    last = at(world.paths, route.first_paths[0] + route.counts[0] - 1)
+    return range(at(world.paths, route.first_paths[0]).first, last.stop)
 
 
 @stage
-def _explore(world: World, flow: Record, route: Record, wants_detours: bool) -> bool:
-    """Depth first. The travellers' budgets never add up to more than the first one's."""
+def find_tier(world: World, flow: Record, route: Record) -> bool:
+    """The route's next, depth first. The travellers' budgets never add up to more than the first one's."""
     clock, hop = at(world.clock, 0), at(world.hop, 0)
     has_links = clock.path_links + MOST_SHORTEST * MAX_HOPS <= len(world.path_links)
     has_paths = clock.paths + MOST_SHORTEST <= len(world.paths)
@@ -105,9 +102,9 @@ def _explore(world: World, flow: Record, route: Record, wants_detours: bool) -> 
         hop.target[dimension] = at(world.coordinates, target.switch * hop.dimensions + dimension)
     first, waiting = at(world.travellers, 0), 1
     first.switch, first.link, first.hops, first.state = source.switch, NONE, 0, 0
-    first.budget = MOST_DETOURS if wants_detours else MOST_SHORTEST
-    first.random, first.has_drawn = draw(world.constants.seed, route.key), False
-    first.has_detoured = not wants_detours
+    first.budget = MOST_DETOURS if route.tiers else MOST_SHORTEST
+    first.random, first.has_drawn = draw(world.constants.seed + route.tiers, route.key), False
+    first.detours, route.first_paths[route.tiers] = 0, clock.paths
     while waiting and not clock.halt:
         waiting -= 1
         world.travellers[-1] = at(world.travellers, waiting)
@@ -115,8 +112,10 @@ def _explore(world: World, flow: Record, route: Record, wants_detours: bool) -> 
         put(world.trail, traveller.hops, traveller.link)
         if traveller.switch != target.switch:
             waiting = _go_on(world, route, traveller, waiting)
-        elif traveller.has_detoured:
+        elif traveller.detours >= route.tiers:
             _add_path(world, traveller.hops)
+    route.counts[route.tiers] = clock.paths - route.first_paths[route.tiers]
+    route.tiers += 1
     return not clock.halt
 
 
@@ -134,7 +133,7 @@ def _add_path(world: World, hops: int) -> None:
 def _go_on(world: World, route: Record, traveller: Record, waiting: int) -> int:
     """Add the travellers that come of this one. Returns how many are then waiting."""
     hop, ports = at(world.hop, 0), world.constants.ports
-    is_pressed = world.constants.reads_occupancy and not traveller.has_detoured
+    is_pressed = world.constants.reads_occupancy and traveller.hops == 0 and route.tiers > 0
     _ask_routing(world, route, traveller, is_pressed)
     if hop._random != traveller.random & 0xFFFFFFFF and not traveller.has_drawn:
         # Evenly spaced numbers give evenly spaced lots.
@@ -150,7 +149,7 @@ def _go_on(world: World, route: Record, traveller: Record, waiting: int) -> int:
     usable = 0
     for place in range(choices):
         port = at(world.choices, place)
-        if at(world.penalties, port) == cheapest or not traveller.has_detoured:
+        if at(world.penalties, port) == cheapest or _may_detour(world, route, traveller, port):
             put(world.choices, usable, port)
             usable += 1
     route.is_adaptive |= (
@@ -164,8 +163,18 @@ def _go_on(world: World, route: Record, traveller: Record, waiting: int) -> int:
         child.switch, child.link, child.hops = at(world.peers, link), link, traveller.hops + 1
         child.state, child.random = hop.state, draw(lot, port)
         child.budget = traveller.budget // taken
-        child.has_detoured |= is_pressed or at(world.penalties, port) > cheapest
+        child.detours += is_pressed or at(world.penalties, port) > cheapest
     return int(waiting + taken)
+
+
+@inlined
+def _may_detour(world: World, route: Record, traveller: Record, port: int) -> bool:
+    """A second one is of no use if the switch before has a cable to where it leads."""
+    if traveller.detours == 0:
+        return bool(route.tiers > 0)
+    ports = world.constants.ports
+    before, reached = traveller.link // ports, at(world.peers, traveller.switch * ports + port)
+    return bool(route.tiers == TIERS - 1 and hops_between(at(world.hop, 0), before, reached) > 1)
 
 
 @inlined
@@ -179,8 +188,8 @@ def _ask_routing(world: World, route: Record, traveller: Record, is_pressed: boo
     if world.constants.reads_occupancy:
         for port in range(ports):
             hop._occupancy[port] = 0
-        for number in range(route.shortest if is_pressed else 0):
-            path = at(world.paths, route.first_shortest + number)
+        for number in tier_paths(route, 0) if is_pressed else range(0):
+            path = at(world.paths, number)
             hop._occupancy[at(world.path_links, path.first) % ports] = FULL_PORT
     call_routing(world.constants.routing, hop)
     at(world.clock, 0).work += 4

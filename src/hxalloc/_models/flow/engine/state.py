@@ -11,6 +11,9 @@ from typing import NamedTuple
 from hxalloc._arrays import Array, record
 from hxalloc._models.hop import Fault
 
+TIERS = 3
+"""Of paths, by their detours: none, one, and more."""
+
 
 class Halt(IntEnum):
     """Why the engine has returned."""
@@ -116,14 +119,16 @@ FLOW = record(
     ("rate", "f8"),
     ("extra", "f8"),  # the part of its rate that comes from `leftovers`
     ("want", "f8"),
+    ("expected", "f8"),  # at its start, how long it would take
     *_fields("f8", "began since end"),  # it had `left` bytes to go at `since`
     *_fields("f8", "left uncounted packets_per_byte"),
 )
 ROUTE = record(
     ("key", "i8"),
     ("stamp", "i8"),
-    *_fields("i4", "first_shortest shortest"),
-    *_fields("i4", "first_detour detours"),  # NONE until they are needed
+    ("first_paths", "i4", (TIERS,)),
+    ("counts", "i4", (TIERS,)),  # of paths
+    ("tiers", "i4"),  # that have been needed, and so found
     *_fields("i4", "distance first_flow"),
     ("is_adaptive", "?"),
     *_fields("f8", "delay hops derouted"),  # means over its shortest paths
@@ -136,6 +141,7 @@ LINK = record(
     ("speed", "f8"),
     ("room", "f8"),
     ("weight", "f8"),  # of the open flows, or else the claims on its room
+    ("even_level", "f8"),  # if all its flows had the same
     ("stamp", "i4"),
     ("first_entry", "i4"),
 )
@@ -144,9 +150,9 @@ LEVEL = record(("level", "f8"), ("link", "i8"))
 ENTRY = record(*_fields("i4", "user next"))
 # A path that `routes` is still following.
 TRAVELLER = record(
-    *_fields("i8", "switch link hops state random"),
+    *_fields("i8", "switch link hops state random detours"),
     ("budget", "i8"),  # how many paths may come of it
-    *_fields("?", "has_drawn has_detoured"),
+    ("has_drawn", "?"),
 )
 
 
