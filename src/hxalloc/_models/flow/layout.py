@@ -82,7 +82,7 @@ def build_world(plan: FlowPlan, routing: int, hop: Array, links: bool, leeway: f
         places=np.zeros(ports, np.int64),
         penalties=np.zeros(ports, np.int64),
         busy_routes=numbers,
-        stale_routes=numbers,
+        listed_routes=numbers,
         busy_links=np.empty(len(table), np.int32),
         entries=np.empty(0, state.ENTRY),
         levels=np.empty(len(table), state.LEVEL),
@@ -215,6 +215,6 @@ def with_more_routes(world: World) -> World:
         paths=_grown(world.paths[:1], paths),
         path_links=np.empty(links, np.int32),
         busy_routes=np.empty(routes, np.int32),
-        stale_routes=np.empty(routes, np.int32),
+        listed_routes=np.empty(routes, np.int32),
         entries=np.empty(2 * len(world.flows) + links, state.ENTRY),
     )

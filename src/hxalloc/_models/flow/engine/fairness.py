@@ -139,8 +139,8 @@ def _close(world: World, flow: Record, level: float) -> None:
     _use(at(world.links, flow.way_out), flow.weight, flow.rate)
     _use(at(world.links, flow.way_in), flow.weight, flow.rate)
     if not route.closed_weight:
-        put(world.stale_routes, clock.stale_routes, flow.route)
-        clock.stale_routes += 1
+        put(world.listed_routes, clock.listed_routes, flow.route)
+        clock.listed_routes += 1
     route.closed_weight += flow.weight
     route.closed_rate += flow.rate
 
@@ -154,10 +154,10 @@ def _use(link: Record, weight: float, rate: float) -> None:
 @stage
 def _tell_cables(world: World) -> None:
     clock = at(world.clock, 0)
-    for number in range(clock.stale_routes):
-        route = at(world.routes, at(world.stale_routes, number))
+    for number in range(clock.listed_routes):
+        route = at(world.routes, at(world.listed_routes, number))
         weight, rate = route.closed_weight / route.counts[0], route.closed_rate / route.counts[0]
         for place in shortest_links(world, route):
             _use(at(world.links, at(world.path_links, place)), weight, rate)
         route.closed_weight = route.closed_rate = 0
-    clock.stale_routes = 0
+    clock.listed_routes = 0

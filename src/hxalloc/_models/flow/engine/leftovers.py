@@ -1,9 +1,8 @@
 """Adaptive routing: a flow that a cable holds back also takes what its other paths have left.
 
-This goes in rounds, each on one tier of paths. Each flow wants its share of what its
-adapters have left, and at least its even share of them, which others then give back. Its route
-claims that of its paths, in proportion to their room. A link with more claims than room cuts all of
-them alike, and a path gets what its tightest link grants.
+This goes in rounds, each on one tier of paths. A flow wants its share of what its adapters have
+left. Its route claims that of its paths, in proportion to their room. A link with more claims than
+room cuts all of them alike, and a path gets what its tightest link grants.
 """
 
 from math import inf
@@ -22,61 +21,62 @@ _SLIVER = 1e-4
 
 
 @stage
-def share_leftovers(world: World) -> bool:
-    """False if the engine must halt."""
-    clock, hungry, is_overdrawn = at(world.clock, 0), 0, False
+def top_up(world: World, due: float) -> bool:
+    """Up to this part of each flow's `even_share`. False if the engine must halt."""
+    clock, hungry = at(world.clock, 0), 0
     for number in range(clock.flows):
         put(world.hungry, hungry, number)
         hungry += at(world.routes, at(world.flows, number).route).is_adaptive
     for turn in range(TIERS * ROUNDS_PER_TIER):
-        hungry, tier = _still_hungry(world, hungry), turn // ROUNDS_PER_TIER
+        hungry, tier = _still_hungry(world, hungry, due), turn // ROUNDS_PER_TIER
         if not hungry:
             break
-        if not _add_up_wants(world, hungry, tier):
+        routes = _add_up_wants(world, hungry, tier)
+        if clock.halt:
             return False
-        for number in range(clock.busy_routes):
-            _claim(world, at(world.routes, at(world.busy_routes, number)), tier)
-        for number in range(clock.busy_routes):
-            _grant(world, at(world.routes, at(world.busy_routes, number)), tier)
-        for number in range(clock.busy_routes):
-            _take(world, at(world.routes, at(world.busy_routes, number)), tier)
+        for number in range(routes):
+            _claim(world, at(world.routes, at(world.listed_routes, number)), tier)
+        for number in range(routes):
+            _grant(world, at(world.routes, at(world.listed_routes, number)), tier)
+        for number in range(routes):
+            _take(world, at(world.routes, at(world.listed_routes, number)), tier)
         for number in range(hungry):
-            is_overdrawn |= _feed(world, at(world.flows, at(world.hungry, number)))
-    if is_overdrawn:
-        _give_back(world)
+            flow = at(world.flows, at(world.hungry, number))
+            more = flow.want * at(world.routes, flow.route).granted
+            flow.rate, flow.extra = flow.rate + more, flow.extra + more
+            for link in adapters_of(world, flow):
+                link.room -= more
     return True
 
 
 @inlined
-def _adapters(world: World, flow: Record) -> tuple[Record, Record]:
+def adapters_of(world: World, flow: Record) -> tuple[Record, Record]:
     return at(world.links, flow.way_out), at(world.links, flow.way_in)
 
 
 @inlined
-def _shortfall(world: World, flow: Record) -> float:
-    """How far it is below its even share of its adapters."""
-    way_out, way_in = _adapters(world, flow)
-    return float(flow.weight * min(way_out.even_level, way_in.even_level) - flow.rate)
+def even_share(world: World, flow: Record) -> float:
+    """Its rate if all the flows of its adapters were alike."""
+    way_out, way_in = adapters_of(world, flow)
+    return float(flow.weight * min(way_out.even_level, way_in.even_level, flow.ceiling))
 
 
 @inlined
-def _forget_weights(world: World) -> None:
+def forget_weights(world: World) -> None:
     for number in range(at(world.clock, 0).busy_links):
         at(world.links, at(world.busy_links, number)).weight = 0
 
 
 @inlined
-def _still_hungry(world: World, hungry: int) -> int:
+def _still_hungry(world: World, hungry: int, due: float) -> int:
     """Keep those that could send more, and add their weights up on their adapters."""
     kept = 0
-    if hungry:
-        _forget_weights(world)
+    forget_weights(world)
     for number in range(hungry):
         flow = at(world.flows, at(world.hungry, number))
-        way_out, way_in = _adapters(world, flow)
-        flow.want = flow.weight * flow.ceiling - flow.rate
-        most = max(min(way_out.room, way_in.room), _shortfall(world, flow))
-        if min(flow.want, most) > NEGLIGIBLE * flow.rate:
+        way_out, way_in = adapters_of(world, flow)
+        flow.want = min(flow.weight * flow.ceiling, due * even_share(world, flow)) - flow.rate
+        if min(flow.want, way_out.room, way_in.room) > NEGLIGIBLE * flow.rate:
             way_out.weight += flow.weight
             way_in.weight += flow.weight
             put(world.hungry, kept, at(world.hungry, number))
@@ -85,23 +85,21 @@ def _still_hungry(world: World, hungry: int) -> int:
 
 
 @inlined
-def _add_up_wants(world: World, hungry: int, tier: int) -> bool:
-    """The busy routes are now those of these flows."""
-    clock = at(world.clock, 0)
-    clock.busy_routes = 0
+def _add_up_wants(world: World, hungry: int, tier: int) -> int:
+    """List the routes of these flows, and return how many there are."""
+    routes = 0
     for number in range(hungry):
         flow = at(world.flows, at(world.hungry, number))
-        way_out, way_in = _adapters(world, flow)
+        route, (way_out, way_in) = at(world.routes, flow.route), adapters_of(world, flow)
         level = min(way_out.room / way_out.weight, way_in.room / way_in.weight)
-        flow.want = min(flow.want, max(flow.weight * level, _shortfall(world, flow)))
-        route = at(world.routes, flow.route)
+        flow.want = min(flow.want, flow.weight * level)
         if not route.want:
             if tier == route.tiers and not find_tier(world, flow, route):
-                return False
-            put(world.busy_routes, clock.busy_routes, flow.route)
-            clock.busy_routes += 1
+                break
+            put(world.listed_routes, routes, flow.route)
+            routes += 1
         route.want += flow.want
-    return True
+    return routes
 
 
 @inlined
@@ -149,33 +147,3 @@ def _take(world: World, route: Record, tier: int) -> None:
         for place in range(path.first, path.stop):
             at(world.links, at(world.path_links, place)).room -= path.claim
     route.extra, route.granted, route.want = route.extra + granted, granted / route.want, 0
-
-
-@inlined
-def _feed(world: World, flow: Record) -> bool:
-    """True if that overdraws an adapter."""
-    more, (way_out, way_in) = (
-        flow.want * at(world.routes, flow.route).granted,
-        _adapters(world, flow),
-    )
-    flow.rate, flow.extra = flow.rate + more, flow.extra + more
-    way_out.room, way_in.room = way_out.room - more, way_in.room - more
-    return bool(min(way_out.room, way_in.room) < -1e-9 * flow.rate)
-
-
-@inlined
-def _give_back(world: World) -> None:
-    """The flows of an overdrawn adapter yield in proportion to what they have above their share."""
-    _forget_weights(world)
-    for number in range(at(world.clock, 0).flows):
-        flow = at(world.flows, number)
-        for link in _adapters(world, flow):
-            link.weight += max(flow.rate - flow.weight * link.even_level, 0)
-    for number in range(at(world.clock, 0).flows):
-        flow, cut = at(world.flows, number), 0.0
-        for link in _adapters(world, flow):
-            surplus = flow.rate - flow.weight * link.even_level
-            if surplus > 0:
-                cut = max(cut, -link.room * surplus / link.weight)
-        flow.extra *= 1 - cut / flow.rate
-        flow.rate -= cut

@@ -10,7 +10,7 @@ from math import inf
 from hxalloc._models.compiled.elements import at
 from hxalloc._models.compiled.jit import inlined, stage
 from hxalloc._models.flow.engine.fairness import share_fairly
-from hxalloc._models.flow.engine.leftovers import share_leftovers
+from hxalloc._models.flow.engine.lending import adapt
 from hxalloc._models.flow.engine.measures import catch_up, count_even, move
 from hxalloc._models.flow.engine.messages import FIRST_STRAND, deadline_after, end_flow, ring
 from hxalloc._models.flow.engine.queues import pop, push, soonest
@@ -63,7 +63,7 @@ def _share_out(world: World) -> None:
     catch_up(world)
     if find_routes(world):
         share_fairly(world)
-        if share_leftovers(world):
+        if adapt(world):
             growth = max((clock.work - work) / _CHEAP_SHARING, 1)
             clock.deadline, clock.leeway = inf, min(clock.least_leeway * growth, _MOST_LEEWAY)
             _foresee_ends(world)

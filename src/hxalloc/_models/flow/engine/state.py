@@ -69,7 +69,7 @@ CLOCK = record(
     *_fields("i8", "messages fresh_message free_message"),
     # How many elements of these arrays are in use:
     *_fields(
-        "i8", "flows routes paths path_links busy_routes busy_links entries stale_routes samples"
+        "i8", "flows routes paths path_links busy_routes busy_links entries listed_routes samples"
     ),
 )
 # A heap of these keeps its length in element 0.
@@ -118,7 +118,7 @@ FLOW = record(
     ("ceiling", "f8"),  # of its rate over its weight
     ("rate", "f8"),
     ("extra", "f8"),  # the part of its rate that comes from `leftovers`
-    ("want", "f8"),
+    *_fields("f8", "want lent"),
     ("expected", "f8"),  # at its start, how long it would take
     *_fields("f8", "began since end"),  # it had `left` bytes to go at `since`
     *_fields("f8", "left uncounted packets_per_byte"),
@@ -133,7 +133,7 @@ ROUTE = record(
     ("is_adaptive", "?"),
     *_fields("f8", "delay hops derouted"),  # means over its shortest paths
     *_fields("f8", "weight closed_weight closed_rate"),  # its links have not heard of the closed
-    *_fields("f8", "want granted"),
+    *_fields("f8", "want granted lent"),
     *_fields("f8", "extra extra_hops extra_derouted"),  # rates, summed over its paths
 )
 PATH = record(*_fields("i4", "first stop"), *_fields("f8", "extra claim"))
@@ -205,7 +205,7 @@ class World(NamedTuple):
     penalties: Array
     # Scratch for sharing
     busy_routes: Array
-    stale_routes: Array
+    listed_routes: Array
     busy_links: Array
     entries: Array
     levels: Array
