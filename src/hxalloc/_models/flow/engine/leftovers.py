@@ -14,21 +14,23 @@ from hxalloc._models.flow.engine.fairness import busy_link
 from hxalloc._models.flow.engine.routes import find_tier, tier_paths
 from hxalloc._models.flow.engine.state import TIERS, World
 
-ROUNDS_PER_TIER = 2
 NEGLIGIBLE = 0.005
 """Of a flow's rate: it does not ask for less."""
 _SLIVER = 1e-4
 
 
 @stage
-def top_up(world: World, due: float) -> bool:
-    """Up to this part of each flow's `even_share`. False if the engine must halt."""
+def top_up(world: World, due: float, rounds: int) -> bool:
+    """Up to this part of each flow's `even_share`, in so many rounds a tier.
+
+    False if the engine must halt.
+    """
     clock, hungry = at(world.clock, 0), 0
     for number in range(clock.flows):
         put(world.hungry, hungry, number)
         hungry += at(world.routes, at(world.flows, number).route).is_adaptive
-    for turn in range(TIERS * ROUNDS_PER_TIER):
-        hungry, tier = _still_hungry(world, hungry, due), turn // ROUNDS_PER_TIER
+    for turn in range(TIERS * rounds):
+        hungry, tier = _still_hungry(world, hungry, due), turn // rounds
         if not hungry:
             break
         routes = _add_up_wants(world, hungry, tier)

@@ -31,12 +31,13 @@ def adapt(world: World) -> bool:
     if poorest == inf:
         return True
     due = min(rates / shares, 1)
-    if poorest < _POOR * due:
-        _lend(world, due)
-        if not top_up(world, due):
-            return False
-        _take_back(world)
-    return top_up(world, inf)
+    if poorest >= _POOR * due:
+        return top_up(world, inf, 2)
+    _lend(world, due)
+    if not top_up(world, due, 1):
+        return False
+    _take_back(world)
+    return top_up(world, inf, 1)
 
 
 @inlined
