@@ -32,6 +32,7 @@ ROUTINGS = ("omni-war", "dor")
 SEEDS = (1, 2, 3)
 CROWDING = 0.1
 FULL_MACHINES = ({"sides": [8, 8], "concentration": 8}, {"sides": [12, 8], "concentration": 7})
+FAT_TREE = {"kind": "fat-tree", "children": [8, 4], "parents": [4, 4], "concentration": 8}
 OTHER_CASES = [  # topology, the share of its switches that is free, and the job's nodes
     ({"sides": [6, 6], "concentration": 6}, 1, 60),
     ({"sides": [16, 4], "concentration": 4}, 0.6, 70),
@@ -67,6 +68,23 @@ def workloads(nodes):
     }
 
 
+def workloads_in_bytes(nodes):
+    """As libraries run them, so each has the algorithm that MPI takes at its size."""
+    rows, columns = squarest_grid(nodes)
+    transposes = [
+        {"kind": "all-to-all", "bytes": "64 KiB", "group_size": size, "group_stride": stride}
+        for size, stride in ((columns, 1), (rows, columns))
+    ]
+    return {
+        "pairwise": {"kind": "all-to-all", "bytes": "64 KiB"},
+        "bruck": {"kind": "all-to-all", "bytes": 256},
+        "all-reduce": {"kind": "all-reduce", "bytes": "1 MiB"},
+        "stencil": {"kind": "stencil", "bytes": "256 KiB", "wait": True},
+        "ring": {"kind": "all-gather", "bytes": "16 MiB"},
+        "transposes": {"kind": "phases", "phases": transposes},
+    }
+
+
 def machine_of(topology, routing):
     nodes = f"n[0-{Topology.parse(topology).build().endpoints - 1}]"
     return load_machine({"topology": topology, "routing": routing, "nodes": nodes})
@@ -97,7 +115,10 @@ class Case:
 
     def time(self, endpoints, name):
         jobs = [(endpoints, self.tables[name])]
-        return fmean(simulate(self.machine, jobs, seed).cycles for seed in SEEDS)
+        first = simulate(self.machine, jobs, SEEDS[0])
+        if first.model == "flow":
+            return first.seconds
+        return fmean([first.cycles, *(simulate(self.machine, jobs, s).cycles for s in SEEDS[1:])])
 
     def untold(self, endpoints=None, **options):
         if endpoints is None:
@@ -169,6 +190,17 @@ def others(_):
     for routing in ROUTINGS:
         machines = [(machine_of(shape, routing), *rest) for shape, *rest in OTHER_CASES]
         report_both(routing, [Case(each, some_free(each, free), n) for each, free, n in machines])
+
+
+def flows(_):
+    """Speed of workloads in bytes, by the flow model: the geometric mean, and (the worst)."""
+    for routing in ROUTINGS:
+        cases = [(case.machine, case.free, case.nodes) for case in reference_cases(routing)]
+        report_both(routing, [Case(*case, workloads_in_bytes(case[2])) for case in cases])
+    for routing in ("d-mod-k", "ecmp"):
+        machine = machine_of(FAT_TREE, routing)
+        cases = [(machine, some_free(machine, free), n) for free in (1, 0.6) for n in (48, 128)]
+        report_both(routing, [Case(*case, workloads_in_bytes(case[2])) for case in cases])
 
 
 def tables(options):
@@ -280,7 +312,7 @@ def speed(_):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (reference, others, tables, full, speed)}
+    parts = {part.__name__: part for part in (reference, others, flows, tables, full, speed)}
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--tables", nargs="+", type=Path, default=[], metavar="MACHINE")

@@ -96,7 +96,7 @@ def _show(analysis: "Analysis") -> None:
     print(
         "\nBandwidths are flits per cycle and endpoint, under uniform traffic within the job."
         "\nPB (partition bandwidth) splits it over all minimal paths; dor keeps each pair to one."
-        + "\nRouted follows the machine's forwarding tables." * ("routed" in columns)
+        + "\nRouted follows the machine's own static paths." * ("routed" in columns)
         + "\nNode bytes are those that leave a node; hop bytes count each times its distance."
         * ("node\nbytes" in columns)
     )

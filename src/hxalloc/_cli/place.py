@@ -1,7 +1,6 @@
 """`hxalloc place`: the nodes for one job."""
 
 import sys
-from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,6 +12,8 @@ from hxalloc._errors import InputError
 
 if TYPE_CHECKING:
     from hxalloc._placement.place import Placement
+
+_NOTABLE = 0.005
 
 MACHINE_VARIABLE = "HXALLOC_MACHINE"
 MachineArgument = Annotated[
@@ -68,6 +69,10 @@ def place(
         str | None,
         typer.Option("--bytes", metavar="SIZE", help="Or a kernel's message, such as '64 KiB'."),
     ] = None,
+    link_gbps: Annotated[
+        float | None,
+        typer.Option(metavar="GBPS", help="Of data, each way. By default the machine's, or 200."),
+    ] = None,
     explain: Annotated[
         bool, typer.Option("--explain", help="Also show the predicted time against first fit.")
     ] = False,
@@ -86,7 +91,7 @@ def place(
     ] = Format.HOSTLIST,
     as_json: JsonFlag = False,
 ) -> None:
-    """Choose the nodes for a job, and print them in rank order."""
+    """Choose the nodes for a job, and the order of its ranks."""
     from hxalloc._placement import place as library
     from hxalloc._placement.launchers import how_to_launch
 
@@ -105,14 +110,19 @@ def place(
             ranks_per_node=ranks_per_node,
             packets=packets,
             bytes=size,
+            hardware=None if link_gbps is None else {"link_gbps": link_gbps},
         )
-        explanation = _explanation(placement) if explain else []
+        if as_json:
+            document = placement.to_dict(explain=explain)
+        else:
+            started = placement.by_name if form == Format.HOSTLIST else placement
+            lines = _explanation(started) if explain else []
+            lines += _on_the_order(placement, started, explain)
     if as_json:
-        predictions = {"predictions": list(map(asdict, placement.predictions))} if explain else {}
-        print_json(placement.to_dict() | predictions)
+        print_json(document)
         return
     write = {
-        Format.HOSTLIST: lambda: placement.hostlist + "\n",
+        Format.HOSTLIST: lambda: (started if placement.workload else placement).hostlist + "\n",
         Format.HOSTFILE: placement.to_hostfile,
         Format.RANKFILE: placement.to_rankfile,
         Format.NAMES: placement.to_names,
@@ -123,7 +133,7 @@ def place(
     remark(f"Placed by {placement.strategy}, for {purpose}{placement.routing} routing.")
     if form != Format.HOSTLIST:
         remark(f"Run it so: {how_to_launch(form, placement.rank_hosts)} PROGRAM")
-    for line in explanation:
+    for line in lines:
         remark(line)
 
 
@@ -131,17 +141,37 @@ def _explanation(placement: "Placement") -> list[str]:
     from hxalloc._units import time_text
 
     if not placement.predictions:
-        return ["There is no predicted time: the job is too large for one, or never ends."]
+        return ["There is no predicted time: the job never ends, or is too large to simulate here."]
     lines = [
         f"{each.workload}: {time_text(each.seconds)}, against {time_text(each.first_fit_seconds)} "
-        f"under first fit: {each.speedup:.2f}× as fast"
-        + ("" if each.simulated else " (estimated from link loads; too long to simulate)")
+        f"under first fit: {each.speedup:.2f}× as fast, by the {each.model} model"
+        + " (it is too long for the packet model, which `simulate` would take)"
+        * each.stands_in
         for each in placement.predictions
     ]
-    lines.append("These times are for the job alone, with its ranks in this order.")
+    lines.append("These times are for the job alone.")
     if placement.workload is None:
         lines.append("They have one rank on each node. Name your own traffic with --workload.")
     return lines
+
+
+def _on_the_order(best: "Placement", started: "Placement", explain: bool) -> list[str]:
+    """What is lost with the order. Unasked, no more is simulated than the search could afford."""
+    from hxalloc._units import time_text
+
+    if best.rank_hosts == started.rank_hosts or not (explain or best.workload):
+        return []
+    ordered, named = (each.predictions if explain else each.predict(quick=True) for each in (best, started))
+    gains = [
+        f"  {ours.workload}: {time_text(ours.seconds)}, {slurms.seconds / ours.seconds:.2f}× as "
+        f"fast as from this hostlist, by the {ours.model} model"
+        for ours, slurms in zip(ordered, named, strict=True)
+        if ours.seconds and abs(slurms.seconds / ours.seconds - 1) >= _NOTABLE
+    ]
+    if ordered and not gains:
+        return []
+    remedy = "Slurm fills a hostlist's nodes by name. --format names keeps the placer's order"
+    return [remedy + (":" if gains else ", which may be faster."), *gains]
 
 
 def _hostlists(given: list[str] | None) -> list[str] | None:

@@ -18,12 +18,15 @@ from hxalloc._metrics.routes import IntactRoutes, Routes
 from hxalloc._metrics.searched_routes import SearchedRoutes
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hyperx import HyperX
-from hxalloc._network.tables import ForwardingTables, follow
+from hxalloc._network.machine import Machine
+from hxalloc._network.static_paths import follow_shortest
+from hxalloc._network.tables import follow
 
 MAX_LINKS = 1 << 25
 """Cables in the part of a machine that a job spans. 256x256 and 64x64x64 fit whole."""
 
 _CACHED_SWITCHES = 256
+_MOST_ROUTED_PAIRS = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -116,12 +119,20 @@ def bandwidth_dor(machine: Fabric, endpoints: ArrayLike) -> float:
     return tidy(routes.ranks / routes.dor_peak()) if routes.connected else 0.0
 
 
-def bandwidth_tabled(fabric: Fabric, tables: ForwardingTables, endpoints: ArrayLike) -> float:
-    """The bandwidth when each pair uses only the path that the forwarding tables give it."""
-    targets = np.asarray(endpoints, np.int64)
-    senders = np.bincount(fabric.switch_of(targets), minlength=fabric.switches)
-    loads = np.zeros(fabric.peers.size)
-    for walk in follow(fabric, tables.ports, np.flatnonzero(senders), targets):
-        links = walk.at * fabric.peers.shape[1] + walk.port
-        loads += np.bincount(links, senders[walk.origin], len(loads))
+def bandwidth_by_endpoint(machine: Machine, endpoints: ArrayLike, seed: int) -> float | None:
+    """Under `ecmp`, `d-mod-k` or forwarding tables. None without those, or for a huge job."""
+    fabric, targets = machine.topology, np.asarray(endpoints, np.int64)
+    is_hashed = machine.routing == "ecmp"
+    senders = np.bincount(targets if is_hashed else fabric.switch_of(targets))
+    origins, loads = np.flatnonzero(senders), np.zeros(fabric.peers.size)
+    if machine.routing in ("ecmp", "d-mod-k"):
+        if len(origins) * len(targets) > _MOST_ROUTED_PAIRS:
+            return None
+        walks = follow_shortest(fabric, origins, targets, seed if is_hashed else None)
+    elif machine.tables is not None:
+        walks = follow(fabric, machine.tables.ports, origins, targets)
+    else:
+        return None
+    for walk in walks:
+        np.add.at(loads, walk.at * fabric.peers.shape[1] + walk.port, senders[walk.origin] * 1.0)
     return tidy(len(targets) / loads.max()) if loads.any() else inf

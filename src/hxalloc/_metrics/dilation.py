@@ -23,11 +23,19 @@ def dilation(machine: Fabric, endpoints: Ints, volumes: Volumes) -> tuple[float,
             hops += _hops_within(machine, switches, groups, partitions[:position])
         else:  # the whole job is one group, so there are no other edges
             return _mean_and_longest(_hops_among_all(grid, switches))
-    ends = np.sort(np.stack([volumes.sources, volumes.destinations]), axis=0)
-    one, other = np.divmod(np.unique(ends[0] * len(switches) + ends[1]), len(switches))
+    ends = volumes.sources, volumes.destinations
+    edges = np.sort(np.minimum(*ends) * len(switches) + np.maximum(*ends))
+    one, other = np.divmod(edges[np.diff(edges, prepend=-1) > 0], len(switches))
     new = _apart_in_all(partitions, one, other)
-    hops += np.bincount(machine.hops(switches[one], switches[other])[new], minlength=len(hops))
+    hops += np.bincount(hops_apart(machine, switches, one, other)[new], minlength=len(hops))
     return _mean_and_longest(hops)
+
+
+def hops_apart(machine: Fabric, switches: Ints, ones: Ints, others: Ints) -> Ints:
+    """For pairs of ranks, a part at a time to save memory."""
+    parts = (np.array_split(ends, 1 + len(ones) // _PAIRS_AT_ONCE) for ends in (ones, others))
+    pairs = zip(*parts, strict=True)
+    return np.concatenate([machine.hops(switches[one], switches[other]) for one, other in pairs])
 
 
 def pairs_by_distance(machine: Fabric, switches: Ints) -> Ints:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hxalloc._metrics.bandwidth import Footprint, bandwidth_tabled, best_bandwidth, tidy
+from hxalloc._metrics.bandwidth import Footprint, bandwidth_by_endpoint, best_bandwidth, tidy
 from hxalloc._metrics.best_split import Budget
 from hxalloc._metrics.routes import Routes
 from hxalloc._network.fabric import Fabric
@@ -33,7 +33,7 @@ class Metrics:
     bandwidth_even: float
     bandwidth_dor: float
     bandwidth_routed: float | None = field(default=None, kw_only=True)
-    """Over the machine's own static paths: its forwarding tables, or `dor`. Else None."""
+    """Over the machine's own static paths, if it has any: its routing's, or its tables'."""
 
     @property
     def bandwidth_skipped(self) -> bool:
@@ -51,32 +51,28 @@ class Metrics:
         return {**fields, "bandwidth_skipped": self.bandwidth_skipped}
 
 
-def measure(machine: Machine | Fabric, endpoints: ArrayLike) -> Metrics:
-    """Every metric of the job on these endpoints."""
-    return next(measure_each(machine, [endpoints]))
+def measure(machine: Machine | Fabric, endpoints: ArrayLike, seed: int = 1) -> Metrics:
+    """Every metric of the job on these endpoints. The `seed` is that of `ecmp`."""
+    return next(measure_each(machine, [endpoints], seed))
 
 
-def measure_each(machine: Machine | Fabric, jobs: Iterable[ArrayLike]) -> Iterator[Metrics]:
+def measure_each(
+    machine: Machine | Fabric, jobs: Iterable[ArrayLike], seed: int = 1
+) -> Iterator[Metrics]:
     """The metrics of several jobs, whose linear programs share one budget, first come first."""
     whole = machine if isinstance(machine, Machine) else Machine(machine)
     fabric, budget = whole.topology, Budget()
     once = cache(lambda footprint, local: _measure(footprint, local, budget))
     for job in jobs:
-        yield _with_routed(once(Footprint.of(fabric, job), _is_local(fabric, job)), whole, job)
+        metrics = once(Footprint.of(fabric, job), _is_local(fabric, job))
+        is_dor = whole.routing == "dor"
+        routed = metrics.bandwidth_dor if is_dor else bandwidth_by_endpoint(whole, job, seed)
+        yield replace(metrics, bandwidth_routed=routed)
 
 
 def _is_local(fabric: Fabric, endpoints: ArrayLike) -> bool:
     switches, counts = np.unique(fabric.switch_of(endpoints), return_counts=True)
     return bool((counts == fabric.endpoint_counts[switches]).all())
-
-
-def _with_routed(metrics: Metrics, machine: Machine, endpoints: ArrayLike) -> Metrics:
-    if machine.routing == "dor":
-        return replace(metrics, bandwidth_routed=metrics.bandwidth_dor)
-    if machine.tables is None:
-        return metrics
-    routed = bandwidth_tabled(machine.topology, machine.tables, endpoints)
-    return replace(metrics, bandwidth_routed=routed)
 
 
 def _measure(footprint: Footprint, local: bool, budget: Budget) -> Metrics:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hxalloc._arrays import Ints
-from hxalloc._metrics.dilation import pairs_by_distance
+from hxalloc._metrics.dilation import hops_apart, pairs_by_distance
 from hxalloc._network.fabric import Fabric
 from hxalloc._workloads.volumes import Volumes
 
@@ -17,9 +17,9 @@ class Carried(NamedTuple):
 
 
 def carried(fabric: Fabric, endpoints: Ints, volumes: Volumes) -> Carried:
-    sources, targets = endpoints[volumes.sources], endpoints[volumes.destinations]
-    node_bytes = volumes.bytes @ (sources != targets)
-    hop_bytes = volumes.bytes @ fabric.hops(fabric.switch_of(sources), fabric.switch_of(targets))
+    sources, targets = volumes.sources, volumes.destinations
+    node_bytes = volumes.bytes @ (endpoints[sources] != endpoints[targets])
+    hop_bytes = volumes.bytes @ hops_apart(fabric, fabric.switch_of(endpoints), sources, targets)
     for members, size, _ in volumes.cliques:
         together = np.unique(endpoints[members], return_counts=True)[1]
         node_bytes += size * float(len(members) ** 2 - together @ together)

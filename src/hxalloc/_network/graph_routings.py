@@ -1,5 +1,7 @@
 """The built-in routings for any connected fabric. A hop's class is the number of hops made."""
 
+from typing import Any
+
 from hxalloc.routing import (
     Hop,
     hops_between,
@@ -74,11 +76,15 @@ def scrambled(number: int) -> int:
     return number ^ number >> 16
 
 
+def ecmp_number(seed: int, switch: Any, source: Any, target: Any) -> Any:
+    """Only arithmetic, so that NumPy can run it on many pairs of endpoints."""
+    at_switch = scrambled(scrambled(seed & 0x7FFFFFFF) ^ switch)
+    return scrambled(scrambled(at_switch ^ source) ^ target)
+
+
 def ecmp(hop: Hop) -> None:
-    at_switch = scrambled(scrambled(hop.seed & 0x7FFFFFFF) ^ hop.switch)
-    offer_one_shortest(
-        hop, scrambled(scrambled(at_switch ^ hop.source_endpoint) ^ hop.target_endpoint)
-    )
+    number = ecmp_number(hop.seed, hop.switch, hop.source_endpoint, hop.target_endpoint)
+    offer_one_shortest(hop, number)
 
 
 def offer_next_leg(hop: Hop) -> None:

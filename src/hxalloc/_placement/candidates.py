@@ -70,10 +70,10 @@ def searched(
     rng: Generator,
 ) -> list[Ints]:
     """What the load model makes of the most promising starts."""
-    by_time = {model.time(each): each for each in starts[::-1]}
-    promising, found = sorted(by_time)[:_SEARCHED], []
+    by_strain = {model.strain(each): each for each in starts[::-1]}
+    promising, found = sorted(by_strain)[:_SEARCHED], []
     half = -(-fabric.concentration // 2)
-    for seats in map(by_time.__getitem__, promising):
+    for seats in map(by_strain.__getitem__, promising):
         for most in (0, 0) if model.deroutes else (0, half, 1, 0):
             blocks = Blocks.of_parts(seats, fabric.switch_of(seats), most) if most else switches
             seats = improve(model, seats, blocks, work / len(promising) / 4, rng)

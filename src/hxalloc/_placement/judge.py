@@ -1,4 +1,10 @@
-"""The simulator as the judge of placements: how long does the job take there, alone?"""
+"""The models as the judge of placements: how long does the job take there, alone?"""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
 
 from hxalloc._arrays import Ints
 from hxalloc._errors import InputError
@@ -9,35 +15,67 @@ from hxalloc._models.run import make_plan, run_plan
 from hxalloc._network.machine import Machine
 from hxalloc._workloads.script import Script
 
-MOST_TRIAL_WORK = 700_000
-"""In packets, of which about 400,000 take a second on a congested network."""
-_SETUP_WORK = 2000
+_MOST_WORK = {"packet": 2_100_000, "flow": 20_000_000}
+"""Of one trial, as a plan counts it. Either takes about two seconds on a congested network."""
+_SETUP_WORK = 6000
 
 
+class Trial(NamedTuple):
+    model: str
+    cost: float
+    """As a part of the most that a trial may take."""
+    stands_in: bool
+    """Whether `simulate` would take the packet model, for which the job is too long."""
+
+
+@dataclass(frozen=True)
 class Judge:
-    def __init__(self, machine: Machine, script: Script, seed: int) -> None:
-        self.machine, self.script, self.seed = machine, script, seed
-        self._verdicts: dict[bytes, int] = {}
+    machine: Machine
+    script: Script
+    seed: int
+    most_cost: float = 1
+    _times: dict[tuple[str, int, bytes], float] = field(default_factory=dict, repr=False)
 
-    def work(self, endpoints: Ints) -> float | None:
-        """What a trial costs. None if it is too much, or the simulator cannot run the job."""
-        setup = _SETUP_WORK + len(self.script.steps) / 2 + self.machine.topology.endpoints
-        if self.script.load is not None or setup > MOST_TRIAL_WORK:
+    @cached_property
+    def trial(self) -> Trial | None:
+        """None if the job never ends, is too long, or is refused by the models."""
+        script, anywhere = self.script, np.resize(self.machine.endpoints, self.script.ranks)
+        setup = _SETUP_WORK + 1.5 * len(script.steps) + 3 * self.machine.topology.endpoints
+        if script.load is not None or setup > self.most_cost * max(_MOST_WORK.values()):
             return None
-        try:
-            work = setup + self._plan(endpoints).work / 3
-        except InputError:
-            return None
-        return work if work <= MOST_TRIAL_WORK else None
+        for wanted in ("auto", "flow"):
+            try:
+                plan = self._plan(anywhere, wanted)
+            except InputError:
+                continue
+            if (cost := (setup + plan.work) / _MOST_WORK[plan.model]) <= self.most_cost:
+                return Trial(plan.model, cost, wanted == "flow")
+            if plan.model == "flow":
+                break
+        return None
 
-    def has_timed(self, endpoints: Ints) -> bool:
-        return endpoints.tobytes() in self._verdicts
+    @property
+    def is_random(self) -> bool:
+        """Whether the seed decides paths. Flows spread over those that packets would draw from."""
+        is_adaptive = not self.machine.static_routing
+        return self.machine.routing == "ecmp" or (is_adaptive and self._model == "packet")
 
-    def cycles(self, endpoints: Ints) -> int:
-        if not self.has_timed(endpoints):
-            self._verdicts[endpoints.tobytes()] = run_plan(self._plan(endpoints)).cycles
-        return self._verdicts[endpoints.tobytes()]
+    def seconds(self, endpoints: Ints) -> float:
+        key = self._model, self.seed, endpoints.tobytes()
+        if key not in self._times:
+            result = run_plan(self._plan(endpoints, self._model))
+            self._times[key] = result.seconds or result.cycles * self.machine.units.cycle_seconds
+        return self._times[key]
 
-    def _plan(self, endpoints: Ints) -> FlowPlan | PacketPlan:
+    def speedup(self, endpoints: Ints, over: Ints) -> float:
+        cycle = self.machine.units.cycle_seconds  # a job on one node may take no time
+        return (self.seconds(over) or cycle) / (self.seconds(endpoints) or cycle)
+
+    @property
+    def _model(self) -> str:
+        assert self.trial is not None
+        return self.trial.model
+
+    def _plan(self, endpoints: Ints, model: str) -> FlowPlan | PacketPlan:
         job = PlacedJob("trial", None, endpoints, self.script)
-        return make_plan(self.machine, [job], self.seed)
+        return make_plan(self.machine, [job], self.seed, model=model)

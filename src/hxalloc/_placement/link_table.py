@@ -13,6 +13,7 @@ from hxalloc._network.fabric import Fabric
 from hxalloc._network.machine import Machine
 from hxalloc._network.paths import NO_PEER, UNREACHABLE, Peers, hops_from
 from hxalloc._network.routings import ROUTINGS, find_routing
+from hxalloc._network.static_paths import follow_shortest
 from hxalloc._network.tables import ForwardingTables, follow
 
 DEROUTE_SHARE = 0.5
@@ -45,14 +46,18 @@ class LinkTable:
 
 @dataclass(frozen=True)
 class Forwarding:
-    """What decides a machine's paths. A user's routing counts as `dor` or as `omni-war`."""
+    """What decides a machine's paths. A user's routing counts as `dor` or as `omni-war`.
+
+    `ecmp` has the mean of its paths over all hashes. No real switch has the hash of our seed, so a
+    placement that dodged its collisions would gain nothing there.
+    """
 
     fabric: Fabric
     static: bool
     deroutes: bool
     tables: ForwardingTables | None
     targets: tuple[int, ...]
-    """The endpoints that the tables lead to."""
+    """The machine's endpoints, if paths differ by target: under tables or `d-mod-k`."""
 
     @classmethod
     def of(cls, machine: Machine) -> Self:
@@ -60,8 +65,10 @@ class Forwarding:
         is_minimal = routing.static or routing is ROUTINGS["min"]
         deroutes = not is_minimal and machine.router.max_deroutes != 0
         tables = machine.tables if routing is ROUTINGS["tables"] else None
-        targets = tuple(machine.endpoints.tolist()) if tables else ()
-        return cls(machine.topology, routing.static, deroutes, tables, targets)
+        by_node = tables or routing is ROUTINGS["d-mod-k"]
+        targets = tuple(machine.endpoints.tolist()) if by_node else ()
+        static = routing.static and routing is not ROUTINGS["ecmp"]
+        return cls(machine.topology, static, deroutes, tables, targets)
 
     def table_around(self, placements: list[Ints], free: Ints) -> LinkTable | None:
         """For the switches of some placements, if they are few enough, and others as roomy."""
@@ -82,22 +89,27 @@ class Forwarding:
         row_of = np.zeros(fabric.switches, np.int64)
         row_of[switches] = np.arange(len(switches))
         rows = columns = row_of.repeat(fabric.endpoint_counts)
-        if self.tables is None:
+        if not self.targets:
             targets, hops = switches, list(self.spread(switches))
         else:
             targets = np.intersect1d(self.targets, fabric.endpoints_of(switches))
             columns = np.zeros(fabric.endpoints, np.int64)
             columns[targets] = np.arange(len(targets))
+            walks = (
+                follow(fabric, self.tables.ports, switches, targets)
+                if self.tables
+                else follow_shortest(fabric, switches, targets)
+            )
             hops = [
                 (
                     row_of[hop.origin] * len(targets) + columns[hop.target],
                     hop.at * fabric.peers.shape[1] + hop.port,
                     np.ones(len(hop.at)),
                 )
-                for hop in follow(fabric, self.tables.ports, switches, targets)
+                for hop in walks
             ]
         entries = _padded(hops, len(switches) * len(targets), fabric.peers.size)
-        return LinkTable(switches, rows * len(targets), columns, *entries, self.tables is not None)
+        return LinkTable(switches, rows * len(targets), columns, *entries, bool(self.targets))
 
     def spread(self, switches: Ints) -> Iterator[_Crossings]:
         """Follow all pairs of switches at once. Each switch splits traffic evenly over cables."""
@@ -162,15 +174,13 @@ def _padded(hops: list[_Crossings], pairs: int, ports: int) -> tuple[Ints, Float
 def _most_switches(forwarding: Forwarding) -> int:
     """Reckoned from the paths of a few pairs."""
     fabric = forwarding.fabric
-    if forwarding.tables is not None:
-        return isqrt(
-            _MOST_WORK // (10 * fabric.concentration * max(forwarding.tables.longest_path, 1))
-        )
     live = fabric.live_endpoints
     some = fabric.switch_of(live[np.linspace(0, len(live) - 1, 8).astype(int)])
     pairs = [np.zeros(1, np.int64)] + [hop[0] for hop in forwarding.spread(some)]
     width = int(np.bincount(np.concatenate(pairs)).max())
-    return isqrt(_MOST_WORK // (width * (fabric.peers.shape[1] + 16)))
+    per_hop = 10 * fabric.concentration if forwarding.targets else fabric.peers.shape[1] + 16
+    longest = forwarding.tables.longest_path if forwarding.tables else 0
+    return isqrt(_MOST_WORK // (max(width, longest) * per_hop))
 
 
 @lru_cache(maxsize=4)

@@ -1,6 +1,6 @@
-"""A job's time, estimated from the load on each link in each round.
+"""The search's cheap score: how a job strains the links in each round. It only ranks placements.
 
-A round takes as long as its busiest link or node needs. A search cannot climb a maximum, so it
+A round's strain is the load on its busiest link or node. A search cannot climb a maximum, so it
 gets a smooth cost as well, in which every overloaded link counts.
 """
 
@@ -15,11 +15,11 @@ from hxalloc._placement.link_table import LinkTable
 from hxalloc._placement.rounds import Rounds
 
 _HOP_PACKETS = 1 / 8
-"""The delay of a hop, in the time that a packet takes on a link."""
+"""What a hop weighs, in packets, when a rank waits for it."""
 _HOP_SHARE = 0.005
 """Each hop also costs this part of a round, as it is in the way of other jobs."""
 _LIMIT, _PAST_LIMIT = 1.06, 4
-"""Beyond so many times its time on the reference, a workload counts so many times more."""
+"""Beyond so many times its strain on the reference, a workload counts so many times more."""
 _HARMLESS_LOAD = {False: 1.0, True: 0.5}
 _SLOPE = {False: 1.0, True: 0.3}
 """By whether the routing deroutes. If so, it dodges most of an overload, but at a small price."""
@@ -79,33 +79,35 @@ class LoadModel:
         excess *= excess
         return excess * excess
 
-    def times(self, loaded: Loaded) -> Floats:
-        """Of each workload, in packet times."""
-        return self._times(np.maximum(loaded.peaks - _HARMLESS_LOAD[self.deroutes], 0), loaded.hops)
+    def strains(self, loaded: Loaded) -> Floats:
+        """Of each workload."""
+        return self._strains(
+            np.maximum(loaded.peaks - _HARMLESS_LOAD[self.deroutes], 0), loaded.hops
+        )
 
-    def time(self, seats: Ints) -> float:
+    def strain(self, seats: Ints) -> float:
         """Of the only workload."""
-        return float(self.times(self.weigh(seats))[0].round(4)) + 1e-9
+        return float(self.strains(self.weigh(seats))[0].round(4)) + 1e-9
 
     def score(self, loaded: Loaded) -> float:
-        """The mean logarithm of the workloads' times, which is what counts in the end."""
-        limits = None if self.reference is None else self.times(self.reference)
-        return float(_mean_log(self.times(loaded), limits))
+        """The mean logarithm of the workloads' strains, which is what counts in the end."""
+        limits = None if self.reference is None else self.strains(self.reference)
+        return float(_mean_log(self.strains(loaded), limits))
 
     def cost(self, overload: Floats, hops: Floats) -> Floats:
         """The smooth stand-in for `score`. Rounds run along the last axis."""
-        return _mean_log(self._smooth_times(overload, hops), self._smooth_limits)
+        return _mean_log(self._smooth_strains(overload, hops), self._smooth_limits)
 
     @cached_property
     def _smooth_limits(self) -> Floats | None:
         known = self.reference
-        return None if known is None else self._smooth_times(known.overload, known.hops)
+        return None if known is None else self._smooth_strains(known.overload, known.hops)
 
-    def _smooth_times(self, overload: Floats, hops: Floats) -> Floats:
+    def _smooth_strains(self, overload: Floats, hops: Floats) -> Floats:
         # The constant keeps the root from magnifying rounding errors.
-        return self._times(np.sqrt(np.sqrt(np.maximum(overload, 0) + 1e-6)), hops)
+        return self._strains(np.sqrt(np.sqrt(np.maximum(overload, 0) + 1e-6)), hops)
 
-    def _times(self, excess: Floats, hops: Floats) -> Floats:
+    def _strains(self, excess: Floats, hops: Floats) -> Floats:
         by_round = (
             self.rounds.packets * (1 + _SLOPE[self.deroutes] * excess) + self._hop_cost * hops
         )
@@ -123,8 +125,8 @@ class LoadModel:
         return np.asarray(workload[:, None] == np.arange(workload.max(initial=0) + 1), float)
 
 
-def _mean_log(times: Floats, limits: Floats | None) -> Floats:
-    logs = np.log(times)
+def _mean_log(strains: Floats, limits: Floats | None) -> Floats:
+    logs = np.log(strains)
     if limits is not None:
         logs += _PAST_LIMIT * np.maximum(logs - np.log(limits * _LIMIT), 0)
     # Rounded, so that the last bits of a processor's arithmetic decide nothing.

@@ -1,5 +1,6 @@
-"""The placer when it is told the workload. A load model proposes, and the simulator decides."""
+"""The placer when it is told the workload. A score proposes, and a simulation decides."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -17,14 +18,16 @@ from hxalloc._placement.search import Blocks
 
 KEPT_LINEAR = "no order that was tried beats the linear mapping, so it is kept"
 
-_CLEAR_TIME = 0.995
-_CLEAR_ESTIMATE = 0.93
+_CLEAR_GAIN = 1.005
+_CLEAR_GUESS = 1.075
+"""The gain that a score must promise, or a model other than the job's own."""
 _CLEAR_BYTES = 0.95
 _SEARCH_WORK_PER_NODE = 50_000
 _MOST_SEARCH_WORK = 12_000_000
 _MOST_NODES_TO_VARY = 4096
 """A larger job is ordered only on the switches that it has."""
-_TRIAL_WORK = 1_200_000
+_TRIALS_COST = 1.72
+"""Of all trials together, but there are at least two."""
 _MOST_TRIALS = {False: 10, True: 24}
 """By whether the routing deroutes, which the load model only guesses at."""
 _MOST_FINALISTS = 4
@@ -52,34 +55,32 @@ def optimize(judge: Judge, linear: Ints, job: Ranks, free: Ints | None = None) -
         shares = np.add(bytes_of(endpoints), 1) / np.add(before, 1)
         return bool(shares.max() <= 1 and shares.min() <= _CLEAR_BYTES)
 
-    forwarding, work = Forwarding.of(judge.machine), judge.work(linear)
+    forwarding = Forwarding.of(judge.machine)
     table = forwarding.table_around(choices, pool)
     if table is None or not len(job.script.steps):
         orders.sort(key=lambda each: bytes_of(each[node_of_rank]))
-        best = orders[0][node_of_rank]
-        is_better = is_lighter(best)
+        gain = 1.0
     else:
         model = LoadModel(table, Rounds.of(job.script, node_of_rank), forwarding.deroutes)
         effort = min(_SEARCH_WORK_PER_NODE * len(nodes), _MOST_SEARCH_WORK)
         switches = Blocks.of_switches(fabric, pool, table.switches)
         orders = _unique(orders + searched(model, fabric, orders, switches, effort, rng))
-        orders.sort(key=model.time)
-        best = orders[0][node_of_rank]
+        orders.sort(key=model.strain)
         plain = (
             model.with_rounds(Rounds.of(job.script, in_blocks))
             if node_of_rank is not in_blocks
             else model
         )
-        share = model.time(orders[0]) / plain.time(nodes)
-        is_better = share < _CLEAR_ESTIMATE or (share <= 1 and is_lighter(best))
+        gain = plain.strain(nodes) / model.strain(orders[0])
+    best, clear = orders[0][node_of_rank], _CLEAR_GUESS
 
-    if work is not None and len(orders) + (node_of_rank is not in_blocks) > 1:
+    if len(orders) + (node_of_rank is not in_blocks) > 1 and (trial := judge.trial):
         rivals = [each[in_blocks] for each in choices[1:]]
         queue = _unique([linear, best, *rivals, *(each[node_of_rank] for each in orders)])
-        trials = max(min(int(_TRIAL_WORK / work), _MOST_TRIALS[forwarding.deroutes]), 2)
-        best = _fastest(judge, queue, rivals, trials, noisy=not forwarding.static)
-        share = judge.cycles(best) / max(judge.cycles(linear), 1)
-        is_better = share < _CLEAR_TIME or (share <= 1 and is_lighter(best))
+        trials = max(min(int(_TRIALS_COST / trial.cost), _MOST_TRIALS[forwarding.deroutes]), 2)
+        best = _fastest(judge, queue, rivals, trials)
+        gain, clear = judge.speedup(best, linear), _CLEAR_GUESS if trial.stands_in else _CLEAR_GAIN
+    is_better = gain > clear or (gain >= 1 and is_lighter(best))
     return (best, "") if is_better and not np.array_equal(best, linear) else (linear, KEPT_LINEAR)
 
 
@@ -87,15 +88,15 @@ def _unique(placements: list[Ints]) -> list[Ints]:
     return list({each.tobytes(): each for each in placements}.values())
 
 
-def _fastest(judge: Judge, queue: list[Ints], rivals: list[Ints], trials: int, noisy: bool) -> Ints:
-    """The queue starts with the linear order. If times are `noisy`, leaders get two more seeds."""
-    finalists = min(trials // 4, _MOST_FINALISTS) if noisy else 0
+def _fastest(judge: Judge, queue: list[Ints], rivals: list[Ints], trials: int) -> Ints:
+    """The queue starts with the linear order. If times are random, leaders get two more seeds."""
+    finalists = min(trials // 4, _MOST_FINALISTS) if judge.is_random else 0
     tried = queue[: trials - 2 * finalists] if finalists > 1 else queue[:trials]
-    leaders = sorted(tried[1:] or tried, key=judge.cycles)
+    leaders = sorted(tried[1:] or tried, key=judge.seconds)
     if finalists < 2:
         return leaders[0]
-    plain = min([queue[0], *filter(judge.has_timed, rivals)], key=judge.cycles)
-    leaders = [each for each in leaders if judge.cycles(each) <= judge.cycles(queue[0])]
-    judges = [judge, *(Judge(judge.machine, judge.script, judge.seed + more) for more in (1, 2))]
+    plain = min([queue[0], *rivals], key=judge.seconds)
+    leaders = [each for each in leaders if judge.speedup(each, queue[0]) >= 1]
+    judges = [replace(judge, seed=judge.seed + more) for more in range(3)]
     final = _unique([plain, *leaders])[:finalists]
-    return min(final, key=lambda endpoints: sum(each.cycles(endpoints) for each in judges))
+    return min(final, key=lambda endpoints: sum(each.seconds(endpoints) for each in judges))

@@ -1,8 +1,8 @@
 """Choosing the nodes for one job on a busy machine."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, field
-from functools import cached_property, partial
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,22 +10,39 @@ import numpy as np
 from hxalloc._arrays import Ints, distinct
 from hxalloc._errors import InputError, blame
 from hxalloc._files import Source
-from hxalloc._network.hostlist import compress
+from hxalloc._network.hardware import Hardware
+from hxalloc._network.hostlist import compress, name_order
 from hxalloc._network.machine import Machine, load_machine, read_names
 from hxalloc._placement import launchers
+from hxalloc._placement.locality import on_one_island, plain_placements
 from hxalloc._placement.mappings import RanksPerNode, in_blocks
 from hxalloc._placement.ranks import named_job
 from hxalloc._placement.strategies import Strategy, StrategyField, allocate
 from hxalloc._plugins import label
-from hxalloc._schema import Count, Seed, Table
+from hxalloc._schema import Count, Seed, Table, as_key
 from hxalloc._seeds import Stream, generator
 
 if TYPE_CHECKING:
     from hxalloc._metrics.metrics import Metrics
+    from hxalloc._placement.judge import Judge
     from hxalloc._placement.prediction import Prediction
 
 Nodes = str | Iterable[str]
 """A hostlist, or names one by one."""
+
+_PATIENCE = 50
+"""How many times longer than the search's trials a prediction may run."""
+
+
+@dataclass(frozen=True)
+class _Contest:
+    """What a placement is timed by, and against."""
+
+    seed: int
+    first_fit: Ints
+    judge: "Judge | None"
+    rivals: list[Ints]
+    """Other nodes that the job may take."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +62,7 @@ class Placement:
 
     workload: str | None = None
     """The name of the workload that it was chosen for."""
-    _predict: "Callable[[], list[Prediction]]" = field(default=list, repr=False, compare=False)
+    _contest: _Contest | None = field(default=None, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if not self.rank_hosts:
@@ -58,7 +75,7 @@ class Placement:
 
     @property
     def hostlist(self) -> str:
-        """The hosts as Slurm takes them in `--nodelist`."""
+        """The hosts as Slurm takes them in `--nodelist`, which keeps no order: see `by_name`."""
         return compress(self.hosts)
 
     @cached_property
@@ -66,15 +83,49 @@ class Placement:
         """Distances, locality and bandwidths, over the cables that remain."""
         from hxalloc._metrics.metrics import measure
 
-        return measure(self.machine, self.endpoints)
+        return measure(self.machine, self.endpoints, self._contest.seed if self._contest else 1)
 
     @cached_property
     def predictions(self) -> "list[Prediction]":
         """Its time against first fit: for its workload or, without one, for six common ones.
 
-        They are simulated on first use. Those too large even for an estimate are left out.
+        They are simulated on first use, with the ranks on `rank_hosts`. Those too long for that
+        are left out.
         """
-        return self._predict()
+        return self.predict()
+
+    @cached_property
+    def by_name(self) -> "Placement":
+        """The best that a hostlist can carry: Slurm fills its nodes in the order of their names.
+
+        With a workload, `balanced` may take other nodes for that.
+        """
+        machine, contest = self.machine, self._contest
+
+        def filled(nodes: Ints) -> Ints:
+            names = sorted(machine.names_of(distinct(nodes)), key=name_order)
+            return in_blocks(machine.endpoints_of(names), self.ranks_per_node, len(self.rank_hosts))
+
+        best = filled(self.endpoints)
+        if contest:
+            if contest.rivals and contest.judge and contest.judge.trial:
+                best = min(best, *map(filled, contest.rivals), key=contest.judge.seconds)
+            contest = replace(contest, first_fit=filled(contest.first_fit))
+        hosts, rank_hosts = machine.names_of(distinct(best)), machine.names_of(best)
+        return replace(self, hosts=hosts, rank_hosts=rank_hosts, _contest=contest)
+
+    def predict(self, *, quick: bool = False) -> "list[Prediction]":
+        """`predictions`. If `quick`, none may run longer than a trial of the search."""
+        from hxalloc._placement.prediction import predict, predict_common
+
+        if (contest := self._contest) is None:
+            return []
+        if contest.judge is None:
+            first_fit = distinct(contest.first_fit)
+            return predict_common(self.machine, self.endpoints, first_fit, contest.seed)
+        judge, by_rank = contest.judge, self.machine.endpoints_of(self.rank_hosts)
+        judge = replace(judge, most_cost=1 if quick else _PATIENCE)
+        return predict(str(self.workload), judge, by_rank, contest.first_fit)
 
     def to_hostfile(self) -> str:
         """An Open MPI hostfile, whose order `mpirun --map-by seq` keeps."""
@@ -92,8 +143,9 @@ class Placement:
         """Cray MPICH's MPICH_RANK_ORDER, for a launcher that takes the nodes by name."""
         return launchers.cray_rank_order(self.rank_hosts)
 
-    def to_dict(self) -> dict[str, Any]:
-        return {
+    def to_dict(self, *, explain: bool = False) -> dict[str, Any]:
+        """It has the predictions if there is a workload, or with `explain`."""
+        fields = {
             "hosts": self.hosts,
             "hostlist": self.hostlist,
             "strategy": self.strategy,
@@ -102,11 +154,12 @@ class Placement:
             "ranks_per_node": self.ranks_per_node,
             "rank_hosts": self.rank_hosts,
             **self.metrics.to_dict(),
-        } | (
-            {"workload": self.workload, "predictions": list(map(asdict, self.predictions))}
-            if self.workload
-            else {}
-        )
+        } | ({"workload": self.workload} if self.workload else {})
+        if self.workload or explain:
+            ours, slurms = (list(map(asdict, each.predictions)) for each in (self, self.by_name))
+            fields["predictions"] = ours
+            fields["by_name"] = {"hostlist": self.by_name.hostlist, "predictions": slurms}
+        return fields
 
 
 class _Request(Table):
@@ -114,6 +167,7 @@ class _Request(Table):
     strategy: StrategyField
     seed: Seed
     ranks_per_node: RanksPerNode | None
+    hardware: Hardware | None
 
 
 def place(
@@ -128,20 +182,26 @@ def place(
     ranks_per_node: int | None = None,
     packets: int | None = None,
     bytes: int | str | None = None,
+    hardware: Mapping[str, Any] | None = None,
 ) -> Placement:
     """Choose `nodes` nodes of a machine, given as the path of its file or as a mapping.
 
     Name either the nodes that are `free` or those that are `busy`; without either, all are free.
     With a `workload`, as `compare` takes it and sized by `packets` or `bytes`, the ranks are
     ordered for it, and `balanced` also chooses the nodes for it. `ranks_per_node` is 1, or what a
-    recording needs. `seed` drives the random strategies and workloads.
+    recording needs. `seed` drives the random strategies and workloads. The keys of `hardware`, a
+    scenario's table, replace the machine's.
     """
-    request = _Request.parse(
-        {"nodes": nodes, "strategy": strategy, "seed": seed, "ranks_per_node": ranks_per_node}
-    )
+    machine = load_machine(machine)
+    if machine.hardware and isinstance(hardware, Mapping):
+        own = {as_key(key): hardware[key] for key in hardware}
+        hardware = machine.hardware.model_dump(exclude_unset=True) | own
+    given = {"nodes": nodes, "strategy": strategy, "seed": seed, "ranks_per_node": ranks_per_node}
+    request = _Request.parse(given | {"hardware": hardware})
     if workload is None and (packets, bytes) != (None, None):
         raise InputError("`packets` and `bytes` size a workload; name one, or drop them")
-    machine = load_machine(machine)
+    if request.hardware:
+        machine = replace(machine, hardware=request.hardware)
     available = _free_endpoints(machine, free, busy)
     if request.nodes > len(available):
         raise InputError(
@@ -162,21 +222,18 @@ def place(
             )
     rng = generator(request.seed, Stream.PLACEMENT)
     chosen = allocate(request.strategy, machine, available, request.nodes, rng)
-    first_fit = available[: request.nodes]
-    if job is None:
-        each = request.ranks_per_node or 1
-        by_rank = in_blocks(chosen, each)
-        predictions = partial(_predict_common, machine, chosen, first_fit, request.seed)
-    else:
+    each, ranks = (job.ranks_per_node, job.ranks) if job else (request.ranks_per_node or 1, None)
+    first_fit, by_rank = (in_blocks(n, each, ranks) for n in (available[: request.nodes], chosen))
+    judge, rivals = None, []
+    if job is not None:
         from hxalloc._placement.judge import Judge
         from hxalloc._placement.optimized import optimize
-        from hxalloc._placement.prediction import predict
 
-        each, judge = job.ranks_per_node, Judge(machine, job.script, request.seed)
-        linear, first_fit = (in_blocks(nodes, each, job.ranks) for nodes in (chosen, first_fit))
-        offered = available if request.strategy == "balanced" else None
-        by_rank, _ = optimize(judge, linear, job, offered)
-        predictions = partial(predict, str(name), judge, by_rank, first_fit)
+        judge, offered = Judge(machine, job.script, request.seed), None
+        if request.strategy == "balanced":
+            offered = on_one_island(machine.topology, available, request.nodes)
+            rivals = [chosen, *plain_placements(machine.topology, offered, request.nodes)]
+        by_rank, _ = optimize(judge, by_rank, job, offered)
     return Placement(
         machine.names_of(distinct(by_rank)),
         label(request.strategy),
@@ -185,16 +242,8 @@ def place(
         ranks_per_node=each,
         rank_hosts=machine.names_of(by_rank),
         workload=name,
-        _predict=predictions,
+        _contest=_Contest(request.seed, first_fit, judge, rivals),
     )
-
-
-def _predict_common(
-    machine: Machine, nodes: Ints, first_fit: Ints, seed: int
-) -> "list[Prediction]":
-    from hxalloc._placement.prediction import predict_common
-
-    return predict_common(machine, nodes, first_fit, seed)
 
 
 def _endpoints_of(machine: Machine, nodes: Nodes) -> Ints:

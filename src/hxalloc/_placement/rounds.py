@@ -1,4 +1,7 @@
-"""A workload as rounds: sets of flows that are under way at the same time."""
+"""A workload as rounds: sets of flows that are under way at the same time.
+
+A collective's exchanges are its rounds. Only plain sends have to be sorted into rounds.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -118,8 +121,13 @@ def _direct(script: Script) -> Iterator[_Part]:
     if not is_sent.all():
         np.maximum.at(waits, round_, sent["runs"])
     ends = sent["rank"].astype(np.int64), sent["peer"].astype(np.int64)
-    packets = script.units.packets(sent["bytes"]) * sent["runs"]
+    packets = _packets(script, sent["bytes"]) * sent["runs"]
     yield (round_, *ends, packets), np.ones(count), waits
+
+
+def _packets(script: Script, sizes: Floats) -> Floats:
+    """A message in bytes takes the wire only for those."""
+    return sizes / script.units.packet_bytes
 
 
 def _exchanged(script: Script) -> Iterator[_Part]:
@@ -128,11 +136,8 @@ def _exchanged(script: Script) -> Iterator[_Part]:
         exchange, steps = passage.exchange, passage.steps
         if exchange["rule"] != Rule.SWEEP:
             peers, times = script.partners(passage, 0, True), exchange["messages"] * steps["runs"]
-            ranks, packets = (
-                steps["rank"].astype(np.int64),
-                script.units.packets(exchange["bytes"]) * times,
-            )
-            flows = np.zeros_like(ranks), ranks, np.where(peers < 0, ranks, peers), packets
+            ranks, packets = steps["rank"].astype(np.int64), _packets(script, exchange["bytes"])
+            flows = np.zeros_like(ranks), ranks, np.where(peers < 0, ranks, peers), packets * times
             yield flows, np.ones(1), times[:1]
 
 
@@ -164,8 +169,8 @@ def _spread(script: Script, ranks_per_node: int, flows: int) -> Iterator[_Part]:
     An all-to-all's ranks move in step: all send to the rank that lies one shift further on.
     """
     phases = list(_all_to_alls(script, ranks_per_node))
-    senders = sum(len(phase) for phase, _, _ in phases)
-    for phase, together, packets in phases:
+    senders = sum(len(phase) for phase, *_ in phases)
+    for phase, together, packets, is_paced in phases:
         others = int(phase["group_size"][0]) - 1
         windows = max(round(others / together), 1)
         allowed = max(flows // senders, _FEWEST_SHIFTS // len(phases), 1)
@@ -182,23 +187,23 @@ def _spread(script: Script, ranks_per_node: int, flows: int) -> Iterator[_Part]:
                 np.full(places.size, packets * phase["runs"][0] / windows / shifts.shape[1]),
             ),
             np.full(taken, windows / taken),
-            np.zeros(taken),
+            np.full(taken, windows / taken * phase["runs"][0] * is_paced),
         )
 
 
-def _all_to_alls(script: Script, ranks_per_node: int) -> Iterator[tuple[Steps, float, float]]:
-    """The steps of each, to how many a rank sends at a time, and its packets in all."""
+def _all_to_alls(script: Script, ranks_per_node: int) -> Iterator[tuple[Steps, float, float, bool]]:
+    """The steps of each, to how many a rank sends at once, its packets, and whether it waits."""
     steps = script.steps[is_among(script.steps, Op.SWEEP, Op.SCATTER)]
     for scope in np.unique(steps["scope"]):
         phase = steps[steps["scope"] == scope]
-        first = phase[0]
-        burst = float(script.units.packets(first["bytes"] / first["count"]))
+        first, packets = phase[0], float(_packets(script, phase[0]["bytes"]))
+        burst = max(packets / first["count"], 1)
         together = max(_BUFFERED_PACKETS / ranks_per_node / burst, 1)
-        yield phase, inf if first["op"] == Op.SCATTER else together, burst * first["count"]
+        yield phase, inf if first["op"] == Op.SCATTER else together, packets, False
     for _, exchange, _, phase in script.passages():
         if exchange["rule"] == Rule.SWEEP:
-            packets = float(script.units.packets(exchange["bytes"])) * exchange["messages"]
-            yield phase, exchange["width"], packets
+            packets = float(_packets(script, exchange["bytes"])) * exchange["messages"]
+            yield phase, exchange["width"], packets, True
 
 
 def _evenly(count: int, most: int) -> Ints:

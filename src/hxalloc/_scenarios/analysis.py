@@ -88,7 +88,7 @@ def analyze(
     with open_scenario(scenario, seed) as opened:
         machine = opened.build_machine()
         placed = place_jobs(opened, machine)
-        metrics, jobs = measure_each(machine, (job.nodes for job in placed)), []
+        metrics, jobs = measure_each(machine, (job.nodes for job in placed), opened.seed), []
         tables = (table for table, job in enumerate(opened.jobs) for _ in range(job.replicas))
         for table, job, measured in zip(tables, placed, metrics, strict=True):
             with blame(f"jobs[{table}].workload"):

@@ -8,7 +8,7 @@ import numpy as np
 from hxalloc._arrays import Floats, Ints
 from hxalloc._errors import InputError
 from hxalloc._workloads.exchanges import Rule
-from hxalloc._workloads.script import Script
+from hxalloc._workloads.script import Passage, Script
 from hxalloc._workloads.steps import Op, Steps, is_among, to_groups, to_peers
 
 if TYPE_CHECKING:
@@ -43,18 +43,20 @@ class Volumes:
         direct, spread = steps[to_peers(steps)], steps[to_groups(steps)]
         parts = [(direct["rank"], direct["peer"], direct["bytes"] * direct["runs"])]
         cliques = _cliques(script, spread, spread["bytes"] / (spread["group_size"] - 1))
+        # A collective may come back to its partners, as an all-reduce does.
+        alike: dict[tuple[int, ...], tuple[Passage, float]] = {}
         for passage in script.passages():
             exchange, own = passage.exchange, passage.steps
             if exchange["rule"] == Rule.SWEEP:
                 cliques += _cliques(script, own, exchange["bytes"])
                 continue
-            peers, size = (
-                script.partners(passage, 0, True),
-                exchange["bytes"] * exchange["messages"],
-            )
-            parts.append(
-                (own["rank"][peers >= 0], peers[peers >= 0], size * own["runs"][peers >= 0])
-            )
+            key = own["tag"][0], exchange["rule"], exchange["distance"]
+            before = alike[key][1] if key in alike else 0
+            alike[key] = passage, before + exchange["bytes"] * exchange["messages"]
+        for passage, size in alike.values():
+            own, peers = passage.steps, script.partners(passage, 0, True)
+            sends = peers >= 0
+            parts.append((own["rank"][sends], peers[sends], size * own["runs"][sends]))
         sources, destinations, sizes = map(np.concatenate, zip(*parts, strict=True))
         ends = sources.astype(np.int64), destinations.astype(np.int64, copy=False)
         return cls(script.ranks, *ends, sizes, cliques)
