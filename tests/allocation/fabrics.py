@@ -24,6 +24,10 @@ def machine_of(name, routing):
     return load_machine({"topology": FABRICS[name], "routing": routing, "nodes": nodes})
 
 
-def cycles(machine, endpoints, workload, **keys):
+def simulate(machine, endpoints, workload, **keys):
     job = {"endpoints": endpoints.tolist(), "workload": workload, **keys}
-    return hxalloc.simulate({"machine": machine, "jobs": [job]}).cycles
+    return hxalloc.simulate({"machine": machine, "jobs": [job]})
+
+
+def cycles(machine, endpoints, workload, **keys):
+    return simulate(machine, endpoints, workload, **keys).cycles

@@ -1,14 +1,19 @@
 """The load model's paths, rounds and increments, against the simulator and plain recounts."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from allocation.fabrics import FABRICS, cycles, machine_of
+from allocation.fabrics import FABRICS, machine_of, simulate
+from scipy.stats import spearmanr
 
+import hxalloc
 from hxalloc._metrics.metrics import measure
+from hxalloc._network.hardware import Hardware
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine
+from hxalloc._network.static_paths import follow_shortest
 from hxalloc._placement.common_workloads import common_rounds
 from hxalloc._placement.link_table import Forwarding
 from hxalloc._placement.load_model import LoadModel
@@ -16,6 +21,9 @@ from hxalloc._placement.ranks import script_for
 from hxalloc._placement.rounds import Rounds
 from hxalloc._placement.search import Blocks, _Climb
 from hxalloc._workloads.given import workload_table
+
+ALL_TO_ALLS = ("pairwise", "batched", "bruck")
+ALL_REDUCES = ("rabenseifner", "recursive-doubling", "ring", "tree")
 
 
 def table_of(machine):
@@ -27,13 +35,47 @@ def rounds_of(machine, workload, ranks):
     return Rounds.of(script, np.arange(ranks))
 
 
-@pytest.mark.parametrize("name", FABRICS)
-def test_static_paths_load_the_links_as_the_metrics_say(name):
-    machine = machine_of(name, "dor")
+@pytest.mark.parametrize(
+    ("name", "routing"), [*((name, "dor") for name in FABRICS), ("fat tree", "d-mod-k")]
+)
+def test_static_paths_load_the_links_as_the_metrics_say(name, routing):
+    machine = machine_of(name, routing)
     job, table = np.random.default_rng(1).permutation(machine.endpoints)[:20], table_of(machine)
     pairs = (table.rows[job, None] + table.columns[job]).ravel()
     loads = np.bincount(table.links[:, pairs].ravel(), table.shares[:, pairs].ravel())
     assert len(job) / loads.max() == pytest.approx(measure(machine, job).bandwidth_routed)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize(
+    ("name", "routing"),
+    [("fat tree", "d-mod-k"), *((name, "ecmp") for name in FABRICS if name != "tables")],
+)
+def test_paths_by_endpoint_are_those_that_the_simulated_messages_take(name, routing, seed):
+    machine = machine_of(name, routing)
+    fabric, job = machine.topology, np.random.default_rng(seed).permutation(machine.endpoints)[:20]
+    workload = {"kind": "all-to-all", "bytes": "1 MiB"}
+    scenario = {"machine": machine, "jobs": [{"endpoints": job.tolist(), "workload": workload}]}
+    result = hxalloc.simulate(scenario, seed=seed, links=True)
+    messages = np.array(result.links.utilization) * result.seconds * 25e9 / 2**20
+    is_hashed = routing == "ecmp"
+    origins, loads = job if is_hashed else fabric.switch_of(job), Counter()
+    for walk in follow_shortest(fabric, origins, job, seed if is_hashed else None):
+        loads.update(zip(walk.at, walk.port, strict=True))
+    assert sorted(loads.values()) == pytest.approx(np.sort(messages[messages > 0]), rel=0.01)
+    routed = hxalloc.analyze(scenario, seed=seed).jobs[0].bandwidth_routed
+    assert routed == pytest.approx(20 / max(loads.values()))
+
+
+def test_the_table_of_ecmp_is_the_mean_over_hashes():
+    machine = machine_of("fat tree", "ecmp")
+    fabric, table, ends = machine.topology, table_of(machine), machine.endpoints[[0, -1]]
+    loads = np.zeros(fabric.peers.shape)
+    for seed in range(400):
+        for walk in follow_shortest(fabric, ends[:1], ends[1:], seed):
+            loads[walk.at, walk.port] += 1 / 400
+    shares = table.shares[:, table.rows[ends[0]] + table.columns[ends[1]]]
+    assert np.sort(shares[shares > 0]) == pytest.approx(np.sort(loads[loads > 0]), abs=0.07)
 
 
 @pytest.mark.parametrize("name", ["2D", "3D", "damaged", "fat tree", "Dragonfly"])
@@ -73,17 +115,45 @@ def test_a_large_stencil_has_only_neighbours():
     assert set(abs(rounds.source - rounds.target).tolist()) == {1, 128}
 
 
-@pytest.mark.parametrize("shuffled", [False, True])
+@pytest.mark.parametrize(
+    ("kind", "algorithm", "packets", "waits"),
+    [
+        ("all-to-all", "pairwise", [1 / 2] * 7, [1] * 7),
+        ("all-to-all", "at-once", [7 / 2], [1]),
+        ("all-to-all", "bruck", [2] * 3, [1] * 3),
+        ("all-reduce", "recursive-doubling", [1 / 2] * 3, [1] * 3),
+        ("all-reduce", "tree", [1 / 2] * 6, [1] * 6),
+        ("all-reduce", "ring", [7 / 16] * 2, [7] * 2),
+    ],
+)
+def test_a_paced_collective_has_a_round_for_each_step(kind, algorithm, packets, waits):
+    workload = {"kind": kind, "algorithm": algorithm, "bytes": 1024}
+    rounds = rounds_of(Machine(HyperX([4, 4])), workload, 8)
+    assert (rounds.packets.tolist(), rounds.waits.tolist()) == (packets, waits)
+
+
 @pytest.mark.parametrize(
     "workload",
-    [{"kind": "stencil", "packets": 64}, {"kind": "ring-all-reduce", "packets": 480}],
+    [
+        {"kind": "stencil", "packets": 64},
+        {"kind": "ring-all-reduce", "packets": 480},
+        {"kind": "stencil", "bytes": "1 MiB", "wait": True},
+        *({"kind": "all-to-all", "bytes": "1 MiB", "algorithm": a} for a in ALL_TO_ALLS),
+        *({"kind": "all-reduce", "bytes": "1 MiB", "algorithm": a} for a in ALL_REDUCES),
+    ],
+    ids=lambda workload: " ".join(map(str, workload.values())),
 )
-def test_under_static_routing_it_predicts_the_simulated_time(workload, shuffled):
-    machine = machine_of("2D", "dor")
-    seats = np.random.default_rng(1).permutation(48) if shuffled else np.arange(48)
-    model = LoadModel(table_of(machine), rounds_of(machine, workload, 48), deroutes=False)
-    # It leaves out packets that wait behind others, so on a congested network it runs low.
-    assert 0.7 < 16 * model.time(seats) / cycles(machine, seats, workload) < 1.25
+def test_under_static_routing_it_ranks_placements_as_the_simulation_does(workload):
+    machine, rng = machine_of("2D", "dor"), np.random.default_rng(1)
+    machine = replace(machine, hardware=Hardware(host="ideal"))
+    model = LoadModel(table_of(machine), rounds_of(machine, workload, 40), deroutes=False)
+    placements = [
+        np.concatenate(rng.permutation(np.arange(80).reshape(-1, block))[: 40 // block])
+        for block in (1, 2, 4, 20) * 4
+    ]
+    strains = [model.strain(each) for each in placements]
+    times = [simulate(machine, each, workload).seconds for each in placements]
+    assert spearmanr(strains, times).statistic > 0.6  # Bruck's is the lowest, at 0.66
 
 
 @pytest.mark.parametrize(("name", "routing"), [("2D", "dor"), ("3D", "omni-war"), ("tables", "")])

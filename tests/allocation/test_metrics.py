@@ -13,7 +13,6 @@ from hxalloc._errors import InputError
 from hxalloc._metrics import bandwidth, best_split
 from hxalloc._metrics.bandwidth import (
     Footprint,
-    bandwidth_dor,
     bandwidth_even,
     partition_bandwidth,
 )
@@ -48,7 +47,6 @@ def test_metrics_match_their_definitions(machine, seed):
     assert measure(machine, endpoints).to_dict() == pytest.approx(expected)
     assert partition_bandwidth(machine, endpoints) == pytest.approx(expected["bandwidth"])
     assert bandwidth_even(machine, endpoints) == pytest.approx(expected["bandwidth_even"])
-    assert bandwidth_dor(machine, endpoints) == pytest.approx(expected["bandwidth_dor"])
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -101,7 +99,7 @@ def test_two_corners_of_a_hypercube_share_all_their_ports():
 @pytest.mark.parametrize("endpoints", [[], [3], range(8, 16)])
 def test_a_job_that_needs_no_link_has_unlimited_bandwidth(endpoints):
     machine = HyperX([8, 8])
-    assert partition_bandwidth(machine, endpoints) == bandwidth_dor(machine, endpoints) == inf
+    assert partition_bandwidth(machine, endpoints) == inf
     assert measure(machine, endpoints).to_dict() == {
         "mean_distance": 0,
         "max_distance": 0,

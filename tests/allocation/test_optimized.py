@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from allocation.fabrics import FABRICS, cycles, machine_of
+from allocation.fabrics import FABRICS, cycles, machine_of, simulate
 
 import hxalloc
+from hxalloc._placement import judge
 from hxalloc._placement.optimized import KEPT_LINEAR
 
 ALL_REDUCE = {"kind": "all-reduce", "packets": 64}
@@ -30,6 +31,44 @@ def test_on_given_nodes_it_is_never_slower_and_sends_no_more(name, routing):
         for each in (linear, ours)
     )
     assert after <= before
+
+
+@pytest.mark.parametrize("size", [8, "1 MiB"])
+@pytest.mark.parametrize("routing", ["omni-war", "dor", "d-mod-k", "ecmp"])
+def test_in_bytes_it_is_never_slower_by_the_flow_model(routing, size):
+    machine = machine_of("fat tree", routing)
+    nodes = np.random.default_rng(1).permutation(machine.endpoints)[:16]
+    workload = {"kind": "all-reduce", "bytes": size}
+    linear, ours = (simulate(machine, nodes, workload, mapping=m) for m in ("linear", "optimized"))
+    assert ours.model == "flow" and ours.seconds < linear.seconds
+
+
+@pytest.mark.parametrize(
+    ("routing", "size", "seeds"),
+    [
+        ("dor", {"packets": 16}, {1}),
+        ("omni-war", {"packets": 16}, {1, 2, 3}),
+        ("omni-war", {"bytes": "1 MiB"}, {1}),
+        ("ecmp", {"bytes": "1 MiB"}, {1, 2, 3}),
+    ],
+)
+def test_it_takes_more_seeds_only_where_they_decide_paths(routing, size, seeds, monkeypatch):
+    plans, run_plan = [], judge.run_plan
+    monkeypatch.setattr(judge, "run_plan", lambda plan, **_: plans.append(plan) or run_plan(plan))
+    hxalloc.place(machine_of("2D", routing), 16, workload={"kind": "all-reduce", **size})
+    assert {plan.seed for plan in plans} == seeds and len(plans) <= 24
+
+
+def test_told_nothing_under_ecmp_a_tree_gets_its_leaves_in_turn():
+    assert hxalloc.place(machine_of("fat tree", "ecmp"), 24).endpoints.tolist() == list(range(24))
+
+
+def test_a_run_of_flows_that_outlasts_its_plan_is_given_up(monkeypatch):
+    monkeypatch.setattr(judge, "_FIRST_SLICES", 0)
+    monkeypatch.setattr(judge, "_SLICES_PER_TRIAL", 0)
+    workload = {"kind": "phases", "phases": [{"kind": "all-reduce", "bytes": 8}], "rounds": 10**6}
+    placement = hxalloc.place(machine_of("2D", "dor"), 16, workload=workload)
+    assert len(placement.hosts) == 16 and placement.predictions == []
 
 
 def test_under_static_routing_it_spreads_an_all_reduce_over_the_switches():

@@ -39,6 +39,6 @@ def test_told_the_workload_it_is_as_much_faster_as_it_says():
     order, name, speedup = reorder_for(MACHINE, usual, "all-reduce", None, None)
     script = script_for(MACHINE, workload_table(name, 32), 32, 1, np.random.default_rng(0))
     judge = Judge(MACHINE, script, 1)
-    assert judge.cycles(usual) / judge.cycles(order) == speedup > 1
+    assert judge.seconds(usual) / judge.seconds(order) == speedup > 1
     unpinned = hxalloc.place(MACHINE, 32, free="n[00-31]", workload=name).predictions[0]
     assert speedup >= 0.97 * unpinned.speedup

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -8,8 +9,9 @@ from hypothesis import strategies as st
 
 import hxalloc
 from hxalloc import InputError
-from hxalloc._network.hostlist import expand
+from hxalloc._network.hostlist import expand, name_order
 from hxalloc._network.machine import load_machine
+from hxalloc._units import time_text
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PAPER = EXAMPLES / "machine.toml"
@@ -72,6 +74,7 @@ def test_the_seed_drives_random_strategies():
         ({"strategy": "diagnal"}, "did you mean 'diagonal'"),
         ({"seed": -1}, "seed: should be greater"),
         ({"ranks_per_node": 0}, "ranks_per_node: should be greater"),
+        ({"hardware": {"link_gbps": 0}}, "hardware.link_gbps: should be greater"),
         ({"packets": 4}, "size a workload; name one"),
         ({"workload": "all-redcue"}, "did you mean 'all-reduce'"),
         (
@@ -165,7 +168,7 @@ def test_a_scenario_places_as_place_does_and_takes_the_predicted_time():
     (prediction,) = placement.predictions
     assert prediction.cycles == hxalloc.simulate(told).cycles
     assert prediction.first_fit_cycles == hxalloc.simulate(scenario(strategy="row")).cycles
-    assert prediction.simulated and prediction.speedup > 1.5
+    assert prediction.model == "packet" and prediction.speedup > 1.5
 
 
 def test_another_strategy_keeps_its_nodes_and_only_the_order_changes():
@@ -176,18 +179,102 @@ def test_another_strategy_keeps_its_nodes_and_only_the_order_changes():
 def test_a_recording_tells_the_ranks_and_may_leave_a_node_partly_empty(tmp_path):
     matrix = tmp_path / "traffic.csv"
     matrix.write_text("source,destination,bytes\n0,4,90000\n1,3,90000\n2,0,10\n")
-    placement = hxalloc.place(STATIC, 3, workload=matrix)
+    placement = hxalloc.place(STATIC, 3, workload=matrix, hardware={"host": "ideal"})
     hosts = placement.rank_hosts
     assert (placement.ranks_per_node, len(hosts), len(placement.hosts)) == (2, 5, 3)
     assert hosts[0] == hosts[4] and hosts[1] == hosts[3]
 
 
-def test_a_job_too_long_to_simulate_gets_an_estimate():
-    workload = {"kind": "ring-all-reduce", "packets": 16}
-    rounds = {"kind": "phases", "phases": [workload], "rounds": 10**5}
-    (long,) = hxalloc.place(STATIC, 16, workload=rounds).predictions
-    (short,) = hxalloc.place(STATIC, 16, workload=workload).predictions
-    assert not long.simulated and long.cycles == pytest.approx(short.cycles * 10**5, rel=0.15)
+def simulated(machine, rank_hosts, workload, ranks_per_node=1, **keys):
+    job = {"hosts": rank_hosts, "ranks_per_node": ranks_per_node, "workload": workload}
+    return hxalloc.simulate({"machine": machine, "jobs": [job], **keys})
+
+
+def ring_of(rounds, **size):
+    return {"kind": "phases", "phases": [{"kind": "ring-all-reduce", **size}], "rounds": rounds}
+
+
+@pytest.mark.parametrize(
+    ("routing", "keys", "workload", "model"),
+    [
+        ("dor", {}, ring_of(10_000, bytes=1024), "flow"),
+        ("dor", {}, ring_of(10_000, packets=8), "packet"),
+        ("ecmp", {}, {"kind": "involution", "bytes": "1 MiB"}, "flow"),
+        ("omni-war", {"router": {"virtual_channels": 6}}, ring_of(2, bytes="64 KiB"), "packet"),
+    ],
+)
+def test_it_predicts_what_simulate_gives(routing, keys, workload, model):
+    machine = STATIC | {"routing": routing, "hardware": {"link_delay_ns": 500}, **keys}
+    settings = {"seed": 3, "hardware": {"link_gbps": 400}}
+    placement = hxalloc.place(machine, 6, workload=workload, **settings)
+    (prediction,) = placement.predictions
+    result = simulated(machine, placement.rank_hosts, workload, **settings)
+    assert (prediction.seconds, prediction.cycles) == (result.seconds, result.cycles)
+    assert prediction.model == result.model == model and not prediction.stands_in
+
+
+def test_a_job_too_long_for_packets_is_timed_by_flows_and_says_so(cli, tmp_path):
+    workload = {"kind": "ring-all-reduce", "packets": 10**7}
+    placement = hxalloc.place(STATIC, 16, workload=workload)
+    (prediction,) = placement.predictions
+    result = simulated(STATIC, placement.rank_hosts, workload, model="flow")
+    assert (prediction.model, prediction.stands_in) == ("flow", True)
+    assert prediction.cycles == result.cycles
+    (machine := tmp_path / "machine.json").write_text(json.dumps(STATIC))
+    done = cli("place", machine, "-N", 16, "--workload", json.dumps(workload), "--explain")
+    assert "by the flow model (it is too long for the packet model" in done.stderr
+
+
+GPUS = {
+    "nodes": [f"gpu{number}" for number in range(31, -1, -1)],
+    "topology": {"kind": "fat-tree", "children": [4], "parents": [8]},
+    "hardware": {"host": "ideal"},
+}
+STRIDED = {"kind": "ring-all-reduce", "bytes": "1 GiB", "group_size": 4, "group_stride": 8}
+
+
+def started_from(form, text):
+    """The node of each rank, as the launcher reads it, with 8 on each of gpu0 to gpu3."""
+    if form == "hostlist":
+        return [host for host in sorted(expand(text.strip()), key=name_order) for _ in range(8)]
+    if form == "cray":
+        lines = enumerate(text.split())
+        hosts = {int(rank): f"gpu{node}" for node, line in lines for rank in line.split(",")}
+        return [hosts[rank] for rank in range(32)]
+    named = re.findall(r"(gpu\d+)(?: slots=(\d+))?", text)
+    return [host for host, slots in named for _ in range(int(slots or 1))]
+
+
+@pytest.mark.parametrize("form", ["hostlist", "names", "hostfile", "rankfile", "cray", "json"])
+def test_the_time_given_is_that_of_what_was_printed(cli, tmp_path, form):
+    (machine := tmp_path / "gpus.json").write_text(json.dumps(GPUS))
+    job = ["-N", 4, "--ranks-per-node", 8, "--workload", json.dumps(STRIDED), "--free", "gpu[0-3]"]
+    flags = ["--json"] if form == "json" else ["--format", form, "--explain"]
+    done = cli("place", machine, *job, "--link-gbps", 3200, *flags)
+
+    def seconds(rank_hosts):
+        return simulated(GPUS, rank_hosts, STRIDED, 8, hardware={"link_gbps": 3200}).seconds
+
+    if form == "json":
+        answer = json.loads(done.stdout)
+        by_name = answer["by_name"]
+        slurms = seconds(started_from("hostlist", by_name["hostlist"]))
+        assert by_name["predictions"][0]["seconds"] == slurms
+        assert answer["predictions"][0]["seconds"] == seconds(answer["rank_hosts"]) < slurms / 2
+        return
+    said = " ".join(done.stderr.split())
+    assert f"{time_text(seconds(started_from(form, done.stdout)))}, against" in said
+    assert ("--format names" in said) == (form == "hostlist")
+
+
+def test_a_hostlist_for_a_workload_is_in_slurms_order_and_tells_what_an_order_gains(cli, tmp_path):
+    (machine := tmp_path / "machine.json").write_text(json.dumps(STATIC))
+    done = cli("place", machine, "-N", 16, "--workload", "all-reduce")
+    hosts, best = expand(done.stdout.strip()), hxalloc.place(STATIC, 16, workload="all-reduce")
+    assert hosts == sorted(hosts) == best.by_name.hosts
+    (slurms,), (ours,) = best.by_name.predictions, best.predictions
+    assert 1 <= slurms.speedup < ours.speedup
+    assert f"{slurms.seconds / ours.seconds:.2f}× as fast as from" in " ".join(done.stderr.split())
 
 
 def test_explain_speaks_on_standard_error(cli, tmp_path):
@@ -200,4 +287,4 @@ def test_explain_speaks_on_standard_error(cli, tmp_path):
 
 def test_without_a_workload_the_predictions_cover_the_common_ones():
     predictions = hxalloc.place(STATIC, 16).predictions
-    assert len(predictions) == 6 and all(each.simulated for each in predictions)
+    assert len(predictions) == 6 and all(each.model == "packet" for each in predictions)

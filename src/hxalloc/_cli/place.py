@@ -2,6 +2,7 @@
 
 import sys
 from enum import StrEnum
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -161,14 +162,18 @@ def _on_the_order(best: "Placement", started: "Placement", explain: bool) -> lis
 
     if best.rank_hosts == started.rank_hosts or not (explain or best.workload):
         return []
-    ordered, named = (each.predictions if explain else each.predict(quick=True) for each in (best, started))
+    ordered, named = (
+        each.predictions if explain else each.predict(quick=True) for each in (best, started)
+    )
     gains = [
         f"  {ours.workload}: {time_text(ours.seconds)}, {slurms.seconds / ours.seconds:.2f}× as "
         f"fast as from this hostlist, by the {ours.model} model"
-        for ours, slurms in zip(ordered, named, strict=True)
-        if ours.seconds and abs(slurms.seconds / ours.seconds - 1) >= _NOTABLE
+        for ours, slurms in product(ordered, named)
+        if ours.workload == slurms.workload
+        and ours.seconds
+        and abs(slurms.seconds / ours.seconds - 1) >= _NOTABLE
     ]
-    if ordered and not gains:
+    if ordered and named and not gains:
         return []
     remedy = "Slurm fills a hostlist's nodes by name. --format names keeps the placer's order"
     return [remedy + (":" if gains else ", which may be faster."), *gains]

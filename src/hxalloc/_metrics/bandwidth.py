@@ -111,14 +111,6 @@ def bandwidth_even(machine: Fabric, endpoints: ArrayLike) -> float:
     return tidy(routes.ranks / routes.even_peak) if routes.connected else 0.0
 
 
-def bandwidth_dor(machine: Fabric, endpoints: ArrayLike) -> float:
-    """The bandwidth when each pair uses only its dimension-ordered path."""
-    routes = Footprint.of(machine, endpoints).routes()
-    if routes is None:
-        return inf
-    return tidy(routes.ranks / routes.dor_peak()) if routes.connected else 0.0
-
-
 def bandwidth_by_endpoint(machine: Machine, endpoints: ArrayLike, seed: int) -> float | None:
     """Under `ecmp`, `d-mod-k` or forwarding tables. None without those, or for a huge job."""
     fabric, targets = machine.topology, np.asarray(endpoints, np.int64)

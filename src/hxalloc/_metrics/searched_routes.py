@@ -44,13 +44,13 @@ class _Neighbours:
         return csr_array((self.cables.ravel(), places), (count, count))
 
 
-_neighbours_in = lru_cache(maxsize=8)(_Neighbours)
+neighbours_in = lru_cache(maxsize=8)(_Neighbours)
 
 
 class SearchedRoutes(Routes):
     def __init__(self, fabric: Fabric, weights: Floats) -> None:
         super().__init__(fabric, weights)
-        self._near = _neighbours_in(fabric)
+        self._near = neighbours_in(fabric)
         self._distances = hops_from(fabric.peers, self.switches)
         self._between = self._distances[self.switches]
         self.connected = bool((self._between < UNREACHABLE).all())

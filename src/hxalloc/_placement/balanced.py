@@ -34,7 +34,8 @@ def _remembered(forwarding: Forwarding, free_bytes: bytes, size: int, quick: boo
     plain = plain_placements(fabric, free, size)
     if np.ptp(fabric.switch_of(plain[0])) == 0:
         return plain[0]
-    table = forwarding.table_around(plain, free)
+    # Hashed paths collide by chance, which no order of switches can foresee.
+    table = None if forwarding.is_hashed else forwarding.table_around(plain, free)
     if table is None:
         return plain[-1]
     return best_for_all(fabric, table, forwarding.deroutes, plain, free, quick)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import count
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +20,13 @@ from hxalloc._workloads.script import Script
 _MOST_WORK = {"packet": 2_100_000, "flow": 20_000_000}
 """Of one trial, as a plan counts it. Either takes about two seconds on a congested network."""
 _SETUP_WORK = 6000
+_FIRST_SLICES, _SLICES_PER_TRIAL = 50, 20
+"""A plan of flows counts on its loops becoming steady, and some never do. So a run ends after so
+many slices, which are amounts of work and not of time. Its first ones are short."""
+
+
+class _Overrun(Exception):
+    pass
 
 
 class Trial(NamedTuple):
@@ -34,7 +43,7 @@ class Judge:
     script: Script
     seed: int
     most_cost: float = 1
-    _times: dict[tuple[str, int, bytes], float] = field(default_factory=dict, repr=False)
+    _times: dict[tuple[object, ...], float] = field(default_factory=dict, repr=False)
 
     @cached_property
     def trial(self) -> Trial | None:
@@ -61,11 +70,24 @@ class Judge:
         return self.machine.routing == "ecmp" or (is_adaptive and self._model == "packet")
 
     def seconds(self, endpoints: Ints) -> float:
-        key = self._model, self.seed, endpoints.tobytes()
-        if key not in self._times:
-            result = run_plan(self._plan(endpoints, self._model))
-            self._times[key] = result.seconds or result.cycles * self.machine.units.cycle_seconds
-        return self._times[key]
+        """Infinite if the run proves too long."""
+        key, slices = (self._model, self.seed, endpoints.tobytes()), count()
+
+        def watch(done: float, total: float) -> None:
+            if next(slices) > _FIRST_SLICES + _SLICES_PER_TRIAL * self.most_cost:
+                raise _Overrun
+
+        if key not in self._times and (key, self.most_cost) not in self._times:
+            plan = self._plan(endpoints, self._model)
+            try:
+                result = run_plan(plan, progress=watch if plan.model == "flow" else None)
+                self._times[key] = result.seconds or result.cycles * plan.units.cycle_seconds
+            except _Overrun:
+                self._times[key, self.most_cost] = inf
+        return self._times.get(key, inf)
+
+    def can_time(self, *placements: Ints) -> bool:
+        return bool(self.trial) and all(self.seconds(each) < inf for each in placements)
 
     def speedup(self, endpoints: Ints, over: Ints) -> float:
         cycle = self.machine.units.cycle_seconds  # a job on one node may take no time

@@ -9,9 +9,10 @@ from typing import Self
 import numpy as np
 
 from hxalloc._arrays import Floats, Ints
+from hxalloc._metrics.searched_routes import neighbours_in
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.machine import Machine
-from hxalloc._network.paths import NO_PEER, UNREACHABLE, Peers, hops_from
+from hxalloc._network.paths import UNREACHABLE, hops_from
 from hxalloc._network.routings import ROUTINGS, find_routing
 from hxalloc._network.static_paths import follow_shortest
 from hxalloc._network.tables import ForwardingTables, follow
@@ -39,7 +40,7 @@ class LinkTable:
     size: int
     """How many links there are."""
     ports: Ints
-    """For each link, its place in the fabric's flattened `peers`."""
+    """For each link, a number that it has in every table of the fabric."""
     by_node: bool
     """Whether the nodes of one switch are reached by different paths."""
 
@@ -55,6 +56,7 @@ class Forwarding:
     fabric: Fabric
     static: bool
     deroutes: bool
+    is_hashed: bool
     tables: ForwardingTables | None
     targets: tuple[int, ...]
     """The machine's endpoints, if paths differ by target: under tables or `d-mod-k`."""
@@ -67,8 +69,8 @@ class Forwarding:
         tables = machine.tables if routing is ROUTINGS["tables"] else None
         by_node = tables or routing is ROUTINGS["d-mod-k"]
         targets = tuple(machine.endpoints.tolist()) if by_node else ()
-        static = routing.static and routing is not ROUTINGS["ecmp"]
-        return cls(machine.topology, static, deroutes, tables, targets)
+        is_hashed = routing is ROUTINGS["ecmp"]
+        return cls(machine.topology, routing.static, deroutes, is_hashed, tables, targets)
 
     def table_around(self, placements: list[Ints], free: Ints) -> LinkTable | None:
         """For the switches of some placements, if they are few enough, and others as roomy."""
@@ -113,9 +115,12 @@ class Forwarding:
 
     def spread(self, switches: Ints) -> Iterator[_Crossings]:
         """Follow all pairs of switches at once. Each switch splits traffic evenly over cables."""
-        fabric = self.fabric
-        peers = fabric.peers[:, fabric.dor_ports]
-        cables, distances = _trunks(peers), hops_from(fabric.peers, switches).T.copy()
+        fabric, near = self.fabric, neighbours_in(self.fabric)
+        peers, cables, distances = (
+            near.switches,
+            near.cables,
+            hops_from(fabric.peers, switches).T.copy(),
+        )
         pair = np.arange(len(switches) ** 2)
         at, share, may_deroute = switches[pair // len(switches)], np.ones(len(pair)), self.deroutes
         while True:
@@ -134,27 +139,18 @@ class Forwarding:
                 source = pair // len(switches) * fabric.switches
                 onward = is_open & (distances.take(source[:, None] + reached) > 1)
                 is_open = np.where(onward.any(axis=1, keepdims=True), onward, is_open)
-            if self.static:
+            if self.static and not self.is_hashed:
                 entry, port = np.arange(len(at)), is_open.argmax(axis=1)
             else:
                 entry, port = np.nonzero(is_open)
             width = cables[at[entry], port]
             weight = width * np.where(after[entry, port] < left[entry], 1, DEROUTE_SHARE)
             part = share[entry] * weight / np.bincount(entry, weight)[entry]
-            yield pair[entry], at[entry] * peers.shape[1] + port, part / width
+            yield pair[entry], at[entry] * fabric.peers.shape[1] + port, part / width
             arrivals = pair[entry] * fabric.switches + reached[entry, port]
             arrivals, which = np.unique(arrivals, return_inverse=True)
             pair, at = np.divmod(arrivals, fabric.switches)
             share, may_deroute = np.asarray(np.bincount(which, part), float), False
-
-
-def _trunks(peers: Peers) -> Ints:
-    """The first port to each neighbour stands for all cables to it, and has their number."""
-    opens = np.ones(peers.shape, bool)
-    opens[:, 1:] = peers[:, 1:] != peers[:, :-1]
-    cables = np.zeros(peers.shape, np.int64)
-    cables[opens] = np.diff(np.flatnonzero(opens), append=peers.size)
-    return np.where(peers == NO_PEER, 0, cables)
 
 
 def _padded(hops: list[_Crossings], pairs: int, ports: int) -> tuple[Ints, Floats, int, Ints]:

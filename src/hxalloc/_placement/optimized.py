@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 
 import numpy as np
 
@@ -74,7 +75,8 @@ def optimize(judge: Judge, linear: Ints, job: Ranks, free: Ints | None = None) -
         gain = plain.strain(nodes) / model.strain(orders[0])
     best, clear = orders[0][node_of_rank], _CLEAR_GUESS
 
-    if len(orders) + (node_of_rank is not in_blocks) > 1 and (trial := judge.trial):
+    has_choice = len(orders) + (node_of_rank is not in_blocks) > 1
+    if has_choice and (trial := judge.trial) and judge.can_time(linear):
         rivals = [each[in_blocks] for each in choices[1:]]
         queue = _unique([linear, best, *rivals, *(each[node_of_rank] for each in orders)])
         trials = max(min(int(_TRIALS_COST / trial.cost), _MOST_TRIALS[forwarding.deroutes]), 2)
@@ -92,7 +94,7 @@ def _fastest(judge: Judge, queue: list[Ints], rivals: list[Ints], trials: int) -
     """The queue starts with the linear order. If times are random, leaders get two more seeds."""
     finalists = min(trials // 4, _MOST_FINALISTS) if judge.is_random else 0
     tried = queue[: trials - 2 * finalists] if finalists > 1 else queue[:trials]
-    leaders = sorted(tried[1:] or tried, key=judge.seconds)
+    leaders = sorted([*takewhile(judge.can_time, tried[1:])] or queue[:1], key=judge.seconds)
     if finalists < 2:
         return leaders[0]
     plain = min([queue[0], *rivals], key=judge.seconds)

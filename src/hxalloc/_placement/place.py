@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 Nodes = str | Iterable[str]
 """A hostlist, or names one by one."""
 
-_PATIENCE = 50
+_PATIENCE = 30
 """How many times longer than the search's trials a prediction may run."""
 
 
@@ -108,7 +108,7 @@ class Placement:
 
         best = filled(self.endpoints)
         if contest:
-            if contest.rivals and contest.judge and contest.judge.trial:
+            if contest.rivals and contest.judge and contest.judge.can_time(best):
                 best = min(best, *map(filled, contest.rivals), key=contest.judge.seconds)
             contest = replace(contest, first_fit=filled(contest.first_fit))
         hosts, rank_hosts = machine.names_of(distinct(best)), machine.names_of(best)

@@ -27,7 +27,7 @@ class Prediction:
 
 def predict(name: str, judge: Judge, endpoints: Ints, first_fit: Ints) -> list[Prediction]:
     """Empty for a job that the judge cannot time."""
-    if judge.trial is None:
+    if judge.trial is None or not judge.can_time(endpoints, first_fit):
         return []
     ours, theirs = judge.seconds(endpoints), judge.seconds(first_fit)
     cycle, (model, _, stands_in) = judge.machine.units.cycle_seconds, judge.trial

@@ -47,7 +47,8 @@ class Rounds:
     def of(cls, script: Script, node_of_rank: Ints, flows: int = 150_000) -> Self:
         """Collectives with more than about so many `flows` are sampled."""
         most = int(np.bincount(node_of_rank).max())
-        parts, weights, waits = [], [], []
+        parts, waits = [], []
+        weights: list[Floats] = []
         for each, stands_for, waited in (
             *_direct(script),
             *_exchanged(script),
