@@ -228,7 +228,7 @@ def test_a_job_too_long_for_packets_is_timed_by_flows_and_says_so(cli, tmp_path)
 GPUS = {
     "nodes": [f"gpu{number}" for number in range(31, -1, -1)],
     "topology": {"kind": "fat-tree", "children": [4], "parents": [8]},
-    "hardware": {"host": "ideal"},
+    "hardware": {"host": "ideal", "node_gbps": 32000},
 }
 STRIDED = {"kind": "ring-all-reduce", "bytes": "1 GiB", "group_size": 4, "group_stride": 8}
 
@@ -274,7 +274,8 @@ def test_a_hostlist_for_a_workload_is_in_slurms_order_and_tells_what_an_order_ga
     assert hosts == sorted(hosts) == best.by_name.hosts
     (slurms,), (ours,) = best.by_name.predictions, best.predictions
     assert 1 <= slurms.speedup < ours.speedup
-    assert f"{slurms.seconds / ours.seconds:.2f}× as fast as from" in " ".join(done.stderr.split())
+    gain = f"{time_text(ours.seconds)}, against {time_text(slurms.seconds)} from this hostlist"
+    assert gain in " ".join(done.stderr.split())
 
 
 def test_explain_speaks_on_standard_error(cli, tmp_path):

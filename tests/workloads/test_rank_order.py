@@ -90,7 +90,7 @@ def test_node_bytes_and_hop_bytes_are_plain_sums(per_node, tmp_path):
     phases = [
         {"kind": "matrix", "file": tmp_path / "rows.csv"},
         {"kind": "all-to-all", "bytes": 100, "rounds": 3, "group_size": 4, "group_stride": 2},
-        {"kind": "all-gather", "bytes": 2400},
+        {"kind": "all-gather", "bytes": 2400, "algorithm": "ring"},
         {"kind": "shift", "offset": 5, "packets": 2},
     ]
     pairs = permutations(range(24), 2)
@@ -103,6 +103,11 @@ def test_node_bytes_and_hop_bytes_are_plain_sums(per_node, tmp_path):
     hops = [[(a // 16 != b // 16) + (a // 4 % 4 != b // 4 % 4) for b in at] for a in at]
     assert job.node_bytes == 2 * sum(size for a, b, size in rows if at[a] != at[b])
     assert job.hop_bytes == 2 * sum(size * hops[a][b] for a, b, size in rows)
+
+
+def test_an_all_reduce_meets_each_partner_twice():
+    job = analysed({"kind": "all-reduce", "bytes": 8192}, ranks=8)
+    assert (job.node_bytes, job.hop_bytes) == (8 * 2 * (4096 + 2048 + 1024), 8 * 2 * 1024)
 
 
 def test_an_endless_job_has_no_bytes():
@@ -134,7 +139,7 @@ def test_an_optimized_halo_is_faster_than_the_linear_one():
 
 @pytest.mark.parametrize("run", [hxalloc.analyze, hxalloc.simulate])
 def test_the_output_says_when_linear_is_kept(run):
-    ring = {"kind": "all-gather", "bytes": "4 KiB"}
+    ring = {"kind": "all-gather", "bytes": "4 KiB", "algorithm": "ring"}
     result = run(application(ring, ranks=16, ranks_per_node=4, mapping="optimized"))
     assert result.jobs[0].rank_endpoints == [rank // 4 for rank in range(16)]
     assert "linear mapping, so it is kept" in result.remarks[0]

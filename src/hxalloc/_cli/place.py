@@ -3,6 +3,7 @@
 import sys
 from enum import StrEnum
 from itertools import product
+from math import isclose
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -166,12 +167,11 @@ def _on_the_order(best: "Placement", started: "Placement", explain: bool) -> lis
         each.predictions if explain else each.predict(quick=True) for each in (best, started)
     )
     gains = [
-        f"  {ours.workload}: {time_text(ours.seconds)}, {slurms.seconds / ours.seconds:.2f}× as "
-        f"fast as from this hostlist, by the {ours.model} model"
+        f"  {ours.workload}: {time_text(ours.seconds)}, against {time_text(slurms.seconds)} "
+        f"from this hostlist, by the {ours.model} model"
         for ours, slurms in product(ordered, named)
         if ours.workload == slurms.workload
-        and ours.seconds
-        and abs(slurms.seconds / ours.seconds - 1) >= _NOTABLE
+        and not isclose(ours.seconds, slurms.seconds, rel_tol=_NOTABLE)
     ]
     if ordered and named and not gains:
         return []
