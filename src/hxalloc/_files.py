@@ -6,7 +6,7 @@ import re
 import tomllib
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import BufferedReader
 from os import PathLike
 from pathlib import Path
@@ -21,10 +21,30 @@ MAX_DOCUMENT_BYTES = 64 << 20
 MAX_PACKED_BYTES = 1 << 30
 _GZIP_MAGIC = b"\x1f\x8b"
 
+# Of the whole process, as a cached recording or a loaded machine serves later runs too.
+_inputs: set[tuple[int, int, int]] = set()
+
+
+def _stamp(path: Path) -> tuple[int, int, int]:
+    found = path.stat()
+    return found.st_dev, found.st_ino, found.st_mtime_ns
+
+
+def as_input(path: Path) -> Path:
+    """The path of a file that is about to be read, and which no output may then replace."""
+    with suppress(OSError):  # the reader words the error
+        _inputs.add(_stamp(path))
+    return path
+
+
+def is_input(path: Path) -> bool:
+    """Under any of its names."""
+    return _stamp(path) in _inputs
+
 
 def read_text(path: Path, max_bytes: int = MAX_DOCUMENT_BYTES) -> str:
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        with as_input(path).open(encoding="utf-8-sig") as file:
             text = file.read(max_bytes + 1)
     except OSError as error:
         raise InputError(f"cannot read it ({error.strerror}); check the path") from None
@@ -39,7 +59,7 @@ def read_text(path: Path, max_bytes: int = MAX_DOCUMENT_BYTES) -> str:
 def unpacked(path: Path) -> Iterator[BufferedReader | gzip.GzipFile]:
     """The bytes of a file that may be gzipped, whatever its name."""
     try:
-        with path.open("rb") as raw:
+        with as_input(path).open("rb") as raw:
             yield gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP_MAGIC) else raw
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"the gzip file is damaged ({error}); copy it again") from None
@@ -66,7 +86,7 @@ def read_document(path: Path) -> dict[str, Any]:
 def read_packed_json(path: Path) -> Any:
     """A gzipped JSON file that we wrote."""
     try:
-        with gzip.open(path) as file:
+        with gzip.open(as_input(path)) as file:
             return json.loads(file.read(MAX_PACKED_BYTES))
     except (gzip.BadGzipFile, EOFError, zlib.error, ValueError, RecursionError):
         raise InputError(

@@ -2,11 +2,13 @@
 
 import errno
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from uuid import uuid4
 
 from hxalloc._errors import InputError
+from hxalloc._files import is_input
 
 _INPUT_SUFFIXES = (".toml", ".json", ".py")
 
@@ -18,31 +20,50 @@ def write_whole(path: Path, content: bytes) -> None:
 
 def write_together(files: Mapping[Path, bytes]) -> None:
     """No file is replaced until all are on the disk."""
-    drafts = {path: path.resolve().with_name(f".{uuid4().hex}.tmp") for path in files}
-    try:
-        for path, draft in drafts.items():
-            with draft.open("wb") as file:
-                file.write(files[path])
+    with ExitStack() as stack:
+        for path, content in files.items():
+            with stack.enter_context(drafted(path)).open("wb") as file:
+                file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
-        for path, draft in drafts.items():
-            draft.replace(path.resolve())
+
+
+@contextmanager
+def drafted(path: Path) -> Iterator[Path]:
+    """Yield a file to write, which takes the place of `path` only if all goes well."""
+    draft = path.resolve().with_name(f".{uuid4().hex}.tmp")
+    try:
+        yield draft
+        draft.replace(path.resolve())
     except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
+        is_ours = error.filename in (None, str(draft))
+        raise OSError(
+            error.errno, error.strerror, str(path) if is_ours else error.filename
+        ) from None
     finally:
-        for draft in drafts.values():
-            draft.unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)
 
 
 def check_destination(path: Path, what: str, example: str) -> None:
-    """Refuse to replace a folder or an input, before the work is done; and make the folder."""
+    """Refuse to replace a folder or an input, and make the folder.
+
+    Call it once the inputs have been read, and before the work is done.
+    """
     try:
         exists = path.exists()
     except OSError as error:
         raise InputError(f"{path}: cannot write here ({error.strerror}); name another") from None
-    if exists and (not path.is_file() or path.suffix.lower() in _INPUT_SUFFIXES):
+    if exists and is_input(path):
+        raise InputError(f"{path}: the {what} would replace this input; name another place")
+    if exists and (not path.is_file() or path.resolve().suffix.lower() in _INPUT_SUFFIXES):
         raise InputError(f"{path}: the {what} would replace this; name a file such as {example}")
     make_folder(path.parent)
+
+
+def check_folder(folder: Path, *names: str) -> None:
+    """The same, for the files of an `out` folder."""
+    for name in names:
+        check_destination(folder / name, "output", name)
 
 
 def make_folder(path: Path) -> None:

@@ -40,4 +40,5 @@ def csv_text(table: "pd.DataFrame") -> str:
 
 
 def write_csv(table: "pd.DataFrame", path: Path) -> None:
+    check_destination(path, "table", "results.csv")
     write_whole(path, csv_text(table).encode(errors="backslashreplace"))

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from hxalloc import __version__
 from hxalloc._reports.figures import render
 from hxalloc._reports.style import style_of
-from hxalloc._writing import make_folder, write_whole
+from hxalloc._writing import check_folder, write_whole
 
 Tone = Literal["plain", "good", "bad", "unsure"]
 
@@ -76,7 +76,7 @@ class Page:
         self._add("figure", svg=b64encode(svg).decode(), name=name, caption=caption)
         if self._figures is not None:
             stem = re.sub(r"[^\w-]+", "-", name)
-            make_folder(self._figures)
+            check_folder(self._figures, f"{stem}.svg", f"{stem}.pdf")
             write_whole(self._figures / f"{stem}.svg", svg)
             write_whole(self._figures / f"{stem}.pdf", render(figure, "pdf"))
 
@@ -93,5 +93,5 @@ class Page:
         )
 
     def write(self, path: Path) -> None:
-        make_folder(path.parent)
+        check_folder(path.parent, path.name)
         write_whole(path, self.html().encode(errors="replace"))

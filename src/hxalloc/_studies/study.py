@@ -20,7 +20,7 @@ from hxalloc._runs.runner import run_all
 from hxalloc._studies.layout import Layout, Wishes
 from hxalloc._studies.sweep import Sweep, expand
 from hxalloc._studies.table import Study, results_table
-from hxalloc._writing import make_folder
+from hxalloc._writing import check_folder
 
 
 def study(
@@ -76,7 +76,7 @@ def run_study(
         with blame("figure"):
             layout = _layout(sweep, figure)
     if out is not None:
-        make_folder(Path(out))
+        check_folder(Path(out), "results.csv", "report.html")
     with nullcontext(executor) if scheduler is None else dask_executor(scheduler) as pool:
         outcomes = run_all(
             (point.scenario for point in sweep.points),

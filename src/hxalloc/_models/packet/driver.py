@@ -1,13 +1,12 @@
 """Drive the engine in short slices, so that progress, Ctrl-C and the watchdog get their turn."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from pathlib import Path
 from typing import TextIO
 
 import numpy as np
 
-from hxalloc._errors import blame
+from hxalloc._errors import SimulationError, blame
 from hxalloc._models.compiled.routings import compile_routing
 from hxalloc._models.hop import hop_tables
 from hxalloc._models.packet.engine.records import Status
@@ -22,6 +21,7 @@ from hxalloc._models.packet.watchdog import Watchdog
 from hxalloc._models.plan import check_link_counters
 from hxalloc._models.result import SimulationResult
 from hxalloc._network.routings import is_built_in
+from hxalloc._writing import drafted
 
 _EVENTS_PER_SLICE = 2_000_000
 
@@ -33,9 +33,14 @@ def run_packets(
     progress: Callable[[float, float], None] | None,
     threads: int | None,
 ) -> SimulationResult:
-    threads = 1 if trace else choose_threads(plan, threads)
-    with nullcontext() if trace is None else trace.open("w", encoding="ascii") as file:
-        return summarize(plan, drive(plan, links, file, progress, threads))
+    if trace is None:
+        return summarize(plan, drive(plan, links, None, progress, choose_threads(plan, threads)))
+    with drafted(trace) as draft, draft.open("w", encoding="ascii") as file:
+        try:
+            return summarize(plan, drive(plan, links, file, progress))
+        except SimulationError as error:
+            deadlock = error  # its trace shows how it came about
+    raise deadlock
 
 
 def drive(
