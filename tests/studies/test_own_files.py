@@ -56,7 +56,7 @@ def test_a_name_stays_in_one_quoted_cell(name, scenario, tmp_path):
 
 def test_runs_are_keyed_on_the_code_that_makes_results(scenario, tmp_path, monkeypatch):
     keys = []
-    for copy, edited in enumerate(("", "_cli/study.py", "_simulation/engine/loop.py")):
+    for copy, edited in enumerate(("", "_cli/study.py", "_models/packet/engine/loop.py")):
         package = tmp_path / str(copy)
         shutil.copytree(
             Path(hxalloc.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__")

@@ -191,6 +191,32 @@ def test_format_1_still_opens(scenario, tmp_path):
     assert new_runs(scenario, tmp_path) == 1 and kept.read_bytes() == fixture.read_bytes()
 
 
+@pytest.mark.parametrize("name", ["run-coarsened.json", "run-exact.json"])
+def test_runs_in_bytes_of_an_earlier_release_still_open(name):
+    fixture = Path(__file__).parent / "data" / name
+    result, record = read_run(fixture).result, json.loads(fixture.read_text())
+    factor = record["result"].pop("coarsening")
+    assert json.loads(json.dumps(result.to_dict())) == record["result"] | {"model": "packet"}
+    assert factor == 1 or f"factor of {factor}:" in result.remarks[0]
+    record["scenario"]["hardware"]["host"] = "ideal"
+    assert hxalloc.simulate(record["scenario"]).seconds == pytest.approx(result.seconds, rel=0.05)
+
+
+@pytest.mark.usefixtures("without_report")
+@pytest.mark.parametrize("has_machine", [False, True])
+def test_a_stored_scenario_repeats_its_run_in_the_same_model(scenario, tmp_path, has_machine):
+    scenario["jobs"][0] |= {"ranks": 4, "workload": {"kind": "all-to-all", "bytes": "16 KiB"}}
+    if has_machine:
+        nodes = {"0,0": "a[1-3]", "2,1": "b[1-2]"}
+        scenario["machine"] = {"topology": scenario.pop("topology"), "nodes": nodes}
+    table = hxalloc.study(scenario, vary={"router": [{}, {"speedup": 2}]}, out=tmp_path)
+    assert list(table.model) == ["flow", "packet"]
+    for key in table.run:
+        record = json.loads((tmp_path / "runs" / f"{key}.json").read_text())
+        again = hxalloc.simulate(record["scenario"]).to_dict()
+        assert json.loads(json.dumps(again)) == record["result"]
+
+
 def test_a_file_in_place_of_the_folder_is_refused_and_kept(scenario, tmp_path):
     (tmp_path / "out").write_text("mine")
     with pytest.raises(hxalloc.InputError, match="a file is in the way"):

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from hashlib import sha256
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from hxalloc._errors import blame
 from hxalloc._files import unpacked
 from hxalloc._fingerprint import fingerprint
 from hxalloc._network.machine import Machine
+from hxalloc._network.router import Router
 from hxalloc._runs.own_code import libraries, release
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._workloads.recorded.open_mpi import find_run
@@ -25,7 +27,7 @@ _CODE_KEYS = ("strategy", "routing", "pattern", "mapping")
 class Identity:
     key: str
     document: dict[str, Any]
-    """The scenario as JSON, with every default filled in."""
+    """The scenario as JSON, with every default filled in but the router's."""
     code: list[dict[str, str]]
     """The name and digest of each piece of the user's code, and of each recording."""
     files: dict[Path, str]
@@ -81,15 +83,29 @@ def _name(found: object) -> str:
     return found.name if isinstance(found, Path) else _plugins.label(found)
 
 
+def _nodes(machine: Machine) -> dict[str, str]:
+    fabric = machine.topology
+    switches = fabric.first_endpoints.searchsorted(machine.endpoints, side="right") - 1
+    groups = groupby(zip(switches.tolist(), machine.nodes, strict=True), lambda pair: pair[0])
+    return {fabric.switch_label(at): ",".join(name for _, name in pairs) for at, pairs in groups}
+
+
 def _plain(value: Any, found: list[Any], paths: bool, key: str = "") -> Any:
     """A table as JSON. The user's code and recordings in it are named, and added to `found`."""
     if isinstance(value, Recorded):
         found.append(Path(value.file))
         return {k: v for k, v in value if v is not None and (paths or k != "file")}
+    if isinstance(value, Router):  # to give a key at all asks for the packet model
+        return value.model_dump(exclude_unset=True)
+    if isinstance(value, Scenario) and value.machine is not None and not value.machine.nodes:
+        table = _plain(value.model_copy(update={"machine": None}), found, paths)
+        return table | {"topology": value.machine.topology.to_dict()}
     if isinstance(value, BaseModel):
         return {k: _plain(v, found, paths, k) for k, v in value if v is not None}
     if isinstance(value, Machine):  # its routing and router are the scenario's too
-        return {"topology": value.topology.to_dict(), "nodes_and_tables": value.digest}
+        is_spelt = paths and value.tables is None  # tables are too large to store with each run
+        rest = {"nodes": _nodes(value)} if is_spelt else {"nodes_and_tables": value.digest}
+        return {"topology": value.topology.to_dict(), **rest}
     if isinstance(value, tuple):
         return [_plain(each, found, paths) for each in value]
     if key in _CODE_KEYS and (not isinstance(value, str) or _plugins.is_reference(value)):

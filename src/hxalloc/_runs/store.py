@@ -9,6 +9,7 @@ import numpy as np
 
 from hxalloc._arrays import Floats, Ints
 from hxalloc._models.result import JobResult, SimulationResult, Timeline
+from hxalloc._network.router import Router
 from hxalloc._network.topology import Topology
 from hxalloc._runs.identity import Identity
 from hxalloc._writing import make_folder, write_whole
@@ -45,11 +46,15 @@ class Store:
             return None
 
     def save(self, identity: Identity, run: Run) -> None:
+        document = identity.document
+        if run.result.seconds is None:  # with seconds, to name a key may change the model
+            router = Router().model_dump(exclude_none=True) | document["router"]
+            document = document | {"router": router}
         record = {
             "format_version": FORMAT_VERSION,
             "hxalloc_version": run.result.version,
             "seed": run.result.seed,
-            "scenario": identity.document,
+            "scenario": document,
             "code": identity.code,
             "cpu_seconds": run.cpu_seconds,
             "result": run.result.to_dict(),
@@ -72,7 +77,7 @@ def read_run(path: Path) -> Run:
 
 
 def _result(fields: dict[str, Any]) -> SimulationResult:
-    fields.pop("coarsening", None)  # of 0.2, whose remarks say the same in words
+    fields.pop("coarsening", None)  # of earlier releases, whose remarks give it too
     return SimulationResult(
         machine=Topology.parse(fields.pop("topology")).build(),
         jobs=[JobResult(**job) for job in fields.pop("jobs")],
