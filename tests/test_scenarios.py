@@ -58,7 +58,7 @@ REFUSALS = [
     (document(jobs=[*document()["jobs"], *listed([15, 16])["jobs"]]), "15 overlaps jobs[0]"),
     (document(router={"virtual_channels": 3}), "set virtual_channels = 4"),
     (document(topology={"sides": [1000, 1000, 1000]}), "past the limit of 1,048,576"),
-    (document(topology={"sides": [64, 64, 64], "concentration": 4}), "simulator's limit"),
+    (document(topology={"sides": [64, 64, 64], "concentration": 4}), "packet model's limit"),
     (document(topology={"sides": [8, 0]}), "topology.sides[1]"),
     (document(format_version=2), "upgrade hxalloc"),
     (document(jobs={"strategy": "row"}), "[[jobs]]"),

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from hxalloc._cli.terminal import (
+    ROUTING_HELP,
     TOPOLOGY_HELP,
     JsonFlag,
     WorkersOption,
@@ -36,8 +37,7 @@ def curve(
         list[str] | None,
         typer.Option(
             metavar="NAME",
-            help="omni-war, min, dal, polarized, dor, dim-war, valiant, ugal, tables, "
-            "or FILE.py:NAME. Repeatable.",
+            help=f"{ROUTING_HELP} Repeatable.",
             show_default="the machine file's, or omni-war",
         ),
     ] = None,
@@ -85,7 +85,7 @@ def curve(
     as_json: JsonFlag = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV and nothing else.")] = False,
 ) -> None:
-    """Latency and throughput against load, and where each routing saturates."""
+    """Latency and throughput against load, and where each routing saturates (packet model)."""
     if as_json and as_csv:
         raise InputError("give either --json or --csv")
     from hxalloc._reports.files import csv_text

@@ -8,22 +8,24 @@ import typer
 
 from hxalloc._cli.terminal import (
     ExactFlag,
+    HostOption,
     JsonFlag,
+    ModelOption,
     ScenarioFile,
     SeedOption,
-    number,
+    plain,
     print_json,
     print_table,
     progress_bar,
     remark,
 )
+from hxalloc._errors import InputError
 
 if TYPE_CHECKING:
-    from hxalloc._models.result import Figures, JobResult, Links, SimulationResult, Timeline
+    from hxalloc._models.result import SimulationResult, Timeline
 
 _BARS = " ▁▂▃▄▅▆▇█"
 _TIMELINE_WIDTH = 64
-_JOBS_PER_LINK = 3
 
 
 def register(app: typer.Typer) -> None:
@@ -41,10 +43,10 @@ def simulate(
     ] = None,
     trace: Annotated[
         Path | None,
-        typer.Option(
-            metavar="FILE", help="Write every hop of every packet, with its time, as CSV."
-        ),
+        typer.Option(metavar="FILE", help="Write every hop of every packet as CSV (packet model)."),
     ] = None,
+    model: ModelOption = None,
+    host: HostOption = None,
     exact: ExactFlag = False,
     threads: Annotated[
         int | None,
@@ -56,18 +58,23 @@ def simulate(
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Run a scenario in the packet simulator, and report the run and each job."""
+    """Run a scenario, and report the run and each job."""
     import hxalloc
     from hxalloc._reports.files import check_report_path
+    from hxalloc._scenarios.schema import open_scenario
 
-    if report:
-        check_report_path(report)
-    with progress_bar("simulate") as progress:
+    if report and trace and report.resolve() == trace.resolve():
+        raise InputError(f"{report}: the report would replace the trace; name two files")
+    with progress_bar("simulate") as progress, open_scenario(file) as scenario:
+        if report:
+            check_report_path(report)
         result = hxalloc.simulate(
-            file,
+            scenario,
             seed=seed,
             links=links or bool(report),
             trace=trace,
+            model=model,
+            host=host,
             exact=exact,
             threads=threads,
             progress=progress,
@@ -82,43 +89,31 @@ def simulate(
         print_json(result.to_dict())
     else:
         _print_run(result)
-        if result.links:
-            _print_links(result.links, result.jobs)
     for text in result.remarks:
         remark(text)
-    for path in filter(None, (report, trace)):
+    for path in filter(None, (report, trace if result.model == "packet" else None)):
         remark(f"Wrote {path}.")
 
 
 def _print_run(result: "SimulationResult") -> None:
-    from hxalloc._reports.times import TIME_HEADERS, time_cells
+    from hxalloc._reports.run_tables import heading, job_table, link_table, waiting_table
+    from hxalloc._units import time_text
 
-    print(f"{result.machine}, {result.routing} routing, seed {result.seed}\n")
-    rows = [
-        [job.name, job.ranks, *_figures(job), number(job.slowest_rank, 0)] for job in result.jobs
-    ]
-    rows.append(["whole run", sum(job.ranks for job in result.jobs), *_figures(result), ""])
-    figures = ["cycles", "packets", "accepted\nload", "latency\nmean", "p50", "p99", "hops"]
-    print_table(["job", "ranks", *figures, "derouted", "slowest\nrank"], rows)
-    if result.seconds is not None:
+    print(f"{plain(heading(result))}\n")
+    headers, *rows = job_table(result, result.jobs)
+    print_table(headers, rows)
+    if waits := waiting_table(result.jobs):
         print()
-        print_table(TIME_HEADERS, map(time_cells, result.jobs))
+        print_table(waits[0], waits[1:])
     if result.timeline.accepted_load:
-        print(f"\nAccepted load over time, from cycle 0 to {result.cycles:,}:")
-        print(_sparkline(result.timeline))
-
-
-def _figures(traffic: "Figures") -> list[str]:
-    share = traffic.derouted_share
-    return [
-        number(traffic.cycles, 0),
-        number(traffic.packets, 0),
-        number(traffic.accepted_load, 3),
-        number(traffic.network_latency, 1),
-        *(number(traffic.latency_percentiles.get(name), 0) for name in ("p50", "p99")),
-        number(traffic.mean_hops),
-        "-" if share is None else f"{share:.0%}",
-    ]
+        end = f"cycle {result.cycles:,}" if result.seconds is None else time_text(result.seconds)
+        print(f"\nAccepted load over time, up to {end}:\n{_sparkline(result.timeline)}")
+    if result.links:
+        print()
+        if hottest := link_table(result.links, result.jobs):
+            print_table(hottest[0], hottest[1:], left=2)
+        else:
+            print("No link between switches carried any traffic.")
 
 
 def _sparkline(timeline: "Timeline") -> str:
@@ -130,19 +125,3 @@ def _sparkline(timeline: "Timeline") -> str:
     peak = max(loads)
     bars = "".join(_BARS[round(load / (peak or 1) * (len(_BARS) - 1))] for load in loads)
     return f"{bars}  peak {peak:.3f}"
-
-
-def _print_links(links: "Links", jobs: "list[JobResult]") -> None:
-    from hxalloc._models.result import switch_text
-
-    rows = []
-    for link in links.hottest():
-        shares = sorted(zip(link["by_job"], (job.name for job in jobs), strict=True), reverse=True)
-        users = ", ".join(f"{name} {share:.0%}" for share, name in shares[:_JOBS_PER_LINK] if share)
-        name = " -> ".join(switch_text(link[end]) for end in ("source", "target"))
-        rows.append([name, users, f"{link['utilization']:.0%}"])
-    print()
-    if rows:
-        print_table(["hottest links", "by job", "busy"], rows, left=2)
-    else:
-        print("No link between switches carried any traffic.")

@@ -11,8 +11,22 @@ from typing import Annotated, Any
 
 import typer
 
-ExactFlag = Annotated[
-    bool, typer.Option("--exact", help="Simulate every packet, however many there are.")
+ExactFlag = Annotated[bool, typer.Option("--exact", help="The same as --model packet.")]
+ModelOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="What tells the time: flow, packet or auto.",
+        show_default="auto: flow for bytes and recordings, else packet",
+    ),
+]
+HostOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="What a message in bytes costs beyond the wire: mpi, gpu (NCCL) or ideal (nothing).",
+        show_default="the file's, or mpi",
+    ),
 ]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")]
 ScenarioFile = Annotated[Path, typer.Argument(metavar="FILE", help="A scenario, TOML or JSON.")]
@@ -34,9 +48,15 @@ TOPOLOGY_HELP = (
     "or that table's keys, like "
     """'kind="dragonfly", group_size=4, global_cables=2'."""
 )
+ROUTING_HELP = (
+    "omni-war, min, dal, polarized, dor, dim-war, valiant, ugal, d-mod-k (fat trees), ecmp, "
+    "tables, or FILE.py:NAME."
+)
 
 _SILENT_SECONDS = 2
 _SECONDS_BETWEEN_LOG_LINES = 10
+_LEAST_SHARE = 0.01
+"""Of the work; less says nothing about the time left."""
 
 
 def plain(text: object) -> str:
@@ -113,7 +133,7 @@ def _progress_log(description: str) -> Callable[[float, float], None]:
         now = monotonic()
         if done == 0:  # time spent setting up says nothing about the time left
             started = now
-        elif now >= due and done < total:
+        elif now >= due and _LEAST_SHARE * total <= done < total:
             due, left = now + _SECONDS_BETWEEN_LOG_LINES, (now - started) * (total - done) / done
             remark(f"{description}: {done / total:.0%}, about {left:,.0f} s left")
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from hxalloc._arrays import Floats, Ints
 from hxalloc._network.fabric import Fabric
+from hxalloc._units import time_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,6 +16,11 @@ TIMELINE_BINS = 128
 
 def jains_index(rates: Floats) -> float | None:
     return min(float(rates.sum() ** 2 / len(rates) / (rates @ rates)), 1.0) if rates.any() else None
+
+
+def model_text(model: str, host: str | None) -> str:
+    """What told a time."""
+    return f"{model} model" + f", {host} host" * bool(host)
 
 
 def switch_text(address: int | list[int]) -> str:
@@ -131,6 +137,8 @@ class SimulationResult(Figures):
     """Only with ``links=True``."""
     model: str = "packet"
     """Which told the time: ``packet``, or ``flow``, which has no latencies."""
+    host: str | None = None
+    """The preset behind the `seconds`, if there are any."""
 
     def to_dict(self) -> dict[str, Any]:
         """What ``hxalloc simulate --json`` prints."""
@@ -152,16 +160,17 @@ class SimulationResult(Figures):
         ]
         table = pd.json_normalize(rows)
         table.columns = table.columns.str.replace("latency_percentiles.", "latency_")
-        return table.set_index("name")
+        return table.set_index("name").assign(model=self.model, host=self.host)
 
     def _repr_html_(self) -> str:
-        return f"<p>{self.cycles:,} cycles, {self.packets:,} packets</p>{self.to_frame().to_html()}"
+        time = f"{self.cycles:,} cycles" if self.seconds is None else time_text(self.seconds)
+        return f"<p>{time} ({model_text(self.model, self.host)})</p>{self.to_frame().to_html()}"
 
 
 def _given(figures: Figures) -> dict[str, Any]:
     """Its fields, but for those of applications that a run in packets and cycles lacks."""
     fields = dict(vars(figures))
-    for name in ("seconds", "rank_endpoints", "compute_seconds", "wait_seconds"):
+    for name in ("seconds", "host", "rank_endpoints", "compute_seconds", "wait_seconds"):
         if fields.get(name) is None:
             fields.pop(name, None)
     return fields

@@ -140,6 +140,12 @@ class Scenario(Table):
     packet_budget: Count = PACKET_BUDGET
     jobs: Annotated[tuple[Job, ...], Field(min_length=1)]
 
+    @model_validator(mode="after")
+    def _one_model(self) -> Self:
+        if self.exact and self.model == "flow":
+            raise InputError('model: `exact` means model = "packet"; drop one of the two')
+        return self
+
     @model_validator(mode="before")
     @classmethod
     def _inherit_from_machine(cls, given: Any, info: ValidationInfo) -> Any:
@@ -167,6 +173,16 @@ class Scenario(Table):
                     as_key(key): own[key] for key in own
                 }
         return {"routing": machine.routing, **table, "machine": machine}
+
+    def changed(self, host: str | None = None, **keys: Any) -> Self:
+        """With other values for some keys. None changes nothing."""
+        keys = {key: value for key, value in keys.items() if value is not None}
+        if host is not None:
+            given = (self.hardware or Hardware()).model_dump(exclude_unset=True)
+            keys["hardware"] = given | {"host": host}
+        if "model" in keys:
+            keys.setdefault("exact", False)
+        return self.parse(dict(self) | keys) if keys else self
 
     def build_machine(self) -> Machine:
         """What the jobs run on, with this scenario's settings and random failures."""
@@ -206,8 +222,13 @@ class Scenario(Table):
 
 
 @contextmanager
-def open_scenario(source: Source | Scenario, seed: int | None = None) -> Iterator[Scenario]:
-    """Yield a validated scenario, with `seed` in place of its own. Errors inside name the file."""
+def open_scenario(
+    source: Source | Scenario, seed: int | None = None, **changes: Any
+) -> Iterator[Scenario]:
+    """Yield a validated scenario, with `seed` and such in place of its own, unless they are None.
+
+    Errors inside name the file.
+    """
     with opened({} if isinstance(source, Scenario) else source) as (document, folder):
         scenario = source if isinstance(source, Scenario) else Scenario.parse(document, folder)
-        yield scenario if seed is None else Scenario.parse({**dict(scenario), "seed": seed})
+        yield scenario.changed(seed=seed, **changes)

@@ -1,5 +1,7 @@
 """Simulate a scenario."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Annotated
@@ -17,7 +19,12 @@ from hxalloc._models.run import Progress, make_plan, run_plan
 from hxalloc._scenarios.jobs import place_jobs
 from hxalloc._scenarios.schema import Scenario, open_scenario
 from hxalloc._schema import Count, Table
+from hxalloc._workloads.schema import Matrix, Phases, Workload
 from hxalloc._writing import check_destination
+
+LOWER_BOUND = (
+    "A matrix does not say who waits for whom, as a GOAL trace does, so its time is a lower bound."
+)
 
 
 class _Threads(Table):
@@ -30,35 +37,50 @@ def simulate(
     seed: int | None = None,
     links: bool = False,
     trace: str | PathLike[str] | None = None,
+    model: str | None = None,
+    host: str | None = None,
     exact: bool = False,
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> SimulationResult:
     """Simulate a scenario: a mapping, or the path of a TOML or JSON file.
 
-    ``seed`` replaces the scenario's own. ``links`` adds the utilisation of every link. ``trace``
-    names a CSV file for every hop of every packet. ``exact`` takes the packet model, however
-    many packets there are. ``threads`` never changes the result; by default, a large run takes the idle
-    cores. ``progress(done, total)`` is called many times a second, and may raise to stop the run.
+    ``seed``, ``model`` (auto, flow or packet) and ``host`` (mpi, gpu or ideal) replace the
+    scenario's own; ``exact`` is ``model="packet"``. ``links`` adds the utilisation of every link.
+    ``trace`` names a CSV file for every hop of every packet, which only the packet model writes.
+    ``threads`` never changes the result; by default, a large run of packets takes the idle cores.
+    ``progress(done, total)`` is called many times a second, and may raise to stop the run.
     """
     threads = _Threads.parse({"threads": threads}).threads
     path = None if trace is None else Path(trace)
-    if path is not None:
-        check_destination(path, "trace", "trace.csv")
-    with open_scenario(scenario, seed) as parsed:
+    changes = {"model": model or ("packet" if exact else None), "exact": exact or None}
+    with open_scenario(scenario, seed, host=host, **changes) as parsed:
+        if path is not None:
+            check_destination(path, "trace", "trace.csv")
         if progress:
             progress(0.0, 1.0)  # a large run's set-up takes a while too
-        plan = plan_scenario(parsed, exact, traces=path is not None)
-        return run_plan(plan, links=links, trace=path, progress=progress, threads=threads)
+        plan = plan_scenario(parsed, traces=path is not None)
+        result = run_plan(plan, links=links, trace=path, progress=progress, threads=threads)
+    remarks = [*result.remarks, *_remarks(parsed, plan.host.name)]
+    return replace(result, remarks=remarks, host=None if result.seconds is None else plan.host.name)
 
 
-def plan_scenario(
-    scenario: Scenario, exact: bool = False, traces: bool = False
-) -> FlowPlan | PacketPlan:
+def _remarks(scenario: Scenario, host: str) -> Iterator[str]:
+    if any(_has_matrix(job.workload) for job in scenario.jobs):
+        yield LOWER_BOUND
+    if scenario.hardware and scenario.hardware.host not in (None, host):
+        yield "No job is sized in bytes, so the host is ideal; give `bytes` in place of `packets`."
+
+
+def _has_matrix(workload: Workload | None) -> bool:
+    if isinstance(workload, Phases):
+        return any(map(_has_matrix, workload.phases))
+    return isinstance(workload, Matrix) and not workload.endless
+
+
+def plan_scenario(scenario: Scenario, traces: bool = False) -> FlowPlan | PacketPlan:
     """Place the jobs, and refuse whatever cannot be simulated."""
     _check_workloads(scenario)
-    if scenario.exact and scenario.model == "flow":
-        raise InputError('model: `exact = true` means model = "packet"; drop one of the two')
     machine = scenario.build_machine()
     return make_plan(
         machine,
@@ -66,7 +88,7 @@ def plan_scenario(
         scenario.seed,
         window=scenario.window,
         fabric_partitioning=scenario.fabric_partitioning,
-        model="packet" if exact or scenario.exact else scenario.model,
+        model="packet" if scenario.exact else scenario.model,
         packet_budget=scenario.packet_budget,
         traces=traces,
     )

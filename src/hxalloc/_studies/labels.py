@@ -17,9 +17,12 @@ from hxalloc._units import parse_bytes, parse_seconds
 
 Label = str | int | float | bool
 
-SIZES = ("bytes", "packet_bytes")
+SIZES = ("bytes", "packet_bytes", "eager_bytes")
 
-_SPELT_BY_US = ("strategy", "routing", "workload", "kind", "mapping", "neighborhood", "order")
+_SPELT_BY_US = (
+    *("strategy", "routing", "workload", "kind", "mapping", "neighborhood", "order"),
+    *("model", "host", "algorithm"),
+)
 _LONGEST_LABEL = 60
 _LONGEST_SETTING = 20
 
@@ -56,6 +59,12 @@ def numbered(labels: Sequence[Label], order: Iterable[int] | None = None) -> lis
         if counts[label] > 1:
             distinct[index] = f"{label} #{counts[label]}"
     return distinct
+
+
+def as_notes(remarks: Iterable[str]) -> list[str]:
+    """Those of a run's remarks that concern no single job, as parts of a sentence."""
+    general = (each for each in remarks if not each.startswith("Job "))
+    return [each[0].lower() + each[1:].removesuffix(".") for each in general]
 
 
 def _routing_label(value: Any, folder: Path) -> str | None:

@@ -26,7 +26,8 @@ def write_study_report(study: Study, layout: Layout, name: str, folder: Path) ->
     summary = summarize(study)
     first = study.sweep.points[0].scenario
     routings = dict.fromkeys(routing_name(point.scenario.routing) for point in study.sweep.points)
-    subtitle = f"{len(study.outcomes):,} runs under {', '.join(routings)} routing."
+    subtitle = f"{len(study.outcomes):,} runs under {', '.join(routings)} routing"
+    subtitle = f"{'; '.join([subtitle, *summary.models])}."
     page = Page(f"Study: {name}" if name else "Study", subtitle, figures=folder / "figures")
     _add_problems(page, study)
     page.bullets(f"Note: {note}." for note in study.notes)

@@ -7,6 +7,7 @@ from math import isnan
 import numpy as np
 import pandas as pd
 
+from hxalloc._models.result import model_text
 from hxalloc._runs.runner import Outcome
 from hxalloc._runs.statistics import Estimate, mean_interval
 from hxalloc._studies.labels import Label
@@ -53,6 +54,7 @@ class Cell:
     saturated: bool
     """In most of the runs."""
     first: Outcome
+    told_by: str
 
 
 @dataclass(frozen=True)
@@ -63,21 +65,38 @@ class Summary:
     cells: list[Cell]
 
     @property
+    def models(self) -> list[str]:
+        return list(dict.fromkeys(cell.told_by for cell in self.cells))
+
+    @property
     def legend(self) -> str:
-        several = any(cell.seeds > 1 for cell in self.cells)
-        units = "Latencies" if any(each.column == _SECONDS for each in self.measures) else "Times"
-        return f"{units} are cycles{'; ± is the 95% confidence interval over seeds' * several}."
+        is_timed = any(each.column == _SECONDS for each in self.measures)
+        facts = [f"By the {', and by the '.join(self.models)}"]
+        if LATENCY in self.measures or MAKESPAN in self.measures:
+            facts.append(f"{'latencies' if is_timed else 'times'} are cycles")
+        if any(cell.seeds > 1 for cell in self.cells):
+            facts.append("± is the 95% confidence interval over seeds")
+        return f"{'; '.join(facts)}."
+
+    @property
+    def _names_models(self) -> bool:
+        """Where the varied keys do not already tell them apart."""
+        asked = [axis.name for axis in self.axes if axis.path[-1] in ("model", "exact", "host")]
+        pairs = {(tuple(c.labels[name] for name in asked), c.told_by) for c in self.cells}
+        return len(pairs) > len(dict(pairs))
 
     def headers(self) -> list[str]:
         names = (m.name + f" ({m.unit})" * (m.column == _SECONDS) for m in self.measures)
-        return [*(axis.name for axis in self.axes), *names, "seeds"]
+        return [*(axis.name for axis in self.axes), *names, "seeds", *["by"] * self._names_models]
 
     def rows(self) -> list[list[str]]:
+        names_models = self._names_models
         return [
             [
                 *(axis.text(cell.labels[axis.name]) for axis in self.axes),
                 *(_text(cell, measure) for measure in self.measures),
                 str(cell.seeds),
+                *[cell.told_by] * names_models,
             ]
             for cell in self.cells
         ]
@@ -94,9 +113,13 @@ def _measures(runs: pd.DataFrame) -> list[Measure]:
     if ended.any() and _SECONDS in runs and runs[_SECONDS][ended].notna().all():
         scale, unit = time_unit(runs[_SECONDS].min())
         measures = [Measure(_SECONDS, "time", unit, 2, scale)]
-    if runs[LATENCY.column].notna().any():  # the flow model has none
-        measures.append(LATENCY)
-    return measures if ended.all() else [*measures, PACKET_LATENCY, THROUGHPUT, FAIRNESS]
+    measures += [LATENCY] if ended.all() else [LATENCY, PACKET_LATENCY, THROUGHPUT, FAIRNESS]
+    return [each for each in measures if runs[each.column].notna().any()]  # flows have no latency
+
+
+def _told_by(outcome: Outcome) -> str:
+    result = outcome.unwrap().result
+    return model_text(result.model, result.host)
 
 
 def summarize(study: Study) -> Summary:
@@ -118,6 +141,7 @@ def summarize(study: Study) -> Summary:
             len(rows),
             bool(saturated[rows].mean() >= 0.5),
             study.outcomes[rows[0]],
+            " or ".join(dict.fromkeys(_told_by(study.outcomes[row]) for row in rows)),
         )
         for rows in groups.values()
     ]

@@ -1,5 +1,6 @@
 """A study's results as a tidy table: a row for each run, a column for each varied key."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -11,6 +12,7 @@ from hxalloc._models.result import JobResult
 from hxalloc._placement.optimized import KEPT_LINEAR
 from hxalloc._placement.orders import UnsuitedShape
 from hxalloc._runs.runner import Outcome
+from hxalloc._studies.labels import as_notes
 from hxalloc._studies.sweep import Sweep, describe
 
 _OF_THE_RUN = {
@@ -22,6 +24,7 @@ _OF_THE_RUN = {
     "derouted_share": "float64",
     "saturated": "boolean",
 }
+_ALSO_OF_THE_RUN = ("packet_latency", "fairness", "seconds", "model", "host")
 _PERCENTILES = {"latency_p50": "Int64", "latency_p99": "Int64"}
 _OF_THE_JOB = {
     "job_makespan": "Int64",
@@ -36,7 +39,7 @@ _IF_TIMED = {
     "seconds": "float64",
     "job_seconds": "float64",
     "job_wait_share": "float64",
-    "model": "string",
+    "host": "string",
 }
 
 
@@ -58,10 +61,9 @@ class Study:
     @property
     def notes(self) -> list[str]:
         results = [outcome.run.result for outcome in self.outcomes if outcome.run]
-        notes, share = [], f"of {len(results):,} runs"
-        if kept := sum(KEPT_LINEAR in " ".join(each.remarks) for each in results):
-            notes.append(f"in {kept:,} {share}, {KEPT_LINEAR}")
-        return notes
+        notes = Counter(note for each in results for note in as_notes(each.remarks))
+        notes[KEPT_LINEAR] = sum(KEPT_LINEAR in " ".join(each.remarks) for each in results)
+        return [f"in {n:,} of {len(results):,} runs, {note}" for note, n in notes.items() if n]
 
 
 def results_table(sweep: Sweep, outcomes: Sequence[Outcome]) -> pd.DataFrame:
@@ -69,11 +71,19 @@ def results_table(sweep: Sweep, outcomes: Sequence[Outcome]) -> pd.DataFrame:
         {"seed": point.scenario.seed, **point.labels, **_row(outcome, sweep.job)}
         for point, outcome in zip(sweep.points, outcomes, strict=True)
     ]
-    keys = dict.fromkeys([*(axis.name for axis in sweep.axes), "seed"])
     figures = _OF_THE_RUN | _PERCENTILES | _OF_THE_JOB | _OF_SENDERS
     if any(row.get("seconds") is not None for row in rows):
         figures |= _IF_TIMED
-    return pd.DataFrame(rows, columns=[*keys, *figures, "status", "error", "run"]).astype(figures)
+    keys = [
+        *(axis.name for axis in sweep.axes),
+        "seed",
+        *figures,
+        "model",
+        "status",
+        "error",
+        "run",
+    ]
+    return pd.DataFrame(rows, columns=list(dict.fromkeys(keys))).astype(figures)
 
 
 def _row(outcome: Outcome, job: int) -> dict[str, Any]:
@@ -83,10 +93,7 @@ def _row(outcome: Outcome, job: int) -> dict[str, Any]:
     result, tables = outcome.run.result, outcome.scenario.jobs
     first = sum(table.replicas for table in tables[:job])
     return {
-        **{
-            name: getattr(result, name)
-            for name in (*_OF_THE_RUN, "packet_latency", "fairness", "seconds", "model")
-        },
+        **{name: getattr(result, name) for name in (*_OF_THE_RUN, *_ALSO_OF_THE_RUN)},
         **{f"latency_{name}": value for name, value in result.latency_percentiles.items()},
         **_over_replicas(result.jobs[first : first + tables[job].replicas]),
         "status": "ok",

@@ -73,7 +73,8 @@ class Curves:
             "routing": f"{first.routing} routing",
         }
         seeds = f"{len(self.seeds)} seeds" if len(self.seeds) > 1 else f"seed {self.seeds[0]}"
-        return ", ".join([*(shared[key] for key in shared if key not in self.varied), seeds])
+        facts = [shared[key] for key in shared if key not in self.varied]
+        return ", ".join([*facts, seeds, "packet model"])
 
     def _columns(self) -> list[Column]:
         def column(header: str, values: list[float | None], decimals: int = 3) -> Column:
@@ -113,7 +114,7 @@ class Curves:
     def to_dict(self) -> dict[str, Any]:
         """What ``hxalloc curve --json`` prints."""
         lines = [asdict(line) | {"peak_throughput": line.peak_throughput} for line in self.lines]
-        return {"lines": lines, "seeds": list(self.seeds), "notes": self.notes}
+        return {"lines": lines, "model": "packet", "seeds": list(self.seeds), "notes": self.notes}
 
     def to_frame(self) -> "pd.DataFrame":
         """One row for each point, as ``hxalloc curve --csv`` prints them."""
@@ -122,7 +123,7 @@ class Curves:
         return pd.DataFrame(
             {key: getattr(line, key) for key in KEYS}
             | vars(point)
-            | {"saturation": line.saturation}
+            | {"saturation": line.saturation, "model": "packet"}
             for line in self.lines
             for point in line.points
         )

@@ -30,8 +30,8 @@ from hxalloc._studies.curve.search import KneeSearch, Probe, Sample
 from hxalloc._studies.labels import label_values, numbered
 from hxalloc._studies.verdict import MAX_SEEDS
 from hxalloc._workloads.given import endless_table
-from hxalloc._workloads.schema import MAX_PAUSE, Load, Workload
-from hxalloc._writing import make_folder
+from hxalloc._workloads.schema import MAX_PAUSE, Load, Matrix, Workload
+from hxalloc._writing import check_folder
 
 MAX_LINES = 200
 MAX_LOADS = 1000
@@ -105,7 +105,7 @@ def curve(
     tracings, notes = _prepare(options, concentration, router or {})
     store = None if out is None else Path(out, "runs")
     if out is not None:
-        make_folder(Path(out))
+        check_folder(Path(out), "curve.csv", "report.html")
     run = partial(run_all, store=store, executor=executor, workers=workers)
     _trace(tracings, options.loads, run, progress or (lambda *_: None))
     curves = Curves(
@@ -169,11 +169,14 @@ def _tracing(
     pattern: Workload,
     options: _CurveOptions,
 ) -> _Tracing:
-    document |= {"window": {"measure": 1}, "jobs": [{"strategy": "rest", "workload": pattern}]}
+    jobs = [{"strategy": "rest", "workload": pattern}]
+    document |= {"model": "packet", "window": {"measure": 1}, "jobs": jobs}  # flows have no latency
+    if isinstance(pattern, Matrix):  # its bytes only tell where packets go
+        document["hardware"] = {"host": "ideal"}
     seeds = range(options.seed, options.seed + options.seeds)
     scenarios = [Scenario.parse(document | {"seed": seed}) for seed in seeds]
     plans = map(plan_scenario, scenarios)
-    senders = fmean(int((plan.program.packets > 0).sum()) for plan in plans)
+    senders = fmean(int((plan.sent.packets > 0).sum()) for plan in plans)
     if not senders:
         raise InputError(f"no node sends under {names[1]} on {names[2]}; choose another pattern")
     flits = scenarios[0].router.packet_flits

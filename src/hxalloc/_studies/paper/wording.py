@@ -82,4 +82,4 @@ def peaks(result: Reproduction) -> TextTable:
 
 def size(result: Reproduction) -> str:
     seeds = "one seed" if result.seeds == 1 else f"{result.seeds} seeds"
-    return f"{result.packets:,} packets per rank, {seeds}"
+    return f"{result.packets:,} packets per rank, {seeds}; packet model"

@@ -1,0 +1,73 @@
+"""The tables of one run, for the terminal and for its report. The first row is the headers."""
+
+from statistics import fmean
+
+from hxalloc._models.result import (
+    Figures,
+    JobResult,
+    Links,
+    SimulationResult,
+    model_text,
+    switch_text,
+)
+from hxalloc._units import time_text
+
+Rows = list[list[str]]
+
+_JOBS_PER_LINK = 3
+
+
+def heading(result: SimulationResult) -> str:
+    model = model_text(result.model, result.host)
+    return f"{result.machine}, {result.routing} routing, seed {result.seed}; {model}"
+
+
+def job_table(result: SimulationResult, jobs: list[JobResult]) -> Rows:
+    """With a last row for the whole run."""
+    rows = [_row(result, job, job.name, job.ranks, job.slowest_rank) for job in jobs]
+    rows.append(_row(result, result, "whole run", sum(job.ranks for job in result.jobs), None))
+    return [list(rows[0]), *(list(row.values()) for row in rows)]
+
+
+def _row(
+    result: SimulationResult, figures: Figures, name: str, ranks: int, slowest: int | None
+) -> dict[str, str]:
+    def shown(value: float | None, form: str = ",") -> str:
+        return "-" if value is None else format(value, form)
+
+    row = {"job": name, "ranks": shown(ranks)}
+    if result.seconds is not None:
+        row["time"] = time_text(figures.seconds or 0)
+    if result.model == "packet":
+        row |= {"cycles": shown(figures.cycles), "packets": shown(figures.packets)}
+    row["accepted\nload"] = shown(figures.accepted_load, ".3f")
+    if result.model == "packet":
+        row["latency\nmean"] = shown(figures.network_latency, ",.1f")
+        row |= {key: shown(figures.latency_percentiles.get(key)) for key in ("p50", "p99")}
+    return row | {
+        "hops": shown(figures.mean_hops, ".2f"),
+        "derouted": shown(figures.derouted_share, ".0%"),
+        "slowest\nrank": "" if figures is result else shown(slowest),
+    }
+
+
+def waiting_table(jobs: list[JobResult]) -> Rows:
+    """Empty unless a job that ended has computed."""
+    rows = []
+    for job in jobs:
+        if job.compute_seconds and job.wait_seconds and any(job.compute_seconds):
+            times = fmean(job.compute_seconds), fmean(job.wait_seconds), max(job.wait_seconds)
+            rows.append([job.name, *map(time_text, times), f"{job.wait_share:.0%}"])
+    headers = ["job", "computing\nmean", "waiting\nmean", "waiting\nmost", "waiting\nshare"]
+    return [headers, *rows] if rows else []
+
+
+def link_table(links: Links, jobs: list[JobResult], arrow: str = "->") -> Rows:
+    """Empty if no link carried anything."""
+    rows = []
+    for link in links.hottest():
+        shares = sorted(zip(link["by_job"], (job.name for job in jobs), strict=True), reverse=True)
+        users = ", ".join(f"{name} {share:.0%}" for share, name in shares[:_JOBS_PER_LINK] if share)
+        name = f" {arrow} ".join(switch_text(link[end]) for end in ("source", "target"))
+        rows.append([name, users, f"{link['utilization']:.0%}"])
+    return [["hottest links", "by job", "busy"], *rows] if rows else []
