@@ -42,7 +42,7 @@ def test_seconds_and_bytes_are_those_of_the_plain_scenario():
 
 
 def test_a_recording_needs_no_other_flag(cli, ring):
-    flags = ("--topology", "4x4", "--strategy", "row", "--json")
+    flags = ("--topology", "4x4", "--strategy", "row", "--host", "ideal", "--json")
     fast, slow = (
         json.loads(cli("compare", "--workload", ring, *flags, *more).stdout)
         for more in ((), ("--link-gbps", 50, "--packet-bytes", "2KiB"))
@@ -73,20 +73,23 @@ def test_a_note_says_that_linear_was_kept():
     assert comparison.notes == [f"for row, {optimized.KEPT_LINEAR}"]
 
 
-def test_a_job_that_mostly_computes_runs_without_noise(tmp_path):
+def test_noise_that_would_take_long_is_left_out_unless_asked_for(tmp_path, monkeypatch):
     (tmp_path / "trace.goal").write_text(TRACE)
-    comparison = hxalloc.compare(workload=tmp_path / "trace.goal", strategies="row")
+    monkeypatch.setattr("hxalloc._studies.trials._MOST_EFFORT_OF_FLOWS", 1000)
+    options = {"workload": tmp_path / "trace.goal", "strategies": "row", "host": "ideal"}
+    comparison = hxalloc.compare("2x2", **options)
     [row] = comparison.rows
     assert row.alone.seconds == pytest.approx(0.05, rel=1e-3) and row.under_noise is None
     assert row.wait_share == pytest.approx(0.5, rel=1e-3)
     assert "ran only alone" in comparison.notes[0] and "50.0%" in str(comparison)
+    assert hxalloc.compare("2x2", **options, noise_load=1, seeds=1).rows[0].under_noise
 
 
-def test_large_messages_are_estimated_with_a_note():
-    options = {"ranks": 2, "workload": "permutation", "strategies": "row", "seeds": 1}
-    comparison = hxalloc.compare("2x2", bytes="10 GB", **options)
-    assert comparison.rows[0].alone.seconds == pytest.approx(0.4, rel=0.05)
-    assert "coarser runs" in comparison.notes[0]
+def test_endless_packets_beside_a_long_pause_are_left_out():
+    phases = [{"kind": "compute", "seconds": 1}, {"kind": "all-to-all"}]
+    workload = {"kind": "phases", "phases": phases}
+    comparison = hxalloc.compare("2x2", ranks=4, workload=workload, strategies="row", seeds=1)
+    assert comparison.noise is None and "--exact runs it" in comparison.notes[0]
 
 
 def test_a_study_varies_sizes_nodes_mappings_and_hardware(scenario):

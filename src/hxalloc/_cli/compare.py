@@ -7,9 +7,12 @@ import typer
 
 from hxalloc._cli.curve import PATTERN_HELP
 from hxalloc._cli.terminal import (
+    ROUTING_HELP,
     TOPOLOGY_HELP,
     ExactFlag,
+    HostOption,
     JsonFlag,
+    ModelOption,
     WorkersOption,
     plain,
     print_json,
@@ -77,17 +80,16 @@ def compare(
         str | None, _option("SIZE", "A packet's size.", "2KiB", _HARDWARE)
     ] = None,
     message_overhead_ns: Annotated[
-        float | None, _option("NS", "The sender's time for each message.", "0", _HARDWARE)
+        float | None, _option("NS", "The sender's time for each message.", "the host's", _HARDWARE)
     ] = None,
     link_delay_ns: Annotated[
-        float | None, _option("NS", "The latency of a link.", "a cycle", _HARDWARE)
+        float | None, _option("NS", "The latency of a link.", "the host's", _HARDWARE)
     ] = None,
     routing: Annotated[
         str | None,
         typer.Option(
             metavar="NAME",
-            help="omni-war, min, dal, polarized, dor, dim-war, valiant, ugal, tables, "
-            "or FILE.py:NAME.",
+            help=ROUTING_HELP,
             show_default="the machine file's, or omni-war",
         ),
     ] = None,
@@ -121,6 +123,8 @@ def compare(
         typer.Option(metavar="N", help="How many seeds.", show_default="3, and more if needed"),
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="The first seed.")] = 1,
+    model: ModelOption = None,
+    host: HostOption = None,
     exact: ExactFlag = False,
     workers: WorkersOption = None,
     report: Annotated[
@@ -153,6 +157,8 @@ def compare(
             bytes=size,
             mapping=mapping or "linear",
             hardware={key: value for key, value in hardware.items() if value is not None} or None,
+            model=model,
+            host=host,
             exact=exact,
             routing=routing,
             fabric_partitioning=fabric_partitioning,

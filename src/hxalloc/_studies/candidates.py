@@ -14,7 +14,7 @@ from hxalloc._models.job import PlacedJob
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine
 from hxalloc._placement.mappings import RankMapping
-from hxalloc._placement.orders import NEED_COORDINATES, UnsuitedShape
+from hxalloc._placement.orders import NEED_COORDINATES, ORDERS, UnsuitedShape
 from hxalloc._placement.strategies import Strategy
 from hxalloc._scenarios.jobs import place_jobs
 from hxalloc._scenarios.schema import Scenario
@@ -22,6 +22,7 @@ from hxalloc._studies.labels import label_values
 from hxalloc._workloads.volumes import Volumes
 
 _CONVEXITIES = ("convex", "weakly-convex", "non-convex")
+_FIXED_STRATEGIES = [name for name in ORDERS if not name.startswith("random")]
 
 
 @dataclass(eq=False)
@@ -60,6 +61,12 @@ class Candidate:
         if key not in self._optimized:
             self._optimized[key] = self._job(seed)
         return self._optimized[key]
+
+    @property
+    def is_drawn(self) -> bool:
+        """Whether another seed may place it otherwise."""
+        job = self.scenario.jobs[0]
+        return job.strategy not in _FIXED_STRATEGIES or job.mapping not in ("linear", "cyclic")
 
     @property
     def carried(self) -> Carried:

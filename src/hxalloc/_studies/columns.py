@@ -23,17 +23,14 @@ def ruled(columns: Sequence[Column]) -> list[str]:
 
 
 def with_spreads(
-    pairs: Sequence[tuple[float, float | None] | None], unit: float, decimals: int
+    pairs: Sequence[tuple[float, float | None]], unit: float, decimals: int
 ) -> list[str]:
     """Means in a unit, each with its spread as a percentage, lined up."""
-    spreads = [
-        f" ±{pair[1] / (pair[0] or 1):.0%}" if pair and pair[1] is not None else ""
-        for pair in pairs
-    ]
+    spreads = ["" if spread is None else f" ±{spread / (mean or 1):.0%}" for mean, spread in pairs]
     width = max(map(len, spreads))
     return [
-        f"{pair[0] / unit:,.{decimals}f}{spread:>{width}}" if pair else "-"
-        for pair, spread in zip(pairs, spreads, strict=True)
+        f"{mean / unit:,.{decimals}f}{spread:>{width}}"
+        for (mean, _), spread in zip(pairs, spreads, strict=True)
     ]
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from os import PathLike
@@ -11,12 +12,14 @@ from pathlib import Path
 from statistics import fmean
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import Field
 
 from hxalloc._arrays import distinct
 from hxalloc._errors import InputError, blame
 from hxalloc._files import Source
 from hxalloc._metrics.metrics import Metrics
+from hxalloc._models.host import Host
 from hxalloc._models.run import Progress
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hardware import Hardware
@@ -28,15 +31,15 @@ from hxalloc._placement.orders import ORDERS
 from hxalloc._placement.strategies import Strategy, StrategyField
 from hxalloc._reports.files import check_report_path
 from hxalloc._runs.runner import run_all
-from hxalloc._runs.store import Run
 from hxalloc._scenarios.schema import Scenario, StartField
 from hxalloc._scenarios.simulate import plan_scenario
 from hxalloc._schema import Count, Real, Seed, Table
 from hxalloc._studies.candidates import Candidate, measure_candidates, place_candidates
-from hxalloc._studies.comparison import Comparison, Makespan, Row
-from hxalloc._studies.trials import WARMUP_PACKETS, Noise, Trials, fit_noise
-from hxalloc._studies.verdict import MAX_SEEDS
-from hxalloc._units import Bytes, parse_seconds
+from hxalloc._studies.comparison import Comparison, Row
+from hxalloc._studies.labels import as_notes
+from hxalloc._studies.trials import WARMUP_PACKETS, Noise, Trials
+from hxalloc._studies.verdict import MAX_SEEDS, TIE
+from hxalloc._units import NANOSECOND, Bytes, parse_seconds
 from hxalloc._workloads.given import endless_table, own_ranks, workload_name, workload_table
 from hxalloc._workloads.schema import Size
 from hxalloc.routing import Routing
@@ -76,6 +79,8 @@ def compare(
     router: Mapping[str, Any] | None = None,
     hardware: Mapping[str, Any] | None = None,
     fabric_partitioning: bool = False,
+    model: str | None = None,
+    host: str | None = None,
     exact: bool = False,
     strategies: Iterable[str | Strategy] | None = None,
     noise: Any = "permutation",
@@ -101,7 +106,8 @@ def compare(
     :param routing: by default the machine file's, else ``omni-war``.
     :param router: a scenario's `router` table.
     :param hardware: a scenario's `hardware` table. It, or any size in bytes, adds seconds.
-    :param exact: simulate every packet, however many there are.
+    :param model: ``flow``, ``packet`` or ``auto``, for all the runs. `exact` is ``packet``.
+    :param host: ``mpi``, ``gpu`` or ``ideal``, in place of the hardware's own.
     :param strategies: names, functions or ``"file.py:function"``. By default the paper's seven,
         and ``balanced`` too for a machine file or the ``optimized`` mapping.
     :param noise: what all other nodes send: a pattern's name, a workload table, a traffic
@@ -124,27 +130,21 @@ def compare(
         "router": router or {},
         "hardware": hardware,
         "fabric_partitioning": fabric_partitioning,
+        "model": model or "auto",
         "exact": exact,
     }
-    if report is not None:
-        check_report_path(Path(report))
-    links = report is not None
-    run = partial(run_all, executor=executor, workers=workers, links=links, progress=progress)
+    run = partial(run_all, executor=executor, workers=workers, links=report is not None)
     with _in_the_callers_words():
-        template = _template(site, options, workload, settings)
+        template = _template(site, options, workload, settings).changed(host=host)
         wanted = _noise(noise, options, template)
+        if report is not None:
+            check_report_path(Path(report))
         searches = bool(site.nodes) or "optimized" in options.mapping
         tried = options.strategies or [*ORDERS, *["balanced"] * searches]
         candidates, notes = place_candidates(template, tried, options.mapping, options.seed)
-        fitted = fit_noise(wanted, candidates[0], options.seed) if wanted else None
-        if isinstance(fitted, str):
-            notes, fitted, wanted = [*notes, fitted], None, None
-        trials = Trials(candidates, fitted, run)
-        if options.seeds is None:
-            trials.run_until_clear(options.seed)
-        else:
-            trials.run(range(options.seed, options.seed + options.seeds))
-    comparison = _comparison(workload, trials, wanted, notes)
+        trials = Trials(candidates, wanted, options.seed, run)
+        trials.run(options.seeds, progress or (lambda *_: None))
+    comparison = _comparison(workload, trials, notes)
     if report is not None:
         from hxalloc._studies.compare_report import write_compare_report
 
@@ -216,10 +216,10 @@ def _noise(given: Any, options: _Options, template: Scenario) -> Noise | None:
     elif isinstance(warmup, str):
         warmup = round(parse_seconds(warmup) / template.build_machine().units.cycle_seconds)
     with blame("noise"):
-        return Noise(endless_table(given, options.noise_load), warmup)
+        return Noise(endless_table(given, options.noise_load), warmup, bool(options.noise_load))
 
 
-def _comparison(given: Any, trials: Trials, noise: Noise | None, notes: list[str]) -> Comparison:
+def _comparison(given: Any, trials: Trials, notes: list[str]) -> Comparison:
     candidates = trials.candidates
     scenario, machine = candidates[0].scenario, candidates[0].machine
     job, runs = scenario.jobs[0], [trials.of(each, False)[0] for each in candidates]
@@ -228,7 +228,7 @@ def _comparison(given: Any, trials: Trials, noise: Noise | None, notes: list[str
         _row(candidate, metrics, trials)
         for candidate, metrics in zip(candidates, measure_candidates(candidates), strict=True)
     ]
-    return Comparison(
+    comparison = Comparison(
         machine=machine.topology,
         ranks=job.ranks,
         workload=workload_name(given, job.workload),
@@ -237,30 +237,34 @@ def _comparison(given: Any, trials: Trials, noise: Noise | None, notes: list[str
         static_routing=machine.static_routing,
         fabric_partitioning=scenario.fabric_partitioning,
         seeds=tuple(candidates[0].endpoints),
-        rows=sorted(rows, key=lambda row: (row.deciding.mean, row.alone.mean)),
-        notes=notes + _remarks(rows, runs) + _mapping_remarks(candidates),
+        rows=rows,
+        notes=notes + trials.notes + _remarks(rows, trials) + _mapping_remarks(candidates),
         ranks_per_node=job.ranks_per_node,
-        hardware=None if runs[0].result.seconds is None else dict(machine.hardware or Hardware()),
-        noise=noise.to_dict() if noise else None,
+        hardware=_hardware(machine, trials.plan.host) if rows[0].alone.timed_runs else None,
+        noise=trials.noise.to_dict() if trials.noise else None,
+        model=trials.model,
+        seeds_matter=trials.seeds_matter,
     )
+    return replace(comparison, rows=comparison.ranked())
+
+
+def _hardware(machine: Machine, host: Host) -> dict[str, Any]:
+    return (machine.hardware or Hardware()).model_dump(mode="json", exclude_none=True) | {
+        "host": host.name,
+        "message_overhead_ns": round(float(host.costs(np.zeros(1)).gap[0]) / NANOSECOND, 3),
+        "link_delay_ns": round(host.link_delay / NANOSECOND, 3),
+    }
 
 
 def _row(candidate: Candidate, metrics: Metrics, trials: Trials) -> Row:
-    def makespan(runs: Sequence[Run]) -> Makespan:
-        is_timed = runs[0].result.seconds is not None
-        return Makespan(
-            tuple(run.result.jobs[0].cycles for run in runs),
-            candidate.machine.units.cycle_seconds if is_timed else None,
-        )
-
-    alone, noisy = trials.of(candidate, False), trials.of(candidate, True)
-    jobs, ranks = [run.result.jobs[0] for run in alone], next(iter(candidate.endpoints.values()))
+    jobs = [run.result.jobs[0] for run in trials.of(candidate, False)]
+    ranks = next(iter(candidate.endpoints.values()))
     computes = any(jobs[0].compute_seconds or ())
     return Row(
         strategy=candidate.strategy,
         metrics=metrics,
-        alone=makespan(alone),
-        under_noise=makespan(noisy) if noisy else None,
+        alone=trials.makespan(candidate, False),
+        under_noise=trials.deciding(candidate) if trials.noise else None,
         endpoints=distinct(ranks).tolist(),
         mapping=candidate.mapping,
         rank_endpoints=jobs[0].rank_endpoints,
@@ -270,17 +274,20 @@ def _row(candidate: Candidate, metrics: Metrics, trials: Trials) -> Row:
     )
 
 
-def _remarks(rows: Sequence[Row], alone: Sequence[Run]) -> list[str]:
+def _remarks(rows: Sequence[Row], trials: Trials) -> list[str]:
     remarks = []
-    if not any(run.result.packets for run in alone):
+    if not any(trials.of(each, False)[0].result.packets for each in trials.candidates):
         remarks.append("the job sends nothing between nodes, so its placement makes no difference")
     if skipped := dict.fromkeys(row.strategy for row in rows if row.metrics.bandwidth_skipped):
         remarks.append(
             f"the linear program for PB is too large for {', '.join(skipped)}, and was skipped; "
             "the JSON and CSV forms hold the other bandwidths"
         )
-    others = alone[0].result.remarks  # such as buffers too small for the links
-    return remarks + [each[0].lower() + each[1:].removesuffix(".") for each in others]
+    for each, row in zip(trials.candidates, rows, strict=True):
+        if trials.noise and trials.makespan(each, True).time < row.alone.time * (1 - TIE):
+            remarks.append(f"noise happened to speed {row.strategy} up, so its time alone stands")
+    of_a_run = trials.of(trials.candidates[0], bool(trials.noise))[0].result.remarks
+    return list(dict.fromkeys(remarks)) + as_notes(of_a_run)
 
 
 def _mapping_remarks(candidates: Sequence[Candidate]) -> list[str]:

@@ -19,7 +19,7 @@ def write_compare_report(
     comparison: Comparison, alone: Mapping[tuple[str, str], Run], path: Path
 ) -> None:
     """`alone` holds the run of each strategy and mapping without noise, with the first seed."""
-    page = Page("Where should the job go?", comparison.question.replace("\n", "; "))
+    page = Page("Where should the job go?", comparison.question.replace("\n", ", "))
     headline, *rest = comparison.verdict.splitlines()
     page.callout(
         " ".join(rest),
@@ -32,7 +32,9 @@ def write_compare_report(
     page.bullets(f"Note: {note}." for note in comparison.notes)
 
     page.section("Time" if comparison.hardware else "Makespan")
-    intervals = ", with 95% confidence intervals" * (len(comparison.seeds) > 1)
+    intervals = (
+        ", with 95% confidence intervals" * (len(comparison.seeds) > 1) * comparison.seeds_matter
+    )
     page.figure(_makespans(comparison), "makespan", f"Lower is better{intervals}.")
 
     machine, rows = comparison.machine, comparison.rows
@@ -55,14 +57,14 @@ def write_compare_report(
 
 
 def _makespans(comparison: Comparison) -> Figure:
-    rows, (cycles, unit) = {comparison.name_of(r): r for r in comparison.rows}, comparison.time_unit
+    rows, (scale, unit) = {comparison.name_of(r): r for r in comparison.rows}, comparison.time_unit
     styles = {name: style_of(row.strategy) for name, row in rows.items()}
     conditions = {"alone": {name: row.alone for name, row in rows.items()}}
     if noisy := {name: row.under_noise for name, row in rows.items() if row.under_noise}:
         conditions["under noise"] = noisy
     with panels(len(conditions), size=(5, 1 + 0.3 * len(rows)), sharex=True) as (figure, grid):
         for axes, (title, bars) in zip(grid, conditions.items(), strict=True):
-            times = {name: mean_interval(np.divide(bar.runs, cycles)) for name, bar in bars.items()}
+            times = {name: mean_interval(np.divide(bar.times, scale)) for name, bar in bars.items()}
             draw_bars(axes, times, styles)
             axes.set_yticklabels([wrapped(name, 32) for name in bars])
             axes.set(

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from html import escape
+from math import inf
 from operator import attrgetter
 from statistics import fmean, stdev
 from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 from hxalloc._metrics.metrics import Metrics
+from hxalloc._models.result import model_text
 from hxalloc._network.fabric import Fabric
 from hxalloc._studies.columns import Column, bandwidth_text, ruled, with_spreads
 from hxalloc._studies.verdict import TIE, Lead, in_words, leads
@@ -22,15 +24,25 @@ _PAGE_WIDTH = 80
 
 @dataclass(frozen=True)
 class Makespan:
-    """The cycles that the job took, with each seed."""
+    """What the job took, with each seed."""
 
     runs: tuple[int, ...]
-    cycle_seconds: float | None = None
-    """Only if the job was given in bytes or seconds, or there is hardware."""
+    """In cycles, which the flow model rounds."""
+    timed_runs: tuple[float, ...] | None = None
+    """In seconds, if the job was given in bytes or seconds, or there is hardware."""
+
+    @property
+    def times(self) -> tuple[float, ...]:
+        """Seconds if there are any, else cycles."""
+        return self.timed_runs or self.runs
+
+    @property
+    def time(self) -> float:
+        return fmean(self.times)
 
     @property
     def seconds(self) -> float | None:
-        return self.cycle_seconds and self.mean * self.cycle_seconds
+        return self.time if self.timed_runs else None
 
     @property
     def mean(self) -> float:
@@ -38,8 +50,11 @@ class Makespan:
 
     @property
     def spread(self) -> float | None:
-        """The standard deviation, if there are several seeds."""
-        return stdev(self.runs) if len(self.runs) > 1 else None
+        return _deviation(self.runs)
+
+
+def _deviation(runs: tuple[float, ...]) -> float | None:
+    return stdev(runs) if len(runs) > 1 else None
 
 
 @dataclass(frozen=True)
@@ -49,7 +64,7 @@ class Row:
     """Means over the seeds; for convexity and locality, the worst case."""
     alone: Makespan
     under_noise: Makespan | None
-    """None if there was no noise; the notes say why."""
+    """Never less than `alone`. None if there was no noise; the notes say why."""
     endpoints: list[int] = field(repr=False)
     """Its nodes with the first seed, in the order of their first ranks."""
     mapping: str = "linear"
@@ -71,13 +86,15 @@ class Row:
         for name, makespan in (("alone", self.alone), ("noise", self.under_noise)):
             figures[f"makespan_{name}"] = makespan and makespan.mean
             figures[f"makespan_{name}_std"] = makespan and makespan.spread
-        if scale := self.alone.cycle_seconds:
+        if self.alone.timed_runs:
             for name, makespan in (("alone", self.alone), ("noise", self.under_noise)):
-                spread = makespan.spread if makespan else None
                 figures[f"seconds_{name}"] = makespan and makespan.seconds
-                figures[f"seconds_{name}_std"] = spread and spread * scale
+                figures[f"seconds_{name}_std"] = makespan and _deviation(makespan.times)
             figures["wait_share"] = self.wait_share
         return figures | {key: getattr(self, key) for key in ("mapping", "node_bytes", "hop_bytes")}
+
+
+_Condition = Callable[[Row], Makespan]
 
 
 @dataclass(frozen=True, repr=False)
@@ -97,9 +114,17 @@ class Comparison:
     notes: list[str]
     ranks_per_node: int = 1
     hardware: dict[str, Any] | None = None
-    """The table that the seconds rest on, if there are any."""
+    """The table that the seconds rest on, if there are any, with the host's overhead and delay."""
     noise: dict[str, Any] | None = None
     """Its `pattern`, `load` and `warmup` in cycles, if there was any."""
+    model: str = "packet"
+    """Which told all the times."""
+    seeds_matter: bool = True
+    """False if nothing in these runs is left to chance."""
+
+    @property
+    def host(self) -> str | None:
+        return self.hardware["host"] if self.hardware else None
 
     def name_of(self, row: Row) -> str:
         """Its strategy, with its mapping if there are several."""
@@ -111,7 +136,7 @@ class Comparison:
 
     @property
     def best(self) -> str:
-        """The strategy with the lowest mean makespan under noise."""
+        """The fastest under noise or, of several that tie, the one with the fewest hop bytes."""
         return self.rows[0].strategy
 
     @property
@@ -128,8 +153,26 @@ class Comparison:
         """The runners-up that are as good as the best, to within 2%."""
         return [lead.over for lead in self._leads() if lead.is_tie]
 
-    def _leads(self, makespan: Callable[[Row], Makespan] = attrgetter("deciding")) -> list[Lead]:
-        return leads({self.name_of(row): makespan(row).runs for row in self.rows})
+    def _leads(
+        self, makespan: _Condition = attrgetter("deciding"), best: Row | None = None
+    ) -> list[Lead]:
+        repeats = 1 if self.seeds_matter else 2  # a certain time has an interval, of no width
+        times = {self.name_of(row): makespan(row).times * repeats for row in self.rows}
+        return leads(times, self.name_of(best or self.rows[0]))
+
+    def ranked(self, makespan: _Condition = attrgetter("deciding")) -> list[Row]:
+        """The best, and then the others by their times."""
+        rows = sorted(self.rows, key=lambda row: (makespan(row).time, row.alone.time))
+        tied = {lead.over for lead in self._leads(makespan, rows[0]) if lead.is_tie}
+        rivals = [rows[0], *(row for row in rows if self.name_of(row) in tied)]
+        best = min(rivals, key=attrgetter("hop_bytes"))
+        return [best, *(row for row in rows if row is not best)]
+
+    def _in_words(self, makespan: _Condition, best: Row) -> list[str]:
+        found = self._leads(makespan, best)
+        used = {self.name_of(row): row.hop_bytes for row in self.rows}
+        rivals = [used[lead.over] for lead in found if lead.is_tie]
+        return in_words(found, bool(rivals) and min(rivals) >= best.hop_bytes < max(rivals))
 
     @property
     def question(self) -> str:
@@ -141,10 +184,12 @@ class Comparison:
             facts.append(f"{self.best_mapping} mapping")
         if self.hardware:
             facts.append(f"{self.hardware['link_gbps']:g} Gb/s")
+        if self.hardware and self.model == "packet":
             facts.append(f"packets of {size_text(self.hardware['packet_bytes'])}")
+        facts += [seeds] * self.seeds_matter
         return (
             f"{self.ranks:,} ranks of {self.workload}{size}{each} on {self.machine}\n"
-            f"{', '.join(facts)}, {seeds}"
+            f"{', '.join(facts)}; {model_text(self.model, self.host)}"
         )
 
     @property
@@ -159,15 +204,14 @@ class Comparison:
         first_fit = max(
             self.rows[::-1], key=lambda row: (row.strategy == "row", row.mapping == "linear")
         )
-        if best.deciding.mean and first_fit.deciding.mean >= best.deciding.mean * (1 + TIE):
-            ratio = first_fit.deciding.mean / best.deciding.mean
+        if (ratio := first_fit.deciding.time / (best.deciding.time or inf)) >= 1 + TIE:
             lead += f", {ratio:.2f}× as fast as {self.name_of(first_fit)}"
-        lines = [" ".join([f"{lead}.", *in_words(self._leads())])]
+        lines = [" ".join([f"{lead}.", *self._in_words(attrgetter("deciding"), best)])]
         if noisy:
-            alone = min(self.rows, key=lambda row: row.alone.mean)
-            words = in_words(self._leads(attrgetter("alone")))
+            alone = self.ranked(attrgetter("alone"))[0]
+            words = self._in_words(attrgetter("alone"), alone)
             lines.append(" ".join([f"Best alone: {self.name_of(alone)}.", *words]))
-        if len(self.seeds) == 1:
+        if len(self.seeds) == 1 and self.seeds_matter:
             lines.append("One seed cannot tell a lead from noise; use three or more.")
         return "\n".join(lines)
 
@@ -177,12 +221,9 @@ class Comparison:
 
     @property
     def time_unit(self) -> tuple[float, str]:
-        """The cycles in the unit that the table uses, and its name."""
-        fastest = self.rows[0].alone
-        if not fastest.cycle_seconds:
-            return 1, "cycles"
-        seconds, name = time_unit(fastest.seconds or 0)
-        return seconds / fastest.cycle_seconds, name
+        """The unit that the table uses, in seconds or cycles, and its name."""
+        seconds = self.rows[0].alone.seconds
+        return (1, "cycles") if seconds is None else time_unit(seconds)
 
     @property
     def _shows_bytes(self) -> bool:
@@ -210,14 +251,15 @@ class Comparison:
                 columns.append(Column(f"PB\n{self._static_paths}", static))
         if rows[0].wait_share is not None:
             columns.append(Column("\nwaiting", [f"{row.wait_share:.1%}" for row in rows]))
-        cycles, unit = self.time_unit
+        scale, unit = self.time_unit
         title, decimals = (f"time ({unit})", 2) if self.hardware else ("makespan", 0)
         for name, makespans in (
             ("alone", [row.alone for row in rows]),
             ("under noise", [row.under_noise for row in rows]),
         ):
-            pairs = [(each.mean, each.spread) if each else None for each in makespans]
-            columns.append(Column(f"{title}\n{name}", with_spreads(pairs, cycles, decimals)))
+            spread = _deviation if self.seeds_matter else lambda _: None
+            if pairs := [(each.time, spread(each.times)) for each in makespans if each]:
+                columns.append(Column(f"{title}\n{name}", with_spreads(pairs, scale, decimals)))
         return columns
 
     def headers(self) -> list[str]:
@@ -230,7 +272,7 @@ class Comparison:
     def legend(self) -> str:
         paths = "the forwarding tables" if self._static_paths == "routed" else "dimension order"
         dor = f"; PB {self._static_paths} keeps to the paths of {paths}" * self.static_routing
-        spread = ", ± the standard deviation over seeds" * (len(self.seeds) > 1)
+        spread = ", ± the standard deviation over seeds" * (len(self.seeds) > 1) * self.seeds_matter
         sentences: dict[str, object] = {
             "Node bytes leave a node; hop bytes count once for each hop.": self._shows_bytes,
             f"PB is partition bandwidth{dor}.": not self._has_mappings,
@@ -245,7 +287,8 @@ class Comparison:
             pattern, load, warmup = (self.noise[key] for key in ("pattern", "load", "warmup"))
             level = "full load" if load == 1 else f"load {load:g}"
             since = f"from {warmup:,} cycles before the job" if warmup else "starting with the job"
-            sentences[f"Noise is {pattern} traffic at {level} on all other endpoints, {since}."] = 1
+            since = f", {since}" * (self.model == "packet")  # flows have no buffers to fill
+            sentences[f"Noise is {pattern} traffic at {level} on all other endpoints{since}."] = 1
         return " ".join(sentence for sentence, applies in sentences.items() if applies)
 
     def __repr__(self) -> str:
@@ -266,6 +309,8 @@ class Comparison:
             "topology": self.machine.to_dict(),
             **{key: getattr(self, key) for key in plain},
             "ranks_per_node": self.ranks_per_node,
+            "model": self.model,
+            "host": self.host,
             "hardware": self.hardware,
             "noise": self.noise,
             "seeds": list(self.seeds),
@@ -296,7 +341,7 @@ class Comparison:
                 "strategy": row.strategy,
                 **vars(row.metrics),
                 **row.figures(),
-                "routing": self.routing,
+                **{key: getattr(self, key) for key in ("routing", "model", "host")},
             }
             for row in self.rows
         ]

@@ -1,16 +1,21 @@
-"""The runs of `compare`: each candidate with each seed, alone and under noise."""
+"""The runs of `compare`: each candidate with each seed, alone and under noise, in one model."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from hxalloc._models.flow.plan import FlowPlan
+from hxalloc._models.run import Progress
+from hxalloc._network.routings import ROUTINGS
 from hxalloc._runs.runner import Outcome
 from hxalloc._runs.store import Run
 from hxalloc._scenarios.schema import Scenario
+from hxalloc._scenarios.simulate import plan_scenario
 from hxalloc._studies.candidates import Candidate
+from hxalloc._studies.comparison import Makespan
 from hxalloc._studies.verdict import leads
 from hxalloc._workloads.given import workload_name
 from hxalloc._workloads.schema import Workload
@@ -18,13 +23,20 @@ from hxalloc._workloads.schema import Workload
 WARMUP_PACKETS = 200
 """The noise's default warm-up, in the times that a link takes for a packet."""
 
-# Packets in a timed run: fewer than a scenario has, as a comparison makes dozens of runs.
-_BUDGET = 300_000
-_MOST_NOISE = 2_000_000
-_MOST_NOISE_PER_NODE = 2000
-
 _SEED_COUNTS = (3, 6, 9, 12, 18, 24)
-_MOST_PACKETS_IN_ALL = 15_000_000
+_SHARE_OF_A_BATCH = 0.7
+"""Of the progress that is left, while more seeds may follow."""
+_SEEDLESS_ROUTINGS = ROUTINGS.keys() - {"ecmp", "valiant", "ugal"}
+"""As flows."""
+
+# An effort is a count of packets, or of messages times the nodes whose rates each may change.
+_MOST_EFFORT_IN_ALL = 15_000_000
+# Past these in one run, there is no noise.
+_MOST_EFFORT_OF_FLOWS = 5_000_000
+_MOST_PACKETS = 2_000_000
+_MOST_PACKETS_PER_NODE = 2000
+_LAPS = 200
+_ENDING_TOGETHER = 8
 
 
 @dataclass(frozen=True)
@@ -32,66 +44,156 @@ class Noise:
     workload: Workload
     warmup: int
     """The cycles before the job starts."""
-    budget: int = _BUDGET
+    is_asked_for: bool
+    """Whether its load was given."""
 
     def to_dict(self) -> dict[str, Any]:
         name, load = workload_name(None, self.workload), dict(self.workload)["load"]
         return {"pattern": name, "load": load, "warmup": self.warmup}
 
 
-@dataclass
 class Trials:
-    candidates: Sequence[Candidate]
-    noise: Noise | None
-    run_all: Callable[[Iterable[Scenario]], list[Outcome]]
-    _runs: dict[tuple[Candidate, bool], list[Run]] = field(default_factory=dict)
+    def __init__(
+        self,
+        candidates: Sequence[Candidate],
+        noise: Noise | None,
+        seed: int,
+        run_all: Callable[..., list[Outcome]],
+    ) -> None:
+        self.candidates, self.noise, self._seed, self._run_all = candidates, noise, seed, run_all
+        self.notes: list[str] = []
+        self._seeds = range(seed, seed)
+        self._runs: dict[tuple[bytes, int, bool], Run] = {}
+        self._pinned: dict[str, Any] = {}
+        self._pinned_for_noise: dict[str, Any] = {}
+        self.plan = plan_scenario(self._scenario(candidates[0], seed, False, seed))
+        self.model = self.plan.model
+        if noise and (why := self._fit(noise)):
+            self.noise, self.notes = None, [why]
+        self._pinned["model"] = self.model
+
+    def _fit(self, noise: Noise) -> str | None:
+        """Choose the model that suits the longer runs, or say why there can be no noise."""
+        first = self.candidates[0]
+        if self._others < 2:
+            return "the job fills the machine, which leaves no room for noise"
+        if not self.plan.in_bytes:  # noise in bytes must bring neither flows nor a host
+            self._pinned["model"] = self.model
+        noisy = plan_scenario(self._scenario(first, self._seed, True, self._seed))
+        if noisy.in_bytes and not self.plan.in_bytes:
+            size = {"packet_bytes": noisy.units.packet_bytes}
+            self._pinned_for_noise["hardware"] = self.plan.host.hardware.model_copy(update=size)
+        if isinstance(noisy, FlowPlan):
+            is_too_long = self._messages * self._others > _MOST_EFFORT_OF_FLOWS
+            is_wanted, remedy = noise.is_asked_for, "--noise-load 1"
+        else:
+            most = max(_MOST_PACKETS, _MOST_PACKETS_PER_NODE * self._others)
+            is_too_long = self.plan.is_timed and noisy.expected_packets > most
+            is_wanted, remedy = first.scenario.exact or first.scenario.model == "packet", "--exact"
+        if is_too_long and not is_wanted:
+            return (
+                "noise beside so long a job would take minutes or more to simulate, so the job "
+                f"ran only alone; {remedy} runs it even so"
+            )
+        self.model = noisy.model
+        return None
+
+    @property
+    def _others(self) -> int:
+        return len(self.plan.machine.endpoints) - len(self.plan.jobs[0].nodes)
+
+    @property
+    def _messages(self) -> float:
+        """Those that count in the flow model's effort. A loop soon reaches a steady state."""
+        sent = self.plan.sent.messages
+        if self.plan.jobs[0].script.schedule is not None:
+            return float(sent.sum())
+        return float(sent.clip(max=max(len(sent), _LAPS)).sum()) / _ENDING_TOGETHER
 
     def of(self, candidate: Candidate, noisy: bool) -> list[Run]:
         """With each seed."""
-        return self._runs.get((candidate, noisy), [])
+        return [self._runs[self._key(candidate, seed, noisy)] for seed in self._seeds]
 
-    def run(self, seeds: Sequence[int]) -> None:
-        conditions = [None, self.noise] if self.noise else [None]
-        keys = [(c, seed, noise) for c in self.candidates for noise in conditions for seed in seeds]
-        outcomes = self.run_all([_scenario(*key) for key in keys])
-        for (candidate, _, noise), outcome in zip(keys, outcomes, strict=True):
-            self._runs.setdefault((candidate, noise is not None), []).append(outcome.unwrap())
+    def makespan(self, candidate: Candidate, noisy: bool) -> Makespan:
+        jobs = [run.result.jobs[0] for run in self.of(candidate, noisy)]
+        is_timed = self.plan.is_timed or self.model == "flow"
+        seconds = tuple(job.seconds or 0.0 for job in jobs) if is_timed else None
+        return Makespan(tuple(job.cycles for job in jobs), seconds)
 
-    def run_until_clear(self, first_seed: int) -> None:
-        """Add seeds while a lead is open, and more runs are cheap."""
-        for done, wanted in pairwise((0, *_SEED_COUNTS)):
-            if done and (not self._is_open or self._packets * wanted / done > _MOST_PACKETS_IN_ALL):
-                return
-            self.run(range(first_seed + done, first_seed + wanted))
+    def deciding(self, candidate: Candidate) -> Makespan:
+        """Noise may shake a job into a luckier order. Nobody can count on that."""
+        makespans = [self.makespan(candidate, noisy) for noisy in self._conditions]
+        return max(makespans[::-1], key=lambda each: each.time)
+
+    @property
+    def _conditions(self) -> list[bool]:
+        return [False, True] if self.noise else [False]
+
+    @property
+    def seeds_matter(self) -> bool:
+        return self._draws(bool(self.noise)) or any(each.is_drawn for each in self.candidates)
+
+    def _draws(self, noisy: bool) -> bool:
+        """Whether the seed bears on a run of a given placement."""
+        scenario = self.candidates[0].scenario
+        workloads = [
+            scenario.jobs[0].workload,
+            self.noise.workload if self.noise and noisy else None,
+        ]
+        is_seedless = isinstance(scenario.routing, str) and scenario.routing in _SEEDLESS_ROUTINGS
+        is_fixed = all(each is None or each.is_fixed for each in workloads)
+        return not (self.model == "flow" and is_seedless and is_fixed)
+
+    def _key(self, candidate: Candidate, seed: int, noisy: bool) -> tuple[bytes, int, bool]:
+        return candidate.place(seed).tobytes(), seed if self._draws(noisy) else self._seed, noisy
+
+    def run(self, seeds: int | None, progress: Progress) -> None:
+        """Without a number, add seeds while a lead is open and more runs are cheap."""
+        counts = [seeds] if seeds else _SEED_COUNTS if self.seeds_matter else [1]
+        start = 0.0
+        for done, wanted in pairwise((0, *counts)):
+            if done and (not self._is_open or self._effort * wanted / done > _MOST_EFFORT_IN_ALL):
+                break
+            share = (1 - start) * (1 if wanted == counts[-1] else _SHARE_OF_A_BATCH)
+            self._run(wanted, lambda x, total, a=start, b=share: progress(a + b * x / total, 1))
+            start += share
+        progress(1, 1)
+
+    def _run(self, seeds: int, progress: Callable[..., None]) -> None:
+        self._seeds = range(self._seed, self._seed + seeds)
+        new = {
+            key: self._scenario(candidate, key[1], noisy, seed)
+            for candidate in self.candidates
+            for noisy in self._conditions
+            for seed in self._seeds
+            if (key := self._key(candidate, seed, noisy)) not in self._runs
+        }
+        outcomes = self._run_all(new.values(), progress=progress)
+        self._runs |= {key: each.unwrap() for key, each in zip(new, outcomes, strict=True)}
 
     @property
     def _is_open(self) -> bool:
-        cycles = {
-            str(at): [run.result.jobs[0].cycles for run in self.of(each, self.noise is not None)]
-            for at, each in enumerate(self.candidates)
-        }
-        return any(lead.is_open for lead in leads(cycles))
+        times = {str(at): self.deciding(each).times for at, each in enumerate(self.candidates)}
+        return any(lead.is_open for lead in leads(times))
 
     @property
-    def _packets(self) -> float:
-        results = [run.result for runs in self._runs.values() for run in runs]
-        return sum(result.packets for result in results)
+    def _effort(self) -> float:
+        if self.model == "packet":
+            return sum(run.result.packets for run in self._runs.values())
+        nodes = sum(
+            self._others if noisy else self.plan.jobs[0].nodes.size for *_, noisy in self._runs
+        )
+        return self._messages * nodes
 
-
-def _scenario(candidate: Candidate, seed: int, noise: Noise | None) -> Scenario:
-    endpoints, job = candidate.place(seed), candidate.scenario.jobs[0]
-    shared = {key: getattr(job, key) for key in ("ranks", "ranks_per_node", "workload")}
-    jobs = [{"endpoints": endpoints.tolist(), "start": noise.warmup if noise else 0, **shared}]
-    if noise:
-        others = np.setdiff1d(candidate.machine.endpoints, endpoints)
-        jobs.append({"endpoints": others.tolist(), "workload": noise.workload})
-    changes = {"seed": seed, "packet_budget": noise.budget if noise else _BUDGET, "jobs": jobs}
-    return Scenario.parse(dict(candidate.scenario) | changes)
-
-
-def fit_noise(noise: Noise, candidate: Candidate, seed: int) -> Noise | str:
-    """The noise as these runs need it, or why there can be none."""
-    others = len(np.setdiff1d(candidate.machine.endpoints, candidate.place(seed)))
-    if others < 2:
-        return "the job fills the machine, which leaves no room for noise"
-    return noise
+    def _scenario(self, candidate: Candidate, seed: int, noisy: bool, placed_by: int) -> Scenario:
+        endpoints, job = candidate.place(placed_by), candidate.scenario.jobs[0]
+        shared = {key: getattr(job, key) for key in ("ranks", "ranks_per_node", "workload")}
+        jobs = [{"endpoints": endpoints.tolist(), **shared}]
+        changes = {"seed": seed, "jobs": jobs, **self._pinned}
+        if self.noise and noisy:
+            others = np.setdiff1d(candidate.machine.endpoints, endpoints)
+            jobs[0]["start"] = self.noise.warmup
+            noise = {"ranks": len(others), "workload": self.noise.workload}
+            jobs.append({"endpoints": others.tolist(), **noise})
+            changes |= self._pinned_for_noise
+        return Scenario.parse(dict(candidate.scenario) | changes)

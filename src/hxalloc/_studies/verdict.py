@@ -1,4 +1,4 @@
-"""How far the fastest is ahead of each other, and whether the seeds can tell."""
+"""How far the best is ahead of each other, and whether the seeds can tell."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ MAX_SEEDS = 1000
 class Lead:
     over: str
     share: Estimate
-    """How much longer the other takes, as a share of the fastest one's time."""
+    """How much longer the other takes, as a share of the best one's time."""
     seeds: int
 
     @property
@@ -46,9 +46,10 @@ class Lead:
         return f"Its lead over {self.over} is {mean}{interval}"
 
 
-def leads(runs: Mapping[str, Sequence[int]]) -> list[Lead]:
-    """Over each of the others, the closest first."""
-    best, *others = sorted(runs, key=lambda name: fmean(runs[name]))
+def leads(runs: Mapping[str, Sequence[float]], best: str | None = None) -> list[Lead]:
+    """Of the best, by default the fastest, over each of the others. The closest comes first."""
+    others = sorted(runs, key=lambda name: fmean(runs[name]))
+    others.remove(best := best or others[0])
     scale = fmean(runs[best]) or 1
     gaps = {name: difference_interval(runs[name], runs[best]) for name in others}
     return [
@@ -57,13 +58,14 @@ def leads(runs: Mapping[str, Sequence[int]]) -> list[Lead]:
     ]
 
 
-def in_words(found: Sequence[Lead]) -> list[str]:
+def in_words(found: Sequence[Lead], is_thriftiest: bool) -> list[str]:
     """Sentences on the ties, on the closest of the rest, and on what is left open."""
     tied, rest = [each.over for each in found if each.is_tie], [e for e in found if not e.is_tie]
     sentences = []
     if tied:
         others = _joined(tied) if rest or len(tied) == 1 else "all the others"
-        sentences.append(f"It is a tie with {others}, within {TIE:.0%}.")
+        thrift = ", and of these it uses the network least" * is_thriftiest
+        sentences.append(f"It is a tie with {others}, within {TIE:.0%}{thrift}.")
     if rest:
         sentences.append(f"{rest[0]}.")
     if unsure := [each for each in rest if each.is_open and each.seeds > 1]:
