@@ -1,9 +1,10 @@
 """Numba's cache on disk, which a run can do without."""
 
 import gc
+import pickle
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from hashlib import sha256
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any
 import numba
 from llvmlite import binding as llvm
 from numba.core import event
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 import hxalloc
 from hxalloc._models.compiled.jit import OPTIONS
@@ -26,6 +28,7 @@ LOCK = Lock()
 
 _SHARED_SOURCES = (
     "routing.py",
+    "_arrays.py",
     "_network/fabric.py",
     "_network/paths.py",
     "_network/hyperx.py",
@@ -57,38 +60,68 @@ def compile_engine(function: Callable[..., None], state: Any, name: str, seconds
     return engine
 
 
-def cached(compile_: Callable[..., Any]) -> Any:
-    """Call `compile_(cache=True)`, or `compile_(cache=False)` if that cannot be written."""
+def keep_on_disk(compiled: Any, function: Callable[..., Any]) -> bool:
+    """Give a dispatcher or a C function its cache. False if there is no place for one."""
     try:
-        return compile_(cache=True)
-    except (OSError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and "no locator available" not in str(error):
+        compiled._cache = _Cache(function)
+    except RuntimeError as error:
+        if "no locator available" not in str(error):
             raise
-        _report(getattr(error, "strerror", None) or "no cache folder can be written")
-        return compile_(cache=False)
+        _report("no cache folder can be written")
+        return False
+    return True
 
 
 def compile_announced(
     jit: Callable[..., Any], function: Callable[..., Any], signature: Any, name: str, seconds: int
 ) -> Any:
-    """For a long compilation: the user is told of it, and a failure to save does not repeat it."""
+    """For a long compilation, of which the user is told."""
+    dispatcher = jit(function)
+    once = ", once" * keep_on_disk(dispatcher, function)
+    announcement = _Announcement(f"Compiling {name}{once}; it takes about {seconds} s...")
+    listener = event.install_listener("numba:compile", announcement)
+    with listener, _without_collection(), _keeping_conditional_moves():
+        return dispatcher.compile(signature)
 
-    def compile_(cache: bool) -> Any:
-        dispatcher = jit(cache=cache)(function)
-        announcement = _Announcement(
-            f"Compiling {name}{', once' * cache}; it takes about {seconds} s..."
-        )
-        listener = event.install_listener("numba:compile", announcement)
-        with listener, _without_collection(), _keeping_conditional_moves():
-            try:
-                return dispatcher.compile(signature)
-            except OSError as error:
-                if signature not in dispatcher.overloads:
-                    raise
-                _report(error.strerror)
-                return dispatcher.get_overload(signature)
 
-    return cached(compile_)
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _LabelledFiles(self.cache_path, self._impl.filename_base, stamp)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        try:
+            super().save_overload(signature, compiled)
+        except OSError as error:
+            _report(error.strerror)
+
+
+class _LabelledFiles(IndexDataCacheFile):  # type: ignore[misc]
+    """Whatever is damaged, or was compiled from something else, counts as missing.
+
+    Numba writes the index before the code and reuses the files' names. After a failed save, or two
+    at once, the index may thus name other code. So each file says itself what it holds.
+    """
+
+    def save(self, key: Any, code: Any) -> None:
+        data = self._dump(code)
+        super().save(key, (self._label(key, data), data))
+
+    def load(self, key: Any) -> Any:
+        with suppress(Exception):  # a damaged pickle may raise anything
+            label, data = super().load(key)
+            if label == self._label(key, data):
+                return pickle.loads(data)
+        return None
+
+    def _label(self, key: Any, data: bytes) -> tuple[Any, ...]:
+        return self._version, self._source_stamp, key, sha256(data).digest()
+
+    def _load_index(self) -> Any:
+        with suppress(Exception):
+            return super()._load_index()
+        return {}
 
 
 @contextmanager

@@ -1,17 +1,18 @@
 """Compiling a routing to a C function, which either engine calls by its address."""
 
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from types import FunctionType
 from typing import Any
 
 import numba
+from numba.core.ccallback import CFunc
 from numba.core.errors import NumbaError
 from numba.extending import overload, register_jitable
 
 from hxalloc import routing
 from hxalloc._errors import InputError, unknown
 from hxalloc._fingerprint import fingerprint
-from hxalloc._models.compiled.cache import LOCK, cached, source_stamp
+from hxalloc._models.compiled.cache import LOCK, keep_on_disk, source_stamp
 from hxalloc._models.compiled.elements import read_byte, read_int
 from hxalloc._models.hop import HOP, RAISED
 from hxalloc._network import graph_routings, grid_routings
@@ -73,8 +74,11 @@ def _compile_built_in(function: FunctionType) -> Any:
     # The stamp goes in the name, under which Numba files its cache.
     named = _copy(function, function.__globals__)
     named.__qualname__ += f"_{source_stamp(*_SOURCES)[:12]}"
-    decorator = partial(numba.cfunc, _ROUTING_SIGNATURE, error_model="numpy", _nrt=False)
-    return interruptibly(lambda: cached(lambda cache: decorator(cache=cache)(named)))
+    signature = _ROUTING_SIGNATURE.args, _ROUTING_SIGNATURE.return_type
+    compiled = CFunc(named, signature, {}, {"error_model": "numpy", "_nrt": False})
+    keep_on_disk(compiled, named)
+    interruptibly(compiled.compile)
+    return compiled
 
 
 @lru_cache(maxsize=256)

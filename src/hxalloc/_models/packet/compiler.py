@@ -7,6 +7,7 @@ from hxalloc._models.packet.engine.crew import advance
 from hxalloc._models.packet.engine.state import Sim
 
 _SOURCES = (
+    "_models/channels.py",
     "_models/result.py",
     "_models/packet/slots.py",
     "_models/packet/constants.py",
