@@ -160,11 +160,11 @@ def _collective(pattern: Pattern, workload: schema.Collective, context: Context)
     steps = exchanges_of(kind, algorithm, pattern.ranks, size)
     if isinstance(workload, schema.AllReduce) and workload.is_ascending:
         steps = in_ascending_order(steps)
-    if algorithm == "ring" and steps and not workload.is_paced:  # its receives only count packets
-        steps = [steps[0]._replace(messages=sum(step.messages for step in steps))]
-    pattern._add_collective(
-        [step._replace(bytes=step.bytes * unit, is_paced=workload.is_paced) for step in steps]
-    )
+    if not workload.is_paced:  # as in the paper, where receives only count packets
+        steps = [step._replace(is_paced=False, sums=False) for step in steps]
+        if algorithm == "ring" and steps:
+            steps = [steps[0]._replace(messages=sum(step.messages for step in steps))]
+    pattern._add_collective([step._replace(bytes=step.bytes * unit) for step in steps])
 
 
 def _pipeline(pattern: Pattern, workload: schema.Pipeline) -> None:
