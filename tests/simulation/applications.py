@@ -4,6 +4,22 @@ from random import Random
 
 from simulation.scenarios import random_router
 
+from hxalloc._workloads.collectives import ALGORITHMS
+
+
+def random_host(random):
+    """Its costs are a few cycles, since the reference takes every one."""
+    host = {
+        "host": random.choice(["ideal", "mpi"]),
+        "message_overhead_ns": random.choice([0, 1.7, 30]),
+        "eager_bytes": random.choice([0, 200, 8192]),
+    }
+    if host["host"] == "mpi":
+        times = "latency_ns", "link_delay_ns", "handshake_ns", "launch_ns", "node_latency_ns"
+        host |= {key: random.choice([0, 7, 23]) for key in times}
+        host |= {key: random.choice([100, 900]) for key in ("copy_gbps", "sum_gbps", "node_gbps")}
+    return host
+
 
 def random_application(seed, folder):
     """A job beside endless traffic, both with several ranks a node."""
@@ -19,6 +35,11 @@ def random_application(seed, folder):
     kinds = ["uniform", "permutation", "all-to-all", "all-reduce", "all-gather", "broadcast"]
     workloads = [
         *({"kind": kind, **size} for kind in kinds),
+        *(
+            {"kind": kind, "algorithm": random.choice(list(ALGORITHMS[kind])), **size}
+            for kind in ALGORITHMS
+        ),
+        {"kind": "all-to-all", "algorithm": "unpaced", **size},
         {"kind": "hotspot", "hotspots": [0, 1], "share": 0.5, **size},
         {"kind": "pipeline", "rounds": 2, **size},
         {"kind": "stencil", "dimensions": 3, "wait": True, "rounds": 2, **size},
@@ -38,7 +59,8 @@ def random_application(seed, folder):
         "seed": seed,
         "topology": {"sides": [2, 2], "concentration": 2},
         "router": random_router(random, "omni-war", 2) | {"packet_flits": random.choice([1, 4])},
-        "hardware": {"packet_bytes": 256, "message_overhead_ns": random.choice([0, 1.7, 30])},
+        "hardware": {"packet_bytes": 256, **random_host(random)},
+        "model": "packet",
         "jobs": [job, {"strategy": "rest", "ranks_per_node": 2, "start": 9, "workload": noise}],
     }
 

@@ -26,7 +26,7 @@ def assert_drains(document):
     plan = plan_scenario(Scenario.parse(document))
     sim = drive(plan, links=True)
     # Each rank's packets arrived once each,
-    assert sim.state.tallies["delivered"].tolist() == plan.program.packets.tolist()
+    assert sim.state.tallies["delivered"].tolist() == plan.sent.packets.tolist()
     # every packet record is back on the free list, once,
     free, packet = [], sim.state.clock["free_packet"][0]
     while packet and len(free) < len(sim.state.packets):

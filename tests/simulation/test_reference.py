@@ -7,13 +7,14 @@ every packet takes the same links and VCs in the same cycles.
 import csv
 import re
 from pathlib import Path
+from random import Random
 from statistics import fmean
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pytest
 from network.fabrics import KINDS
-from simulation.applications import random_application, random_schedule
+from simulation.applications import random_application, random_host, random_schedule
 from simulation.scenarios import (
     ON_ANY_FABRIC,
     WITHOUT_TABLES,
@@ -26,6 +27,7 @@ import hxalloc
 from hxalloc._models.packet.reference import Reference
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._scenarios.simulate import plan_scenario
+from hxalloc._workloads.collectives import ALGORITHMS
 
 UGAL = f"{Path(__file__).parents[2] / 'examples' / 'ugal.py'}:UGAL"
 
@@ -124,7 +126,26 @@ def test_an_all_reduce_in_one_step_is_its_sends_and_receives(order, keys):
     phases = [{"kind": "all-reduce", "order": order, **keys}, {"kind": "compute", "cycles": 9}]
     document = scenario({"kind": "phases", "phases": phases, "rounds": 2}, (2, 2), 2, 12)
     document["jobs"][0]["ranks_per_node"] = 2
-    assert_engine_matches(document | {"hardware": {"message_overhead_ns": 30}})
+    hardware = {"host": "ideal", "message_overhead_ns": 30}
+    assert_engine_matches(document | {"hardware": hardware, "model": "packet"})
+
+
+@pytest.mark.parametrize("eager_bytes", [0, 8192])
+@pytest.mark.parametrize(
+    ("kind", "algorithm"), [(kind, name) for kind in ALGORITHMS for name in ALGORITHMS[kind]]
+)
+def test_collectives_that_wait_for_their_partners(kind, algorithm, eager_bytes):
+    workload = {"kind": kind, "algorithm": algorithm, "bytes": 700}
+    document = scenario(workload, (2,), 2, 6, model="packet", router={"packet_flits": 2})
+    document["jobs"][0]["ranks_per_node"] = 2
+    host = random_host(Random(kind + algorithm)) | {"eager_bytes": eager_bytes}
+    assert_engine_matches(document | {"hardware": {"packet_bytes": 256, **host}})
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_d_mod_k(seed):
+    document = on_a_random_fabric("fat-tree", "d-mod-k", seed, 12, packets=6, noise=True)
+    assert_engine_matches({**document, "window": {"measure": 500}})
 
 
 @pytest.mark.parametrize("seed", range(24))

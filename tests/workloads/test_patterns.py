@@ -10,6 +10,7 @@ import hxalloc
 from hxalloc._metrics.dilation import dilation
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._scenarios.simulate import plan_scenario
+from hxalloc._workloads.volumes import Volumes
 
 
 def test_all_to_all_goes_round_the_ranks():
@@ -24,8 +25,8 @@ def test_uniform_reaches_every_other_rank():
 
 def test_a_large_all_to_all_is_one_step_a_rank():
     plan = plan_of({"kind": "all-to-all", "rounds": 1000}, 4096, sides=(16, 16), concentration=16)
-    assert len(plan.program.instructions) == 2 * 4096
-    assert plan.program.packets.sum() == 4096 * 4095 * 1000
+    assert len(plan.program.instructions) == 3 * 4096  # with its loop and its end
+    assert plan.sent.packets.sum() == 4096 * 4095 * 1000
 
 
 @pytest.mark.parametrize("ranks", [2, 3, 11, 64])
@@ -82,7 +83,7 @@ def test_a_stencil_may_wait_for_its_neighbours_each_round(wait, cycles):
 
 @pytest.mark.parametrize("kind", ["all-gather", "reduce-scatter"])
 def test_half_an_all_reduce_goes_round_once(kind):
-    workload = {"kind": kind, "bytes": "16 KiB"}
+    workload = {"kind": kind, "packets": 8}
     assert messages(workload, 4) == [[((rank + 1) % 4, 2)] * 3 for rank in range(4)]
     assert hxalloc.simulate(scenario(workload, ranks=4)).cycles == 3 * (2 * 16 + 2)
 
@@ -156,7 +157,7 @@ def test_loops_nest():
 
 
 def dilation_of(plan):
-    return dilation(plan.fabric, plan.endpoints, plan.jobs[0].script.steps)
+    return dilation(plan.fabric, plan.endpoints, Volumes.of(plan.jobs[0].script))
 
 
 def test_dilation_counts_each_edge_once():

@@ -62,8 +62,10 @@ def test_a_message_is_whole_packets_and_at_least_one(size, packets):
     assert result.seconds == result.jobs[0].seconds == pytest.approx(result.cycles * 1e-9)
 
 
-def test_by_default_links_carry_200_gigabits():
-    result = hxalloc.simulate(scenario(one_message("25 MB"), ranks=2))
+@pytest.mark.parametrize("model", ["flow", "packet"])
+def test_by_default_links_carry_200_gigabits(model):
+    document = scenario(one_message("25 MB"), ranks=2, hardware={"host": "ideal"}, model=model)
+    result = hxalloc.simulate(document)
     assert result.seconds == pytest.approx(1e-3, rel=1e-3)
 
 
@@ -79,6 +81,8 @@ def test_the_link_delay_in_nanoseconds():
 
 def test_buffers_too_small_for_the_link_delay_get_a_remark():
     document = application(one_message(1), {"link_delay_ns": 1000}, ranks=2)
+    assert hxalloc.simulate(document).remarks == []  # unless it is given, the buffer is made to fit
+    document["router"] = {"input_buffer_packets": 8}
     assert "raise input_buffer_packets" in hxalloc.simulate(document).remarks[0]
 
 
