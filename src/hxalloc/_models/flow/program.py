@@ -67,7 +67,7 @@ class FlowProgram:
 
 
 def link_flows(plan: Plan) -> FlowProgram:
-    script, steps = plan.script, _as_shares(plan)
+    script, steps = plan.script, as_shares(plan, plan.script.steps)
     tasks, starts = np.zeros(len(steps), TASK), steps["rank"].searchsorted(np.arange(script.ranks))
     for column in ("op", "peer", "group_size", "member", "span", "count", "seconds"):
         tasks[column] = steps[column]
@@ -110,16 +110,14 @@ def _terms(plan: Plan, sizes: Floats) -> Array:
     return terms
 
 
-def _as_shares(plan: Plan) -> Steps:
+def as_shares(plan: Plan, steps: Steps) -> Steps:
     """Whatever a rank spreads over several others becomes a SHARE for each, and then a WAIT.
 
     One with a count of FOREVER is a stream of packets. In an endless job, its bytes are its part of
     all that the rank sends.
     """
-    steps = plan.script.steps
-    is_alone = (steps["op"] == Op.SCATTER) | (steps["op"] == Op.SEND) & plan.are_endless[
-        steps["rank"]
-    ]
+    is_endless = plan.are_endless[steps["rank"]]
+    is_alone = (steps["op"] == Op.SCATTER) | (steps["op"] == Op.SEND) & is_endless
     is_head = is_among(steps, Op.DRAW, Op.INTERLEAVE)
     heads = np.flatnonzero(is_alone | is_head)
     if not len(heads):

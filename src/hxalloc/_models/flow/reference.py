@@ -1,0 +1,258 @@
+"""The flow model under a static routing, written to be read. The engine is tested against it.
+
+Each rank, each operation of a schedule and each message is a generator that yields what it waits
+for. Whenever time moves on, all rates are found afresh.
+"""
+
+from collections import defaultdict, namedtuple
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from math import inf
+from types import SimpleNamespace
+from typing import Any, Self
+
+import numpy as np
+
+from hxalloc._models.dependencies import ANY
+from hxalloc._models.flow.plan import FlowPlan
+from hxalloc._models.flow.program import SMALLEST_BYTES, as_shares
+from hxalloc._models.hop import hop_constants, hop_tables
+from hxalloc._units import BYTES_PER_GIGABIT
+from hxalloc._workloads.steps import FOREVER, STEP, Op
+from hxalloc.routing import _MAX_OFFERS
+
+Process = Iterator[Callable[[], object]]
+_Step = namedtuple("_Step", STEP.names or ())  # type: ignore[misc]
+_FULL = 1 - 1e-9
+
+
+@dataclass(eq=False)
+class Transfer:
+    step: Any
+    unread: int
+    """Packets, or 1 if it is matched as a whole."""
+    left: float = 0
+    weight: float = 1
+    links: dict[int, float] = field(default_factory=lambda: defaultdict(float))
+    """The part of it that crosses each."""
+    has_arrived: bool = False
+
+
+def fair_rates(flows: list[Transfer], speeds: list[float], most: list[float]) -> Any:
+    """All rise together by their weights. One stops at its `most`, or when a link of it is full."""
+    use = np.array([[flow.links.get(link, 0) for flow in flows] for link in range(len(speeds))])
+    weights, levels = np.array([flow.weight for flow in flows]), np.zeros(len(flows))
+    capacities, rising = np.array(speeds), np.ones(len(flows), bool)
+    while rising.any():
+        room, growth = capacities - use @ (weights * levels), use @ (weights * rising)
+        levels[rising] += min(*room[growth > 0] / growth[growth > 0], *(most - levels)[rising])
+        is_full = use @ (weights * levels) >= _FULL * capacities
+        rising &= ~use[is_full].any(axis=0) & (levels < _FULL * np.array(most))
+    loads = use @ (weights * levels)
+    assert (_FULL * loads <= capacities).all(), "a link is over its capacity"
+    highest = (levels * (use > 0)).max(axis=1, initial=0, keepdims=True)
+    is_bottleneck = (use > 0) & (loads >= _FULL * capacities)[:, None] & (levels >= _FULL * highest)
+    assert (is_bottleneck.any(axis=0) | (levels >= _FULL * np.array(most))).all(), "no bottleneck"
+    return weights * levels
+
+
+class FlowReference:
+    def __init__(self, plan: FlowPlan) -> None:
+        self.plan, self.host, self.now, ranks = plan, plan.host, 0.0, len(plan.endpoints)
+        copying = self.host.figures.node_gbps * BYTES_PER_GIGABIT
+        self.speeds = [*plan.wiring.speeds, *[copying] * 2 * ranks]
+        self.flows: list[Transfer] = []
+        self.alarms: list[float] = []
+        self.unread: dict[int, list[Transfer]] = defaultdict(list)
+        self.receives: dict[int, list[Any]] = defaultdict(list)
+        self.queues: dict[Any, list[int]] = defaultdict(list)
+        self.events: set[tuple[int, int, bool]] = set()
+        self.rank_ends, self.job_ends = np.zeros(ranks), np.zeros(len(plan.jobs))
+        self.link_bytes = np.zeros((len(self.speeds), len(plan.jobs)))
+        self.processes: list[Any] = []
+        table = as_shares(plan, plan.script.spelt_out(also_unpaced=True).steps)
+        steps = [_Step(*row) for row in table.tolist()]
+        for job, placed in enumerate(plan.jobs):
+            own = [step for step in steps if plan.rank_jobs[step.rank] == job and step.op != Op.END]
+            if placed.script.schedule:
+                for number, step in enumerate(own):
+                    self.spawn(step.rank, self.operation(job, number, step))
+            for rank in range(*plan.first_ranks[job : job + 2]):
+                mine = [step for step in own if step.rank == rank and not placed.script.schedule]
+                self.spawn(rank, self.strand(rank, mine))
+
+    def run(self) -> Self:
+        plan, cycle = self.plan, self.plan.units.cycle_seconds
+        warmup = plan.warmup * cycle
+        end = (plan.warmup + plan.window.measure) * cycle if plan.window else inf
+        finite = {job for job, load in enumerate(plan.loads) if load is None}
+        while True:
+            while process := next((each for each in self.processes if each.may_go()), None):
+                process.may_go = next(process.steps, None)
+                if process.may_go is None:
+                    self.processes.remove(process)
+                    self.job_ends[process.job] = self.now
+            if self.now >= end or (finite and not finite & {each.job for each in self.processes}):
+                return self
+            jobs = [plan.rank_jobs[flow.step.rank] for flow in self.flows]
+            most = [plan.rank_loads[job] * self.host.link_speed or inf for job in jobs]
+            rates = fair_rates(self.flows, self.speeds, most)
+            ends = [self.now + f.left / rate for f, rate in zip(self.flows, rates, strict=True)]
+            self.alarms = [time for time in self.alarms if time > self.now]
+            then = min(*ends, *self.alarms, end, warmup if self.now < warmup else inf)
+            assert then < inf, "every rank waits"
+            for flow, job, rate, its_end in zip(self.flows, jobs, rates, ends, strict=True):
+                moved = flow.left if its_end <= then else min(rate * (then - self.now), flow.left)
+                flow.left -= moved
+                for link, part in flow.links.items():
+                    self.link_bytes[link, job] += moved * part * (self.now >= warmup)
+            self.now, self.flows = then, [flow for flow in self.flows if flow.left]
+
+    def spawn(self, rank: int, steps: Process, place: int | None = None) -> None:
+        """Of those that can go on, the first does. None starts before its job."""
+        job = self.plan.rank_jobs[rank]
+        start = self.at(self.plan.starts[job] * self.plan.units.cycle_seconds)
+        process = SimpleNamespace(steps=steps, job=job, may_go=start)
+        self.processes.insert(len(self.processes) if place is None else place, process)
+
+    def at(self, time: float) -> Callable[[], bool]:
+        self.alarms.append(time)
+        return lambda: self.now >= time
+
+    def unrolled(self, steps: list[Any]) -> Iterator[Any]:
+        """Without loops and sweeps."""
+        for place, step in enumerate(steps):
+            if step.op == Op.REPEAT:
+                yield from list(self.unrolled(steps[place - step.span : place])) * (step.count - 1)
+            elif step.op == Op.SWEEP:
+                group = self.plan.script.members[step.peer :][: step.group_size]
+                for peer in np.roll(group, -step.member)[1:]:
+                    yield step._replace(
+                        op=Op.SEND, peer=peer, count=1, bytes=step.bytes / step.count
+                    )
+            else:
+                yield step
+
+    def strand(self, rank: int, steps: list[Any]) -> Process:
+        own = SimpleNamespace(free=0.0, awaited=[])
+        for step in self.unrolled(steps):
+            if step.op in (Op.RECEIVE, Op.POST_RECEIVE):
+                own.awaited.append(self.receive(step))
+            elif step.op in (Op.SEND, Op.POST_SEND, Op.SHARE):
+                own.awaited.append(self.send(step, own))
+            if step.op in (Op.SEND, Op.RECEIVE, Op.WAIT, Op.COMPUTE):
+                yield lambda: all(is_done() for is_done in own.awaited)
+                summing = self.host.summing(np.array([step.bytes * (step.op == Op.WAIT)]))[0]
+                own.awaited = []
+                yield self.at(max(self.now, own.free) + step.seconds + summing)
+        self.rank_ends[rank] = self.now
+
+    def operation(self, job: int, number: int, step: Any) -> Process:
+        """A cpu takes its calcs in turn, and a rank its sends."""
+        schedule: Any = self.plan.jobs[job].script.schedule
+        if step.op != Op.COMPUTE and schedule.peer[number] == ANY:
+            step = step._replace(peer=ANY)
+        edges = schedule.after == number
+        needs = zip(schedule.before[edges], schedule.on_start[edges], strict=True)
+        awaited = {(job, *need) for need in needs}
+        yield lambda: awaited <= self.events
+        if step.op != Op.COMPUTE:
+            self.events.add((job, number, True))
+        turn = {Op.COMPUTE: schedule.cpu[number], Op.SEND: "sends"}.get(step.op, object())
+        queue = self.queues[step.rank, turn]
+        queue.append(number)
+        yield lambda: queue[0] == number
+        self.events.add((job, number, True))
+        yield from self.strand(step.rank, [step])
+        self.events.add((job, number, False))
+        queue.pop(0)
+
+    def units(self, step: Any) -> int:
+        if step.op in (Op.POST_SEND, Op.POST_RECEIVE) or self.plan.follow_schedules[step.rank]:
+            return 1
+        return int(self.plan.units.packets(np.array(step.bytes / step.count)) * step.count)
+
+    def receive(self, step: Any) -> Callable[[], bool]:
+        wanted = SimpleNamespace(step=step, missing=self.units(step), taken=[])
+        self.receives[step.rank].append(wanted)
+        self.match(step.rank)
+        return lambda: not wanted.missing and all(each.has_arrived for each in wanted.taken)
+
+    def match(self, rank: int) -> None:
+        """The oldest receive takes the oldest messages that suit it."""
+        for wanted in self.receives[rank]:
+            for transfer in self.unread[rank]:
+                sent, asked = transfer.step, wanted.step
+                is_from = asked.group_size or asked.peer in (ANY, sent.rank)
+                suits = is_from and asked.tag in (ANY, sent.tag) and asked.scope == sent.scope
+                if suits and (units := min(wanted.missing, transfer.unread)):
+                    wanted.missing -= units
+                    transfer.unread -= units
+                    wanted.taken.append(transfer)
+        self.receives[rank] = [wanted for wanted in self.receives[rank] if wanted.missing]
+        self.unread[rank] = [transfer for transfer in self.unread[rank] if transfer.unread]
+
+    def send(self, step: Any, sender: Any) -> Callable[[], bool]:
+        """Returns what the sender waits for: a paced message's arrival, or that another has left."""
+        plan, is_paced = self.plan, step.op == Op.POST_SEND
+        size = plan.units.packet_bytes if step.count == FOREVER else step.bytes / step.count
+        count = step.bytes / size if step.count == FOREVER else step.count
+        transfer = Transfer(step, 0 if step.op == Op.SHARE else self.units(step))
+        transfer.left = count * max(size, SMALLEST_BYTES)
+        if plan.are_endless[step.rank]:
+            transfer.left, transfer.weight = inf, step.bytes
+        is_local = plan.endpoints[step.rank] == plan.endpoints[step.peer]
+        costs = (self.host.local_costs if is_local else self.host.costs)(np.array([size], float))
+        turn = max(sender.free, self.now)
+        sender.free = turn + costs.gap[0] * count
+        self.unread[step.peer].append(transfer)
+        self.match(step.peer)
+
+        def journey() -> Process:
+            if is_paced:
+                yield self.at(turn)
+                yield lambda: self.host.is_eager(size) or not transfer.unread
+            delay = self.copy(transfer) if is_local else self.route(transfer)
+            self.flows += [transfer] * bool(transfer.left)
+            yield lambda: not transfer.left
+            if not is_paced:
+                sender.free = max(sender.free, self.now + costs.gap[0] * min(count, 1))
+            yield self.at(self.now + (delay + costs.latency[0]))
+            transfer.has_arrived = True
+
+        self.spawn(step.rank, journey(), place=0)
+        return lambda: transfer.has_arrived if is_paced else not transfer.left
+
+    def copy(self, transfer: Transfer) -> float:
+        """Within a node, each rank has a way out and a way in."""
+        source, target, first = transfer.step.rank, transfer.step.peer, len(self.plan.wiring.speeds)
+        transfer.links = {first + 2 * source: 1, first + 2 * target + 1: 1}
+        if source == target or inf in (self.speeds[first], transfer.left):
+            transfer.left = 0
+        return 0
+
+    def route(self, transfer: Transfer) -> float:
+        """Give it its links, and return their delay. It splits evenly over parallel cables."""
+        plan, fabric, wiring = self.plan, self.plan.fabric, self.plan.wiring
+        ends = plan.endpoints[[transfer.step.rank, transfer.step.peer]]
+        transfer.links[wiring.from_adapters(ends)[0]] = transfer.links[
+            wiring.to_adapters(ends)[1]
+        ] = 1
+        hop: Any = SimpleNamespace(**hop_constants(plan), **hop_tables(plan), state=0, hops=0)
+        hop.source_endpoint, hop.target_endpoint = ends.tolist()
+        hop.switch, hop.target_switch = fabric.switch_of(ends).tolist()
+        hop.source_switch, hop._offers = hop.switch, np.empty((_MAX_OFFERS, 4), np.int64)
+        hop.source, hop.target = map(fabric.switch_address, (hop.switch, hop.target_switch))
+        while hop.switch != hop.target_switch:
+            hop.here, hop._offered, peers = (
+                fabric.switch_address(hop.switch),
+                0,
+                fabric.peers[hop.switch],
+            )
+            plan.channels.routing.candidates(hop)
+            offered = [range(*offer[:2]) for offer in hop._offers[: hop._offered]]
+            ports = [port for each in offered for port in each if peers[port] >= 0]
+            for port in ports:
+                transfer.links[hop.switch * hop.ports + port] += 1 / len(ports)
+            (hop.switch,), hop.hops = set(peers[ports].tolist()), hop.hops + 1
+        return float(sum(wiring.delays[link] * part for link, part in transfer.links.items()))

@@ -1,0 +1,109 @@
+"""The flow engine against its naive reference, on scenarios drawn at random."""
+
+from random import Random
+
+import numpy as np
+import pytest
+from flow.runs import exactly, line, on, phases, planned, stream
+from network.fabrics import KINDS, build, random_topology
+from simulation.applications import random_schedule
+
+import hxalloc
+from hxalloc._models.flow import reference
+from hxalloc._workloads.collectives import ALGORITHMS
+
+HOSTS = [
+    {"host": "ideal"},
+    {"host": "mpi"},
+    {"host": "mpi", "eager_bytes": 0, "link_delay_ns": 700},
+    {"host": "gpu"},
+    {"host": "mpi", "ping_pong": [[0, 2e-6], [4096, 7e-6], [1 << 20, 1.3e-3], [1 << 21, 2.5e-3]]},
+]
+
+
+def random_workload(random, ranks, folder, depth=0):
+    size = {"bytes": random.choice([0, 77, 5003, 8192, 8193, 40_009, 300_007])}
+    kind = random.choice(list(ALGORITHMS))
+    rows = [[*random.choices(range(ranks), k=2), random.randrange(50_000)] for _ in range(9)]
+    matrix = folder / f"{random.random()}.csv"
+    matrix.write_text("".join(f"{a},{b},{c}\n" for a, b, c in [*rows, [0, ranks - 1, 700]]))
+    collective = {"kind": kind, "algorithm": random.choice(list(ALGORITHMS[kind])), **size}
+    groups = {"group_size": random.randint(2, max(ranks // 2, 2)), "group_stride": 1 + (ranks > 3)}
+    choices = [
+        *[collective, collective | groups] * 3,
+        {"kind": random.choice(["all-reduce", "ring-all-reduce", "broadcast"]), "packets": 23},
+        {"kind": "all-to-all", "algorithm": "unpaced", "rounds": 2, **size},
+        {"kind": random.choice(["uniform", "permutation", "involution"]), **size},
+        {"kind": "hotspot", "hotspots": [0, 1], "share": 0.5, **size},
+        {"kind": "pipeline", "rounds": 3, **size},
+        {"kind": "stencil", "rounds": 2, **size}
+        | {key: random.random() < 0.6 for key in ("wait", "periodic")},
+        {"kind": "matrix", "file": matrix},
+    ]
+    if depth or random.random() < 0.5:
+        return random.choice(choices)
+    parts = [random_workload(random, ranks, folder, 1) for _ in range(2)]
+    return phases(*parts, {"kind": "compute", "seconds": "3.1 us", **groups}, rounds=2)
+
+
+def random_flows(seed, folder, routings=("dor", "ecmp")):
+    random = Random(seed)
+    kind = KINDS[seed % len(KINDS)]
+    topology = random_topology(random, kind, 12)
+    free = min(len(build(topology).live_endpoints), 14)
+    jobs = []
+    for _ in range(2):
+        per_node, nodes = random.choice([1, 1, 2, 3]), random.randint(2, max(free // 3, 2))
+        job = {"strategy": "random-endpoint", "ranks": nodes * per_node, "ranks_per_node": per_node}
+        job["mapping"], job["start"] = random.choice(["linear", "random"]), random.choice([0, 37])
+        jobs.append(job | {"workload": random_workload(random, job["ranks"], folder)})
+    if seed % 5 == 0:
+        schedule = random_schedule(seed, jobs[0]["ranks"], folder)
+        jobs[seed % 2] = jobs[0] | {"workload": {"kind": "goal", "file": schedule}}
+    if random.random() < 0.4:
+        noise = {"kind": random.choice(["uniform", "permutation", "hotspot"])}
+        jobs[1 - seed % 2]["workload"] = noise | {"load": random.choice([0.2, 0.7, 1.0])}
+    window = {"warmup": random.choice([0, 101]), "measure": random.choice([333, 5001])}
+    return on(
+        topology,
+        *jobs,
+        hardware=random.choice(HOSTS),
+        seed=seed,
+        routing=random.choice([*routings, *["d-mod-k"] * (kind == "fat-tree")]),
+        window=window if random.random() < 0.25 else None,
+    )
+
+
+def assert_matches_the_reference(document):
+    plan, result = planned(document), exactly(document)
+    expected, cycle = reference.FlowReference(plan).run(), plan.units.cycle_seconds
+    near = {"rel": 1e-6, "abs": 1e-12}
+    assert result.seconds == pytest.approx(expected.now, **near)
+    running = {process.job for process in expected.processes}
+    for index, job in enumerate(result.jobs):
+        assert job.finished == (index not in running and job.offered_load is None)
+        end, start = expected.job_ends[index] if job.finished else expected.now, job.start * cycle
+        assert job.seconds == pytest.approx(max(end - start, 0), **near)
+        if job.finished:
+            lives = np.add(job.compute_seconds, job.wait_seconds)
+            assert lives == pytest.approx(expected.rank_ends[plan.ranks_of(index)] - start, **near)
+    cables = np.flatnonzero(plan.fabric.peers.ravel() >= 0)
+    capacity = max(expected.now - plan.warmup * cycle, 0) * plan.host.link_speed
+    assert result.links.by_job * capacity == pytest.approx(
+        expected.link_bytes[cables], rel=1e-6, abs=1e-2
+    )
+    return result
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_random_scenarios(seed, tmp_path):
+    document = random_flows(seed, tmp_path)
+    exact = assert_matches_the_reference(document)
+    for usual, job in zip(hxalloc.simulate(document).jobs, exact.jobs, strict=True):
+        assert usual.seconds == pytest.approx(job.seconds, rel=0.03, abs=1e-12)
+
+
+def test_the_reference_shares_a_link():
+    """Both get half until the shorter has ended at 20 us. The longer then has 20 kB left."""
+    run = reference.FlowReference(planned(on(line(2, 2), stream(0, 2, 10), stream(1, 3, 30)))).run()
+    assert run.job_ends == pytest.approx([20e-6, 40e-6])
