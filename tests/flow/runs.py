@@ -27,7 +27,7 @@ def job(endpoints, workload, **keys):
 
 
 def stream(source, target, kilobytes=None, load=None, **keys):
-    amount = {"load": load} if load else {"bytes": 1000 * kilobytes}
+    amount = {"load": load} if load else {"bytes": round(1000 * kilobytes)}
     return job([source, target], {"kind": "pairs", "destinations": [1, 1], **amount}, **keys)
 
 
