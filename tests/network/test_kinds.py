@@ -125,7 +125,8 @@ def test_a_bad_fabric_is_refused(topology, message):
 @pytest.mark.parametrize("routing", ["dal", "polarized", "dim-war", "tables"])
 @pytest.mark.parametrize("topology", [TREE, {"sides": [4, 4], "failed_cables": [[0, 1]]}])
 def test_a_routing_that_is_not_admitted_names_those_that_are(routing, topology):
-    with pytest.raises(InputError, match=r"choose from: omni-war, min, dor, valiant, ugal$"):
+    admitted = f"omni-war, min, dor, valiant, ugal, {'d-mod-k, ' * (topology == TREE)}ecmp"
+    with pytest.raises(InputError, match=f"choose from: {admitted}$"):
         hxalloc.simulate({"topology": topology, "routing": routing, "jobs": [JOB]})
 
 

@@ -141,7 +141,7 @@ def test_the_fast_path_of_a_hyperx_gives_what_the_general_routing_does(name, cab
     document["router"] = {"virtual_channels": 6}
     fast = hxalloc.simulate({**document, "routing": name})
     for module in ("channels", "hop"):
-        monkeypatch.setattr(f"hxalloc._models.packet.{module}.coordinate_grid", lambda _: None)
+        monkeypatch.setattr(f"hxalloc._models.{module}.coordinate_grid", lambda _: None)
     assert hxalloc.simulate({**document, "routing": name}) == fast
 
 
@@ -162,7 +162,7 @@ def test_every_routing_uses_parallel_cables(routing):
         document["topology"]["parallel_cables"] = cables
         return hxalloc.simulate({**document, "routing": routing}).cycles
 
-    assert cycles(2) < 0.6 * cycles(1)
+    assert cycles(2) < (0.75 if routing == "ecmp" else 0.6) * cycles(1)  # a hash splits unevenly
 
 
 def by_target_endpoint(hop):

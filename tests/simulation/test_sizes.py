@@ -63,8 +63,9 @@ def test_an_all_reduce_is_one_step_a_rank():
     assert results[0].cycles == 20
 
 
-def test_an_all_reduce_too_large_to_analyse_is_refused_by_its_key():
-    document = scenario(ALL_REDUCE, (8, 8), 8, 1 << 19)
+def test_a_pattern_too_large_to_analyse_is_refused_by_its_key():
+    stencil = {"kind": "stencil", "dimensions": 4, "neighborhood": "moore"}
+    document = scenario(stencil, (8, 8), 8, 1 << 19)
     document["jobs"][0]["ranks_per_node"] = 1024
     with pytest.raises(hxalloc.InputError, match=r"jobs\[0\].workload: .* 20,000,000 steps"):
         hxalloc.analyze(document)
