@@ -76,7 +76,7 @@ class _Run:
         work = next_look = first_work if may_skip else inf
         while self._run_slice(min(next_look - clock["work"], _MOST_WORK)):
             if clock["work"] >= next_look:
-                work *= 1 if self.skips.look(self.world) else 1.5
+                work = max(work * self.skips.look(self.world), first_work)
                 next_look = clock["work"] + work
             if self.progress:
                 self.progress(self._share_done(), 1.0)

@@ -2,10 +2,12 @@
 
 Between slices of a run, each loop's pace is measured. If every strand that moves has kept its pace
 over the last two slices, all skip their laps for as long as the first of them needs to get near its
-end. Loops that exchange messages form a *party*, whose members must skip the same number of laps.
-The engine's clock stands still meanwhile; `Skips` knows how much time has really passed.
+end, or until another wakes. Loops that exchange messages form a *party*, whose members must skip
+the same number of laps. The engine's clock stands still meanwhile; `Skips` knows how much time has
+really passed.
 """
 
+from collections import deque
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -13,7 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hxalloc._arrays import Array, Flags, Floats, Ints
-from hxalloc._models.flow.engine.state import Stage, World
+from hxalloc._models.flow.engine.messages import FIRST_STRAND
+from hxalloc._models.flow.engine.state import World
 from hxalloc._models.flow.plan import FlowPlan
 from hxalloc._models.flow.program import NONE
 from hxalloc._workloads.exchanges import Rule
@@ -23,13 +26,19 @@ STEADY = 0.01
 """How far two paces may differ."""
 _FEWEST_LAPS = 4
 """In a slice, to measure a pace; and left at the end, to be run."""
+_GLIMPSES, _HISTORIES, _SPACING = 3, 6, 4
 
 
 class _Glimpse(NamedTuple):
+    """Its times are real ones."""
+
     now: float
     done: Ints
     laps: Ints
     lap_times: Floats
+    places: Ints
+    """How far each strand is."""
+    is_sending: Flags
     tallies: list[Floats]
 
 
@@ -53,6 +62,22 @@ def _least(party: Ints, values: Array) -> Floats:
     return least
 
 
+def _timers_of(world: World, strands: Flags) -> Ints:
+    """The places of those that wake these strands, or are for messages of their ranks."""
+    subjects = world.timers["subject"][1 : 1 + world.timers["subject"][0]]
+    owners, is_message = subjects - FIRST_STRAND, subjects < FIRST_STRAND
+    owners[is_message] = world.messages["source"][subjects[is_message]]
+    return 1 + np.flatnonzero(strands[owners])
+
+
+def _bring_forward(world: World, alarms: Ints, seconds: float) -> None:
+    """The engine's clock stands still during a skip, so what others wait for comes nearer."""
+    if len(alarms):
+        world.timers["time"][alarms] -= seconds
+        world.ranks["busy_until"] -= seconds
+        world.timers[1 : 1 + world.timers["subject"][0]].sort(order=["time", "subject"])
+
+
 class Skips:
     def __init__(self, plan: FlowPlan) -> None:
         self._plan, steps = plan, plan.program.steps
@@ -61,7 +86,8 @@ class Skips:
         if (exchanges["messages"][exchanges["rule"] == Rule.SHIFT] > 4 * _FEWEST_LAPS).any():
             is_loop |= steps["op"] == Op.COLLECTIVE
         self._rows = np.flatnonzero(is_loop & (plan.window is None))
-        self._glimpses: list[_Glimpse] = []
+        self._histories = [deque[_Glimpse](maxlen=_GLIMPSES) for _ in range(_HISTORIES)]
+        self._looks = 0
         self.made: list[Leap] = []
 
     @property
@@ -73,35 +99,59 @@ class Skips:
         skipped = np.cumsum([0, *(skip.seconds for skip in self.made)])
         return times + skipped[np.searchsorted([skip.time for skip in self.made], times)]
 
-    def look(self, world: World) -> bool:
-        """Leap what can be skipped. False if the slices are too short to tell."""
-        columns = (world.tasks[name][self._rows] for name in ("done", "laps", "lap_time"))
-        copies = [each.copy() for each in _tallies(world)]
-        self._glimpses = [*self._glimpses[-2:], _Glimpse(world.clock["now"][0], *columns, copies)]
-        if len(self._glimpses) < 3:
-            return True
-        done, laps, times = (
-            np.diff([each[at] for each in self._glimpses], axis=0) for at in (1, 2, 3)
+    def look(self, world: World) -> float:
+        """Skip what can be skipped. Returns how much longer the next slice should be.
+
+        Outer loops show their pace only over many slices, among which inner ones are skipped. So
+        each history has its glimpses further apart than the one before it.
+        """
+        glimpse, has_skipped = self._glimpse(world), False
+        self._looks += 1
+        for level in reversed(range(_HISTORIES)):
+            if (self._looks - 1) % _SPACING**level == 0 and not has_skipped:
+                self._histories[level].append(glimpse)
+                has_skipped = self._try(world, list(self._histories[level]))
+        if has_skipped:
+            self._histories[0].clear()
+            return 0.25
+        return 1 if len(self._histories[0]) < _GLIMPSES else 1.5
+
+    def _glimpse(self, world: World) -> _Glimpse:
+        tasks, flows = world.tasks, world.flows[: world.clock["flows"][0]]
+        is_sending = np.zeros(len(world.ranks), bool)
+        is_sending[flows["source"][(flows["message"] != NONE) & np.isfinite(flows["left"])]] = True
+        return _Glimpse(
+            world.clock["now"][0] + sum(leap.seconds for leap in self.made),
+            tasks["done"][self._rows],
+            tasks["laps"][self._rows],
+            self.real(tasks["lap_time"][self._rows]),
+            np.stack([world.strands[name] for name in ("stage", "position", "turn")]),
+            is_sending,
+            [each.copy() for each in _tallies(world)],
         )
+
+    def _try(self, world: World, glimpses: list[_Glimpse]) -> bool:
+        if len(glimpses) < _GLIMPSES:
+            return False
+        done, laps, times = (np.diff([each[at] for each in glimpses], axis=0) for at in (1, 2, 3))
         goes_on = ((laps == done) & (laps >= _FEWEST_LAPS)).all(axis=0)
         paces, rows = times[:, goes_on] / laps[:, goes_on], self._rows[goes_on]
-        if not len(rows) or not self._all_others_wait(world, rows):
-            return False
-        return self._skip(world, rows, paces)
-
-    def _all_others_wait(self, world: World, rows: Ints) -> bool:
-        """For a message, and not for time to pass."""
-        is_other = world.strands["stage"] != Stage.ENDED
-        is_other[self._plan.program.steps["rank"][rows]] = False
-        flows = world.flows[: world.clock["flows"][0]]
-        senders = flows["source"][(flows["message"] != NONE) & np.isfinite(flows["left"])]
-        return (
-            not is_other[senders].any()
-            and (world.strands["stage"][is_other] == Stage.WAITING).all()
+        ranks = self._plan.program.steps["rank"][rows]
+        is_other = np.ones(len(world.strands), bool)
+        is_other[ranks] = False
+        # The paces hold only if all others have stood still for as long as they were measured.
+        is_idle = glimpses[0].now == glimpses[-1].now or all(
+            (each.places == glimpses[0].places)[:, is_other].all()
+            and not each.is_sending[is_other[: len(world.ranks)]].any()
+            for each in glimpses
         )
+        if not (len(rows) and is_idle and np.diff(ranks).all()):
+            return False
+        return self._skip(world, rows, paces, glimpses[0], _timers_of(world, is_other))
 
-    def _skip(self, world: World, rows: Ints, paces: Floats) -> bool:
-        labels, is_closed = self._parties
+    def _skip(self, world: World, rows: Ints, paces: Floats, first: _Glimpse, alarms: Ints) -> bool:
+        """Not past the `alarms`, which are places among the timers."""
+        labels, is_closed, may_run_ahead = self._parties
         ends = self._ends(world, rows)
         _, firsts, party = np.unique(labels[rows], return_index=True, return_inverse=True)
         is_whole = np.bincount(party) == np.bincount(labels[self._rows])[labels[rows[firsts]]]
@@ -112,42 +162,46 @@ class Skips:
             np.bincount(party, each * lags) / np.bincount(party, lags) for each in paces
         )
         is_steady = (np.abs(before - pace) <= STEADY * pace).all()
+        # But one that sends without waiting may have a pace of its own for good.
+        is_apart = np.abs(paces[1] - pace[party]) > 2 * STEADY * pace[party]
+        is_steady &= not (is_apart & may_run_ahead[rows]).any()
         if not (is_steady and is_whole.all() and is_closed[rows].all()):
             return False
-        left = _least(party, ends - done - _FEWEST_LAPS)
-        seconds = float((left * pace).min())
+        left, now = _least(party, ends - done - _FEWEST_LAPS), float(world.clock["now"][0])
+        leisure = world.timers["time"][alarms].min(initial=np.inf) - now
+        slowest = pace.max()  # whose whole laps are skipped, if there is room for one
+        seconds = float(min((left * pace).min(), leisure))
+        seconds = seconds // slowest * slowest if slowest < seconds == leisure else seconds
         with np.errstate(divide="ignore", invalid="ignore"):
             skipped = np.where(pace > 0, np.minimum((seconds / pace).round(), left), left)
-        if left.min() <= 0 or not skipped.any():
-            return True
+        if left.min() <= 0 or skipped.max() < _FEWEST_LAPS:
+            return False
         world.tasks["done"][rows] += skipped[party].astype(np.int64)
-
-        self._extrapolate(world, rows, skipped[party], seconds)
-        self._glimpses = []
+        _bring_forward(world, alarms, seconds)
+        moved = world.jobs["bytes"].sum()
+        self._extrapolate(world, rows, skipped[party], seconds, first)
+        self.made.append(Leap(now, seconds, float(world.jobs["bytes"].sum() - moved)))
         return True
 
-    def _extrapolate(self, world: World, rows: Ints, laps: Floats, seconds: float) -> None:
-        """A job's tallies grow as over the last two slices: by its laps, or if endless by time."""
-        first, _, last = self._glimpses
+    def _extrapolate(
+        self, world: World, rows: Ints, laps: Floats, seconds: float, first: _Glimpse
+    ) -> None:
+        """A job's tallies grow as since the first glimpse: by its laps, or if endless by time."""
+        last, places = self._glimpse(world), self._rows.searchsorted(rows)
         span, jobs = (
             last.now - first.now,
-            self._plan.rank_jobs[self._plan.program.steps["rank"][rows]],
+            world.ranks["job"][self._plan.program.steps["rank"][rows]],
         )
-        places = self._rows.searchsorted(rows)
+        if not span:
+            return
         paces = (last.lap_times - first.lap_times)[places] / (last.laps - first.laps)[places]
-        scales = np.where(world.jobs["ceiling"] < np.inf, seconds / span if span else 0.0, 0.0)
-        if span:
-            made = np.bincount(jobs, span / paces.clip(span * 1e-12), len(scales))
-            scales += np.bincount(jobs, laps, len(scales)) / made.clip(1)
-        by_tally = [scales] * 4 + [
-            scales[self._plan.rank_jobs],
-            np.resize(scales, len(world.link_bytes)),
-        ]
+        scales = np.where(world.jobs["ceiling"] < np.inf, seconds / span, 0.0)
+        made = np.bincount(jobs, span / paces.clip(span * 1e-12), len(scales))
+        scales += np.bincount(jobs, laps, len(scales)) / made.clip(1)
+        by_rank, by_link = scales[self._plan.rank_jobs], np.resize(scales, len(world.link_bytes))
+        by_tally = [*[scales] * 4, by_rank, by_link]
         for tally, then, scale in zip(_tallies(world), first.tallies, by_tally, strict=True):
             tally += (tally - then) * scale
-        self.made.append(
-            Leap(last.now, seconds, float((world.jobs["bytes"] - last.tallies[0]).sum()))
-        )
 
     def _ends(self, world: World, rows: Ints) -> Floats:
         """How many laps each has. A collective has them only while it goes round a ring."""
@@ -159,8 +213,8 @@ class Skips:
         return np.asarray(ends)
 
     @cached_property
-    def _parties(self) -> tuple[Ints, Flags]:
-        """For each task, its party; and whether a lap receives just what a lap sends."""
+    def _parties(self) -> tuple[Ints, Flags, Flags]:
+        """Each task's party; whether a lap receives what a lap sends; whether it sends unpaced."""
         from scipy.sparse import coo_array
         from scipy.sparse.csgraph import connected_components
 
@@ -185,4 +239,5 @@ class Skips:
         signs = 1 - 2 * is_among(body, Op.RECEIVE, Op.POST_RECEIVE) - (body["op"] == Op.COLLECTIVE)
         units = signs * tasks["units"][inner] * body["count"] * body["runs"]
         is_closed[loop[np.bincount(box, units)[box] != 0]] = False
-        return labels, is_closed
+        may_run_ahead = np.bincount(loop, is_among(body, Op.SEND, Op.SWEEP), size) > 0
+        return labels, is_closed, may_run_ahead

@@ -33,7 +33,8 @@ def summarize(plan: FlowPlan, world: World, skips: Skips) -> SimulationResult:
     ):
         table[name] = skips.real(table[name])
     if skips.made:
-        world.ranks["computed"] = plan.sent.seconds
+        in_order = ~plan.follow_schedules  # the others' calcs may overlap, and are never skipped
+        world.ranks["computed"][in_order] = plan.sent.seconds[in_order]
     end = float(skips.real(world.clock["now"])[0])
     offered = _offered(plan)
     jobs, rates = zip(
