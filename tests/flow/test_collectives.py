@@ -137,7 +137,7 @@ BLOCK = 12
 
 
 def steps_of(exchanges, ranks):
-    """Each message of each exchange, with its (sender, receiver) pairs, on which both ends agree."""
+    """Each message of each exchange, with its (sender, receiver) pairs. Both ends must agree."""
     for exchange in exchanges:
         for message in range(exchange.messages):
             to, back = (
@@ -150,7 +150,7 @@ def steps_of(exchanges, ranks):
 
 
 def assert_gathers(steps, ranks, backwards=False):
-    """Each message is just the blocks that its receiver lacks. Backwards, that is a reduce-scatter."""
+    """A message is just the blocks that its receiver lacks. Backwards, it is a reduce-scatter."""
     held = [{rank} for rank in range(ranks)]
     for exchange, pairs in list(steps)[:: -1 if backwards else 1]:
         before = [set(each) for each in held]

@@ -40,7 +40,9 @@ class Transfer:
 
 def fair_rates(flows: list[Transfer], speeds: list[float], most: list[float]) -> Any:
     """All rise together by their weights. One stops at its `most`, or when a link of it is full."""
-    use = np.array([[flow.links.get(link, 0) for flow in flows] for link in range(len(speeds))])
+    use = np.zeros((len(speeds), len(flows)))
+    for column, flow in enumerate(flows):
+        use[list(flow.links), column] = list(flow.links.values())
     weights, levels = np.array([flow.weight for flow in flows]), np.zeros(len(flows))
     capacities, rising = np.array(speeds), np.ones(len(flows), bool)
     while rising.any():
@@ -65,8 +67,8 @@ class FlowReference:
         self.alarms: list[float] = []
         self.unread: dict[int, list[Transfer]] = defaultdict(list)
         self.receives: dict[int, list[Any]] = defaultdict(list)
-        self.queues: dict[Any, list[int]] = defaultdict(list)
-        self.events: set[tuple[int, int, bool]] = set()
+        self.queues: dict[Any, list[int]] = defaultdict(list)  # for cpus, and of ranks' sends
+        self.events: set[tuple[int, int, bool]] = set()  # job, operation, start or else end
         self.rank_ends, self.job_ends = np.zeros(ranks), np.zeros(len(plan.jobs))
         self.link_bytes = np.zeros((len(self.speeds), len(plan.jobs)))
         self.processes: list[Any] = []
@@ -134,6 +136,7 @@ class FlowReference:
                 yield step
 
     def strand(self, rank: int, steps: list[Any]) -> Process:
+        """It is `free` to start a message once the gaps of its earlier ones have passed."""
         own = SimpleNamespace(free=0.0, awaited=[])
         for step in self.unrolled(steps):
             if step.op in (Op.RECEIVE, Op.POST_RECEIVE):
@@ -193,7 +196,7 @@ class FlowReference:
         self.unread[rank] = [transfer for transfer in self.unread[rank] if transfer.unread]
 
     def send(self, step: Any, sender: Any) -> Callable[[], bool]:
-        """Returns what the sender waits for: a paced message's arrival, or that another has left."""
+        """The sender waits for a paced message to arrive, and for any other to leave."""
         plan, is_paced = self.plan, step.op == Op.POST_SEND
         size = plan.units.packet_bytes if step.count == FOREVER else step.bytes / step.count
         count = step.bytes / size if step.count == FOREVER else step.count
