@@ -37,7 +37,8 @@ class PacketPlan(Plan):
     @cached_property
     def router(self) -> Router:
         """Real switches have the buffers that their cables need, so a run in bytes gets them."""
-        router, delay = self.machine.router, self.host.link_delay / self.units.cycle_seconds
+        router = self.machine.router
+        delay = self.host.figures.link_delay_ns / 1e9 / self.units.cycle_seconds
         if delay > MAX_LINK_DELAY:
             raise InputError(
                 f"hardware.link_delay_ns: that is {delay:,.0f} cycles, past the packet model's "

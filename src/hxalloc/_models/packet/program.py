@@ -10,7 +10,7 @@ from hxalloc._arrays import Flags, Floats, Ints
 from hxalloc._models.packet.constants import CHANCES
 from hxalloc._models.packet.handshakes import Signal, with_handshakes
 from hxalloc._models.plan import Plan
-from hxalloc._units import BYTES_PER_GIGABIT, NANOSECOND
+from hxalloc._units import BYTES_PER_GIGABIT
 from hxalloc._workloads.exchanges import Exchanges
 from hxalloc._workloads.steps import FOREVER, Op, Steps, is_among, mailboxes_of
 
@@ -83,15 +83,15 @@ def _cycles(plan: Plan, pauses: Steps) -> Floats:
     # Rounding the running total loses no time, however short a recording's calcs are.
     is_recorded = plan.follow_schedules[pauses["rank"]]
     totals = (cycles * is_recorded).cumsum().round()
-    return np.where(is_recorded, np.diff(totals, prepend=0), cycles.round())
+    return np.asarray(np.where(is_recorded, np.diff(totals, prepend=0), cycles.round()))
 
 
 def _overheads(plan: Plan, steps: Steps, instructions: NDArray[np.void], is_data: Flags) -> Floats:
     """The host's costs. An endless job offers its load whatever they are, but for the key."""
     host, cycle = plan.host, plan.units.cycle_seconds
-    given = (host.hardware.message_overhead_ns or 0) * NANOSECOND
-    if not (plan.in_bytes or given):
-        return np.zeros(len(steps))
+    given = (host.hardware.message_overhead_ns or 0) / 1e9  # its last bit decides half cycles
+    if not plan.in_bytes:
+        return np.asarray((steps["op"] != Op.RECEIVE) * is_data * given / cycle)
     sizes, ends = steps["bytes"] / steps["count"], plan.endpoints
     is_direct = is_among(steps, Op.SEND, Op.RECEIVE) & (steps["group_size"] == 0)
     is_local = is_direct & (ends[steps["rank"]] == ends[steps["peer"] * is_direct])
@@ -105,7 +105,8 @@ def _overheads(plan: Plan, steps: Steps, instructions: NDArray[np.void], is_data
     # A stream that mixes its messages pays for them packet by packet.
     mixes = steps["op"] == Op.INTERLEAVE
     sending[mixes] *= steps["count"][mixes] / instructions["count"][mixes]
-    return np.where(steps["op"] == Op.RECEIVE, latency - gap, sending) * is_data / cycle
+    seconds = np.where(steps["op"] == Op.RECEIVE, latency - gap, sending)
+    return np.asarray(seconds * is_data / cycle)
 
 
 def _link_collectives(instructions: NDArray[np.void]) -> int:
