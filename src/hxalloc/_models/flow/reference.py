@@ -73,7 +73,7 @@ class FlowReference:
         self.link_bytes = np.zeros((len(self.speeds), len(plan.jobs)))
         self.processes: list[Any] = []
         table = as_shares(plan, plan.script.spelt_out(also_unpaced=True).steps)
-        steps = [_Step(*row) for row in table.tolist()]
+        steps: list[Any] = [_Step(*row) for row in table.tolist()]
         for job, placed in enumerate(plan.jobs):
             own = [step for step in steps if plan.rank_jobs[step.rank] == job and step.op != Op.END]
             if placed.script.schedule:
@@ -90,7 +90,7 @@ class FlowReference:
         finite = {job for job, load in enumerate(plan.loads) if load is None}
         while True:
             while process := next((each for each in self.processes if each.may_go()), None):
-                process.may_go = next(process.steps, None)
+                process.may_go = next((wait for wait in process.steps if not wait()), None)
                 if process.may_go is None:
                     self.processes.remove(process)
                     self.job_ends[process.job] = self.now
@@ -111,7 +111,7 @@ class FlowReference:
             self.now, self.flows = then, [flow for flow in self.flows if flow.left]
 
     def spawn(self, rank: int, steps: Process, place: int | None = None) -> None:
-        """Of those that can go on, the first does. None starts before its job."""
+        """Of those that can go on, the first does until it must wait. None starts before its job."""
         job = self.plan.rank_jobs[rank]
         start = self.at(self.plan.starts[job] * self.plan.units.cycle_seconds)
         process = SimpleNamespace(steps=steps, job=job, may_go=start)
@@ -214,7 +214,7 @@ class FlowReference:
         def journey() -> Process:
             if is_paced:
                 yield self.at(turn)
-                yield lambda: self.host.is_eager(size) or not transfer.unread
+                yield lambda: size <= self.host.figures.eager_bytes or not transfer.unread
             delay = self.copy(transfer) if is_local else self.route(transfer)
             self.flows += [transfer] * bool(transfer.left)
             yield lambda: not transfer.left

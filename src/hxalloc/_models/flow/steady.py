@@ -97,7 +97,8 @@ class Skips:
     def real(self, times: Floats) -> Floats:
         """From the engine's clock."""
         skipped = np.cumsum([0, *(skip.seconds for skip in self.made)])
-        return times + skipped[np.searchsorted([skip.time for skip in self.made], times)]
+        earlier = np.searchsorted([skip.time for skip in self.made], times)
+        return np.asarray(times + skipped[earlier])
 
     def look(self, world: World) -> float:
         """Skip what can be skipped. Returns how much longer the next slice should be.
