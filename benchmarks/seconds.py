@@ -69,12 +69,17 @@ def points_of(records: list[Record], name: str, bare: bool = False) -> list[Poin
         for size, measured in record["points"]:
             predicted = _seconds(scenario, size, bare=bare)
             if alone:
-                measured, predicted = measured / alone[size], predicted / _seconds(scenario, size, True)
+                measured, predicted = (
+                    measured / alone[size],
+                    predicted / _seconds(scenario, size, True),
+                )
             points.append(Point(record["name"].partition("/")[0], measured, predicted))
     return points
 
 
-def judged(name: str, points: list[Point], factor: float | None, share: float) -> Iterator[Criterion]:
+def judged(
+    name: str, points: list[Point], factor: float | None, share: float
+) -> Iterator[Criterion]:
     factors = [point.factor for point in points]
     if factor:
         yield Criterion(f"{name}: median factor of {len(points)} points", median(factors), factor)
@@ -141,7 +146,12 @@ def large_collectives() -> Iterator[Record]:
     ]
     for (topology, routing, strategy), workload in product(placed, workloads):
         jobs = [{"strategy": strategy, "ranks": 64, "workload": workload}]
-        yield {"topology": topology, "routing": routing, "hardware": {"host": "ideal"}, "jobs": jobs}
+        yield {
+            "topology": topology,
+            "routing": routing,
+            "hardware": {"host": "ideal"},
+            "jobs": jobs,
+        }
 
 
 def against_packets(scenarios: list[Record]) -> Iterator[Criterion]:
@@ -159,7 +169,9 @@ def _for_the_peer(scenario: Record) -> Iterator[str]:
     plan = plan_scenario(Scenario.parse(scenario))
     steps = plan.script.spelt_out().steps[["op", "rank", "peer", "bytes", "span", "count"]].tolist()
     pairs = {(rank, peer) for op, rank, peer, *_ in steps if op == Op.POST_SEND}
-    paths = {pair: links_between(plan, *pair) for pair in sorted(pairs)}
+    paths = {
+        pair: links_between(plan, *plan.endpoints[list(pair)].tolist()) for pair in sorted(pairs)
+    }
     numbers = {link: number for number, link in enumerate(set().union(*paths.values()))}
     yield from (f"link {plan.wiring.speeds[link]}" for link in numbers)
     for (source, target), links in paths.items():
@@ -189,7 +201,9 @@ def speed() -> Iterator[Criterion]:
             _, *runs = (_timed(record["scenario"]) for _ in range(6))
             ours, error = median(cpu for _, cpu in runs), runs[0][0] / seconds - 1
             ratios.append(theirs / ours)
-            print(f"  {record['name']}: {theirs:.2f} s, {ours * 1e3:.1f} ms, {ratios[-1]:.0f}×, {error:+.1%}")
+            print(
+                f"  {record['name']}: {theirs:.2f} s, {ours * 1e3:.1f} ms, {ratios[-1]:.0f}×, {error:+.1%}"
+            )
     yield Criterion("times as fast as SimGrid: geometric mean", geometric_mean(ratios), 20, True)
     yield Criterion("times as fast as SimGrid: least", min(ratios), 5, True)
 
@@ -222,7 +236,10 @@ def main() -> int:
         for each in parts[part]():
             missed += not each.holds
             limit = f"{'at least' if each.is_a_floor else 'at most'} {each.limit:g}"
-            print(f"{each.what:68}{each.measured:8.3f}  {limit}{'' if each.holds else '  MISSED'}", flush=True)
+            print(
+                f"{each.what:68}{each.measured:8.3f}  {limit}{'' if each.holds else '  MISSED'}",
+                flush=True,
+            )
     return int(missed > 0)
 
 

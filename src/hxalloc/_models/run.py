@@ -33,14 +33,25 @@ def make_plan(
     """Every refusal is made here, before Numba is loaded."""
     if traces and model == "flow":
         raise InputError('model: a trace follows packets; drop it, or set model = "packet"')
-    channels = assign_channels(machine, len(jobs) if fabric_partitioning else 1)
-    terms = machine, jobs, seed, window, channels
-    packets, flows = PacketPlan(*terms), FlowPlan(*terms, traces)
+    terms, keys = (machine, jobs, seed, window), sorted(machine.router.model_fields_set)
+    only_packets_have = {
+        f"[router]'s {', '.join(keys)}": set(keys) - {"max_deroutes"},
+        "fabric partitioning": fabric_partitioning,
+        "the trace of packets": traces,
+    }
+    left_out = tuple(name for name, is_asked in only_packets_have.items() if is_asked)
+    plan: FlowPlan | PacketPlan = FlowPlan(*terms, assign_channels(machine, 1), left_out)
+    packets = PacketPlan(*terms, plan.channels)
     if model == "auto":
-        needs_packets = flows.left_out or channels.is_users_routing
-        fits = not flows.in_bytes or (needs_packets and packets.expected_packets <= packet_budget)
+        wants_packets = left_out or keys or plan.channels.is_users_routing
+        fits = not plan.in_bytes or (wants_packets and packets.expected_packets <= packet_budget)
         model = "packet" if fits else "flow"
-    plan = packets if model == "packet" else flows
+    if model == "packet":
+        plan = (
+            PacketPlan(*terms, assign_channels(machine, len(jobs)))
+            if fabric_partitioning
+            else packets
+        )
     plan.check()
     return plan
 

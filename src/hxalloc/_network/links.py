@@ -1,12 +1,15 @@
 """A machine's links as one table. A link is one direction of a cable."""
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from hxalloc._arrays import Floats, Ints
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.paths import NO_PEER
+
+Ids = TypeVar("Ids", int, Ints)
 
 
 @dataclass(frozen=True)
@@ -31,8 +34,8 @@ class Wiring:
     def first_adapter(self) -> int:
         return self.fabric.peers.size
 
-    def from_adapters(self, endpoints: Ints) -> Ints:
+    def from_adapters(self, endpoints: Ids) -> Ids:
         return self.first_adapter + endpoints
 
-    def to_adapters(self, endpoints: Ints) -> Ints:
+    def to_adapters(self, endpoints: Ids) -> Ids:
         return self.first_adapter + self.fabric.endpoints + endpoints

@@ -8,21 +8,19 @@ from hxalloc._memory import check_fits
 from hxalloc._models.flow.program import FlowProgram, link_flows
 from hxalloc._models.plan import Plan
 from hxalloc._network.links import Wiring
-from hxalloc._network.router import Router
 
 MAX_FLOWS = 1 << 25
 _BYTES_PER_FLOW = 400
 _WORK_PER_MESSAGE = 20
 _LAPS_TO_STEADY = 200
 """About how many messages a rank sends in a loop before the rest of it is skipped."""
-_ROUTING_KEYS = {"max_deroutes"}
-"""Those of [router] that bear on paths."""
 
 
 @dataclass(frozen=True)
 class FlowPlan(Plan):
     model = "flow"
-    traces: bool = False
+    left_out: tuple[str, ...] = ()
+    """What the scenario asks for, and only packets have."""
 
     @cached_property
     def wiring(self) -> Wiring:
@@ -33,18 +31,6 @@ class FlowPlan(Plan):
     @cached_property
     def program(self) -> FlowProgram:
         return link_flows(self)
-
-    @property
-    def left_out(self) -> list[str]:
-        """What the scenario asks for, and only packets have."""
-        keys = self.machine.router.model_fields_set
-        asked = {
-            f"[router]'s {', '.join(key for key in Router.model_fields if key in keys)}": keys
-            - _ROUTING_KEYS,
-            "fabric partitioning": len(self.channels.classes) > 1,
-            "the trace of packets": self.traces,
-        }
-        return [name for name, is_asked in asked.items() if is_asked]
 
     @cached_property
     def work(self) -> float:

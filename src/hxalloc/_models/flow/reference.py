@@ -58,6 +58,26 @@ def fair_rates(flows: list[Transfer], speeds: list[float], most: list[float]) ->
     return weights * levels
 
 
+def links_between(plan: FlowPlan, source: int, target: int) -> dict[int, float]:
+    """The part of two endpoints' traffic on each link. It splits evenly over parallel cables."""
+    fabric, links = plan.fabric, defaultdict[int, float](float)
+    links[plan.wiring.from_adapters(source)] = links[plan.wiring.to_adapters(target)] = 1
+    hop: Any = SimpleNamespace(**hop_constants(plan), **hop_tables(plan), state=0, hops=0)
+    hop.source_endpoint, hop.target_endpoint = source, target
+    hop.switch, hop.target_switch = fabric.switch_of([source, target]).tolist()
+    hop.source_switch, hop._offers = hop.switch, np.empty((_MAX_OFFERS, 4), np.int64)
+    hop.source, hop.target = map(fabric.switch_address, (hop.switch, hop.target_switch))
+    while hop.switch != hop.target_switch:
+        hop.here, hop._offered = fabric.switch_address(hop.switch), 0
+        plan.channels.routing.candidates(hop)
+        offered, peers = hop._offers[: hop._offered, :2].tolist(), fabric.peers[hop.switch]
+        ports = [port for each in offered for port in range(*each) if peers[port] >= 0]
+        for port in ports:
+            links[hop.switch * hop.ports + port] += 1 / len(ports)
+        (hop.switch,), hop.hops = set(peers[ports].tolist()), hop.hops + 1
+    return links
+
+
 class FlowReference:
     def __init__(self, plan: FlowPlan) -> None:
         self.plan, self.host, self.now, ranks = plan, plan.host, 0.0, len(plan.endpoints)
@@ -235,27 +255,8 @@ class FlowReference:
         return 0
 
     def route(self, transfer: Transfer) -> float:
-        """Give it its links, and return their delay. It splits evenly over parallel cables."""
-        plan, fabric, wiring = self.plan, self.plan.fabric, self.plan.wiring
-        ends = plan.endpoints[[transfer.step.rank, transfer.step.peer]]
-        transfer.links[wiring.from_adapters(ends)[0]] = transfer.links[
-            wiring.to_adapters(ends)[1]
-        ] = 1
-        hop: Any = SimpleNamespace(**hop_constants(plan), **hop_tables(plan), state=0, hops=0)
-        hop.source_endpoint, hop.target_endpoint = ends.tolist()
-        hop.switch, hop.target_switch = fabric.switch_of(ends).tolist()
-        hop.source_switch, hop._offers = hop.switch, np.empty((_MAX_OFFERS, 4), np.int64)
-        hop.source, hop.target = map(fabric.switch_address, (hop.switch, hop.target_switch))
-        while hop.switch != hop.target_switch:
-            hop.here, hop._offered, peers = (
-                fabric.switch_address(hop.switch),
-                0,
-                fabric.peers[hop.switch],
-            )
-            plan.channels.routing.candidates(hop)
-            offered = [range(*offer[:2]) for offer in hop._offers[: hop._offered]]
-            ports = [port for each in offered for port in each if peers[port] >= 0]
-            for port in ports:
-                transfer.links[hop.switch * hop.ports + port] += 1 / len(ports)
-            (hop.switch,), hop.hops = set(peers[ports].tolist()), hop.hops + 1
-        return float(sum(wiring.delays[link] * part for link, part in transfer.links.items()))
+        """Give it its links, and return their delay."""
+        ends = self.plan.endpoints[[transfer.step.rank, transfer.step.peer]]
+        transfer.links = links_between(self.plan, *ends.tolist())
+        delays = self.plan.wiring.delays
+        return float(sum(delays[link] * part for link, part in transfer.links.items()))

@@ -17,7 +17,6 @@ from hxalloc._models.flow.engine.queues import pop, push, soonest
 from hxalloc._models.flow.engine.routes import find_routes
 from hxalloc._models.flow.engine.state import Halt, World
 from hxalloc._models.flow.engine.strands import wake
-from hxalloc._models.flow.program import NONE
 
 _CHEAP_SHARING = 100
 """In links looked at. Among more flows the errors of waiting cancel, so the leeway grows."""

@@ -3,8 +3,8 @@
 from hxalloc._arrays import Record
 from hxalloc._models.compiled.elements import at, put
 from hxalloc._models.compiled.jit import inlined, stage
-from hxalloc._models.flow.engine.routes import shortest_links, tier_paths
 from hxalloc._models.flow.engine.messages import LOCAL_ROUTE
+from hxalloc._models.flow.engine.routes import shortest_links, tier_paths
 from hxalloc._models.flow.engine.state import World
 from hxalloc._models.flow.program import NONE
 
