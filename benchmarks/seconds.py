@@ -201,9 +201,8 @@ def speed() -> Iterator[Criterion]:
             _, *runs = (_timed(record["scenario"]) for _ in range(6))
             ours, error = median(cpu for _, cpu in runs), runs[0][0] / seconds - 1
             ratios.append(theirs / ours)
-            print(
-                f"  {record['name']}: {theirs:.2f} s, {ours * 1e3:.1f} ms, {ratios[-1]:.0f}×, {error:+.1%}"
-            )
+            times = f"{theirs:.2f} s against {ours * 1e3:.1f} ms"
+            print(f"  {record['name']}: {times}, {ratios[-1]:.0f}×, with an error of {error:+.1%}")
     yield Criterion("times as fast as SimGrid: geometric mean", geometric_mean(ratios), 20, True)
     yield Criterion("times as fast as SimGrid: least", min(ratios), 5, True)
 

@@ -40,18 +40,15 @@ def make_plan(
         "the trace of packets": traces,
     }
     left_out = tuple(name for name, is_asked in only_packets_have.items() if is_asked)
-    plan: FlowPlan | PacketPlan = FlowPlan(*terms, assign_channels(machine, 1), left_out)
-    packets = PacketPlan(*terms, plan.channels)
+    flows = FlowPlan(*terms, assign_channels(machine, 1), left_out)
+    packets = PacketPlan(*terms, flows.channels)
     if model == "auto":
-        wants_packets = left_out or keys or plan.channels.is_users_routing
-        fits = not plan.in_bytes or (wants_packets and packets.expected_packets <= packet_budget)
+        wants_packets = left_out or keys or flows.channels.is_users_routing
+        fits = not flows.in_bytes or (wants_packets and packets.expected_packets <= packet_budget)
         model = "packet" if fits else "flow"
-    if model == "packet":
-        plan = (
-            PacketPlan(*terms, assign_channels(machine, len(jobs)))
-            if fabric_partitioning
-            else packets
-        )
+    if model == "packet" and fabric_partitioning:
+        packets = PacketPlan(*terms, assign_channels(machine, len(jobs)))
+    plan = packets if model == "packet" else flows
     plan.check()
     return plan
 

@@ -114,7 +114,8 @@ class _Run:
         waits = (tasks["missing"] > 0) & is_among(tasks, Op.RECEIVE, Op.POST_RECEIVE)
         row = int(np.argmax(waits))
         rank = plan.program.steps["rank"][row]
-        job, first = plan.jobs[plan.rank_jobs[rank]], plan.first_ranks[plan.rank_jobs[rank]]
+        index = int(plan.rank_jobs[rank])
+        job, first = plan.jobs[index], plan.first_ranks[index]
         if (schedule := job.script.schedule) is not None:
             rows = instruction_numbers(schedule, plan.program.starts[first])
             return schedule.unmatched(int(rows.searchsorted(row)))

@@ -131,7 +131,7 @@ class FlowReference:
             self.now, self.flows = then, [flow for flow in self.flows if flow.left]
 
     def spawn(self, rank: int, steps: Process, place: int | None = None) -> None:
-        """Of those that can go on, the first does until it must wait. None starts before its job."""
+        """The first of those that can go on does, until it must wait. It starts with its job."""
         job = self.plan.rank_jobs[rank]
         start = self.at(self.plan.starts[job] * self.plan.units.cycle_seconds)
         process = SimpleNamespace(steps=steps, job=job, may_go=start)

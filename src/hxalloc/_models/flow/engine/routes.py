@@ -87,7 +87,7 @@ def shortest_links(world: World, route: Record) -> range:
 
 @stage
 def find_tier(world: World, flow: Record, route: Record) -> bool:
-    """The route's next, depth first. The travellers' budgets never add up to more than the first one's."""
+    """The route's next, depth first. The travellers share the budget of the first."""
     clock, hop = at(world.clock, 0), at(world.hop, 0)
     has_links = clock.path_links + MOST_SHORTEST * MAX_HOPS <= len(world.path_links)
     has_paths = clock.paths + MOST_SHORTEST <= len(world.paths)
@@ -197,7 +197,7 @@ def _ask_routing(world: World, route: Record, traveller: Record, is_pressed: boo
 
 @inlined
 def _read_offers(world: World, switch: int) -> tuple[int, int]:
-    """List the live ports on offer, each with its least penalty. Returns how many, and the least."""
+    """List the live ports on offer, with their penalties. Returns how many, and the least."""
     clock, hop, ports = at(world.clock, 0), at(world.hop, 0), world.constants.ports
     count, cheapest = 0, 1 << 62
     for number in range(hop._offered if hop._offered <= _MAX_OFFERS else 0):
