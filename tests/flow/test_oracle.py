@@ -95,7 +95,10 @@ def assert_matches_the_reference(document):
     return result
 
 
-@pytest.mark.parametrize("seed", range(120))
+ON_PARALLEL_CABLES = [147, 187, 399]
+
+
+@pytest.mark.parametrize("seed", [*range(120), *ON_PARALLEL_CABLES])
 def test_random_scenarios(seed, tmp_path):
     document = random_flows(seed, tmp_path)
     exact = assert_matches_the_reference(document)

@@ -146,15 +146,15 @@ def _go_on(world: World, route: Record, traveller: Record, waiting: int) -> int:
         return int(waiting + draws)
 
     choices, cheapest = _read_offers(world, traveller.switch)
-    usable = 0
+    usable, forks, first = 0, False, traveller.switch * ports
+    one_peer = at(world.peers, first + at(world.choices, 0)) if choices else NONE
     for place in range(choices):
         port = at(world.choices, place)
+        forks |= at(world.peers, first + port) != one_peer  # parallel cables are one way
         if at(world.penalties, port) == cheapest or _may_detour(world, route, traveller, port):
             put(world.choices, usable, port)
             usable += 1
-    route.is_adaptive |= (
-        choices > 1 and not traveller.has_drawn
-    ) or world.constants.reads_occupancy
+    route.is_adaptive |= (forks and not traveller.has_drawn) or world.constants.reads_occupancy
     taken, lot = min(usable, traveller.budget), draw(traveller.random, traveller.switch)
     for turn in range(taken):
         port = at(world.choices, (below(lot, usable) + turn * usable // taken) % usable)
