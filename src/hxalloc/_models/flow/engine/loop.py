@@ -5,7 +5,7 @@ that calls for it, and serves all that start and end meanwhile. A new flow's rat
 its start. Changes that come together, or far apart, are thus exact.
 """
 
-from math import inf
+from math import inf, sqrt
 
 from hxalloc._models.compiled.elements import at
 from hxalloc._models.compiled.jit import inlined, stage
@@ -18,8 +18,10 @@ from hxalloc._models.flow.engine.routes import find_routes
 from hxalloc._models.flow.engine.state import Halt, World
 from hxalloc._models.flow.engine.strands import wake
 
-_CHEAP_SHARING = 100
-"""In links looked at. Among more flows the errors of waiting cancel, so the leeway grows."""
+_FEW_FLOWS = 25
+"""Among more that end, the errors of waiting cancel, so the leeway grows."""
+_CHEAP_SHARING = 150
+"""In links looked at. Where it takes more, as beside much noise, the leeway grows too."""
 _MOST_LEEWAY = 0.25
 
 
@@ -63,24 +65,33 @@ def _share_out(world: World) -> None:
     if find_routes(world):
         share_fairly(world)
         if adapt(world):
-            growth = max((clock.work - work) / _CHEAP_SHARING, 1)
-            clock.deadline, clock.leeway = inf, min(clock.least_leeway * growth, _MOST_LEEWAY)
+            clock.deadline = inf
+            _set_leeway(world, clock.work - work)
             _foresee_ends(world)
+
+
+@inlined
+def _set_leeway(world: World, work: int) -> None:
+    clock, finite, rates, ceilings = at(world.clock, 0), 0, 0.0, 0.0
+    for number in range(clock.flows):
+        flow = at(world.flows, number)
+        if flow.left < inf:
+            finite, rates, ceilings = finite + 1, rates + flow.rate, ceilings + flow.ceiling
+    growth = max(finite / _FEW_FLOWS, sqrt(work / _CHEAP_SHARING), 1)
+    clock.leeway = min(clock.least_leeway * growth, _MOST_LEEWAY)
+    clock.slowness = ceilings / rates if finite else 1
 
 
 @inlined
 def _foresee_ends(world: World) -> None:
     """Only of the flows that end before the next sharing, which the first to end calls for."""
     clock, horizon = at(world.clock, 0), inf
-    rates = ceilings = 0.0
     for number in range(clock.flows):
         flow = at(world.flows, number)
         flow.is_new, flow.end = False, flow.since + flow.left / flow.rate
         if flow.end < inf:
             horizon = min(horizon, deadline_after(world, flow, flow.end))
-            rates, ceilings = rates + flow.rate, ceilings + flow.ceiling
     at(world.finishes, 0).subject = 0
     for number in range(clock.flows if horizon < inf else 0):
         if at(world.flows, number).end <= horizon:
             push(world.finishes, at(world.flows, number).end, number)
-    clock.slowness = ceilings / rates if rates else 1
