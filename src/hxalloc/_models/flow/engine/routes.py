@@ -6,13 +6,13 @@ many paths, or the routing draws lots, an even sample stands for them.
 
 from hxalloc._arrays import Record
 from hxalloc._models.compiled.chance import below, draw
-from hxalloc._models.compiled.elements import at, call_routing, put
+from hxalloc._models.compiled.elements import at, call_routing, put, read_byte
 from hxalloc._models.compiled.jit import inlined, stage
 from hxalloc._models.flow.engine.state import TIERS, Halt, World
 from hxalloc._models.flow.program import NONE
 from hxalloc._models.hop import MAX_HOPS
 from hxalloc._network.fabric import MAX_ENDPOINTS
-from hxalloc.routing import _MAX_OFFERS, hops_between
+from hxalloc.routing import _MAX_OFFERS
 
 MOST_SHORTEST, MOST_DETOURS, MOST_DRAWS = 128, 32, 64
 FULL_PORT = 1 << 20
@@ -62,7 +62,7 @@ def _add_route(world: World, flow: Record, key: int) -> bool:
     if not find_tier(world, flow, route):
         return False
     clock.routes += 1
-    route.distance = hops_between(hop, hop.source_switch, hop.target_switch)
+    route.distance = _distance(world, hop.source_switch, hop.target_switch)
     route.delay = route.hops = route.derouted = 0
     for number in tier_paths(route, 0):
         path, share = at(world.paths, number), 1 / route.counts[0]
@@ -71,6 +71,17 @@ def _add_route(world: World, flow: Record, key: int) -> bool:
         for place in range(path.first, path.stop):
             route.delay += at(world.delays, at(world.path_links, place)) * share
     return True
+
+
+@inlined
+def _distance(world: World, one: int, other: int) -> int:
+    hop, unaligned = at(world.hop, 0), 0
+    if not hop._on_grid:
+        return int(read_byte(hop._hops[0], one * hop.switches + other))
+    for dimension in range(hop.dimensions):
+        here = at(world.coordinates, one * hop.dimensions + dimension)
+        unaligned += here != at(world.coordinates, other * hop.dimensions + dimension)
+    return unaligned
 
 
 @inlined
@@ -174,7 +185,7 @@ def _may_detour(world: World, route: Record, traveller: Record, port: int) -> bo
         return bool(route.tiers > 0)
     ports = world.constants.ports
     before, reached = traveller.link // ports, at(world.peers, traveller.switch * ports + port)
-    return bool(route.tiers == TIERS - 1 and hops_between(at(world.hop, 0), before, reached) > 1)
+    return bool(route.tiers == TIERS - 1 and _distance(world, before, reached) > 1)
 
 
 @inlined
