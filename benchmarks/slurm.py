@@ -30,14 +30,12 @@ from machines.dumps import hyperx_cables
 from hxalloc._cli.terminal import print_table
 from hxalloc._network.hostlist import compress
 from hxalloc._network.machine import load_machine
-from hxalloc._runs.moments import Scene, time_jobs
+from hxalloc._runs.moments import Scene, Timer, large_messages
 from hxalloc._runs.site_trial import WORKLOADS
 from hxalloc._runs.statistics import geometric_interval
-from hxalloc._workloads.sizes import sized_workload
 
 SMALL, LARGE = (1, 8), (12, 160)
 JOBS_PER_MOMENT, MOMENTS_PER_HISTORY = 60, 4
-PACKETS = 256
 
 
 def hxalloc(*arguments):
@@ -86,10 +84,10 @@ def moments(folder, machine, site, seed):
 
 def large_jobs_times(machine, jobs, workload, seed):
     """Their geometric mean, alone and with all the jobs running."""
-    scene = Scene([], partial(sized_workload, workload, packets=PACKETS), seed)
+    scene = Scene([], partial(large_messages, workload), seed)
     large = [index for index, job in enumerate(jobs) if len(job) >= LARGE[0]]
     runs = [(scene, jobs), *((scene, [jobs[index]]) for index in large)]
-    together, *alone = time_jobs(machine, runs, None, None)
+    together, *alone = Timer(machine).seconds(runs)
     return geometric_mean(t for (t,) in alone), geometric_mean(together[index] for index in large)
 
 
@@ -119,7 +117,7 @@ def main():
         ]
         intervals = map(geometric_interval, np.transpose(ratios))
         rows.append((workload, *("{:.2f} ({:.2f} to {:.2f})".format(*each) for each in intervals)))
-    print(f"\nSpeed-up of the larger jobs over plain Slurm, from {len(pairs)} moments:")
+    print(f"\nSpeed-up of the larger jobs over plain Slurm, from {len(pairs)} moments of flows:")
     print_table(("workload", "alone", "all jobs running"), rows)
 
 

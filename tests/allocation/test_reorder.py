@@ -20,7 +20,7 @@ def test_every_node_keeps_its_count_and_rank_0_its_node(seed):
     nodes = rng.choice(64, rng.integers(2, 20), replace=False)
     usual = nodes.repeat(rng.integers(1, 2 + seed % 4, len(nodes)))
     workload = ["all-to-all", "stencil", "all-reduce"][seed % 3]
-    order, _, speedup = reorder_for(MACHINE, usual, workload, 16, None)
+    order, _, speedup, _ = reorder_for(MACHINE, usual, workload, 16, None)
     assert speedup >= 1
     for each in (order, reorder(MACHINE, usual)):
         assert sorted(each) == sorted(usual)
@@ -36,7 +36,7 @@ def test_told_nothing_it_is_the_order_of_balanced():
 
 def test_told_the_workload_it_is_as_much_faster_as_it_says():
     usual = np.arange(32)
-    order, name, speedup = reorder_for(MACHINE, usual, "all-reduce", None, None)
+    order, name, speedup, _ = reorder_for(MACHINE, usual, "all-reduce", None, None)
     script = script_for(MACHINE, workload_table(name, 32), 32, 1, np.random.default_rng(0))
     judge = Judge(MACHINE, script, 1)
     assert judge.seconds(usual) / judge.seconds(order) == speedup > 1

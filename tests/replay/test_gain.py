@@ -1,8 +1,8 @@
 """Placement that shortens jobs, and what a site is told that it saves."""
 
 import json
-from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +13,9 @@ import hxalloc
 from hxalloc._network.hostlist import expand
 from hxalloc._network.machine import load_machine
 from hxalloc._placement.groupings import grouping_names
-from hxalloc._replay import effort
+from hxalloc._replay.policies import searched
 from hxalloc._runs.job_queue import LoggedJob
+from hxalloc._runs.moments import Timer
 from hxalloc._runs.site_trial import candidates, try_groups
 
 DUMPS = Path(__file__).parents[1] / "machines" / "data"
@@ -30,7 +31,7 @@ def opening(result):
 
 
 def test_without_a_share_run_times_stay_as_logged_and_the_gain_is_a_range(busy_log):
-    result = hxalloc.replay(MACHINE, busy_log, moments=0)
+    result = hxalloc.replay(MACHINE, busy_log, moments=4)
     row, balanced = jobs_under(result, "row"), jobs_under(result, "balanced")
     assert balanced.run_time.equals(row.run_time) and balanced.start.equals(row.start)
     for each in result.strategies.values():
@@ -39,15 +40,15 @@ def test_without_a_share_run_times_stay_as_logged_and_the_gain_is_a_range(busy_l
     assert (least.share, most.share) == (0.1, 0.5)
     assert most.node_hours == pytest.approx(5 * least.node_hours) and least.node_hours > 0
     assert "spend 10% to 50% of their time" in opening(result)
-    assert "no simulation has checked" in opening(result)
+    assert "(flow model, mpi host)" in opening(result)
 
 
 def test_a_share_shortens_each_job_by_its_speed_up_and_the_queue_reacts(busy_log):
-    replay = partial(hxalloc.replay, MACHINE, busy_log, strategies=["slurm", "balanced"], moments=0)
+    replay = partial(hxalloc.replay, MACHINE, busy_log, strategies=["slurm", "balanced"], moments=8)
     result, logged = replay(communication_share=0.3), jobs_under(replay(), "slurm")
     assert jobs_under(result, "slurm").equals(logged)
     jobs = jobs_under(result, "balanced")
-    assert np.allclose(jobs.run_time, logged.run_time * (0.7 + 0.3 / jobs.speedup))
+    assert np.allclose(jobs.run_time, logged.run_time * (0.7 + 0.3 / jobs.speedup.fillna(1)))
     assert (jobs.speedup[jobs.nodes == 1] == 1).all()
     plain, balanced = result.strategies.values()
     assert balanced.node_hours == pytest.approx(jobs.nodes @ jobs.run_time / 3600)
@@ -61,7 +62,7 @@ def test_a_share_shortens_each_job_by_its_speed_up_and_the_queue_reacts(busy_log
 
 def test_the_next_job_starts_when_the_shortened_one_ends(tmp_path):
     log = write_swf(tmp_path / "log", [(0, 16, 1000), (1, 64, 10)])
-    result = hxalloc.replay(MACHINE, log, strategies="diagonal", moments=0, communication_share=1)
+    result = hxalloc.replay(MACHINE, log, strategies="diagonal", moments=1, communication_share=1)
     first, second = jobs_under(result, "diagonal").itertuples()
     assert second.start == first.run_time < 1000
 
@@ -73,7 +74,7 @@ def test_a_job_is_slowed_by_neighbours_on_its_links(tmp_path):
 
     def speedups(rows):
         machine, log = {**MACHINE, "routing": "dor"}, write_swf(tmp_path / "log", rows)
-        return hxalloc.replay(machine, log, strategies=[halves], moments=0).to_frame().speedup
+        return hxalloc.replay(machine, log, strategies=[halves], moments=1).to_frame().speedup
 
     (alone,), (first, second) = speedups([(0, 4, 9)]), speedups([(0, 4, 9), (0, 4, 9)])
     assert first == second < alone < 1
@@ -95,7 +96,7 @@ def test_the_logs_own_nodes_are_what_a_gain_is_measured_against(tmp_path):
 def test_a_loss_is_called_one(tmp_path):
     # With one node on each switch, the job had a cable for every pair.
     log = write_sacct(tmp_path / "log", [(1, 0, 0, 20, "n[00,04,08,12,16,20,24,28]")])
-    result = hxalloc.replay({**MACHINE, "routing": "dor"}, log, strategies="site", moments=0)
+    result = hxalloc.replay({**MACHINE, "routing": "dor"}, log, strategies="site", moments=1)
     assert opening(result).startswith("There is no gain. With hxalloc's topology")
     assert "more node-hours than today" in opening(result)
 
@@ -109,13 +110,11 @@ def test_a_gain_that_the_simulator_does_not_confirm_is_not_claimed(tmp_path):
     assert opening(result).startswith("There is no clear gain")
 
 
-def test_an_estimate_above_the_simulated_interval_is_corrected_in_the_first_paragraph(tmp_path):
-    log = write_swf(tmp_path / "log", [(0, 16, 3600)])
-    result = hxalloc.replay(MACHINE, log, moments=0, communication_share=0.5)
-    savings = result.gain.deployments["site"].savings
-    for high, is_corrected in [(0.02, True), (0.5, False)]:
-        savings[-1] = replace(savings[-1], simulated=0.015, simulated_low=0.01, simulated_high=high)
-        assert ("saves only 1.5%" in repr(result).splitlines()[0]) == is_corrected
+def test_without_moments_no_gain_is_told(busy_log, tmp_path):
+    result = hxalloc.replay(MACHINE, busy_log, moments=0, communication_share=0.5, out=tmp_path)
+    assert result.model is None and result.gain.deployments["site"].savings == []
+    assert result.strategies["balanced"].node_hours == pytest.approx(result.gain.node_hours)
+    assert result.to_frame().speedup.isna().all() and "gain is not known" in opening(result)
 
 
 def test_ranks_follow_names_or_leaves_or_our_order(tmp_path):
@@ -147,7 +146,7 @@ def test_a_better_order_wins_back_what_slurms_loses(tmp_path):
 
 def test_the_groups_and_the_verdict_are_those_of_slurm_config(tmp_path):
     machine = load_machine({"topology": {"sides": [6, 6]}, "nodes": "n[000-215]", "routing": "dor"})
-    best = try_groups(machine, candidates(machine, grouping_names(machine)))[0]
+    best = try_groups(Timer(machine), candidates(machine, grouping_names(machine)))[0]
     log = write_swf(tmp_path / "log", [(0, 72, 3600)])
     result = hxalloc.replay(machine, log, strategies="site", moments=1)
     assert result.gain.groups == best.groups.name
@@ -168,54 +167,67 @@ FABRICS = {
 }
 
 
+def simulated_speedups(machine, ours, plain):
+    """Of jobs that run together, from their hostlists."""
+
+    def seconds(hostlists):
+        workload = {"kind": "all-to-all", "bytes": "1 MiB"}
+        jobs = [{"hosts": hosts, "workload": workload} for hosts in hostlists]
+        return np.array(
+            [j.seconds for j in hxalloc.simulate({"machine": machine, "jobs": jobs}).jobs]
+        )
+
+    return seconds(plain) / seconds(ours)
+
+
 @pytest.mark.parametrize("machine", FABRICS.values(), ids=FABRICS)
-def test_the_estimate_is_checked_against_the_simulator_on_any_fabric(machine, busy_log):
-    result = hxalloc.replay(
-        machine(), busy_log, strategies=["row", "balanced"], moments=4, communication_share=0.3
-    )
-    row, balanced = result.strategies.values()
-    speedup = balanced.speedup
-    assert speedup.difference == pytest.approx(speedup.estimate - speedup.mean)
-    assert speedup.estimate == pytest.approx(speedup.mean, rel=0.25)
-    assert balanced.node_hours != row.node_hours
-    is_far_off = speedup.estimate < min(speedup.low, 0.95 * speedup.mean)
-    assert ("too low for balanced" in repr(result)) == is_far_off
-    assert result.gain.deployments["site"].speedup.moments == 4
+def test_each_size_of_job_runs_for_as_long_as_simulate_says_on_any_fabric(machine, tmp_path):
+    machine = load_machine(machine())
+    log = write_swf(tmp_path / "log", [(0, 16, 1000), (5000, 8, 2000)])
+    options = {"moments": 2, "bytes": "1 MiB", "communication_share": 0.5}
+    result = hxalloc.replay(machine, log, strategies=["slurm", "random-endpoint"], **options)
+    plain, ours = jobs_under(result, "slurm"), jobs_under(result, "random-endpoint")
+    pairs = zip(ours.hostlist, plain.hostlist, strict=True)
+    expected = np.concatenate([simulated_speedups(machine, [a], [b]) for a, b in pairs])
+    assert expected.max() > 1.1 * expected.min()  # so no constant passes
+    assert np.allclose(ours.speedup, expected, rtol=0.01)
+    assert np.allclose(ours.run_time, plain.run_time * (0.5 + 0.5 / expected), rtol=0.01)
 
 
-def test_the_gain_in_node_hours_is_the_simulated_one_for_whole_applications(busy_log):
-    result = hxalloc.replay(
-        MACHINE, busy_log, strategies="diagonal", moments=8, communication_share=0.3
-    )
-    diagonal = result.strategies["diagonal"]
-    gain = result.gain.node_hours / diagonal.node_hours
-    assert gain == pytest.approx(diagonal.application_speedup.mean, abs=0.025)
+def test_the_sampled_saving_is_that_of_simulating_every_stretch_of_the_log(busy_log):
+    machine = load_machine({**MACHINE, "routing": "dor"})
+    result = hxalloc.replay(machine, busy_log, strategies=["slurm", "site"], bytes="1 MiB")
+    plain, ours = (jobs_under(result, name).query("nodes > 1") for name in ("slurm", "site"))
+    ends, saved = ours.start + ours.run_time, 0
+    for start, end in pairwise(sorted({*ours.start, *ends})):
+        if (runs := (ours.start <= start) & (start < ends)).any():
+            speedups = simulated_speedups(machine, ours.hostlist[runs], plain.hostlist[runs])
+            saved += (end - start) / 3600 * ours.nodes[runs] @ (0.5 - 0.5 / speedups)
+    saving = result.gain.deployments["site"].savings[-1]
+    assert 0 < saving.simulated_low < saved / result.gain.node_hours < saving.simulated_high
+    assert saving.node_hours == pytest.approx(saved, rel=0.3)
 
 
-def test_a_machine_too_large_for_one_table_of_links_gets_the_same_estimates(busy_log, monkeypatch):
-    def speedups():
-        result = hxalloc.replay(MACHINE, busy_log, strategies="diagonal", moments=0)
-        return result.to_frame().speedup
-
-    whole = speedups()
-    monkeypatch.setattr("hxalloc._replay.estimate._MOST_SWITCHES_IN_ONE_TABLE", 0)
-    monkeypatch.setattr("hxalloc._placement.link_table._WHOLE_SHARE", 0)
-    assert np.allclose(speedups(), whole)
+def test_a_size_that_no_moment_had_keeps_its_time_and_is_owned_up_to(tmp_path):
+    log = write_swf(tmp_path / "log", [(0, 16, 900), (900, 8, 200)])
+    result = hxalloc.replay(MACHINE, log, strategies="diagonal", moments=1, communication_share=1)
+    sampled, missed = result.to_frame().itertuples()
+    assert sampled.run_time < 900 and missed.run_time == 200 and np.isnan(missed.speedup)
+    assert "10% of the node-hours are of sizes that no moment had" in result.remarks[-1]
 
 
 def test_jobs_that_the_workload_does_not_suit_keep_their_times(tmp_path):
     log = write_swf(tmp_path / "log", [(0, 16, 100), (100, 12, 100)])
     workload = {"kind": "stencil", "grid": [4, 4], "packets": 8}
     result = hxalloc.replay(
-        MACHINE, log, strategies="full-spread", workload=workload, moments=0, communication_share=1
+        MACHINE, log, strategies="full-spread", workload=workload, moments=1, communication_share=1
     )
     suited, unsuited = result.to_frame().run_time
     assert suited != 100 == unsuited
-    assert "keep their logged run times and save nothing: on 12 nodes" in result.remarks[-1]
+    assert "keep their logged run times: on 12 nodes" in result.remarks[-1]
 
 
 def test_a_long_log_is_spared_its_least_jobs_only():
     jobs = [LoggedJob("", 0, time, time, 2) for time in [1] * 5000 + [1000] * 2000]
-    assert not any(effort.searched(jobs)[:5000]) and not any(effort.estimated(jobs)[:5000])
-    assert (sum(effort.searched(jobs)), sum(effort.estimated(jobs))) == (1404, 1985)
-    assert all(effort.searched(jobs[4500:5500]))
+    assert not any(searched(jobs)[:5000]) and sum(searched(jobs)) == 1404
+    assert all(searched(jobs[4500:5500]))

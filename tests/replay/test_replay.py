@@ -111,6 +111,7 @@ def test_as_run_without_start_times_has_placements_only(tmp_path):
     real = json.loads(json.dumps(result.to_dict(), allow_nan=False))["strategies"]["as-run"]
     assert real["bandwidth"] == pytest.approx(1)
     assert (real["mean_wait"], real["utilization"], real["speedup"]) == (None, None, None)
+    assert result.gain.today == "slurm"
     result.write_report(tmp_path / "report.html")
 
 
@@ -145,9 +146,9 @@ def test_a_strategy_that_the_shape_does_not_admit_is_left_out(busy_log):
 def test_moments_are_drawn_by_node_hours():
     runs = [
         Stay(start, length, np.arange(nodes), np.arange(nodes))
-        for start, length, nodes in [(0, 10, 30), (10, 50, 2), (60, 9999, 1)]
+        for start, length, nodes in [(0, 10, 30), (10, 50, 2)]
     ]
-    drawn = [run.start for (run,) in sample_moments(runs, count=8, smallest=2, seed=1)]
+    drawn = [run.start for (run,) in sample_moments(runs, count=8, seed=1)]
     assert drawn == [0] * 6 + [10] * 2
 
 
@@ -172,12 +173,13 @@ def test_speed_up_is_the_simulators_ratio_for_the_jobs_together(tmp_path, routin
     large, small = cycles("row") / cycles("diagonal")
     each = result.strategies["diagonal"]
     assert each.speedup.mean == pytest.approx((large**16 * small**8) ** (1 / 24))
+    assert result.model == "packet" and "(packet model)" in repr(result)
     assert (each.speedup.low, each.application_speedup) == (None, None)
 
 
 def test_speed_up_has_an_interval_and_applications_need_a_stated_share(tmp_path):
     log = write_swf(tmp_path / "log", [(0, 16, 10), (10, 16, 20)])
-    result = hxalloc.replay(MACHINE, log, moments=8, communication_share=0.25)
+    result = hxalloc.replay(MACHINE, log, moments=8, packets=128, communication_share=0.25)
     row, balanced = result.strategies["row"], result.strategies["balanced"]
     assert row.speedup.mean == 1
     assert 1 < balanced.speedup.low < balanced.speedup.mean < balanced.speedup.high
@@ -208,6 +210,8 @@ def test_other_workloads_run_on_jobs_of_any_size(busy_log, workload):
         ({"strategies": [lambda *_: 0, lambda *_: 1]}, "two strategies are called"),
         ({"scale": 0}, "scale: should be greater than 0"),
         ({"scale": float("nan")}, "scale"),
+        ({"packets": 8, "bytes": 8}, "either `packets` or `bytes`"),
+        ({"workload": {"kind": "uniform", "packets": 5}, "bytes": 8}, "sizes a named workload"),
         ({"cores_per_node": 0}, "cores_per_node"),
         ({"communication_share": 30}, "communication_share"),
         ({"workload": {"kind": "uniform", "load": 0.5}}, "jobs that end"),
@@ -226,14 +230,15 @@ def test_command_prints_json_and_writes_files_in_which_names_stay_text(cli, mach
     done = cli("replay", machine_file, log, "--json", "--moments", 2, "--out", out)
     assert done.returncode == 0, done.stderr
     document = json.loads(done.stdout)
-    assert document["skipped"] == {}
+    assert (document["skipped"], document["model"], document["host"]) == ({}, "flow", "mpi")
     assert list(document["strategies"]) == ["row", "diagonal", "balanced", "as-run"]
     assert {"jobs", "utilization", "mean_wait", "bandwidth"} <= set(document["strategies"]["row"])
     jobs = list(csv.DictReader((out / "jobs.csv").read_text().splitlines()))
     assert [job["job"] for job in jobs] == ["'=1+1", "<script>"] * 3 + ["'=1+1"]
     page = (out / "report.html").read_text()
     assert page.count("<img") == 4
-    assert "Run times stay as logged" in page
+    assert "Run times stay as logged" in page and "flow model" in page
+    assert {job["model"] for job in jobs} == {"flow"}
     assert not any(tag in page for tag in ("<script>", "<b>", "<i>"))
 
 
@@ -242,9 +247,17 @@ def test_command_prints_a_table(cli, machine_file, busy_log):
     text = " ".join(cli("replay", machine_file, busy_log, *strategies).stdout.split())
     assert "80 of 81 records replayed" in text
     assert "larger than the machine: 1" in text
-    assert "Under omni-war routing" in text
+    assert "Under omni-war routing" in text and "(flow model, mpi host)" in text
     assert "Run times stay as logged" in text
     assert "application" not in text
+
+
+@pytest.mark.parametrize("name", ["jobs.csv", "report.html"])
+def test_a_log_in_the_out_folder_is_kept_under_any_name(tmp_path, name):
+    log = write_swf(tmp_path / "log", [(0, 4, 1)])
+    (tmp_path / name).hardlink_to(log)
+    with pytest.raises(InputError, match="would replace this input"):
+        hxalloc.replay(MACHINE, log, out=tmp_path)
 
 
 def test_command_never_writes_over_its_log(cli, machine_file, busy_log):

@@ -151,16 +151,13 @@ def test_jobs_that_end_early_queue_as_if_the_log_had_said_so(rows, part):
     def last_fit(job, is_free, size):
         return is_free.nonzero()[0][-size:]
 
-    def pace(starts):
-        return [shorter[start.job].run_time for start in starts]
-
-    starts = sorted(schedule(jobs, np.ones(18, bool), last_fit, pace))
+    starts = sorted(schedule(jobs, np.ones(18, bool), last_fit, [j.run_time for j in shorter]))
     assert [start.time for start in starts] == naive_easy(shorter, 18)
 
 
 def test_a_job_that_is_slowed_past_its_request_keeps_its_nodes():
     jobs = jobs_of([(0, 8, 10, 10), (1, 8, 10, 10)])
-    starts = schedule(jobs, np.ones(8, bool), pace=lambda starts: [15] * len(starts))
+    starts = schedule(jobs, np.ones(8, bool), run_times=[15, 15])
     assert [start.time for start in starts] == [0, 15]
 
 

@@ -12,6 +12,7 @@ from hxalloc._network.hostlist import expand
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import load_machine
 from hxalloc._placement.groupings import cut, grouping_names
+from hxalloc._runs.moments import Timer
 from hxalloc._runs.site_trial import candidates, try_groups
 from hxalloc._slurm.config import FILES, site_files
 from hxalloc._slurm.installation import read_installation
@@ -91,7 +92,7 @@ def test_a_single_switch_is_one_leaf():
 
 def best_for(**keys):
     machine = load_machine({"nodes": "n[000-215]", "topology": {"sides": [6, 6]}, **keys})
-    return try_groups(machine, candidates(machine, ["rows", "diagonals"]))
+    return try_groups(Timer(machine), candidates(machine, ["rows", "diagonals"]))
 
 
 def test_under_static_routing_a_busy_machine_gains_from_diagonals_and_not_from_rows():
@@ -110,6 +111,7 @@ def test_plain_slurm_goes_by_the_names_of_the_nodes():
 
 def test_a_thin_tree_gets_its_switches(configure, tmp_path):
     done = configure(TREE)
+    assert "(flow model, mpi host)" in done.stdout
     assert "The groups are switches." in done.stdout and "No controller" in done.stderr
     assert sorted(path.name for path in (tmp_path / "site").iterdir()) == sorted(FILES)
     assert leaves_of((tmp_path / "site/topology.conf").read_text())[1] == expand("n[08-15]")
@@ -119,6 +121,15 @@ def test_where_nothing_gains_nothing_is_written(configure, tmp_path):
     done = configure(ONE_SWITCH)
     assert done.returncode == 0 and "nothing to install" in done.stdout
     assert not (tmp_path / "site").exists()
+
+
+@pytest.mark.parametrize("name", ["slurm.example.conf", "topology.conf.old"])
+def test_an_update_never_replaces_the_machine_file(cli, tmp_path, name):
+    machine = tmp_path / name
+    machine.write_text(ONE_SWITCH)
+    done = cli("slurm", "config", machine, "--out", tmp_path, "--update", "--groups", "switches")
+    assert done.returncode == 2 and "would replace this input" in done.stderr
+    assert machine.read_text() == ONE_SWITCH
 
 
 def test_an_update_keeps_forced_groups_until_told_otherwise(configure, tmp_path):

@@ -132,7 +132,7 @@ def test_ranks_that_talk_share_a_node_even_with_uneven_counts(job):
     hosts, _, remarks = job.landing(pairs([*range(7, 14), *range(7)]), "-n14")
     assert Counter(hosts) == Counter(usual)
     assert sum(hosts[rank] == hosts[rank + 7] for rank in range(7)) >= 5
-    assert "× as fast" in remarks
+    assert "× as fast (packet model)" in remarks
 
 
 def test_open_mpi_under_pmix_gets_any_order_and_its_shared_memory(job):

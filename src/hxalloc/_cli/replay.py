@@ -43,8 +43,15 @@ def replay(
         str, Option(metavar="NAME", help="What the simulated jobs do; as in compare.")
     ] = "all-to-all",
     packets: Annotated[
-        int, Option(metavar="N", help="About how many packets each rank sends.")
-    ] = 128,
+        int | None,
+        Option(metavar="N", help="Take the packet model, with about so many packets a rank."),
+    ] = None,
+    size: Annotated[
+        str | None,
+        Option(
+            "--bytes", metavar="SIZE", help="Or a message's size, like 64KiB.", show_default="large"
+        ),
+    ] = None,
     communication_share: Annotated[
         float | None,
         Option(
@@ -88,6 +95,7 @@ def replay(
             moments=moments,
             workload=workload,
             packets=packets,
+            bytes=size,
             communication_share=communication_share,
             seed=seed,
             report=report,
@@ -117,10 +125,10 @@ def _print_summary(result: "Replay") -> None:
     for paragraph in [*verdict(result), wording.accounting(result)]:
         print(fill(plain(paragraph), _LINE_WIDTH, break_on_hyphens=False), end="\n\n")
     print_table(*wording.summary_table(result))
-    headers, checks = wording.check_table(result)
-    if checks:
+    headers, rows = wording.speedup_table(result)
+    if rows:
         print()
-        print_table(headers, checks)
+        print_table(headers, rows)
     for paragraphs in filter(None, (wording.findings(result), wording.notes(result))):
         print()
         _print_paragraphs(paragraphs)

@@ -45,9 +45,9 @@ def config(
     from hxalloc._slurm.check_settings import check_settings
     from hxalloc._slurm.cluster import read_cluster
     from hxalloc._slurm.commands import SlurmError
-    from hxalloc._slurm.config import SETTINGS_FILE, check_names, site_files
+    from hxalloc._slurm.config import FILES, SETTINGS_FILE, check_names, site_files
     from hxalloc._slurm.installation import read_installation, refuse_to_overwrite, write_files
-    from hxalloc._writing import make_folder
+    from hxalloc._writing import check_folder
 
     loaded = load_machine(machine)
     with blame(machine), blame("nodes"):
@@ -63,7 +63,7 @@ def config(
     only = _partitions(partition, earlier, ours)
     names, is_forced = _groupings(loaded, groups, earlier)
     is_new = not out.exists()
-    make_folder(out)
+    check_folder(out, *FILES, *(f"{name}.old" for name in FILES))
     if update:
         _remove_old_module(out, cluster)
     release = ours.release if ours else (0, 0)

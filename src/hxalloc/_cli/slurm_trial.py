@@ -16,19 +16,23 @@ def choose_groups(
     machine: Machine, names: list[str], *, is_forced: bool, is_recent: bool
 ) -> Groups | None:
     """None if nothing gains. The first name wins a close call."""
+    from hxalloc._models.result import model_text
     from hxalloc._plugins import label
+    from hxalloc._runs.moments import Timer
     from hxalloc._runs.site_trial import WORKLOADS, candidates, try_groups
 
     tried, routing = candidates(machine, names), plain(label(machine.routing))
+    timer = Timer(machine)
     try:
         with progress_bar("Simulating") as progress:
-            trials = try_groups(machine, tried, is_recent=is_recent, progress=progress)
+            trials = try_groups(timer, tried, is_recent=is_recent, progress=progress)
     except SimulationError as error:
         if not is_forced:
             raise SimulationError(f"the trial failed, so give --groups: {error}") from None
         remark(f"warning: cannot tell what these groups gain: {error}")
         return tried[0]
-    print(f"Speed-up over plain Slurm on a busy machine, under {routing} routing.")
+    model = model_text(str(timer.model), timer.host)
+    print(f"Speed-up over plain Slurm on a busy machine, under {routing} routing ({model}).")
     rows = [
         (
             each.groups.name,

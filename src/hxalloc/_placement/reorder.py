@@ -46,8 +46,8 @@ def reorder_for(
     packets: int | None,
     size: str | None,
     together: bool = False,
-) -> tuple[Ints, str, float | None]:
-    """The same for a workload, with its name and, if that can be predicted, the speed-up.
+) -> tuple[Ints, str, float | None, str | None]:
+    """The same for a workload, with its name and, if that can be predicted, the speed-up and model.
 
     With `together`, each node's ranks are consecutive.
     """
@@ -73,7 +73,7 @@ def reorder_for(
         for prediction in predict(name, judge, order, usual)
     ]
     speedup, best = max(speedups, key=lambda each: each[0], default=(None, orders[0]))
-    return best, name, speedup
+    return best, name, speedup, judge.trial.model if judge.trial else None
 
 
 def _filled(nodes: Ints, usual: Ints) -> Ints:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from hxalloc._models.result import model_text
 from hxalloc._network.machine import Machine
 from hxalloc._plugins import label
 from hxalloc._replay.options import ReplayOptions
@@ -17,10 +18,6 @@ class Speedup:
     low: float | None
     high: float | None
     moments: int
-    estimate: float | None = None
-    """What the quick estimate, which sets the run times, makes of the same jobs."""
-    difference: float | None = None
-    """The estimate less the simulated mean."""
 
     def __str__(self) -> str:
         interval = "" if self.low is None else f" ({self.low:.2f} to {self.high:.2f})"
@@ -32,11 +29,8 @@ class Speedup:
         def whole(speedup: float) -> float:
             return 1 / (1 - share + share / speedup)
 
-        low, high, estimate = (
-            None if each is None else whole(each) for each in (self.low, self.high, self.estimate)
-        )
-        difference = None if estimate is None else estimate - whole(self.mean)
-        return Speedup(whole(self.mean), low, high, self.moments, estimate, difference)
+        low, high = (None if each is None else whole(each) for each in (self.low, self.high))
+        return Speedup(whole(self.mean), low, high, self.moments)
 
 
 @dataclass(frozen=True)
@@ -71,8 +65,8 @@ class Saving:
     """Of today's node-hours."""
     mean_wait: float | None
     """At a share that was not stated, it is known only for what the site would deploy."""
-    simulated: float | None
-    """The fraction by the simulated moments instead of the quick estimate."""
+    simulated: float
+    """The `fraction`, beside its 95% interval from the sampling of moments."""
     simulated_low: float | None
     simulated_high: float | None
 
@@ -80,7 +74,8 @@ class Saving:
 @dataclass(frozen=True)
 class Deployment:
     savings: list[Saving]
-    """For the least and the greatest plausible share and any stated one, ascending."""
+    """For the least and the greatest plausible share and any stated one, ascending. Empty if
+    nothing was simulated."""
     speedup: Speedup | None
     won_back: float | None
     """The part of what `site` loses against `balanced` that this saves. None if none is lost."""
@@ -91,7 +86,7 @@ class Gain:
     """What a site would save by deploying hxalloc."""
 
     today: str
-    """`as-run` if the log has it, else `slurm`."""
+    """`as-run` if the log has its nodes and starts, else `slurm`."""
     node_hours: float
     mean_wait: float
     """Of the jobs as logged, under the replay's scheduler, so that only placement differs."""
@@ -113,6 +108,13 @@ class ReplayFigures:
     machine: Machine
     options: ReplayOptions
     gain: Gain
+    model: str | None
+    """What told the speed-ups: ``flow`` or ``packet``. None if nothing was simulated."""
+    host: str | None
+
+    @property
+    def told_by(self) -> str:
+        return model_text(str(self.model), self.host)
 
     @property
     def routing(self) -> str:

@@ -1,87 +1,86 @@
 """What each way to deploy hxalloc saves against today, over the plausible shares."""
 
 from collections.abc import Mapping
-from math import exp, fsum, hypot, log
+from math import hypot, log
 
-from hxalloc._replay.figures import Deployment, Saving, Speedup
-from hxalloc._replay.options import AS_RUN, BALANCED, SITE, SITE_BY_LEAF, SITE_SRUN
+import numpy as np
+
+from hxalloc._arrays import Floats
+from hxalloc._replay.figures import Deployment, Gain, Saving
+from hxalloc._replay.options import AS_RUN, BALANCED, PLAIN, SITE, SITE_BY_LEAF, SITE_SRUN, SITES
+from hxalloc._replay.speedups import Simulated
 from hxalloc._replay.traces import HOUR, Trace, Tracer
 
 PLAUSIBLE_SHARES = (0.1, 0.5)
 NO_GAIN = 0.001
 """A smaller part of the node-hours is not called a saving."""
 
-SimulatedCut = tuple[float | None, float | None, float | None]
-"""The part of today's communication time that is saved, and its interval."""
-
 
 class Today:
     """The jobs as logged, under the replay's scheduler."""
 
-    def __init__(self, tracer: Tracer, stated_share: float | None) -> None:
-        self._tracer, self._stated_share = tracer, stated_share
-        logged = [job.run_time for job in tracer.jobs]
-        self.node_hours, self.mean_wait = self._node_hours(logged), tracer.mean_wait(logged)
+    def __init__(
+        self, tracer: Tracer, simulated: Mapping[str, Simulated], traces: Mapping[str, Trace]
+    ) -> None:
+        self._tracer, self._simulated, self._traces = tracer, simulated, traces
+        self._hours = tracer.nodes * tracer.logged_times / HOUR
+        self.node_hours = float(self._hours.sum())
+        self.mean_wait = tracer.mean_wait(tracer.logged_times)
+        # The logged times already have whatever the jobs gained on their real nodes.
+        self._gained = np.ones(len(tracer.jobs))
+        if AS_RUN in simulated:
+            here = [run.index for run in traces[AS_RUN]]
+            self._gained[here] = simulated[AS_RUN].by_job[here]
 
-    def _node_hours(self, run_times: list[float]) -> float:
-        pairs = zip(self._tracer.jobs, run_times, strict=True)
-        return fsum(job.nodes * time for job, time in pairs) / HOUR
+    def _ratios(self, name: str) -> Floats:
+        """Each job's time in communication over today's. NaN where that is not known."""
+        found = self._simulated.get(name)
+        return self._gained / (found.by_job if found else np.nan)
 
-    def part(self, trace: Trace, smallest: int) -> float:
-        """Of today's node-hours, that of a trace's jobs that are large enough to communicate."""
-        jobs = (run.job for run in trace if len(run.plain) >= smallest)
-        return fsum(job.nodes * job.run_time for job in jobs) / HOUR / (self.node_hours or 1)
+    def run_times(self, name: str, share: float) -> Floats:
+        return self._tracer.logged_times * (1 + share * np.nan_to_num(self._ratios(name) - 1))
 
-    def savings(self, trace: Trace, simulated: SimulatedCut, *, requeue: bool) -> list[Saving]:
-        """At other shares than stated, jobs keep their speed-ups, and may `requeue`."""
-        in_order, stated = sorted(trace, key=lambda run: run.index), self._stated_share
-        savings = []
-        for share in sorted({*PLAUSIBLE_SHARES, *([] if stated is None else [stated])}):
-            times = [self._tracer.run_time(run.index, run.speedup, share) for run in in_order]
-            sooner = None
-            if share == stated:
-                sooner = self.mean_wait - fsum(run.wait for run in trace) / len(trace)
-            elif requeue:
-                sooner = self.mean_wait - self._tracer.mean_wait(times)
-            saved = self.node_hours - self._node_hours(times)
-            fraction = saved / self.node_hours if self.node_hours else 0.0
-            checks = (None if cut is None else share * cut for cut in simulated)
-            savings.append(Saving(share, saved, fraction, sooner, *checks))
-        return savings
+    def unknown_part(self, name: str) -> float:
+        """Of the node-hours."""
+        return float(self._hours @ np.isnan(self._ratios(name))) / (self.node_hours or 1)
 
+    def _margin(self, name: str) -> float | None:
+        """Of the logarithm of the speed-up over today. The log's own moments are other ones."""
+        both = [self._simulated[each].speedup for each in (name, AS_RUN) if each in self._simulated]
+        margins = [log(each.high / each.mean) for each in both if each.high]
+        return hypot(*margins) if len(margins) == len(both) else None
 
-def simulated_cut(
-    name: str, speedups: Mapping[str, Speedup], parts: Mapping[str, float]
-) -> SimulatedCut:
-    """Speed-ups are over plain Slurm, so any that the log's own nodes have is taken off.
+    def _saving(self, name: str, share: float, *, requeue: bool) -> Saving:
+        ratios, margin = self._ratios(name), self._margin(name)
 
-    `parts` has, for each trace, the part of the node-hours that its speed-up is about.
-    """
-    ours, real = speedups.get(name), speedups.get(AS_RUN)
-    if ours is None or (real is None and AS_RUN in parts):
-        return None, None, None
-    weight = parts.get(AS_RUN, 0) / parts[name]
-    centre = log(ours.mean) - (weight * log(real.mean) if real else 0)
+        def saved(error: float) -> float:
+            cuts = np.nan_to_num(1 - ratios * np.exp(error * self._simulated[name].communicates))
+            return share * float(self._hours @ cuts) / self.node_hours
 
-    def cut(margin: float) -> float:
-        return parts[name] * (1 - exp(-centre - margin))
+        low, high = (None, None) if margin is None else (saved(margin), saved(-margin))
+        sooner = None
+        if requeue:
+            sooner = self.mean_wait - self._tracer.mean_wait(self.run_times(name, share))
+        return Saving(share, saved(0) * self.node_hours, saved(0), sooner, saved(0), low, high)
 
-    if ours.high is None:
-        return cut(0), None, None
-    theirs = weight * log(real.high / real.mean) if real and real.high else 0
-    margin = hypot(log(ours.high / ours.mean), theirs)
-    return cut(0), cut(-margin), cut(margin)
-
-
-def deployments(
-    savings: Mapping[str, list[Saving]], speedups: Mapping[str, Speedup]
-) -> dict[str, Deployment]:
-    most = {name: each[-1].fraction for name, each in savings.items()}
-    lost = most[BALANCED] - most[SITE] if {SITE, BALANCED} <= most.keys() else 0
-    remedies = (SITE_BY_LEAF, SITE_SRUN) if lost > NO_GAIN else ()
-    return {
-        name: Deployment(
-            each, speedups.get(name), (most[name] - most[SITE]) / lost if name in remedies else None
-        )
-        for name, each in savings.items()
-    }
+    def gain(self, stated: float | None, groups: str) -> Gain:
+        shares = sorted({*PLAUSIBLE_SHARES, *([] if stated is None else [stated])})
+        savings = {
+            name: [self._saving(name, s, requeue=name == SITE or s == stated) for s in shares]
+            for name in (*SITES, BALANCED)
+            if name in self._simulated
+        }
+        most = {name: each[-1].fraction for name, each in savings.items()}
+        lost = most[BALANCED] - most[SITE] if BALANCED in most else 0
+        remedies = (SITE_BY_LEAF, SITE_SRUN) if lost > NO_GAIN else ()
+        deployments = {
+            name: Deployment(
+                savings.get(name, []),
+                self._simulated[name].speedup if name in savings else None,
+                (most[name] - most[SITE]) / lost if name in remedies else None,
+            )
+            for name in (*SITES, BALANCED)
+            if name in self._traces
+        }
+        today = AS_RUN if AS_RUN in (self._simulated or self._traces) else PLAIN
+        return Gain(today, self.node_hours, self.mean_wait, SITE, groups, deployments)

@@ -1,6 +1,6 @@
 """The options of a replay, checked once."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -9,13 +9,16 @@ from pydantic import (
     PlainValidator,
     TypeAdapter,
     ValidationInfo,
+    model_validator,
 )
 
 from hxalloc._errors import InputError
 from hxalloc._network.machine import Machine
 from hxalloc._placement.strategies import NAMES, Strategy, check_strategy
 from hxalloc._plugins import is_reference, label
+from hxalloc._runs.moments import large_messages
 from hxalloc._schema import Count, Real, Seed, Table, Whole, choose
+from hxalloc._units import Bytes
 from hxalloc._workloads.schema import KINDS, Size, Workload, WorkloadField
 from hxalloc._workloads.sizes import kernel_name, sized_workload
 
@@ -76,10 +79,19 @@ class ReplayOptions(Table):
     moments: Annotated[Whole, Field(le=MAX_MOMENTS)]
     workload: Annotated[str | Workload, PlainValidator(_check_workload)]
     """The name of a kernel, to be sized for each job, or a table that all jobs share."""
-    packets: Size
+    packets: Size | None
+    bytes: Bytes | None
     communication_share: Annotated[Real, Field(ge=0, le=1)] | None
     seed: Seed
     workers: Count | None
+
+    @model_validator(mode="after")
+    def _check_size(self) -> Self:
+        if self.bytes is not None and self.packets:
+            raise InputError("give either `packets` or `bytes`")
+        if self.bytes is not None and not isinstance(self.workload, str):
+            raise InputError("`bytes` sizes a named workload; put it in the workload's table")
+        return self
 
     @property
     def workload_name(self) -> str:
@@ -93,7 +105,9 @@ class ReplayOptions(Table):
         return 2 * machine.topology.concentration if is_by_switch else 2
 
     def workload_for(self, ranks: int) -> Workload:
-        if isinstance(self.workload, str):
-            table = sized_workload(self.workload, ranks, self.packets)
-            return KINDS[table["kind"]].parse(table)
-        return self.workload
+        if not isinstance(self.workload, str):
+            return self.workload
+        table = large_messages(self.workload, ranks)
+        if self.packets or self.bytes is not None:
+            table = sized_workload(self.workload, ranks, self.packets or 0, self.bytes)
+        return KINDS[table["kind"]].parse(table)

@@ -1,5 +1,6 @@
 """Where each strategy puts a job's ranks, once the scheduler starts it."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 
@@ -13,11 +14,23 @@ from hxalloc._placement.locality import on_one_island, plain_placements
 from hxalloc._placement.slurm_selection import Selection
 from hxalloc._placement.strategies import NAMES, Strategy, allocate
 from hxalloc._replay.options import BALANCED, FIRST_FIT, SITE_BY_LEAF, SITE_SRUN, ReplayOptions
+from hxalloc._runs.job_queue import LoggedJob
+from hxalloc._runs.moments import Timer
 from hxalloc._runs.scheduler import Placer, first_fit
 from hxalloc._runs.site_trial import candidates, try_groups
 from hxalloc._seeds import Stream, generator
 
 _CACHED_ENDPOINTS = 1 << 26
+_SEARCHED_PART, _ALWAYS_SEARCHED = 0.7, 1000
+
+
+def searched(jobs: Sequence[LoggedJob]) -> list[bool]:
+    """`balanced` searches only for the greatest jobs. Most have next to none of the node-hours."""
+    work = np.array([job.nodes * job.run_time for job in jobs], float)
+    order = np.argsort(-work, kind="stable")
+    count = int(work[order].cumsum().searchsorted(_SEARCHED_PART * work.sum())) + 1
+    chosen: list[bool] = ((order.argsort() < max(count, _ALWAYS_SEARCHED)) & (work > 0)).tolist()
+    return chosen
 
 
 def strategy_placer(
@@ -52,7 +65,7 @@ def chosen_groups(machine: Machine, options: ReplayOptions) -> tuple[Groups, lis
     names = grouping_names(machine)
     if options.moments:
         with suppress(SimulationError):  # the moments meet the same fault, and report it
-            best = try_groups(machine, candidates(machine, names), workers=options.workers)[0]
+            best = try_groups(Timer(machine, options.workers), candidates(machine, names))[0]
             remark = (
                 "On its own mix of jobs, hxalloc slurm config finds no gain, so it writes "
                 f"the topology of `site` only with --groups {best.groups.name}."

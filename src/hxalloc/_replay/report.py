@@ -36,7 +36,8 @@ def build_page(result: ReplayFigures) -> Page:
     page.callout(saving, tone="good" if has_gain(result) else "unsure")
     for text in reasons:
         page.text(text)
-    _add_gain(page, result.gain)
+    if result.model:
+        _add_gain(page, result.gain)
     page.section("Strategies")
     page.text(wording.accounting(result))
     page.table(*wording.summary_table(result), strategy_column=0)
@@ -65,22 +66,20 @@ def _add_speedups(page: Page, result: ReplayFigures) -> None:
     points = {
         name: (each.mean, each.low or nan, each.high or nan) for name, each in speedups.items()
     }
-    page.section("The estimate, checked by simulation")
+    page.section("Speed-up of communication")
     with panels(size=(6.0, 0.9 + 0.35 * len(points))) as (drawing, (axes,)):
         draw_bars(axes, points)
-        estimates = [each.estimate or nan for each in speedups.values()]
-        axes.plot(estimates, range(len(points)), "D", color="white", markeredgecolor="#222222")
         axes.axvline(1, color="#555555", linewidth=1, linestyle="--")
         axes.set_xlabel(f"speed-up of communication over plain Slurm, under {result.routing}")
     page.figure(
         drawing,
         "speed-up",
         f"Bars: the jobs of each sampled moment ran {result.options.workload_name} traffic "
-        "together in the packet simulator, once as the strategy placed them, and once as plain "
+        f"together ({result.told_by}), once as the strategy placed them, and once as plain "
         "Slurm would have at the same start times. Every node-hour of a job that communicates "
-        "weighs the same. Whiskers: 95% intervals. Diamonds: the quick estimate for the same jobs.",
+        "weighs the same. Whiskers: 95% intervals.",
     )
-    page.table(*wording.check_table(result), strategy_column=0)
+    page.table(*wording.speedup_table(result), strategy_column=0)
 
 
 def _add_placements(page: Page, result: ReplayFigures) -> None:

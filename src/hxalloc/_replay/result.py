@@ -15,7 +15,7 @@ from hxalloc._network.hostlist import compress
 from hxalloc._replay.figures import ReplayFigures
 from hxalloc._replay.traces import Trace
 from hxalloc._replay.verdict import verdict
-from hxalloc._replay.wording import accounting, check_table, findings, notes, summary_table
+from hxalloc._replay.wording import accounting, findings, notes, speedup_table, summary_table
 from hxalloc._reports.files import check_report_path
 
 
@@ -36,6 +36,8 @@ class Replay(ReplayFigures):
             "skipped": dict(self.skipped),
             "strategies": {name: asdict(each) for name, each in self.strategies.items()},
             "gain": asdict(self.gain),
+            "model": self.model,
+            "host": self.host,
             "routing": self.routing,
             "topology": topology.to_dict(),
             "options": {**options, "workload": self.options.workload_name},
@@ -55,7 +57,7 @@ class Replay(ReplayFigures):
             for name, (trace, table) in self._runs.items()
         }
         jobs = pd.concat(tables, names=["strategy"]).reset_index(level="strategy")
-        return jobs.reset_index(drop=True)
+        return jobs.reset_index(drop=True).assign(model=self.model)
 
     def write_report(self, path: str | PathLike[str]) -> None:
         """Write one self-contained HTML page."""
@@ -65,7 +67,7 @@ class Replay(ReplayFigures):
         build_page(self).write(Path(path))
 
     def _tables(self) -> list[pd.DataFrame]:
-        tables = summary_table(self), check_table(self)
+        tables = summary_table(self), speedup_table(self)
         return [pd.DataFrame(rows, columns=headers) for headers, rows in tables if rows]
 
     def __repr__(self) -> str:

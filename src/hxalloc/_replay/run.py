@@ -29,7 +29,8 @@ def replay(
     scale: float = 1,
     moments: int = 24,
     workload: Any = "all-to-all",
-    packets: int = 128,
+    packets: int | None = None,
+    bytes: int | str | None = None,
     communication_share: float | None = None,
     seed: int = 1,
     report: str | PathLike[str] | None = None,
@@ -44,8 +45,9 @@ def replay(
     `scale`. The strategy ``slurm`` is Slurm without a topology, and ``site`` Slurm with that of
     ``hxalloc slurm config``; ``as-run`` is added when the log names the nodes of its jobs.
 
-    The jobs of `moments` sampled moments are simulated, with `workload` as in `compare`: a kernel
-    sized to about `packets` per rank, a workload table, or your own pattern.
+    The jobs of `moments` sampled moments are simulated, with `workload` as in `compare`: a kernel,
+    a workload table, or your own pattern. A kernel sends large messages in the flow model, unless
+    you give their `bytes`, or about how many `packets` a rank sends in the packet model.
     `communication_share` is the part of their logged time, from 0 to 1, that jobs spend in such
     communication. With it, a better placement shortens a job and the queue reacts; without it,
     run times stay as logged. The result's `gain` is what a site would save, for several shares.
@@ -60,6 +62,7 @@ def replay(
             "moments": moments,
             "workload": workload,
             "packets": packets,
+            "bytes": bytes,
             "communication_share": communication_share,
             "seed": seed,
             "workers": workers,
@@ -69,21 +72,22 @@ def replay(
     read = read_log(
         Path(log), len(loaded.nodes), cores_per_node=options.cores_per_node, scale=options.scale
     )
-    pages, table = _destinations(report, out, inputs=(machine, log))
+    pages, table = _destinations(report, out)
     if AS_RUN in options.strategies and not any(job.hostlist for job in read.jobs):
         raise InputError(f"{log}: as-run needs a sacct export with the column NodeList. {ADVICE}")
     work = Work(loaded, read.jobs, options, progress or (lambda done, total: None))
     work.schedule()
+    work.simulate()
     pool = ThreadPoolExecutor(options.workers or len(allowed_cores()), "hxalloc")
     try:
         runs = work.score(scores.Scorer(loaded, pool))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)  # so that Ctrl-C waits for no solver
-    speedups = work.simulate()
-    results = {name: work.summarise(*run, speedups.get(name)) for name, run in runs.items()}
+    results = {name: work.summarise(name, *run) for name, run in runs.items()}
     records = len(read.jobs) + sum(read.skipped.values())
-    remarks, gain = read.remarks + work.remarks, work.gain(speedups)
-    result = Replay(Path(log), records, read.skipped, results, remarks, loaded, options, gain, runs)
+    gain, timer = work.gain(), work.sampler.timer
+    facts = Path(log), records, read.skipped, results, read.remarks + work.remarks, loaded, options
+    result = Replay(*facts, gain, timer.model, timer.host, runs)
     if table is not None:
         write_csv(result.to_frame(), table)
     for page in pages:
@@ -92,15 +96,12 @@ def replay(
 
 
 def _destinations(
-    report: str | PathLike[str] | None, out: str | PathLike[str] | None, inputs: Iterable[object]
+    report: str | PathLike[str] | None, out: str | PathLike[str] | None
 ) -> tuple[list[Path], Path | None]:
     """Where the pages and the CSV go, checked before the work is done."""
     pages = [] if report is None else [Path(report)]
     table = None if out is None else Path(out, "jobs.csv")
     pages += [] if out is None else [Path(out, "report.html")]
-    precious = {Path(each).resolve() for each in inputs if isinstance(each, str | PathLike)}
     for path in filter(None, [*pages, table]):
-        if path.resolve() in precious:
-            raise InputError(f"{path}: the output would replace this input; name another place")
         check_report_path(path)
     return pages, table

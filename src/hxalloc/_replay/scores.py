@@ -2,14 +2,14 @@
 
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass
-from math import ceil, inf, isfinite, nan
+from math import inf, isfinite, nan
 from statistics import geometric_mean
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from hxalloc._arrays import Ints
+from hxalloc._arrays import Floats, Ints
 from hxalloc._metrics.bandwidth import Footprint
 from hxalloc._metrics.metrics import measure
 from hxalloc._network.machine import Machine
@@ -60,12 +60,14 @@ class Scorer:
         )
 
 
-def job_table(trace: Trace, scorer: Scorer, origin: float, tick: Tick) -> pd.DataFrame:
+def job_table(
+    trace: Trace, speedups: Floats, scorer: Scorer, origin: float, tick: Tick
+) -> pd.DataFrame:
     """One row for each run. Times are seconds since `origin`."""
     rows = []
     for run, score in [(run, scorer.submit(run.endpoints)) for run in trace]:
         timing = (run.job.submit - origin, run.start - origin, run.wait, run.run_time)
-        rows.append((run.job.id, len(run.endpoints), *timing, *score.result(), run.speedup))
+        rows.append((run.job.id, len(run.endpoints), *timing, *score.result(), speedups[run.index]))
         tick()
     columns = ["job", "nodes", "submit", "start", "wait", "run_time", *Score._fields, "speedup"]
     return pd.DataFrame(rows, columns=columns)
@@ -122,12 +124,16 @@ def placements(jobs: pd.DataFrame, concentration: int) -> Placements:
     )
 
 
+def size_class(nodes: Ints, concentration: int) -> Ints:
+    """0 for jobs that fit on one switch, 1 for those that fit on two, 2 on four, and so on."""
+    return np.ceil(np.log2(np.ceil(nodes / concentration))).astype(np.int64)
+
+
 def size_classes(jobs: pd.DataFrame, concentration: int) -> list[SizeClass]:
-    """Jobs that fit on one switch, on two, on four, and so on."""
-    doublings = jobs["nodes"].map(lambda nodes: (ceil(nodes / concentration) - 1).bit_length())
+    doublings = size_class(jobs["nodes"].to_numpy(), concentration)
     return [
         _size_class(jobs[doublings == doubling], concentration << doubling, concentration)
-        for doubling in sorted(set(doublings))
+        for doubling in np.unique(doublings).tolist()
     ]
 
 

@@ -24,16 +24,16 @@ def _shown(result: ReplayFigures, gain: Gain, name: str) -> list[Saving]:
 
 
 def has_gain(result: ReplayFigures) -> bool:
-    """Whether the estimate finds a saving that the simulator does not put in doubt."""
-    saving = _shown(result, result.gain, result.gain.deployed)[-1]
-    if saving.simulated is not None and (saving.simulated_low or saving.simulated) <= 0:
-        return False
-    return saving.fraction > NO_GAIN
+    """Whether there is a saving that the sampling of moments does not put in doubt."""
+    savings = _shown(result, result.gain, result.gain.deployed)
+    return bool(savings) and savings[-1].fraction > NO_GAIN and (savings[-1].simulated_low or 0) > 0
 
 
 def verdict(result: ReplayFigures) -> list[str]:
     """The saving first."""
-    parts = (_saving, _assumptions, _second_opinion, _more_to_gain)
+    if not result.gain.deployments[result.gain.deployed].savings:
+        return ["No moment was simulated, so the gain is not known, and run times stay as logged."]
+    parts = (_saving, _assumptions, _certainty, _more_to_gain)
     return [text for part in parts if (text := part(result, result.gain))]
 
 
@@ -59,24 +59,10 @@ def _saving(result: ReplayFigures, gain: Gain) -> str:
         )
     sentences = f"With {WAYS[gain.deployed]}, these jobs {effect}. {_waiting(gain, savings)}"
     if has_gain(result):
-        return sentences + _caution(savings)
+        return sentences
     if fraction <= NO_GAIN:
         return f"There is no gain. {sentences}"
-    return (
-        "There is no clear gain: a quick estimate finds one, but detailed simulation does not "
-        f"confirm it. By the estimate, w{sentences[1:]}"
-    )
-
-
-def _caution(savings: list[Saving]) -> str:
-    """Whoever reads one paragraph only must not take away a figure that the check refutes."""
-    last = savings[-1]
-    if last.simulated_high is None or last.fraction <= last.simulated_high + NO_GAIN:
-        return ""
-    return (
-        " That is too hopeful: detailed simulation saves only "
-        f"{_span([percent(each.simulated) for each in savings])} of the node-hours. Plan on that."
-    )
+    return f"There is no clear gain: the sampled moments leave room for none. {sentences}"
 
 
 def _hours(node_hours: float) -> str:
@@ -122,20 +108,18 @@ def _assumptions(result: ReplayFigures, gain: Gain) -> str:
     return f"{shares} Today means plain Slurm, without a topology."
 
 
-def _second_opinion(result: ReplayFigures, gain: Gain) -> str:
+def _certainty(result: ReplayFigures, gain: Gain) -> str:
     saving = _shown(result, gain, gain.deployed)[-1]
-    if saving.simulated is None:
-        return "These figures are a quick estimate, which no simulation has checked."
-    return (
-        f"These figures are a quick estimate. Where it says {percent(saving.fraction)}, a "
-        f"detailed simulation of sampled moments saves {_simulated(saving)}."
-    )
+    lead = f"These figures come from simulating sampled moments ({result.told_by})."
+    if saving.simulated_low is None:
+        return f"{lead} One moment gives no interval: ask for more with --moments."
+    return f"{lead} The 95% interval of the {percent(saving.fraction)} is {_interval(saving)}."
 
 
-def _simulated(saving: Saving) -> str:
-    low, high = saving.simulated_low, saving.simulated_high
-    interval = "" if low == high else f" ({percent(low)} to {percent(high)})"
-    return percent(saving.simulated) + interval
+def _interval(saving: Saving) -> str:
+    if saving.simulated_low is None:
+        return "-"
+    return _span([percent(saving.simulated_low), percent(saving.simulated_high)])
 
 
 def _more_to_gain(result: ReplayFigures, gain: Gain) -> str:
@@ -168,10 +152,11 @@ def gain_table(gain: Gain) -> tuple[list[str], list[list[str]]]:
             f"{each.share:.0%}",
             f"{each.node_hours:,.0f}",
             percent(each.fraction),
-            _simulated(each),
+            _interval(each),
             duration(each.mean_wait),
         ]
         for name, deployment in gain.deployments.items()
         for each in deployment.savings
     ]
-    return ["deployed", "share", "node-hours saved", "of today's", "simulated", "wait saved"], rows
+    headers = ["deployed", "share", "node-hours saved", "of today's", "95% interval", "wait saved"]
+    return headers, rows

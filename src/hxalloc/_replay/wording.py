@@ -5,8 +5,6 @@ from collections.abc import Callable
 from hxalloc._replay.figures import ReplayFigures, Speedup, StrategyResult
 from hxalloc._replay.options import AS_RUN, PLAIN, SITE, SITE_BY_LEAF, SITE_SRUN
 
-_FAR_OFF = 0.05
-"""An estimate this part away from the simulated speed-up, and outside its interval, is flagged."""
 _UNITS = (("h", 3600), ("min", 60))
 
 
@@ -66,67 +64,42 @@ def speedups_of(result: ReplayFigures) -> dict[str, Speedup]:
     return {name: speedup for name, speedup in rows.items() if speedup and name != PLAIN}
 
 
-def check_table(result: ReplayFigures) -> tuple[list[str], list[list[str]]]:
-    rows = [
-        [name, figure(each.estimate), _ratio(each), figure(each.difference, "+z.2f")]
-        for name, each in speedups_of(result).items()
-    ]
-    return ["speed-up of", "estimated", "simulated", "difference"], rows
+def speedup_table(result: ReplayFigures) -> tuple[list[str], list[list[str]]]:
+    ways = result.gain.deployments.items()
+    return ["deployed", "speed-up"], [[name, _ratio(w.speedup)] for name, w in ways if w.speedup]
 
 
 def findings(result: ReplayFigures) -> list[str]:
-    return [text for part in (_fastest, _far_off) if (text := part(result))]
-
-
-def _far_off(result: ReplayFigures) -> str:
-    misses: dict[str, list[str]] = {}
-    for name, each in speedups_of(result).items():
-        if each.estimate and each.low and each.high:
-            if each.estimate > max(each.high, each.mean * (1 + _FAR_OFF)):
-                misses.setdefault("high", []).append(name)
-            if each.estimate < min(each.low, each.mean * (1 - _FAR_OFF)):
-                misses.setdefault("low", []).append(name)
-    if not misses:
-        return ""
-    ways = (f"too {way} for {', '.join(names)}" for way, names in misses.items())
-    return f"The quick estimate is {', and '.join(ways)}. There, go by the simulated figures."
-
-
-def _fastest(result: ReplayFigures) -> str:
     speedups = {name: each for name, each in speedups_of(result).items() if name != AS_RUN}
     if not speedups:
-        return ""
+        return []
     setting = f"Under {result.routing} routing and {result.options.workload_name} traffic"
     gains = {name: each for name, each in speedups.items() if each.low and each.low > 1}
     if not gains:
-        return f"{setting}, no strategy communicates faster than plain Slurm by more than noise."
+        return [f"{setting}, no strategy communicates faster than plain Slurm by more than noise."]
     name, best = max(gains.items(), key=lambda item: item[1].mean)
     close = [
         other
         for other, each in gains.items()
         if other != name and each.high and best.low and each.high >= best.low
     ]
-    return f"{setting}, {name} communicates {best.mean:.2f} times as fast as plain Slurm." + (
-        f" Within noise of it: {', '.join(close)}." if close else ""
-    )
+    fastest = f"{setting}, {name} communicates {best.mean:.2f} times as fast as plain Slurm."
+    return [fastest + (f" Within noise of it: {', '.join(close)}." if close else "")]
 
 
 def notes(result: ReplayFigures) -> list[str]:
     """How to read the tables."""
     options, share = result.options, result.options.communication_share
-    if share is None:
-        lines = ["Run times stay as logged in the table of strategies, as no share was given."]
-    else:
-        lines = [
-            f"Jobs spend, as you stated, {share:.0%} of their logged time in communication. Each "
-            "job's estimated speed-up shortens that part, and the queue reacts."
-        ]
+    lines = []
     if moments := max((each.moments for each in speedups_of(result).values()), default=0):
-        lines.append(
-            f"Speed-up is of communication alone, over plain Slurm, with its 95% "
-            f"interval from {moments} simulated moments of {options.workload_name} traffic. "
-            "The estimate, from link loads, is shown for the same jobs."
-        )
+        lines += [
+            "Run times stay as logged in the table of strategies, as no share was given."
+            if share is None
+            else f"Jobs spend, as you stated, {share:.0%} of their logged time in communication. "
+            "The speed-up of jobs of their size shortens that part, and the queue reacts.",
+            f"Speed-up is of communication alone, over plain Slurm, with its 95% interval from "
+            f"{moments} simulated moments of {options.workload_name} traffic ({result.told_by}).",
+        ]
     srun = f"; {SITE_SRUN} as hxalloc slurm srun orders them"
     lines.append(
         f"{SITE} is Slurm with a topology whose leaves are {result.gain.groups}, and ranks "

@@ -1,10 +1,10 @@
 """The steps of a replay, for the strategies that were named and for what a site would deploy."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cached_property
-from math import isnan
 from reprlib import repr as abridged
 
+import numpy as np
 import pandas as pd
 
 from hxalloc._errors import InputError, SimulationError
@@ -14,19 +14,18 @@ from hxalloc._placement.orders import UnsuitedShape
 from hxalloc._placement.strategies import Strategy
 from hxalloc._plugins import label
 from hxalloc._replay import scores
-from hxalloc._replay.effort import searched
-from hxalloc._replay.estimate import Estimator
-from hxalloc._replay.figures import Gain, Speedup, StrategyResult
-from hxalloc._replay.gain import Today, deployments, simulated_cut
+from hxalloc._replay.figures import Gain, StrategyResult
+from hxalloc._replay.gain import Today
 from hxalloc._replay.options import AS_RUN, BALANCED, PLAIN, SITE, SITE_SRUN, SITES, ReplayOptions
-from hxalloc._replay.policies import chosen_groups, slurm_placer, strategy_placer
+from hxalloc._replay.policies import chosen_groups, searched, slurm_placer, strategy_placer
 from hxalloc._replay.records import Reason
-from hxalloc._replay.speedup import simulate_traces
-from hxalloc._replay.traces import Trace, Tracer, node_hours
+from hxalloc._replay.speedups import Sampler, Simulated
+from hxalloc._replay.traces import HOUR, Trace, Tracer
 from hxalloc._runs.job_queue import LoggedJob
 from hxalloc._runs.scheduler import Placer
 
 _SIMULATIONS_SHARE = 0.4  # of the progress bar
+_NOTABLE_PART = 0.01  # of the node-hours
 
 
 class _NothingToScore(InputError):
@@ -49,38 +48,40 @@ class Work:
         # `srun` costs as much to replay as `balanced`, so whoever drops that is spared both.
         sites = [each for each in SITES if each != SITE_SRUN or BALANCED in self._named]
         self._wanted = self._named | {name: name for name in sites}
-        self._ticks, self._all_ticks = 0, len(jobs) * (len(self._wanted) + len(self._named))
-        self._placing_share = 1 - _SIMULATIONS_SHARE * bool(options.moments)
-        self._smallest = options.smallest_job(machine)
+        passes = len(self._wanted) + len(self._named) * (1 + bool(options.communication_share))
+        self._ticks, self._all_ticks, self._simulated_share = 0, len(jobs) * passes, 0.0
         self._is_searched = searched(jobs)
-        self._estimator = Estimator(machine, options)
-        self._tracer = Tracer(jobs, machine, self._estimator, self._tick)
-        self._today = Today(self._tracer, options.communication_share)
+        self._tracer = Tracer(jobs, machine, self._tick)
+        self.sampler = Sampler(machine, options, self._tracer.nodes)
         self._traces: dict[str, Trace] = {}
+        self._simulated: dict[str, Simulated] = {}
 
     def _tick(self) -> None:
         self._ticks += 1
         if self._ticks % 64 == 0:
-            self._progress(self._placing_share * self._ticks / self._all_ticks, 1.0)
+            self._show_progress()
+
+    def _show_progress(self) -> None:
+        weight = _SIMULATIONS_SHARE * bool(self._options.moments)
+        placed = self._ticks / self._all_ticks
+        self._progress((1 - weight) * placed + weight * self._simulated_share, 1.0)
 
     def schedule(self) -> None:
+        """With the logged run times, so that all strategies have the same moments."""
         left_out = []
-        # The real placements come first, as the logged run times were measured on them.
-        for name in sorted(self._wanted, key=lambda name: name != AS_RUN):
+        for name, strategy in self._wanted.items():
             try:
-                self._traces[name] = self._trace(self._wanted[name])
+                self._traces[name] = self._trace(strategy)
             except (UnsuitedShape, _NothingToScore) as error:
                 left_out += [error] if name in self._named else []
         if self._traces.keys().isdisjoint(self._named):
             raise left_out[0]
         self.remarks += dict.fromkeys(f"Left out: {error}" for error in left_out)
-        self.remarks += self._estimator.remarks()
 
     def _trace(self, strategy: str | Strategy) -> Trace:
         if strategy == AS_RUN:
             return self._as_run()
-        share = self._options.communication_share or 0
-        return self._tracer.scheduled(self._placer(strategy), share, is_plain=strategy == PLAIN)
+        return self._tracer.scheduled(self._placer(strategy), self._tracer.logged_times)
 
     def _placer(self, strategy: str | Strategy) -> Placer:
         if strategy in (PLAIN, *SITES):
@@ -109,55 +110,47 @@ class Work:
             )
         return trace
 
-    def score(self, scorer: scores.Scorer) -> dict[str, tuple[Trace, pd.DataFrame]]:
-        origin = self._jobs[0].submit
-        return {
-            name: (trace, scores.job_table(trace, scorer, origin, self._tick))
-            for name in self._named
-            if (trace := self._traces.get(name))
-        }
-
-    def simulate(self) -> dict[str, Speedup]:
-        machine, options = self._machine, self._options
-        if not options.moments:
-            return {}
-
+    def simulate(self) -> None:
         def advance(done: float, total: float) -> None:
-            self._progress(self._placing_share + _SIMULATIONS_SHARE * done / total, 1.0)
+            self._simulated_share = done / total
+            self._show_progress()
 
-        timed = {
-            name: trace
-            for name, trace in self._traces.items()
-            if not any(isnan(run.start) for run in trace)
-        }
+        if not self._options.moments:
+            return
         try:
-            return simulate_traces(timed, machine, options, advance)
+            self._simulated = self.sampler.simulate(self._traces, advance)
         except SimulationError as error:
             self.remarks.append(f"No speed-ups, as a moment could not be simulated: {error}")
-            return {}
-
-    def gain(self, speedups: Mapping[str, Speedup]) -> Gain:
-        today, traces = self._today, self._traces
-        parts = {name: today.part(trace, self._smallest) for name, trace in traces.items()}
-        savings = {
-            name: today.savings(
-                traces[name], simulated_cut(name, speedups, parts), requeue=name == SITE
+        self.remarks += self.sampler.remarks
+        if self._simulated and (unknown := self._today.unknown_part(SITE)) > _NOTABLE_PART:
+            self.remarks.append(
+                f"Jobs with {unknown:.0%} of the node-hours are of sizes that no moment had, and "
+                "keep their logged run times. More --moments would take them in."
             )
-            for name in (*SITES, BALANCED)
-            if name in traces
-        }
-        return Gain(
-            today=AS_RUN if AS_RUN in self._traces else PLAIN,
-            node_hours=today.node_hours,
-            mean_wait=today.mean_wait,
-            deployed=SITE,
-            groups=self._groups.name,
-            deployments=deployments(savings, speedups),
-        )
 
-    def summarise(
-        self, trace: Trace, jobs: pd.DataFrame, speedup: Speedup | None
-    ) -> StrategyResult:
+    @cached_property
+    def _today(self) -> Today:
+        return Today(self._tracer, self._simulated, self._traces)
+
+    def gain(self) -> Gain:
+        return self._today.gain(self._options.communication_share, self._groups.name)
+
+    def score(self, scorer: scores.Scorer) -> dict[str, tuple[Trace, pd.DataFrame]]:
+        """Each named strategy's jobs, with the run times that their speed-ups give them."""
+        runs, share = {}, self._options.communication_share
+        for name, strategy in self._named.items():
+            if trace := self._traces.get(name):
+                found = self._simulated.get(name)
+                if found and share and name != AS_RUN:
+                    times = self._today.run_times(name, share)
+                    trace = self._tracer.scheduled(self._placer(strategy), times)
+                speedups = found.by_job if found else np.full(len(self._jobs), np.nan)
+                origin = self._jobs[0].submit
+                runs[name] = trace, scores.job_table(trace, speedups, scorer, origin, self._tick)
+        return runs
+
+    def summarise(self, name: str, trace: Trace, jobs: pd.DataFrame) -> StrategyResult:
+        speedup = self._simulated[name].speedup if name in self._simulated else None
         concentration = self._machine.topology.concentration
         share = self._options.communication_share
         used, sharing = scores.occupancy(trace, self._machine)
@@ -179,5 +172,5 @@ class Work:
             application_speedup=speedup.diluted(share) if speedup and share is not None else None,
             skipped={Reason.ELSEWHERE.value: elsewhere} if elsewhere else {},
             by_size=scores.size_classes(jobs, concentration),
-            node_hours=node_hours(trace),
+            node_hours=float(jobs["nodes"] @ jobs["run_time"]) / HOUR,
         )

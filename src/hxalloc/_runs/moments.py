@@ -10,11 +10,23 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from hxalloc._arrays import Ints
+from hxalloc._arrays import Floats, Ints
 from hxalloc._errors import SimulationError
+from hxalloc._models.result import SimulationResult
 from hxalloc._models.run import Progress
 from hxalloc._network.machine import Machine
 from hxalloc._runs.runner import run_all
+from hxalloc._workloads.sizes import sized_workload
+
+_MESSAGE_BYTES = 1 << 20
+_ALL_TO_ALL_BYTES = 128 << 20
+"""From each node. Jobs of all sizes then take about as long, and so stay neighbours."""
+
+
+def large_messages(kernel: str, nodes: int) -> dict[str, Any]:
+    """A job's workload where no size is given: one whose time is the network's, not the host's."""
+    size = _ALL_TO_ALL_BYTES // nodes if kernel == "all-to-all" else _MESSAGE_BYTES
+    return sized_workload(kernel, nodes, 0, size)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -45,15 +57,12 @@ class Scene(NamedTuple):
     seed: int
 
     @property
-    def differs(self) -> bool:
-        return not all(np.array_equal(job.endpoints, job.plain) for job in self.jobs)
+    def sizes(self) -> Ints:
+        return np.array([len(job.endpoints) for job in self.jobs])
 
 
-def sample_moments(
-    history: Sequence[AnyStay], *, count: int, smallest: int, seed: int
-) -> list[list[AnyStay]]:
+def sample_moments(jobs: Sequence[AnyStay], *, count: int, seed: int) -> list[list[AnyStay]]:
     """The jobs that run at one moment in each of `count` equal parts of the node-hours."""
-    jobs = [job for job in history if len(job.plain) >= smallest]
     starts, ends = np.array([job.start for job in jobs]), np.array([job.end for job in jobs])
     sizes = np.array([len(job.endpoints) for job in jobs])
     work = np.cumsum(sizes * (ends - starts))
@@ -79,48 +88,49 @@ def _disjoint(jobs: list[AnyStay]) -> list[AnyStay]:
     return kept
 
 
-def speedups(
-    machine: Machine,
-    scenes: Sequence[Scene],
-    workers: int | None = None,
-    progress: Progress | None = None,
-) -> list[float]:
-    """Of each scene's jobs, over the same jobs where plain Slurm puts them."""
-    runs = [
-        (scene, placements)
-        for scene in scenes
-        if scene.differs
-        for placements in ([j.plain for j in scene.jobs], [j.endpoints for j in scene.jobs])
-    ]
-    times = iter(time_jobs(machine, runs, workers, progress))
-    return [
-        by_nodes(np.divide(next(times), next(times)).tolist(), scene.jobs) if scene.differs else 1.0
-        for scene in scenes
-    ]
-
-
-def by_nodes(ratios: Sequence[float], jobs: Sequence[Stay]) -> float:
+def by_nodes(scene: Scene, ratios: Floats) -> float:
     """The geometric mean of a ratio for each job."""
-    return float(np.exp(np.average(np.log(ratios), weights=[len(job.endpoints) for job in jobs])))
+    return float(np.exp(np.average(np.log(ratios), weights=scene.sizes)))
 
 
-def time_jobs(
-    machine: Machine,
-    runs: Sequence[tuple[Scene, list[Ints]]],
-    workers: int | None,
-    progress: Progress | None,
-) -> list[list[float]]:
-    """For each scene on some placements, its jobs' times. Equal runs are simulated once."""
-    scenarios = [
-        {
-            "seed": scene.seed,
-            "machine": machine,
-            "jobs": [{"endpoints": e.tolist(), "workload": scene.workload(len(e))} for e in nodes],
-        }
-        for scene, nodes in runs
-    ]
-    outcomes = run_all(scenarios, workers=workers, progress=progress)
-    if failed := next((outcome for outcome in outcomes if outcome.run is None), None):
-        raise SimulationError(failed.problem)
-    # A user's pattern may give a job nothing to do.
-    return [[max(job.cycles, 1) for job in each.unwrap().result.jobs] for each in outcomes]
+@dataclass
+class Timer:
+    """Simulates scenes. Once it has, `model` and `host` say what told their times."""
+
+    machine: Machine
+    workers: int | None = None
+    model: str | None = None
+    host: str | None = None
+
+    def speedups(self, scenes: Sequence[Scene], progress: Progress | None = None) -> list[Floats]:
+        """Of each job of each scene, over the same jobs where plain Slurm puts them."""
+        runs = [
+            (scene, placements)
+            for scene in scenes
+            for placements in ([j.plain for j in scene.jobs], [j.endpoints for j in scene.jobs])
+        ]
+        times = iter(self.seconds(runs, progress))
+        return [next(times) / next(times) for _ in scenes]
+
+    def seconds(
+        self, runs: Sequence[tuple[Scene, list[Ints]]], progress: Progress | None = None
+    ) -> list[Floats]:
+        """For each scene on some placements, its jobs' times. Equal runs are simulated once."""
+        scenarios = [
+            {
+                "seed": scene.seed,
+                "machine": self.machine,
+                "packet_budget": 1,  # so that one model takes all scenes, whatever their size
+                "jobs": [{"endpoints": e.tolist(), "workload": scene.workload(len(e))} for e in on],
+            }
+            for scene, on in runs
+        ]
+        outcomes = run_all(scenarios, workers=self.workers, progress=progress)
+        if failed := next((outcome for outcome in outcomes if outcome.run is None), None):
+            raise SimulationError(failed.problem)
+        return [self._read(outcome.unwrap().result) for outcome in outcomes]
+
+    def _read(self, result: SimulationResult) -> Floats:
+        self.model, self.host = result.model, result.host
+        cycle = self.machine.units.cycle_seconds  # a user's pattern may give a job nothing to do
+        return np.array([job.seconds or max(job.cycles, 1) * cycle for job in result.jobs])

@@ -27,8 +27,6 @@ class Start(NamedTuple):
 
 Placer = Callable[[int, Flags, int], Ints]
 """(job, free endpoints, size) -> the endpoints that it runs on, in rank order."""
-Pace = Callable[[list[Start]], list[float]]
-"""The run times of the jobs that start at one instant."""
 
 
 def first_fit(job: int, is_free: Flags, size: int) -> Ints:
@@ -36,17 +34,16 @@ def first_fit(job: int, is_free: Flags, size: int) -> Ints:
 
 
 def schedule(
-    jobs: Sequence[LoggedJob], has_node: Flags, placer: Placer = first_fit, pace: Pace | None = None
+    jobs: Sequence[LoggedJob],
+    has_node: Flags,
+    placer: Placer = first_fit,
+    run_times: Sequence[float] | None = None,
 ) -> Iterator[Start]:
     """Every job's start, in order of time. `jobs` are in order of submission, and all fit.
 
-    Without a `pace`, they run for as long as logged, and start at the same times under any placer.
+    They run for `run_times`, or else as logged. The placer has no say in when they start.
     """
-
-    def as_logged(starts: list[Start]) -> list[float]:
-        return [jobs[start.job].run_time for start in starts]
-
-    return _Scheduler(jobs, has_node).run(placer, pace or as_logged)
+    return _Scheduler(jobs, has_node).run(placer, run_times or [job.run_time for job in jobs])
 
 
 class _Scheduler:
@@ -59,16 +56,13 @@ class _Scheduler:
         self._submitted = 0
         self._now = 0.0
 
-    def run(self, placer: Placer, pace: Pace) -> Iterator[Start]:
+    def run(self, placer: Placer, run_times: Sequence[float]) -> Iterator[Start]:
         while self._submitted < len(self._jobs) or self._queue.head() is not None:
             self._advance()
-            starts = []
             while (job := self._next_to_start()) is not None:
                 endpoints = placer(job, self._due == _FREE, self._jobs[job].nodes)
-                starts.append(Start(job, self._now, endpoints))
-                self._occupy(starts[-1])
-            for start, run_time in zip(starts, pace(starts) if starts else [], strict=True):
-                self._set_end(start, run_time)
+                start = Start(job, self._now, endpoints)
+                self._occupy(start, run_times[job])
                 yield start
 
     def _advance(self) -> None:
@@ -86,18 +80,13 @@ class _Scheduler:
             self._queue.add(self._submitted)
             self._submitted += 1
 
-    def _occupy(self, start: Start) -> None:
-        job = self._jobs[start.job]
-        self._queue.remove(start.job)
-        if job.run_time:
-            self._due[start.endpoints] = start.time + job.estimate
-            self._idle -= job.nodes
-
-    def _set_end(self, start: Start, run_time: float) -> None:
+    def _occupy(self, start: Start, run_time: float) -> None:
         """A job that its placement slows past its request runs on, as one in the log may."""
         job = self._jobs[start.job]
-        if job.run_time:
+        self._queue.remove(start.job)
+        if run_time:
             self._due[start.endpoints] = start.time + max(job.estimate, run_time)
+            self._idle -= job.nodes
             heappush(self._running, (start.time + run_time, start.job, start.endpoints))
 
     def _next_to_start(self) -> int | None:

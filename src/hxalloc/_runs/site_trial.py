@@ -13,10 +13,9 @@ from hxalloc._network.machine import Machine
 from hxalloc._placement.groupings import Groups, cut
 from hxalloc._placement.slurm_selection import Selection
 from hxalloc._runs.job_queue import LoggedJob
-from hxalloc._runs.moments import Scene, Stay, sample_moments, speedups
+from hxalloc._runs.moments import Scene, Stay, Timer, by_nodes, large_messages, sample_moments
 from hxalloc._runs.scheduler import Start, schedule
 from hxalloc._runs.statistics import Estimate, geometric_interval
-from hxalloc._workloads.sizes import sized_workload
 
 WORKLOADS = ("all-to-all", "all-reduce", "stencil")
 MIN_GAIN = 1.02
@@ -28,7 +27,6 @@ _SMALL_SHARE = 0.75
 _LARGEST_JOB = 512
 _LOAD = 0.95
 _RUN_TIMES_PER_MOMENT = 3
-_PACKETS = 64
 
 _ROUNDS = 3
 _MOMENTS_PER_ROUND = 2, 8
@@ -69,14 +67,14 @@ def candidates(machine: Machine, groupings: Iterable[str]) -> list[Groups]:
 
 
 def try_groups(
-    machine: Machine,
+    timer: Timer,
     tried: Sequence[Groups],
     *,
     is_recent: bool = False,
-    workers: int | None = None,
     progress: Progress | None = None,
 ) -> list[GroupingTrial]:
     """The trial of each, the best first. After each round, only the better half goes on."""
+    machine = timer.machine
     count = _ROUNDS * int(np.clip(_NODES_PER_ROUND // len(machine.nodes), *_MOMENTS_PER_ROUND))
     jobs = busy_log(machine, count * _RUN_TIMES_PER_MOMENT)
     plain = _starts(machine, jobs, Selection(machine))
@@ -91,7 +89,7 @@ def try_groups(
             half = (len(trials) + 1) // 2
             trials, beaten = trials[:half], trials[half:] + beaten
         due = [moment for each in trials for moment in moments[each.groups][turn::_ROUNDS]]
-        found = _measure(machine, due, workers, progress and partial(_advance, progress, turn))
+        found = _measure(timer, due, progress and partial(_advance, progress, turn))
         trials = [
             GroupingTrial(each.groups, np.concatenate([each.speedups, more]))
             for each, more in zip(trials, np.split(found, len(trials)), strict=True)
@@ -135,7 +133,7 @@ def _moments(
         Stay(time, jobs[job].run_time, endpoints, theirs.endpoints)
         for (job, time, endpoints), theirs in zip(ours, plain, strict=True)
     ]
-    return [_cut_short(each) for each in sample_moments(history, count=count, smallest=1, seed=1)]
+    return [_cut_short(each) for each in sample_moments(history, count=count, seed=1)]
 
 
 def _cut_short(moment: list[Stay]) -> list[Stay]:
@@ -144,20 +142,16 @@ def _cut_short(moment: list[Stay]) -> list[Stay]:
 
 
 def _measure(
-    machine: Machine,
-    moments: list[tuple[int, list[Stay]]],
-    workers: int | None,
-    progress: Progress | None,
+    timer: Timer, moments: list[tuple[int, list[Stay]]], progress: Progress | None
 ) -> Floats:
     scenes = [
-        Scene(jobs, partial(sized_workload, name, packets=_PACKETS), seed)
+        Scene(jobs, partial(large_messages, name), seed)
         for seed, moment in moments
         for name in WORKLOADS
         for jobs in (*([job] for job in _some_by_nodes(moment)), moment)
     ]
-    found = np.reshape(
-        speedups(machine, scenes, workers, progress), (len(moments), len(WORKLOADS), -1)
-    )
+    means = list(map(by_nodes, scenes, timer.speedups(scenes, progress)))
+    found = np.reshape(means, (len(moments), len(WORKLOADS), -1))
     alone, together = np.exp(np.log(found[..., :-1]).mean(axis=2)), found[..., -1]
     return np.stack([alone, together], axis=2)
 

@@ -138,8 +138,8 @@ def _choose_order(
     if packets is not None and not (packets.isdecimal() and int(packets)):
         raise InputError(f"--packets takes a whole number from 1, not {packets!r}")
     count = None if packets is None else int(packets)
-    order, name, speedup = reorder_for(machine, endpoints, workload, count, size, together)
-    gain = f": predicted {speedup:.2f}× as fast" if speedup and speedup > 1 else ""
+    order, name, speedup, model = reorder_for(machine, endpoints, workload, count, size, together)
+    gain = f": predicted {speedup:.2f}× as fast ({model} model)" if speedup and speedup > 1 else ""
     return machine.names_of(order), f"{name} under {routing}{gain}"
 
 

@@ -1,0 +1,86 @@
+"""How much faster each job communicates than under plain Slurm, from simulated moments.
+
+A job has the speed-up of the sampled jobs of its size class. Those were drawn by node-hours, so the
+classes that matter most are known best.
+"""
+
+from collections.abc import Mapping
+from functools import cache
+from math import nan
+from typing import NamedTuple
+
+import numpy as np
+
+from hxalloc._arrays import Flags, Floats, Ints
+from hxalloc._errors import InputError
+from hxalloc._models.run import Progress
+from hxalloc._network.machine import Machine
+from hxalloc._placement.ranks import script_for
+from hxalloc._replay.figures import Speedup
+from hxalloc._replay.options import ReplayOptions
+from hxalloc._replay.scores import known, size_class
+from hxalloc._replay.traces import Trace
+from hxalloc._runs.moments import Scene, Timer, by_nodes, sample_moments
+from hxalloc._runs.statistics import geometric_interval
+from hxalloc._seeds import Stream, generator
+
+
+class Simulated(NamedTuple):
+    speedup: Speedup
+    by_job: Floats
+    """For each job of the log. NaN if no moment had one like it."""
+    communicates: Flags
+
+
+class Sampler:
+    def __init__(self, machine: Machine, options: ReplayOptions, nodes: Ints) -> None:
+        """`nodes` has the size of each job of the log."""
+        self._machine, self._options, self._nodes = machine, options, nodes
+        self.timer = Timer(machine, options.workers)
+        self.remarks: list[str] = []
+        self._communicates = cache(self._can_run_workload)
+
+    def simulate(self, traces: Mapping[str, Trace], progress: Progress) -> dict[str, Simulated]:
+        scenes = {name: self._scenes(trace) for name, trace in traces.items()}
+        ratios = iter(self.timer.speedups([s for each in scenes.values() for s in each], progress))
+        return {
+            name: self._summarise(each, [next(ratios) for _ in each])
+            for name, each in scenes.items()
+            if each
+        }
+
+    def _scenes(self, trace: Trace) -> list[Scene]:
+        options = self._options
+        jobs = [run for run in trace if self._communicates(len(run.plain))]
+        moments = sample_moments(jobs, count=options.moments, seed=options.seed)
+        return [
+            Scene(moment, options.workload_for, (options.seed + number) % (1 << 63))
+            for number, moment in enumerate(moments)
+        ]
+
+    def _can_run_workload(self, size: int) -> bool:
+        machine, options = self._machine, self._options
+        if size < options.smallest_job(machine):
+            return False
+        try:
+            rng = generator(options.seed, Stream.PATTERN)
+            script_for(machine, options.workload_for(size), size, 1, rng)
+        except InputError as error:
+            lead = "Jobs that the workload does not suit keep their logged run times"
+            self.remarks = self.remarks or [f"{lead}: on {size:,} nodes, {error}"]
+            return False
+        return True
+
+    def _summarise(self, scenes: list[Scene], ratios: list[Floats]) -> Simulated:
+        mean, low, high = geometric_interval(list(map(by_nodes, scenes, ratios)))
+        switch = self._machine.topology.concentration
+        classes = size_class(np.concatenate([scene.sizes for scene in scenes]), switch)
+        weights = np.concatenate([scene.sizes / scene.sizes.sum() for scene in scenes])
+        logs, of_jobs = np.log(np.concatenate(ratios)), size_class(self._nodes, switch)
+        by_job = np.full(len(self._nodes), nan)
+        for each in np.unique(classes):
+            is_in = classes == each
+            by_job[of_jobs == each] = np.exp(np.average(logs[is_in], weights=weights[is_in]))
+        communicates = np.array([self._communicates(size) for size in self._nodes.tolist()])
+        by_job[~communicates] = 1
+        return Simulated(Speedup(mean, known(low), known(high), len(scenes)), by_job, communicates)
