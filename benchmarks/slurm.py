@@ -82,9 +82,14 @@ def moments(folder, machine, site, seed):
             yield [machine.endpoints_of(nodes) for _, nodes in running if len(nodes) > 1]
 
 
+def in_bytes(size):
+    """An all-to-all as MPICH runs messages of this size."""
+    return lambda nodes: {"kind": "all-to-all", "bytes": size}
+
+
 def large_jobs_times(machine, jobs, workload, seed):
     """Their geometric mean, alone and with all the jobs running."""
-    scene = Scene([], partial(large_messages, workload), seed)
+    scene = Scene([], workload, seed)
     large = [index for index, job in enumerate(jobs) if len(job) >= LARGE[0]]
     runs = [(scene, jobs), *((scene, [jobs[index]]) for index in large)]
     together, *alone = Timer(machine).seconds(runs)
@@ -110,13 +115,15 @@ def main():
             plain = list(moments(folder / f"plain{seed}", machine, None, seed))
             pairs += zip(plain, moments(folder / f"ours{seed}", machine, site, seed), strict=True)
     rows = []
-    for workload in WORKLOADS:
+    workloads = {name: partial(large_messages, name) for name in WORKLOADS}
+    workloads |= {"batched all-to-all": in_bytes("32 KiB"), "pairwise": in_bytes("1 MiB")}
+    for name, workload in workloads.items():
         ratios = [
             np.divide(*(large_jobs_times(machine, jobs, workload, seed) for jobs in pair))
             for seed, pair in enumerate(pairs)
         ]
         intervals = map(geometric_interval, np.transpose(ratios))
-        rows.append((workload, *("{:.2f} ({:.2f} to {:.2f})".format(*each) for each in intervals)))
+        rows.append((name, *("{:.2f} ({:.2f} to {:.2f})".format(*each) for each in intervals)))
     print(f"\nSpeed-up of the larger jobs over plain Slurm, from {len(pairs)} moments of flows:")
     print_table(("workload", "alone", "all jobs running"), rows)
 

@@ -20,6 +20,7 @@ from hxalloc._runs.site_trial import candidates, try_groups
 
 DUMPS = Path(__file__).parents[1] / "machines" / "data"
 DIAGONAL = "n[00-03,20-23,40-43,60-63]"
+AT_ONCE = {"kind": "all-to-all", "bytes": "1 MiB", "algorithm": "at-once"}
 
 
 def jobs_under(result, strategy):
@@ -171,8 +172,7 @@ def simulated_speedups(machine, ours, plain):
     """Of jobs that run together, from their hostlists."""
 
     def seconds(hostlists):
-        workload = {"kind": "all-to-all", "bytes": "1 MiB"}
-        jobs = [{"hosts": hosts, "workload": workload} for hosts in hostlists]
+        jobs = [{"hosts": hosts, "workload": AT_ONCE} for hosts in hostlists]
         return np.array(
             [j.seconds for j in hxalloc.simulate({"machine": machine, "jobs": jobs}).jobs]
         )
@@ -184,7 +184,7 @@ def simulated_speedups(machine, ours, plain):
 def test_each_size_of_job_runs_for_as_long_as_simulate_says_on_any_fabric(machine, tmp_path):
     machine = load_machine(machine())
     log = write_swf(tmp_path / "log", [(0, 16, 1000), (5000, 8, 2000)])
-    options = {"moments": 2, "bytes": "1 MiB", "communication_share": 0.5}
+    options = {"moments": 2, "workload": AT_ONCE, "communication_share": 0.5}
     result = hxalloc.replay(machine, log, strategies=["slurm", "random-endpoint"], **options)
     plain, ours = jobs_under(result, "slurm"), jobs_under(result, "random-endpoint")
     pairs = zip(ours.hostlist, plain.hostlist, strict=True)
@@ -196,7 +196,7 @@ def test_each_size_of_job_runs_for_as_long_as_simulate_says_on_any_fabric(machin
 
 def test_the_sampled_saving_is_that_of_simulating_every_stretch_of_the_log(busy_log):
     machine = load_machine({**MACHINE, "routing": "dor"})
-    result = hxalloc.replay(machine, busy_log, strategies=["slurm", "site"], bytes="1 MiB")
+    result = hxalloc.replay(machine, busy_log, strategies=["slurm", "site"], workload=AT_ONCE)
     plain, ours = (jobs_under(result, name).query("nodes > 1") for name in ("slurm", "site"))
     ends, saved = ours.start + ours.run_time, 0
     for start, end in pairwise(sorted({*ours.start, *ends})):
@@ -206,6 +206,18 @@ def test_the_sampled_saving_is_that_of_simulating_every_stretch_of_the_log(busy_
     saving = result.gain.deployments["site"].savings[-1]
     assert 0 < saving.simulated_low < saved / result.gain.node_hours < saving.simulated_high
     assert saving.node_hours == pytest.approx(saved, rel=0.3)
+
+
+def test_a_size_in_bytes_takes_the_librarys_algorithm_which_gains_less(tmp_path):
+    log = write_swf(tmp_path / "log", [(0, 16, 1000)])
+    machine = {**MACHINE, "routing": "dor"}
+    at_once, in_pairs = (
+        hxalloc.replay(machine, log, strategies="diagonal", moments=1, bytes=size)
+        .strategies["diagonal"]
+        .speedup.mean
+        for size in (None, "1 MiB")
+    )
+    assert in_pairs < at_once
 
 
 def test_a_size_that_no_moment_had_keeps_its_time_and_is_owned_up_to(tmp_path):

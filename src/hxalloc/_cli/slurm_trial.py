@@ -43,6 +43,7 @@ def choose_groups(
     ]
     headers = (f"{name}\nalone / together" for name in WORKLOADS)
     print_table(("groups", *headers, "all, with its\n95% interval"), rows)
+    print("This all-to-all sends to all at once. One that goes pair by pair gains far less.")
     best = trials[0]
     if not (best.gains or is_forced):
         print(

@@ -53,8 +53,10 @@ class Sampler:
         options = self._options
         jobs = [run for run in trace if self._communicates(len(run.plain))]
         moments = sample_moments(jobs, count=options.moments, seed=options.seed)
+        # Flows of such a workload draw no lots, so with one seed, equal moments are one run.
+        step = 0 if options.workload == "all-to-all" and not options.packets else 1
         return [
-            Scene(moment, options.workload_for, (options.seed + number) % (1 << 63))
+            Scene(moment, options.workload_for, (options.seed + step * number) % (1 << 63))
             for number, moment in enumerate(moments)
         ]
 

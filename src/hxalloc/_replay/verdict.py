@@ -84,6 +84,9 @@ def _assumptions(result: ReplayFigures, gain: Gain) -> str:
     plausible = _span([f"{share:.0%}" for share in PLAUSIBLE_SHARES])
     workload = result.options.workload_name
     kind = "every process with every other" if workload == "all-to-all" else f"{workload} traffic"
+    options = result.options
+    if options.workload == "all-to-all" and (options.packets, options.bytes) == (None, None):
+        kind += " at once; in pairs, as with --bytes 1MiB, they gain far less"
     doing = f"communicating ({kind})"
     if (stated := result.options.communication_share) is None:
         shares = (

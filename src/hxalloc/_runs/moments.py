@@ -21,12 +21,16 @@ from hxalloc._workloads.sizes import sized_workload
 _MESSAGE_BYTES = 1 << 20
 _ALL_TO_ALL_BYTES = 128 << 20
 """From each node. Jobs of all sizes then take about as long, and so stay neighbours."""
+_MOST_NODES_AT_ONCE = 512
+"""A larger job's messages would not all fit in memory."""
 
 
 def large_messages(kernel: str, nodes: int) -> dict[str, Any]:
     """A job's workload where no size is given: one whose time is the network's, not the host's."""
-    size = _ALL_TO_ALL_BYTES // nodes if kernel == "all-to-all" else _MESSAGE_BYTES
-    return sized_workload(kernel, nodes, 0, size)
+    if kernel != "all-to-all":
+        return sized_workload(kernel, nodes, 0, _MESSAGE_BYTES)
+    algorithm = "at-once" if nodes <= _MOST_NODES_AT_ONCE else "batched"
+    return {"kind": kernel, "bytes": _ALL_TO_ALL_BYTES // nodes, "algorithm": algorithm}
 
 
 @dataclass(frozen=True, eq=False, slots=True)
