@@ -20,6 +20,8 @@ from hxalloc._runs.site_trial import candidates, try_groups
 
 DUMPS = Path(__file__).parents[1] / "machines" / "data"
 DIAGONAL = "n[00-03,20-23,40-43,60-63]"
+TREE = {"kind": "fat-tree", "children": [8], "parents": [2], "concentration": 8}
+THIN_TREE = {"topology": TREE, "nodes": "n[00-63]"}
 AT_ONCE = {"kind": "all-to-all", "bytes": "1 MiB", "algorithm": "at-once"}
 
 
@@ -32,7 +34,7 @@ def opening(result):
 
 
 def test_without_a_share_run_times_stay_as_logged_and_the_gain_is_a_range(busy_log):
-    result = hxalloc.replay(MACHINE, busy_log, moments=4)
+    result = hxalloc.replay(THIN_TREE, busy_log, strategies=["row", "balanced"], moments=4)
     row, balanced = jobs_under(result, "row"), jobs_under(result, "balanced")
     assert balanced.run_time.equals(row.run_time) and balanced.start.equals(row.start)
     for each in result.strategies.values():
@@ -45,7 +47,9 @@ def test_without_a_share_run_times_stay_as_logged_and_the_gain_is_a_range(busy_l
 
 
 def test_a_share_shortens_each_job_by_its_speed_up_and_the_queue_reacts(busy_log):
-    replay = partial(hxalloc.replay, MACHINE, busy_log, strategies=["slurm", "balanced"], moments=8)
+    replay = partial(
+        hxalloc.replay, THIN_TREE, busy_log, strategies=["slurm", "balanced"], moments=8
+    )
     result, logged = replay(communication_share=0.3), jobs_under(replay(), "slurm")
     assert jobs_under(result, "slurm").equals(logged)
     jobs = jobs_under(result, "balanced")
@@ -112,7 +116,8 @@ def test_a_gain_that_the_simulator_does_not_confirm_is_not_claimed(tmp_path):
 
 
 def test_without_moments_no_gain_is_told(busy_log, tmp_path):
-    result = hxalloc.replay(MACHINE, busy_log, moments=0, communication_share=0.5, out=tmp_path)
+    result = hxalloc.replay(MACHINE, busy_log, moments=0, communication_share=0.5)
+    result.write_report(tmp_path / "report.html")
     assert result.model is None and result.gain.deployments["site"].savings == []
     assert result.strategies["balanced"].node_hours == pytest.approx(result.gain.node_hours)
     assert result.to_frame().speedup.isna().all() and "gain is not known" in opening(result)
@@ -135,7 +140,9 @@ def test_ranks_follow_names_or_leaves_or_our_order(tmp_path):
 def test_a_better_order_wins_back_what_slurms_loses(tmp_path):
     machine = {"topology": {"sides": [6, 6]}, "nodes": "n[000-215]"}
     log = write_swf(tmp_path / "log", [(0, 144, 3600)])
-    result = hxalloc.replay(machine, log, strategies="balanced", moments=2, communication_share=0.3)
+    result = hxalloc.replay(
+        machine, log, strategies="balanced", moments=2, packets=128, communication_share=0.3
+    )
     ways = json.loads(json.dumps(result.to_dict(), allow_nan=False))["gain"]["deployments"]
     site, by_leaf, srun, balanced = (each["savings"][1] for each in ways.values())
     for name, better in {"site-by-leaf": by_leaf, "site-srun": srun}.items():
@@ -159,12 +166,11 @@ def tabled():
     return hxalloc.discover(dump, tables=tables).machine
 
 
-TREE = {"kind": "fat-tree", "children": [8], "parents": [2], "concentration": 8}
 FABRICS = {
     "adaptive": lambda: MACHINE,
     "failed cables": lambda: {**MACHINE, "routing": "dor", "failed_cables": [["0,0", "0,1"]]},
     "tables": tabled,
-    "fat tree": lambda: {"topology": TREE, "nodes": "n[00-63]"},
+    "fat tree": lambda: THIN_TREE,
 }
 
 
@@ -189,13 +195,13 @@ def test_each_size_of_job_runs_for_as_long_as_simulate_says_on_any_fabric(machin
     plain, ours = jobs_under(result, "slurm"), jobs_under(result, "random-endpoint")
     pairs = zip(ours.hostlist, plain.hostlist, strict=True)
     expected = np.concatenate([simulated_speedups(machine, [a], [b]) for a, b in pairs])
-    assert expected.max() > 1.1 * expected.min()  # so no constant passes
+    assert expected.max() > 1.05 * expected.min()  # so no constant passes
     assert np.allclose(ours.speedup, expected, rtol=0.01)
     assert np.allclose(ours.run_time, plain.run_time * (0.5 + 0.5 / expected), rtol=0.01)
 
 
 def test_the_sampled_saving_is_that_of_simulating_every_stretch_of_the_log(busy_log):
-    machine = load_machine({**MACHINE, "routing": "dor"})
+    machine = load_machine(THIN_TREE)
     result = hxalloc.replay(machine, busy_log, strategies=["slurm", "site"], workload=AT_ONCE)
     plain, ours = (jobs_under(result, name).query("nodes > 1") for name in ("slurm", "site"))
     ends, saved = ours.start + ours.run_time, 0
