@@ -62,7 +62,7 @@ def _saving(result: ReplayFigures, gain: Gain) -> str:
         return sentences
     if fraction <= NO_GAIN:
         return f"There is no gain. {sentences}"
-    return f"There is no clear gain: the sampled moments leave room for none. {sentences}"
+    return f"There is no clear gain: it is within the error of sampling. {sentences}"
 
 
 def _hours(node_hours: float) -> str:
