@@ -6,6 +6,7 @@ figure is the node-weighted geometric mean over its jobs. So each node-hour coun
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -76,7 +77,7 @@ def sample_moments(jobs: Sequence[AnyStay], *, count: int, seed: int) -> list[li
     drawn = np.searchsorted(work, draws, side="right")
     moments = []
     for time in ends[drawn] - (work[drawn] - draws) / sizes[drawn]:
-        running = [jobs[index] for index in np.flatnonzero((starts <= time) & (time < ends))]
+        running = list(compress(jobs, (starts <= time) & (time < ends)))
         moments.append(_disjoint(running))
     return [moment for moment in moments if moment]
 
