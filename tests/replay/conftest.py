@@ -18,7 +18,6 @@ def busy_log(tmp_path_factory):
 def short_trial(monkeypatch):
     """Choosing the groups would take longer than most of these replays."""
     monkeypatch.setattr("hxalloc._runs.site_trial._MOMENTS_PER_ROUND", (1, 1))
-    monkeypatch.setattr("hxalloc._runs.site_trial._JOBS_ALONE", 1)
     monkeypatch.setattr("hxalloc._runs.site_trial.WORKLOADS", ("all-to-all",))
 
 

@@ -35,10 +35,11 @@ class Today:
     def _ratios(self, name: str) -> Floats:
         """Each job's time in communication over today's. NaN where that is not known."""
         found = self._simulated.get(name)
-        return self._gained / found.by_job if found else np.full(len(self._gained), np.nan)
+        return self._gained / (found.by_job if found else np.nan)
 
     def run_times(self, name: str, share: float) -> Floats:
-        return self._tracer.logged_times * (1 + share * np.nan_to_num(self._ratios(name) - 1))
+        factors: Floats = 1 + share * np.nan_to_num(self._ratios(name) - 1)
+        return self._tracer.logged_times * factors
 
     def unknown_part(self, name: str) -> float:
         """Of the node-hours."""

@@ -46,7 +46,7 @@ class Tracer:
     def __init__(self, jobs: Sequence[LoggedJob], machine: Machine, tick: Tick) -> None:
         self.jobs, self._machine, self._tick = jobs, machine, tick
         self.nodes = np.array([job.nodes for job in jobs])
-        self.logged_times = np.array([job.run_time for job in jobs], float)
+        self.logged_times: Floats = np.array([job.run_time for job in jobs], float)
         self._has_node = np.isin(np.arange(machine.topology.endpoints), machine.endpoints)
         self._slurm = Selection(machine)
 
