@@ -35,7 +35,7 @@ def shifts(*workloads, **keys):
         (shifts(IN_BYTES, exact=True, packet_budget=1), "packet"),
         (shifts(IN_BYTES, **ROUTER, packet_budget=36), "packet"),
         (shifts(IN_BYTES, **ROUTER, packet_budget=35), "flow"),
-        (shifts(IN_BYTES, router={"max_deroutes": 1}), "flow"),
+        (shifts(IN_BYTES, router={"max_deroutes": 1}), "packet"),
         (shifts(IN_BYTES, IN_BYTES, fabric_partitioning=True), "packet"),
         (shifts(IN_BYTES, routing=UGAL), "packet"),
         (shifts(IN_BYTES, routing=UGAL, packet_budget=1), "flow"),

@@ -47,6 +47,8 @@ class BenchmarkFit:
 
 @dataclass(frozen=True)
 class Calibration:
+    """The host that benchmarks measured, and how well it fits each."""
+
     hardware: dict[str, Any]
     """The keys to store."""
     figures: dict[str, float]

@@ -133,8 +133,9 @@ def _progress_log(description: str) -> Callable[[float, float], None]:
         now = monotonic()
         if done == 0:  # time spent setting up says nothing about the time left
             started = now
-        elif now >= due and _LEAST_SHARE * total <= done < total:
+        elif now >= due and done < total:
             due, left = now + _SECONDS_BETWEEN_LOG_LINES, (now - started) * (total - done) / done
-            remark(f"{description}: {done / total:.0%}, about {left:,.0f} s left")
+            forecast = f", about {left:,.0f} s left" * (done >= _LEAST_SHARE * total)
+            remark(f"{description}: {done / total:.0%}{forecast}")
 
     return log
