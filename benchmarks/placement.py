@@ -20,7 +20,7 @@ from time import process_time
 import numpy as np
 
 import hxalloc
-from hxalloc._network.machine import load_machine
+from hxalloc._network.machine_file import load_machine
 from hxalloc._network.topology import Topology
 from hxalloc._placement.balanced import balanced, best_for_all
 from hxalloc._placement.link_table import Forwarding

@@ -15,7 +15,7 @@ from time import process_time
 import numpy as np
 
 import hxalloc
-from hxalloc._network.machine import load_machine
+from hxalloc._network.machine_file import load_machine
 from hxalloc._placement.balanced import balanced
 from hxalloc._placement.locality import plain_placements
 from hxalloc._replay.log import read_log

@@ -29,7 +29,7 @@ from machines.dumps import hyperx_cables
 
 from hxalloc._cli.terminal import print_table
 from hxalloc._network.hostlist import compress
-from hxalloc._network.machine import load_machine
+from hxalloc._network.machine_file import load_machine
 from hxalloc._runs.moments import Scene, Timer, large_messages
 from hxalloc._runs.site_trial import WORKLOADS
 from hxalloc._runs.statistics import geometric_interval

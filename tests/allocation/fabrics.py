@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import hxalloc
-from hxalloc._network.machine import load_machine
+from hxalloc._network.machine_file import load_machine
 from hxalloc._network.topology import Topology
 
 FABRICS = {

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import hxalloc
-from hxalloc._network.machine import load_machine
+from hxalloc._network.machine_file import load_machine
 from hxalloc._placement.judge import Judge
 from hxalloc._placement.ranks import script_for
 from hxalloc._placement.reorder import reorder, reorder_for

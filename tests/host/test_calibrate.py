@@ -6,7 +6,7 @@ from host.outputs import MIB, NETWORK, SHARED_MEMORY, imb, nccl, osu
 from pytest import approx
 
 import hxalloc
-from hxalloc._network.machine import load_machine
+from hxalloc._network.machine_file import load_machine
 
 TOP, FABRIC = '# Ours.\nnodes = "n[0-3]"  # all\n', "[topology]\nsides = [2]\nconcentration = 2\n"
 MACHINE = TOP + FABRIC

@@ -17,7 +17,7 @@ from machines.dumps import dump, dump_text, hyperx_cables, numbered_hosts
 import hxalloc
 from hxalloc import HyperX, InputError
 from hxalloc._discover import dump as dump_module
-from hxalloc._network.machine import load_machine
+from hxalloc._network.machine_file import load_machine
 
 shapes = st.lists(st.integers(2, 9), min_size=1, max_size=5).filter(lambda s: prod(s) <= 200)
 seeds = st.integers(0, 10**6)

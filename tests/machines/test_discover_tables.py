@@ -14,7 +14,7 @@ import pytest
 import hxalloc
 from hxalloc import HyperX, InputError
 from hxalloc._discover import routes
-from hxalloc._network.machine import load_machine
+from hxalloc._network.machine_file import load_machine
 
 DATA = Path(__file__).parent / "data"
 DUMP, TABLES = DATA / "4x4-minhop.ibnetdiscover.gz", DATA / "4x4-minhop.lfts.gz"

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from hxalloc import HyperX, InputError
-from hxalloc._network.machine import load_machine
+from hxalloc._network.machine_file import load_machine
 
 FORMAT_1 = Path(__file__).parent / "data" / "format-1.toml"
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -11,7 +11,7 @@ from replay.logs import MACHINE, write_sacct, write_swf
 
 import hxalloc
 from hxalloc._network.hostlist import expand
-from hxalloc._network.machine import load_machine
+from hxalloc._network.machine_file import load_machine
 from hxalloc._placement.groupings import grouping_names
 from hxalloc._replay.policies import searched
 from hxalloc._runs.job_queue import LoggedJob

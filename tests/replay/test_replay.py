@@ -13,7 +13,7 @@ import hxalloc
 from hxalloc import InputError
 from hxalloc._metrics.metrics import measure
 from hxalloc._network.hostlist import expand
-from hxalloc._network.machine import load_machine
+from hxalloc._network.machine_file import load_machine
 from hxalloc._runs.moments import Stay, sample_moments
 
 

@@ -23,7 +23,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from hxalloc._network.hostlist import expand
-from hxalloc._network.machine import load_machine
+from hxalloc._network.machine_file import load_machine
 from hxalloc._placement.groupings import cut, grouping_names
 from hxalloc._slurm.cluster import read_cluster
 from hxalloc._slurm.config import site_files

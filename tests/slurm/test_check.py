@@ -9,7 +9,7 @@ import pytest
 from machines.dumps import dump_text, hyperx_cables
 from slurm.controller import MACHINE, Controller, install_site
 
-from hxalloc._network.machine import load_machine
+from hxalloc._network.machine_file import load_machine
 from hxalloc._slurm.check import check_cluster
 from hxalloc._slurm.check_cables import check_cables
 

@@ -10,7 +10,7 @@ from slurm.controller import install_site
 
 from hxalloc._network.hostlist import expand
 from hxalloc._network.hyperx import HyperX
-from hxalloc._network.machine import load_machine
+from hxalloc._network.machine_file import load_machine
 from hxalloc._placement.groupings import cut, grouping_names
 from hxalloc._runs.moments import Timer
 from hxalloc._runs.site_trial import candidates, try_groups

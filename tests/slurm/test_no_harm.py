@@ -9,7 +9,7 @@ import pytest
 from slurm.controller import PREEMPTING, Controller, install_site, until
 
 from hxalloc._network.hostlist import compress, expand
-from hxalloc._network.machine import load_machine
+from hxalloc._network.machine_file import load_machine
 from hxalloc._slurm.options import Unplaceable, read_command_line
 from hxalloc._slurm.submit import read_options, vetted_nodes
 

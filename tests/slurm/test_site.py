@@ -9,7 +9,7 @@ import pytest
 from slurm.controller import MACHINE, Controller, install_site, numbers, well_placed
 
 from hxalloc._network.hostlist import compress
-from hxalloc._network.machine import load_machine
+from hxalloc._network.machine_file import load_machine
 from hxalloc._placement.groupings import cut, grouping_names
 from hxalloc._placement.slurm_selection import RECENT_SLURM, Selection
 from hxalloc._slurm.check import check_cluster

@@ -14,7 +14,7 @@ from slurm.controller import until
 from slurm.daemons import SLURMD, LiveCluster
 
 import hxalloc
-from hxalloc._network.machine import load_machine
+from hxalloc._network.machine_file import load_machine
 from hxalloc._placement import launchers
 from hxalloc._slurm import srun
 from hxalloc._slurm.options import Unplaceable

@@ -13,7 +13,7 @@ from hxalloc._calibrate import storing
 from hxalloc._errors import InputError
 from hxalloc._models.host import Host
 from hxalloc._network.hardware import Hardware, link_gbps_for
-from hxalloc._network.machine import load_machine
+from hxalloc._network.machine_file import load_machine
 from hxalloc._network.timings import (
     ALL_REDUCE,
     KEYS,

@@ -40,7 +40,7 @@ def config(
     ] = False,
 ) -> None:
     """Write the topology with which Slurm places jobs best. Only --update overwrites."""
-    from hxalloc._network.machine import load_machine
+    from hxalloc._network.machine_file import load_machine
     from hxalloc._placement.slurm_selection import RECENT_SLURM
     from hxalloc._slurm.check_settings import check_settings
     from hxalloc._slurm.cluster import read_cluster

@@ -25,7 +25,7 @@ NamedMachine = Annotated[
 
 
 def load_given_machine(given: str | Path | None) -> Machine:
-    from hxalloc._network.machine import load_machine
+    from hxalloc._network.machine_file import load_machine
 
     path = os.environ.get(MACHINE_VARIABLE) if given is None else given
     if not path:

@@ -20,7 +20,8 @@ from hxalloc._errors import InputError, blame
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hostlist import name_order
 from hxalloc._network.hyperx import HyperX
-from hxalloc._network.machine import Machine, read_names
+from hxalloc._network.machine import Machine
+from hxalloc._network.machine_file import read_names
 from hxalloc._network.routings import ANYWHERE, ROUTINGS
 from hxalloc._network.tables import read_tables
 from hxalloc._schema import choose

@@ -12,7 +12,8 @@ from typing import Any
 from hxalloc._errors import InputError
 from hxalloc._files import read_document
 from hxalloc._network.hostlist import compress
-from hxalloc._network.machine import Machine, lift_stray_keys
+from hxalloc._network.machine import Machine
+from hxalloc._network.machine_file import lift_stray_keys
 from hxalloc._schema import FORMAT_VERSION, as_key
 from hxalloc._writing import make_folder, write_together
 

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hxalloc._arrays import Ints
+from hxalloc._arrays import Floats, Ints
 from hxalloc._errors import InputError
 from hxalloc._network import paths
 from hxalloc._network.paths import NO_PEER, Hops, Peers
@@ -51,6 +51,13 @@ class Fabric(ABC):
     failed_switches: tuple[int, ...] = ()
     concentration: int
     """The most endpoints on one switch."""
+    cable_gbps: tuple[float, ...] = ()
+    """Of each class of cables that its kind has. By default, they are as fast as an adapter."""
+    slow_cables: tuple[tuple[int, int, float], ...] = ()
+    """Two switches, the lower first, and the speed of one cable between them."""
+    adapters: int = 1
+    """Of each node."""
+    rails: bool = False
 
     # What a kind defines
 
@@ -77,6 +84,10 @@ class Fabric(ABC):
     def _endpoints_by_switch(self) -> Ints:
         return np.full(self.switches, self.concentration)
 
+    def _cable_classes(self) -> tuple[list[str], ArrayLike]:
+        """What the entries of `cable_gbps` are for, and the entry of each port."""
+        return ["all cables"], 0
+
     # Checks
 
     def __post_init__(self) -> None:
@@ -91,6 +102,33 @@ class Fabric(ABC):
                 raise InputError(
                     f"{self.intact} has no {further}cable between switches {low} and {high}"
                 )
+        if len(self.cable_gbps) > 1 and len(self.cable_gbps) != len(
+            names := self._cable_classes()[0]
+        ):
+            raise InputError(
+                f"cable_gbps: give one speed, or {len(names)}: for {', '.join(names)}; "
+                f"not {list(self.cable_gbps)}"
+            )
+        if self.adapters > 1:
+            self._check_adapters()
+
+    def _check_adapters(self) -> None:
+        counts = self.endpoint_counts[self.endpoint_counts > 0]
+        total, what = (
+            (len(counts), "switches with endpoints")
+            if self.rails
+            else (self.endpoints, "endpoints")
+        )
+        if total % self.adapters:
+            raise InputError(
+                f"adapters: {self.adapters} {'rails' if self.rails else 'adapters a node'} do not "
+                f"divide the {total:,} {what} of {self._describe()}; change one or the other"
+            )
+        if self.rails and np.ptp(counts.reshape(-1, self.adapters), axis=1).any():
+            raise InputError(
+                f"rails: each {self.adapters} switches in turn serve the same nodes, so give them "
+                "equally many `endpoints`; or list each host's adapters in a machine file"
+            )
 
     def _check_size(self) -> None:
         self._check_limit("endpoints", self.endpoints, MAX_ENDPOINTS)
@@ -139,6 +177,14 @@ class Fabric(ABC):
         """Those that are not on a failed switch."""
         return np.flatnonzero(~np.isin(self._endpoint_switches, self.failed_switches))
 
+    @cached_property
+    def node_endpoints(self) -> Ints:
+        """As built: a row for each node, with the endpoint of each of its adapters."""
+        if not self.rails:
+            return np.arange(self.endpoints).reshape(-1, self.adapters)
+        groups = np.flatnonzero(self.endpoint_counts).reshape(-1, self.adapters)
+        return np.column_stack([self.endpoints_of(rail) for rail in groups.T])
+
     # Cables
 
     @cached_property
@@ -172,6 +218,17 @@ class Fabric(ABC):
         """A row of two switches for each live cable, the lower first."""
         here, port = np.nonzero(self.peers > np.arange(self.switches)[:, None])
         return np.column_stack([here, self.peers[here, port]])
+
+    def port_gbps(self, default: float) -> Floats:
+        """The speed behind each port of each switch; 0 where no live cable is plugged in."""
+        speeds = np.take(self.cable_gbps or [default], self._cable_classes()[1], mode="clip")
+        speeds, earlier = speeds * np.ones(self.peers.shape), Counter[Cable]()
+        for low, high, gbps in self.slow_cables:
+            for here, there in ((low, high), (high, low)):
+                ports = np.flatnonzero(self._built_peers[here] == there)
+                speeds[here, ports[earlier[low, high] :][:1]] = gbps
+            earlier[low, high] += 1
+        return np.asarray(speeds * (self.peers != NO_PEER))
 
     @cached_property
     def dor_ports(self) -> Ints:
@@ -267,6 +324,12 @@ class Fabric(ABC):
     def to_dict(self) -> dict[str, Any]:
         """Its `topology` table, as files and JSON results write it."""
         table = self._shape() if self.kind == "hyperx" else {"kind": self.kind, **self._shape()}
+        if self.cable_gbps:
+            table["cable_gbps"] = list(self.cable_gbps)
+        if self.slow_cables:
+            table["slow_cables"] = [list(cable) for cable in self.slow_cables]
+        if self.adapters > 1:
+            table |= {"adapters": self.adapters, "rails": self.rails}
         if self.failed_cables:
             table["failed_cables"] = [list(cable) for cable in sorted(self.failed_cables)]
         if self.failed_switches:
@@ -279,7 +342,10 @@ class Fabric(ABC):
             (len(self.failed_switches), "switch", "switches"),
         )
         counts = [f"{n:,} failed {one if n == 1 else many}" for n, one, many in lost if n]
-        return self._describe() + (f" ({' and '.join(counts)})" if counts else "")
+        nodes = f", {self.adapters} {'rails' if self.rails else 'adapters a node'}" * (
+            self.adapters > 1
+        )
+        return self._describe() + nodes + (f" ({' and '.join(counts)})" if counts else "")
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker derives the tables again, sooner than they would reach it."""

@@ -43,6 +43,10 @@ class HyperX(Fabric):
         *,
         parallel_cables: int | Iterable[int] = 1,
         failed_switches: Iterable[int] = (),
+        cable_gbps: Iterable[float] = (),
+        slow_cables: Iterable[tuple[int, int, float]] = (),
+        adapters: int = 1,
+        rails: bool = False,
     ) -> None:
         if isinstance(sides, str):
             raise InputError(f"give the sides as numbers, such as [8, 8], not as {sides!r}")
@@ -59,6 +63,10 @@ class HyperX(Fabric):
             parallel_cables=widths,
             failed_cables=failed if max(widths) > 1 else frozenset(failed),
             failed_switches=tuple(sorted(set(map(index, failed_switches)))),
+            cable_gbps=tuple(cable_gbps),
+            slow_cables=tuple(slow_cables),
+            adapters=adapters,
+            rails=rails,
         )
         self.__post_init__()
 
@@ -185,6 +193,13 @@ class HyperX(Fabric):
             steps = np.arange(side, dtype=np.int32).repeat(width) - switches // stride % side
             columns.append(np.where(steps, switches + steps * stride, NO_PEER))
         return np.hstack(columns)
+
+    @cached_property
+    def port_dimensions(self) -> Ints:
+        return np.arange(self.dimensions).repeat(np.diff(self.first_ports))
+
+    def _cable_classes(self) -> tuple[list[str], Ints]:
+        return [f"the side of {side}" for side in self.sides], self.port_dimensions
 
     def cables_between(self, one: int, other: int) -> int:
         ends = self.switch_address(one), self.switch_address(other), self.parallel_cables

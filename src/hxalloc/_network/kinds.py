@@ -69,6 +69,11 @@ class FatTree(_SearchedFabric):
             cables.append(np.c_[lower.start + pod * in_pod + place, upper.start + above])
         return port_table(self.switches, np.concatenate(cables))
 
+    def _cable_classes(self) -> tuple[list[str], Ints]:
+        lower = np.minimum(self._built_peers, np.arange(self.switches)[:, None])
+        steps = np.searchsorted([level.stop for level in self._levels], lower, side="right")
+        return [f"step {step + 1} up" for step in range(len(self.parents))], steps
+
     def _shape(self) -> dict[str, Any]:
         steps = {"children": list(self.children), "parents": list(self.parents)}
         return {**steps, "concentration": self.concentration}
@@ -117,6 +122,10 @@ class Dragonfly(_SearchedFabric):
         cable = upper - lower - 1
         between = np.c_[lower * size + cable // each, upper * size + (groups - 2 - cable) // each]
         return port_table(self.switches, np.concatenate([within.reshape(-1, 2), between]))
+
+    def _cable_classes(self) -> tuple[list[str], Ints]:
+        groups = np.arange(self.switches)[:, None] // self.group_size
+        return ["local cables", "global ones"], 1 * (self._built_peers // self.group_size != groups)
 
     def _shape(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in ("group_size", "global_cables", "concentration")}

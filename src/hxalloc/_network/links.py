@@ -7,7 +7,9 @@ import numpy as np
 
 from hxalloc._arrays import Floats, Ints
 from hxalloc._network.fabric import Fabric
-from hxalloc._network.paths import NO_PEER
+from hxalloc._network.hardware import Hardware
+from hxalloc._network.machine import Machine
+from hxalloc._units import BYTES_PER_GIGABIT
 
 Ids = TypeVar("Ids", int, Ints)
 
@@ -26,9 +28,12 @@ class Wiring:
     """In seconds."""
 
     @classmethod
-    def alike(cls, fabric: Fabric, speed: float, delay: float) -> "Wiring":
-        is_live = np.append(fabric.peers != NO_PEER, np.ones(2 * fabric.endpoints, bool))
-        return cls(fabric, is_live * speed, is_live * delay)
+    def of(cls, machine: Machine, delay: float) -> "Wiring":
+        fabric, usual = machine.topology, (machine.hardware or Hardware()).link_gbps
+        adapters = np.full(fabric.endpoints, float(usual))
+        adapters[list(machine.adapter_gbps)] = list(machine.adapter_gbps.values())
+        gbps = np.concatenate([fabric.port_gbps(usual).ravel(), adapters, adapters])
+        return cls(fabric, gbps * BYTES_PER_GIGABIT, (gbps > 0) * delay)
 
     @property
     def first_adapter(self) -> int:

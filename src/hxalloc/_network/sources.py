@@ -11,7 +11,8 @@ from hxalloc._errors import InputError, blame
 from hxalloc._files import opened
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hyperx import HyperX
-from hxalloc._network.machine import Machine, lift_stray_keys, load_machine
+from hxalloc._network.machine import Machine
+from hxalloc._network.machine_file import lift_stray_keys, load_machine
 from hxalloc._network.topology import Topology, connected_fabric, parse_sides
 from hxalloc._schema import Seed, Table, as_key
 

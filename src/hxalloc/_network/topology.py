@@ -2,6 +2,8 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import lru_cache
 from reprlib import repr as abridged
 from typing import Annotated, Any
@@ -12,11 +14,14 @@ from pydantic import BeforeValidator, Field, model_validator
 from hxalloc._arrays import Ints
 from hxalloc._errors import InputError, blame
 from hxalloc._network.fabric import Cable, Fabric, as_cables
+from hxalloc._network.hardware import Gbps
 from hxalloc._network.hyperx import MAX_DIMENSIONS, HyperX
 from hxalloc._network.kinds import Dragonfly, FatTree, Graph
 from hxalloc._network.paths import MAX_SWITCHES, spare_cables
 from hxalloc._schema import Count, Real, Table, Whole, one_of
 from hxalloc._seeds import Stream, generator
+
+MAX_ADAPTERS = 64
 
 # For each kind, the keys that it needs and those that it may have.
 _KEYS = {
@@ -51,6 +56,19 @@ def _frozen(value: Any) -> Any:
     return value
 
 
+def _as_speeds(value: Any) -> Any:
+    return [value] if isinstance(value, int | float | str) else value
+
+
+def _with_speeds(cables: Any) -> Any:
+    """A cable's speed may be left out."""
+    if not isinstance(cables := _frozen(cables), tuple):
+        return cables
+    return [
+        (*each, None) if isinstance(each, tuple) and len(each) == 2 else each for each in cables
+    ]
+
+
 _Counts = Annotated[
     tuple[Count, ...], Field(min_length=1, max_length=MAX_DIMENSIONS), BeforeValidator(_as_list)
 ]
@@ -66,8 +84,15 @@ class Topology(Table):
     parents: _Counts | None = None
     group_size: Count | None = None
     global_cables: Count | None = None
-    cables: tuple[tuple[Whole, Whole], ...] | None = None
+    cables: (
+        Annotated[tuple[tuple[Whole, Whole, Gbps | None], ...], BeforeValidator(_with_speeds)]
+        | None
+    ) = None
     endpoints: tuple[Whole, ...] | None = None
+    cable_gbps: Annotated[tuple[Gbps, ...], BeforeValidator(_as_speeds)] = ()
+    slow_cables: Annotated[tuple[tuple[Any, Any, Gbps], ...], BeforeValidator(_frozen)] = ()
+    adapters: Annotated[Count, Field(le=MAX_ADAPTERS)] = 1
+    rails: bool = False
     failed_cables: Failures = ()
     failed_switches: Failures = ()
     random_failures: Annotated[Real, Field(ge=0, lt=1)] = 0
@@ -109,30 +134,42 @@ def _as_built(table: Any) -> Fabric:
         case "dragonfly":
             each = table.concentration or table.global_cables
             return Dragonfly(table.group_size, table.global_cables, concentration=each)
-    return Graph.of(as_cables(table.cables), table.endpoints)
+    return Graph.of(as_cables(each[:2] for each in table.cables), table.endpoints)
 
 
 # The runs of a study share one fabric, and so the tables that it derives.
 @lru_cache(maxsize=8)
 def _without_listed(table: Topology) -> Fabric:
     fabric, switches = _as_built(table), []
+    slow = [(*sorted(ends), gbps) for *ends, gbps in table.cables or () if gbps is not None]
+    ends = _read_cables("slow_cables", [each[:2] for each in table.slow_cables], fabric)
+    slow = [(*cable, each[2]) for cable, each in zip(ends, table.slow_cables, strict=True)] + slow
+    built: dict[str, Any] = {
+        key: getattr(table, key) for key in ("cable_gbps", "adapters", "rails")
+    }
+    fabric = replace(fabric, slow_cables=tuple(slow), **built)
     for number, given in enumerate(table.failed_switches):
         with blame(f"failed_switches[{number}]"):
             switches.append(fabric.read_switch(given))
-    cables: Counter[Cable] = Counter()
-    for number, ends in enumerate(table.failed_cables):
-        with blame(f"failed_cables[{number}]"):
-            cable = read_cable(ends, fabric)
-            cables[cable] += 1
-            if cables[cable] > (built := fabric.cables_between(*cable)):
-                raise InputError(
-                    f"{ends[0]!r} and {ends[1]!r} are listed {cables[cable]} times, and have only "
-                    f"{built} cable{'s' * (built > 1)} between them; each mention removes one"
-                )
-    fabric = fabric.without(cables.elements(), switches)
+    fabric = fabric.without(_read_cables("failed_cables", table.failed_cables, fabric), switches)
     if not len(fabric.live_endpoints):
         raise InputError("failed_switches: no switch with endpoints is left; list fewer")
     return fabric
+
+
+def _read_cables(key: str, pairs: Iterable[Any], fabric: Fabric) -> list[Cable]:
+    cables: list[Cable] = []
+    mentions: Counter[Cable] = Counter()
+    for number, ends in enumerate(pairs):
+        with blame(f"{key}[{number}]"):
+            cables.append(cable := read_cable(ends, fabric))
+            mentions[cable] += 1
+            if mentions[cable] > (built := fabric.cables_between(*cable)):
+                raise InputError(
+                    f"{ends[0]!r} and {ends[1]!r} are listed {mentions[cable]} times, and have only "
+                    f"{built} cable{'s' * (built > 1)} between them; each mention is one"
+                )
+    return cables
 
 
 @lru_cache(maxsize=8)

@@ -12,7 +12,8 @@ from hxalloc._errors import InputError, blame
 from hxalloc._files import Source
 from hxalloc._network.hardware import Hardware
 from hxalloc._network.hostlist import compress, name_order
-from hxalloc._network.machine import Machine, load_machine, read_names
+from hxalloc._network.machine import Machine
+from hxalloc._network.machine_file import load_machine, read_names
 from hxalloc._placement import launchers
 from hxalloc._placement.locality import on_one_island, plain_placements
 from hxalloc._placement.mappings import RanksPerNode, in_blocks

@@ -8,7 +8,8 @@ from typing import Any
 
 from hxalloc._errors import InputError
 from hxalloc._files import Source
-from hxalloc._network.machine import Machine, load_machine
+from hxalloc._network.machine import Machine
+from hxalloc._network.machine_file import load_machine
 from hxalloc._placement.strategies import Strategy
 from hxalloc._replay import scores
 from hxalloc._replay.log import read_log

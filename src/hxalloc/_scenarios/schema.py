@@ -25,7 +25,8 @@ from hxalloc._models.plan import Window
 from hxalloc._models.run import MODELS, PACKET_BUDGET
 from hxalloc._network.fabric import MAX_ENDPOINTS
 from hxalloc._network.hardware import Hardware
-from hxalloc._network.machine import Machine, load_machine, read_names
+from hxalloc._network.machine import Machine
+from hxalloc._network.machine_file import load_machine, read_names
 from hxalloc._network.router import Router
 from hxalloc._network.routings import RoutingField
 from hxalloc._network.topology import Topology, connected_fabric

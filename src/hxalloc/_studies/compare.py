@@ -23,7 +23,8 @@ from hxalloc._models.host import Host
 from hxalloc._models.run import Progress
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hardware import Hardware
-from hxalloc._network.machine import Machine, load_machine
+from hxalloc._network.machine import Machine
+from hxalloc._network.machine_file import load_machine
 from hxalloc._network.routings import routing_name
 from hxalloc._network.sources import machine_from_topology
 from hxalloc._placement.mappings import MappingField, RanksPerNode

@@ -24,7 +24,7 @@ class FlowPlan(Plan):
 
     @cached_property
     def wiring(self) -> Wiring:
-        wiring = Wiring.alike(self.fabric, self.host.link_speed, self.host.link_delay)
+        wiring = Wiring.of(self.machine, self.host.link_delay)
         wiring.speeds[wiring.first_adapter :] *= self.host.efficiency
         return wiring
 

@@ -1,0 +1,216 @@
+"""The file that describes a machine."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from itertools import compress
+from pathlib import Path
+from reprlib import repr as abridged
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from hxalloc._errors import InputError, blame
+from hxalloc._files import Source, opened, read_packed_json
+from hxalloc._network.fabric import Fabric
+from hxalloc._network.hardware import Gbps, Hardware
+from hxalloc._network.hostlist import expand, name_order
+from hxalloc._network.machine import Machine, RealSwitch, node_name
+from hxalloc._network.router import Router
+from hxalloc._network.routings import RoutingField
+from hxalloc._network.tables import ForwardingTables, read_tables
+from hxalloc._network.topology import Failures, Topology, check_connected, read_cable
+from hxalloc._schema import FORMAT_VERSION, FormatVersion, Table, as_key
+
+
+class MachineFile(Table):
+    format_version: FormatVersion = FORMAT_VERSION
+    routing: RoutingField = "omni-war"
+    topology: Topology
+    router: Router = Field(default_factory=Router)
+    hardware: Hardware | None = None
+    nodes: Any
+    named_adapters: bool = False
+    """Whether `nodes` lists adapters, as "node/adapter"."""
+    adapter_gbps: dict[str, Gbps] = Field(default_factory=dict)
+    switches: dict[Any, RealSwitch] = Field(default_factory=dict)
+    failed_cables: Failures = ()
+    failed_switches: Failures = ()
+    tables: Any = None
+
+
+def load_machine(source: Source | Machine) -> Machine:
+    """The machine in a file or a mapping."""
+    if isinstance(source, Machine):
+        return source
+    with opened(source) as (document, folder):
+        if "jobs" in document:
+            raise InputError("this is a scenario; a machine file has `nodes` in place of `jobs`")
+        file = MachineFile.parse(lift_stray_keys(document), folder)
+        fabric = _read_fabric(file)
+        with blame("nodes"):
+            named = _read_nodes(file.nodes, fabric)
+            is_live = np.isin(list(named.values()), fabric.live_endpoints)
+            live = dict(compress(named.items(), is_live))
+            if not live:
+                raise InputError("all of them are on failed switches; list fewer of those")
+        with blame("failed_cables" if fabric.failed_cables else "topology"):
+            remedy = "give a [nodes] table that leaves out the switches that are cut off"
+            check_connected(fabric, np.array(list(live.values())), remedy)
+        with blame("tables"):
+            tables = _read_tables(file, folder, fabric, live)
+        with blame("adapter_gbps"):
+            speeds = _read_speeds(file.adapter_gbps, named)
+        with blame("switches"):
+            switches = {fabric.read_switch(key): each for key, each in file.switches.items()}
+        nodes, adapters, lost = live, {}, frozenset(named.keys() - live.keys())
+        if file.named_adapters or fabric.adapters > 1:
+            nodes, adapters = by_node(live)
+            lost = frozenset(map(node_name, lost)).difference(nodes)
+        settings = file.routing, file.router, tables, lost, file.hardware
+        return Machine(fabric, nodes, *settings, adapters, speeds, switches)
+
+
+def by_node(named: dict[str, int]) -> tuple[dict[str, int], dict[str, int]]:
+    """A machine's `nodes` and `adapter_names`. A node's adapters count in the order of theirs."""
+    adapters, nodes = (
+        {name: named[name] for name in sorted(named, key=name_order)},
+        dict[str, int](),
+    )
+    for name, endpoint in adapters.items():
+        nodes.setdefault(node_name(name), endpoint)
+    return dict(sorted(nodes.items(), key=lambda node: node[1])), adapters
+
+
+def _read_speeds(given: Mapping[str, float], named: dict[str, int]) -> dict[int, float]:
+    """A node's name stands for all its adapters."""
+    endpoints = defaultdict(set)
+    for name, endpoint in named.items() if given else ():
+        endpoints[name].add(endpoint)
+        endpoints[node_name(name)].add(endpoint)
+    speeds: dict[int, float] = {}
+    for hostlist, gbps in given.items():
+        for name in expand(hostlist):
+            if name not in endpoints:
+                raise InputError(f"`nodes` has no {name!r}; name a node, or an adapter like n1/ib0")
+            speeds |= dict.fromkeys(endpoints[name], gbps)
+    return dict(sorted(speeds.items()))
+
+
+def _read_fabric(file: MachineFile) -> Fabric:
+    """Failures may stand at the top of a machine file. There, a single cable may be repeated."""
+    table, cables, singles = file.topology, [], set()
+    intact = table.build().intact
+    for number, ends in enumerate(file.failed_cables):
+        with blame(f"failed_cables[{number}]"):
+            cable = read_cable(ends, intact)
+        if cable not in singles:
+            cables.append(cable)
+        if intact.cables_between(*cable) == 1:
+            singles.add(cable)
+    failures = {
+        "failed_cables": (*cables, *table.failed_cables),
+        "failed_switches": (*file.failed_switches, *table.failed_switches),
+    }
+    return table.model_copy(update=failures).build()
+
+
+def _read_tables(
+    file: MachineFile, folder: Path, fabric: Fabric, nodes: dict[str, int]
+) -> ForwardingTables | None:
+    if file.tables is None:
+        if file.routing == "tables":
+            raise InputError('routing = "tables" needs this key; run `discover` with --tables')
+        return None
+    if not isinstance(file.tables, str):
+        return read_tables(file.tables, fabric, nodes)
+    with blame(folder / file.tables):
+        return read_tables(read_packed_json(folder / file.tables), fabric, nodes)
+
+
+def lift_stray_keys(document: Mapping[str, Any]) -> dict[str, Any]:
+    """TOML files a key under the table above it, where `nodes` or `routing` can mean nothing."""
+    lifted = dict(document)
+    for name, table in document.items():
+        if not isinstance(table, Mapping) or as_key(name) in ("tables", "adapter_gbps"):
+            continue
+        stray = [key for key in table if as_key(key) in MachineFile.model_fields]
+        lifted[name] = {key: value for key, value in table.items() if key not in stray}
+        for key in stray:
+            if key in lifted:
+                raise InputError(f"the key {key!r} appears twice; remove the one under [{name}]")
+            lifted[key] = table[key]
+    return lifted
+
+
+def _read_nodes(given: object, topology: Fabric) -> dict[str, int]:
+    read = _read_table if isinstance(given, Mapping) else _read_sequence
+    nodes: dict[str, int] = {}
+    for endpoint, name in read(given, topology):
+        if name in nodes:
+            raise InputError(
+                f"{name!r} appears twice; a node has one place in the machine, unless `named_adapters` is true and each is like {name}/mlx5_0"
+            )
+        nodes[name] = endpoint
+    if not nodes:
+        raise InputError("no switch has a node; give each switch a hostlist")
+    return nodes
+
+
+def _read_sequence(given: Any, topology: Fabric) -> Iterable[tuple[int, str]]:
+    names, count = read_names(given), len(topology.node_endpoints)
+    if topology.adapters > 1 and len(names) == count:
+        rows = zip(names, topology.node_endpoints.tolist(), strict=True)
+        return sorted((at, f"{name}/{k}") for name, row in rows for k, at in enumerate(row))
+    if topology.adapters > 1 and not all("/" in name for name in names):
+        raise InputError(
+            f"this names {len(names):,} nodes, but {topology} has room for {count:,}; "
+            "correct the hostlist or [topology]"
+        )
+    if len(names) != topology.endpoints:
+        raise InputError(
+            f"this names {len(names):,} nodes, but {topology} has {topology.endpoints:,} "
+            "endpoints; correct the hostlist or [topology] or, if switches are short of nodes, "
+            f'give a [nodes] table with lines like "{topology.switch_label(0)}" = "n[0-3]"'
+        )
+    return enumerate(names)
+
+
+def _read_table(given: Any, topology: Fabric) -> Iterable[tuple[int, str]]:
+    names_at: dict[int, list[str]] = {}
+    for key, hostlist in given.items():
+        switch = topology.read_switch(key)
+        with blame(f"switch {key!r}"):
+            if switch in names_at:
+                raise InputError("it appears twice; put its nodes in one hostlist")
+            names = names_at[switch] = read_names(hostlist)
+            if len(names) > (room := topology.endpoint_counts[switch]):
+                raise InputError(
+                    f"it has {len(names):,} nodes, but [topology] gives it {room} endpoints; "
+                    "raise that, or correct the hostlist"
+                )
+    is_regular = topology.adapters > 1 and not any(
+        "/" in n for each in names_at.values() for n in each
+    )
+    for switch in sorted(names_at):
+        if not is_regular:
+            yield from enumerate(names_at[switch], int(topology.first_endpoints[switch]))
+            continue
+        rows = topology.node_endpoints[topology.switch_of(topology.node_endpoints[:, 0]) == switch]
+        if len(names_at[switch]) > len(rows):
+            raise InputError(
+                f"switch {topology.switch_label(switch)!r}: {len(rows)} nodes have their first "
+                "adapter here; list each node only at that switch, or name adapters like n1/mlx5_0"
+            )
+        for name, row in zip(names_at[switch], rows.tolist(), strict=False):
+            yield from ((at, f"{name}/{k}") for k, at in enumerate(row))
+
+
+def read_names(given: object) -> list[str]:
+    """The names in a hostlist, or in a list of names and hostlists."""
+    parts = [given] if isinstance(given, str | Mapping) else given
+    if isinstance(parts, Iterable):
+        texts = list(parts)
+        if all(isinstance(text, str) for text in texts):
+            return expand(",".join(texts))
+    raise InputError(f'give a hostlist in quotes, like "n[000-511]", not {abridged(given)}')
