@@ -92,6 +92,7 @@ def hardware(plot: Path | None) -> Iterator[Criterion]:
     yield from judged("quiet", quiet, 1.3, 0.88)
     yield from judged("quiet, only link_gbps", bare, 1.8, 0.6)
     yield from judged("congested", points_of(records, "congested"), None, 0.85)
+    yield from judged("full nodes", points_of(records, "full-node"), 1.45, 0.7)
     if plot:
         draw({"With the machine's ping-pong": quiet, "With only its link speed": bare}, plot)
 
@@ -123,9 +124,12 @@ def errors_judged(name: str, errors: list[float], mean: float, worst: float) -> 
 
 
 def simgrid() -> Iterator[Criterion]:
-    records = [each for each in read_records("simgrid.jsonl") if each["name"].startswith("uniform")]
-    errors = [hxalloc.simulate(each["scenario"]).seconds / each["seconds"] - 1 for each in records]
-    yield from errors_judged("SimGrid", errors, 0.02, 0.08)
+    for kinds in (("uniform",), ("speeds", "adapters")):
+        records = [each for each in read_records("simgrid.jsonl") if each["name"].startswith(kinds)]
+        errors = [
+            hxalloc.simulate(each["scenario"]).seconds / each["seconds"] - 1 for each in records
+        ]
+        yield from errors_judged(f"SimGrid, {' and '.join(kinds)}", errors, 0.02, 0.08)
 
 
 def large_collectives() -> Iterator[Record]:

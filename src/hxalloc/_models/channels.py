@@ -35,7 +35,9 @@ def assign_channels(machine: Machine, sets: int) -> Channels:
     fabric, router = machine.topology, machine.router
     with blame("routing"):
         routing = _admitted(machine)
-    diameter = fabric.diameter if coordinate_grid(fabric) else fabric.reach(machine.endpoints)[0]
+    diameter = (
+        fabric.diameter if coordinate_grid(fabric) else fabric.reach(machine.adapters.endpoints)[0]
+    )
     usual = fabric.dimensions if isinstance(fabric, HyperX) else max(diameter, 1)
     deroutes = usual if router.max_deroutes is None else router.max_deroutes
     if routing is ANYWHERE["tables"] and machine.tables is not None:

@@ -91,7 +91,7 @@ def hop_tables(plan: Plan) -> dict[str, Array]:
 
 
 def _hosts(plan: Plan) -> np.typing.NDArray[np.intp]:
-    return np.flatnonzero(np.bincount(plan.fabric.switch_of(plan.machine.endpoints)))
+    return np.flatnonzero(np.bincount(plan.fabric.switch_of(plan.machine.adapters.endpoints)))
 
 
 def routing_error(plan: Plan, hop: Record, fault: int) -> InputError:

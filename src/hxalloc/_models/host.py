@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hxalloc._arrays import Flags, Floats
+from hxalloc._arrays import Flags, Floats, Ints
 from hxalloc._network.hardware import Hardware
 from hxalloc._network.timings import NCCL_HOP_NS, SHORT_BYTES, WIRE_BOUND_BYTES, peak_speed
 from hxalloc._units import BYTES_PER_GIGABIT, NANOSECOND
@@ -15,6 +15,8 @@ from hxalloc._workloads.collectives import algorithm_for, exchanges_of
 
 SENDERS_SHARE = 0.4
 """Of the time that hosts add to a message, the part for which its sender can start no other."""
+_CORES_PER_MEMORY = 32
+"""A preset's `memory_gbps` is for a node of up to so many. Larger ones have more channels."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Preset:
     launch_ns: float = 0
     sum_gbps: float = inf
     node_gbps: float = inf
+    memory_gbps: float = inf
     node_latency_ns: float = 0
 
 
@@ -43,6 +46,7 @@ PRESETS = {
         handshake_ns=3000,
         sum_gbps=32,
         node_gbps=40,
+        memory_gbps=200,
         node_latency_ns=400,
     ),
     "gpu": Preset(
@@ -115,6 +119,16 @@ class Host:
         latency, given = self.figures.node_latency_ns, self.hardware.message_overhead_ns
         gap = SENDERS_SHARE * latency if given is None else given
         return Costs(*(np.full(len(sizes), ns * NANOSECOND) for ns in (gap, max(latency, gap))))
+
+    def local_speeds(self, ranks: Ints) -> Floats:
+        """The bytes a second at which a rank copies, in a node that has so many."""
+        figures, given = self.figures, self.hardware
+        share = figures.memory_gbps / ranks
+        if given.memory_gbps is None:
+            share = (
+                inf if given.node_gbps else figures.memory_gbps / ranks.clip(max=_CORES_PER_MEMORY)
+            )
+        return np.minimum(np.full(len(ranks), figures.node_gbps), share) * BYTES_PER_GIGABIT
 
     def one_way(self, sizes: Floats) -> Floats:
         """Between two nodes of one idle switch: what a ping-pong measures."""

@@ -119,6 +119,14 @@ class Plan:
         """Of all ranks."""
         return np.concatenate([job.endpoints for job in self.jobs])
 
+    @cached_property
+    def places_in_nodes(self) -> tuple[Ints, Ints]:
+        """For each rank, how many of its node's come before it, and how many that has."""
+        order = self.endpoints.argsort(kind="stable")
+        places, in_order = np.empty_like(order), self.endpoints[order]
+        places[order] = np.arange(len(order)) - in_order.searchsorted(in_order)
+        return places, np.bincount(self.endpoints)[self.endpoints]
+
     @property
     def warmup(self) -> int:
         return self.window.warmup if self.window else 0

@@ -45,7 +45,7 @@ def make_plan(
     if model == "auto":
         wants_packets = left_out or keys or flows.channels.is_users_routing
         fits = not flows.in_bytes or (wants_packets and packets.expected_packets <= packet_budget)
-        model = "packet" if fits else "flow"
+        model = "packet" if fits and not machine.beyond_packets else "flow"
     if model == "packet" and fabric_partitioning:
         packets = PacketPlan(*terms, assign_channels(machine, len(jobs)))
     plan = packets if model == "packet" else flows

@@ -69,6 +69,8 @@ class Hardware(Table):
     """How fast a rank adds up what it receives in a reduction."""
     node_gbps: Gbps | None = None
     """Within a node: of each rank, in each direction."""
+    memory_gbps: Gbps | None = None
+    """Within a node: of all its ranks together."""
     node_latency_ns: _Nanoseconds | None = None
 
     @model_validator(mode="before")

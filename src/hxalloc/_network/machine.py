@@ -109,6 +109,19 @@ class Machine:
         return len(self.adapters.endpoints) > len(self.endpoints)
 
     @cached_property
+    def beyond_packets(self) -> str:
+        """What it has that only the flow model can represent, if anything."""
+        fabric, usual = self.topology, self.units.link_gbps
+        speeds = {
+            *fabric.cable_gbps,
+            *(gbps for *_, gbps in fabric.slow_cables),
+            *self.adapter_gbps.values(),
+        }
+        if self.has_several_adapters:
+            return "nodes with several adapters"
+        return "links of unlike speeds" * bool(speeds - {usual})
+
+    @cached_property
     def nodes_per_switch(self) -> int:
         """The most, counting each node at its first adapter."""
         if not self.has_several_adapters:

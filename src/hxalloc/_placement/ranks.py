@@ -51,7 +51,7 @@ def script_for(
     fabric = machine.topology
     sides = fabric.sides if isinstance(fabric, HyperX) else ()
     host = (machine.hardware and machine.hardware.host) or "mpi"
-    context = Context(sides, fabric.concentration * ranks_per_node, machine.units, rng, host)
+    context = Context(sides, machine.nodes_per_switch * ranks_per_node, machine.units, rng, host)
     return write_script(workload, ranks, context)
 
 

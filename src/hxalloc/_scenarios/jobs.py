@@ -92,7 +92,7 @@ def _check_room(job: Job, free: int, machine: Machine) -> None:
         each = f" at {job.ranks_per_node} a node" if job.ranks_per_node > 1 else ""
         raise InputError(
             f"{copies}{job.size:,} ranks{each} do not fit: {machine.topology} has "
-            f"{len(machine.endpoints):,} endpoints, of which {free:,} are free. "
+            f"{len(machine.endpoints):,} {'nodes' if machine.has_several_adapters else 'endpoints'}, of which {free:,} are free. "
             "Use fewer ranks, more `ranks_per_node` or a larger machine"
         )
 
@@ -110,6 +110,10 @@ def _listed(job: Job, owners: Ints, machine: Machine) -> Ints:
             f"endpoint {listed.max()} is out of range; "
             f"{machine.topology} has endpoints 0 to {len(owners) - 1}"
         )
+    if machine.has_several_adapters:  # any of a node's endpoints names it
+        homes = np.arange(len(owners))
+        homes[machine.adapters.endpoints] = machine.adapters.owners
+        listed = homes[listed]
 
     def name(endpoint: int) -> str:
         return f"node {machine.names_of(endpoint)[0]!r}" if job.hosts else f"endpoint {endpoint}"

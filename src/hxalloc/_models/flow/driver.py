@@ -104,7 +104,7 @@ class _Run:
         self.world.ranks["bytes"] = self.world.link_bytes[:] = 0
 
     def _share_done(self) -> float:
-        clock, is_finite = self.world.clock[0], self.world.jobs["ceiling"] == inf
+        clock, is_finite = self.world.clock[0], ~self.world.jobs["is_endless"]
         packets = self.plan.sent.packets[~self.plan.are_endless].sum()
         by_packets = self.world.jobs["packets"][is_finite].sum() / max(packets, 1)
         return float(min(max(by_packets, clock["now"] / clock["until"]), 1))

@@ -4,7 +4,7 @@ from math import inf
 
 import numpy as np
 
-from hxalloc._arrays import Array
+from hxalloc._arrays import Array, Floats
 from hxalloc._errors import InputError
 from hxalloc._memory import check_fits
 from hxalloc._models.flow.engine import state
@@ -17,7 +17,6 @@ from hxalloc._models.flow.program import NONE
 from hxalloc._models.hop import MAX_HOPS
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.routings import endpoints_read
-from hxalloc._units import BYTES_PER_GIGABIT
 from hxalloc._workloads.steps import Op
 
 LEEWAY = 0.01
@@ -30,20 +29,22 @@ _KEPT_PATHS = 1 << 22
 def build_world(plan: FlowPlan, routing: int, hop: Array, links: bool, leeway: float) -> World:
     fabric, program, routed = plan.fabric, plan.program, plan.channels.routing
     ports, ranks, strands = fabric.peers.shape[1], _ranks(plan), _strands(plan)
-    local_links = int(ranks["local_in"].max(initial=0)) + 1 - len(plan.wiring.speeds)
-    table = np.zeros(len(plan.wiring.speeds) + max(local_links, 0), state.LINK)
-    table["speed"] = plan.host.figures.node_gbps * BYTES_PER_GIGABIT
-    table["speed"][: len(plan.wiring.speeds)] = plan.wiring.speeds
-    coordinates, dimensions = np.zeros((2, 1), np.int64)[0], np.full(ports, -1)
+    speeds = np.append(plan.wiring.speeds, _local_speeds(plan).repeat(2))
+    table = np.zeros(len(speeds), state.LINK)
+    table["speed"] = speeds
+    coordinates, dimensions = np.zeros(1, np.int64), np.full(ports, -1)
     if isinstance(fabric, HyperX):
         coordinates = fabric.coordinates(np.arange(fabric.switches)).ravel()
-        dimensions = np.arange(fabric.dimensions).repeat(np.diff(fabric.first_ports))
+        dimensions = fabric.port_dimensions
     numbers = np.empty(0, np.int32)
     world = World(
         constants=Constants(
             plan.seed,
             ports,
             fabric.peers.size,
+            fabric.endpoints,
+            int(ranks["adapters"].max(initial=1)),
+            plan.host.figures.eager_bytes,
             routing,
             endpoints_read(routed),
             bool(routed.reads_occupancy),
@@ -65,7 +66,9 @@ def build_world(plan: FlowPlan, routing: int, hop: Array, links: bool, leeway: f
         messages=np.empty(0, state.MESSAGE),
         timers=_first_timers(plan, strands),
         links=table,
-        delays=np.pad(plan.wiring.delays, (0, max(local_links, 0))),
+        delays=np.pad(plan.wiring.delays, (0, len(speeds) - len(plan.wiring.speeds))),
+        adapters=plan.machine.adapters.endpoints,
+        endpoint_switches=fabric.switch_of(np.arange(fabric.endpoints)),
         peers=np.array(fabric.peers).ravel(),
         coordinates=coordinates,
         port_dimensions=dimensions,
@@ -112,22 +115,23 @@ def _clock(plan: FlowPlan, leeway: float) -> Array:
 def _jobs(plan: FlowPlan, ranks: Array, strands: Array) -> Array:
     jobs, living = np.zeros(len(plan.jobs), state.JOB), strands["stage"] != Stage.ENDED
     jobs["open"] = np.bincount(ranks["job"][strands["rank"][living]], minlength=len(jobs))
-    jobs["ceiling"] = [load * plan.host.link_speed or inf for load in plan.rank_loads]
+    jobs["is_endless"] = [load is not None for load in plan.loads]
     return jobs
 
 
+def _local_speeds(plan: FlowPlan) -> Floats:
+    """Of each rank; none if no two share a node, or copies take no time."""
+    speeds = plan.host.local_speeds(plan.places_in_nodes[1])
+    return speeds if plan.places_in_nodes[0].any() and speeds.max() < inf else speeds[:0]
+
+
 def _ranks(plan: FlowPlan) -> Array:
-    endpoints, wiring = plan.endpoints, plan.wiring
-    ranks = np.zeros(len(endpoints), state.RANK)
-    ranks["job"], ranks["switch"] = plan.rank_jobs, plan.fabric.switch_of(endpoints)
-    ranks["node"] = ranks["endpoint"] = endpoints
-    ranks["way_out"], ranks["way_in"] = (
-        wiring.from_adapters(endpoints),
-        wiring.to_adapters(endpoints),
-    )
+    ranks = np.zeros(len(plan.endpoints), state.RANK)
+    ranks["job"], ranks["node"], ranks["ceiling"] = plan.rank_jobs, plan.endpoints, plan.ceilings
+    ranks["first_adapter"], ranks["adapters"] = plan.rank_adapters
     ranks["local_out"] = ranks["local_in"] = NONE
-    if plan.host.figures.node_gbps < inf and any(job.rank_endpoints for job in plan.jobs):
-        ranks["local_out"] = len(wiring.speeds) + 2 * np.arange(len(ranks))
+    if len(_local_speeds(plan)):
+        ranks["local_out"] = len(plan.wiring.speeds) + 2 * np.arange(len(ranks))
         ranks["local_in"] = ranks["local_out"] + 1
     return ranks
 
@@ -180,7 +184,7 @@ def with_more_messages(world: World) -> World:
     if len(world.messages) > MAX_FLOWS:
         raise InputError(f"jobs: over {MAX_FLOWS:,} messages are under way or unread; {remedy}")
     check_fits(2 * (world.messages.nbytes + world.flows.nbytes), "jobs: this traffic", remedy)
-    flows = 2 * size
+    flows = 2 * size * world.constants.stripes
     return world._replace(
         messages=_grown(world.messages, size),
         timers=_grown(world.timers, size + len(world.strands) + 2),

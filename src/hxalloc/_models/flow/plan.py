@@ -2,7 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import inf
 
+import numpy as np
+
+from hxalloc._arrays import Floats, Ints
 from hxalloc._errors import InputError
 from hxalloc._memory import check_fits
 from hxalloc._models.flow.program import FlowProgram, link_flows
@@ -29,6 +33,31 @@ class FlowPlan(Plan):
         return wiring
 
     @cached_property
+    def rank_adapters(self) -> tuple[Ints, Ints]:
+        """For each rank, the first of its share among the machine's adapters, and how many it has."""
+        (places, ranks), firsts = self.places_in_nodes, self.machine.adapters.firsts
+        nodes = self.machine.endpoints.searchsorted(self.endpoints)
+        start, stop = ((places + more) * np.diff(firsts)[nodes] // ranks for more in (0, 1))
+        return firsts[nodes] + start, np.maximum(stop - start, 1)
+
+    @cached_property
+    def adapter_counts(self) -> list[int]:
+        """Of each job's nodes together."""
+        counts = np.diff(self.machine.adapters.firsts)
+        return [
+            int(counts[self.machine.endpoints.searchsorted(job.nodes)].sum()) for job in self.jobs
+        ]
+
+    @cached_property
+    def ceilings(self) -> Floats:
+        """The bytes a second that each rank offers to each of its adapters; infinite if it ends."""
+        first, loads = (
+            self.rank_adapters[0],
+            np.take([load or inf for load in self.loads], self.rank_jobs),
+        )
+        return loads * self.host.link_speed / np.bincount(first)[first]
+
+    @cached_property
     def program(self) -> FlowProgram:
         return link_flows(self)
 
@@ -44,6 +73,7 @@ class FlowPlan(Plan):
         at_once = max(
             (len(each.rows) * int(each.exchange["width"]) for each in passages), default=0
         )
+        at_once *= int(self.rank_adapters[1].max(initial=1))
         remedy = 'use fewer ranks, or algorithm = "pairwise"'
         if at_once > MAX_FLOWS:
             raise InputError(

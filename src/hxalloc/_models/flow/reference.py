@@ -6,7 +6,7 @@ for. Whenever time moves on, all rates are found afresh.
 
 from collections import defaultdict, namedtuple
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf
 from types import SimpleNamespace
 from typing import Any, Self
@@ -17,7 +17,6 @@ from hxalloc._models.dependencies import ANY
 from hxalloc._models.flow.plan import FlowPlan
 from hxalloc._models.flow.program import SMALLEST_BYTES, as_shares
 from hxalloc._models.hop import hop_constants, hop_tables
-from hxalloc._units import BYTES_PER_GIGABIT
 from hxalloc._workloads.steps import FOREVER, STEP, Op
 from hxalloc.routing import _MAX_OFFERS
 
@@ -35,6 +34,7 @@ class Transfer:
     weight: float = 1
     links: dict[int, float] = field(default_factory=lambda: defaultdict(float))
     """The part of it that crosses each."""
+    end: float = 0
     has_arrived: bool = False
 
 
@@ -81,8 +81,8 @@ def links_between(plan: FlowPlan, source: int, target: int) -> dict[int, float]:
 class FlowReference:
     def __init__(self, plan: FlowPlan) -> None:
         self.plan, self.host, self.now, ranks = plan, plan.host, 0.0, len(plan.endpoints)
-        copying = self.host.figures.node_gbps * BYTES_PER_GIGABIT
-        self.speeds = [*plan.wiring.speeds, *[copying] * 2 * ranks]
+        copying = self.host.local_speeds(plan.places_in_nodes[1])
+        self.speeds = [*plan.wiring.speeds, *copying.repeat(2)]
         self.flows: list[Transfer] = []
         self.alarms: list[float] = []
         self.unread: dict[int, list[Transfer]] = defaultdict(list)
@@ -117,7 +117,7 @@ class FlowReference:
             if self.now >= end or (finite and not finite & {each.job for each in self.processes}):
                 return self
             jobs = [plan.rank_jobs[flow.step.rank] for flow in self.flows]
-            most = [plan.rank_loads[job] * self.host.link_speed or inf for job in jobs]
+            most = [plan.ceilings[flow.step.rank] for flow in self.flows]
             rates = fair_rates(self.flows, self.speeds, most)
             ends = [self.now + f.left / rate for f, rate in zip(self.flows, rates, strict=True)]
             self.alarms = [time for time in self.alarms if time > self.now]
@@ -125,7 +125,7 @@ class FlowReference:
             assert then < inf, "every rank waits"
             for flow, job, rate, its_end in zip(self.flows, jobs, rates, ends, strict=True):
                 moved = flow.left if its_end <= then else min(rate * (then - self.now), flow.left)
-                flow.left -= moved
+                flow.left, flow.end = flow.left - moved, then
                 for link, part in flow.links.items():
                     self.link_bytes[link, job] += moved * part * (self.now >= warmup)
             self.now, self.flows = then, [flow for flow in self.flows if flow.left]
@@ -235,9 +235,12 @@ class FlowReference:
             if is_paced:
                 yield self.at(turn)
                 yield lambda: size <= self.host.figures.eager_bytes or not transfer.unread
-            delay = self.copy(transfer) if is_local else self.route(transfer)
-            self.flows += [transfer] * bool(transfer.left)
-            yield lambda: not transfer.left
+            stripes = self.copy(transfer) if is_local else self.route(transfer)
+            self.flows += stripes
+            yield lambda: not any(stripe.left for stripe in stripes)
+            transfer.left, delays = 0, plan.wiring.delays
+            last = {} if is_local else max(stripes, key=lambda stripe: stripe.end).links
+            delay = sum(delays[link] * part for link, part in last.items())
             if not is_paced:
                 sender.free = max(sender.free, self.now + costs.gap[0] * min(count, 1))
             yield self.at(self.now + (delay + costs.latency[0]))
@@ -246,17 +249,29 @@ class FlowReference:
         self.spawn(step.rank, journey(), place=0)
         return lambda: transfer.has_arrived if is_paced else not transfer.left
 
-    def copy(self, transfer: Transfer) -> float:
+    def copy(self, transfer: Transfer) -> list[Transfer]:
         """Within a node, each rank has a way out and a way in."""
         source, target, first = transfer.step.rank, transfer.step.peer, len(self.plan.wiring.speeds)
-        transfer.links = {first + 2 * source: 1, first + 2 * target + 1: 1}
-        if source == target or inf in (self.speeds[first], transfer.left):
-            transfer.left = 0
-        return 0
+        is_instant = source == target or inf in (self.speeds[first], transfer.left)
+        links: dict[int, float] = {first + 2 * source: 1, first + 2 * target + 1: 1}
+        return [] if is_instant else [replace(transfer, links=links)]
 
-    def route(self, transfer: Transfer) -> float:
-        """Give it its links, and return their delay."""
-        ends = self.plan.endpoints[[transfer.step.rank, transfer.step.peer]]
-        transfer.links = links_between(self.plan, *ends.tolist())
-        delays = self.plan.wiring.delays
-        return float(sum(delays[link] * part for link, part in transfer.links.items()))
+    def route(self, transfer: Transfer) -> list[Transfer]:
+        """A large message is split evenly over as many adapters as both its ranks have."""
+        pairs = list(
+            zip(*map(self.adapters, (transfer.step.rank, transfer.step.peer)), strict=False)
+        )
+        pairs = pairs if transfer.left > self.host.figures.eager_bytes else pairs[:1]
+        left = transfer.left / len(pairs)
+        return [
+            replace(transfer, left=left, links=links_between(self.plan, *pair)) for pair in pairs
+        ]
+
+    def adapters(self, rank: int) -> list[int]:
+        adapters, node = self.plan.machine.adapters, self.plan.endpoints[rank]
+        own, ranks = (
+            adapters.endpoints[adapters.owners == node].tolist(),
+            list(np.flatnonzero(self.plan.endpoints == node)),
+        )
+        start, stop = ((ranks.index(rank) + more) * len(own) // len(ranks) for more in (0, 1))
+        return list(own[start : max(stop, start + 1)])

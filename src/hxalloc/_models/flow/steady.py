@@ -196,7 +196,7 @@ class Skips:
         if not span:
             return
         paces = (last.lap_times - first.lap_times)[places] / (last.laps - first.laps)[places]
-        scales = np.where(world.jobs["ceiling"] < np.inf, seconds / span, 0.0)
+        scales = np.where(world.jobs["is_endless"], seconds / span, 0.0)
         made = np.bincount(jobs, span / paces.clip(span * 1e-12), len(scales))
         scales += np.bincount(jobs, laps, len(scales)) / made.clip(1)
         by_rank, by_link = scales[self._plan.rank_jobs], np.resize(scales, len(world.link_bytes))

@@ -40,7 +40,7 @@ def summarize(plan: FlowPlan, world: World, skips: Skips) -> SimulationResult:
     jobs, rates = zip(
         *(_job(plan, world, index, end, offered) for index in range(len(plan.jobs))), strict=True
     )
-    figures = _figures(plan, world.jobs, 0, end, len(plan.machine.endpoints))
+    figures = _figures(plan, world.jobs, 0, end, len(plan.machine.adapters.endpoints))
     return SimulationResult(
         **figures,
         fairness=jains_index(np.concatenate(rates)),
@@ -69,9 +69,11 @@ def _measured(plan: FlowPlan, start: float, end: float) -> float:
     return max(end - max(start, plan.warmup * plan.units.cycle_seconds), 0)
 
 
-def _figures(plan: FlowPlan, jobs: Array, start: float, end: float, nodes: int) -> dict[str, Any]:
+def _figures(
+    plan: FlowPlan, jobs: Array, start: float, end: float, adapters: int
+) -> dict[str, Any]:
     seconds, packets = max(end - start, 0.0), float(jobs["packets"].sum())
-    capacity = _measured(plan, start, end) * nodes * plan.host.link_speed
+    capacity = _measured(plan, start, end) * adapters * plan.host.link_speed
     return {
         "cycles": round(seconds / plan.units.cycle_seconds),
         "seconds": seconds,
@@ -85,14 +87,15 @@ def _figures(plan: FlowPlan, jobs: Array, start: float, end: float, nodes: int) 
 
 
 def _offered(plan: FlowPlan) -> Floats:
-    """For each rank of an endless job, the part of its load that is for other nodes."""
+    """The bytes a second that each rank of an endless job has for other nodes."""
     steps, tasks = plan.program.steps, plan.program.tasks
     rows = np.flatnonzero((steps["op"] == Op.SHARE) & np.isinf(tasks["count"]))
-    ranks = steps["rank"][rows]
-    leaves = plan.endpoints[ranks] != plan.endpoints[steps["peer"][rows]]
-    return np.asarray(
-        np.bincount(ranks, tasks["weight"][rows] * leaves, len(plan.endpoints)), float
+    ranks, peers, counts = steps["rank"][rows], steps["peer"][rows], plan.rank_adapters[1]
+    stripes = np.minimum(counts[ranks], counts[peers]) * (
+        plan.endpoints[ranks] != plan.endpoints[peers]
     )
+    rates = tasks["weight"][rows] * stripes * plan.ceilings[ranks]
+    return np.asarray(np.bincount(ranks, rates, len(plan.endpoints)), float)
 
 
 def _job(
@@ -114,13 +117,12 @@ def _job(
         lives = (ranks["end_time"] - start).clip(0)
         computed = np.minimum(ranks["computed"], lives)
         times = {"compute_seconds": computed.tolist(), "wait_seconds": (lives - computed).tolist()}
-    wanted = offered[own].sum() * plan.rank_loads[index] * plan.host.link_speed
     result = JobResult(
-        **_figures(plan, counters, start, end, len(job.nodes)),
+        **_figures(plan, counters, start, end, plan.adapter_counts[index]),
         **times,
         **job.description,
         fairness=jains_index(rates),
-        saturated=bool(rates.any() and rates.sum() < (1 - SATURATION_MARGIN) * wanted),
+        saturated=bool(rates.any() and rates.sum() < (1 - SATURATION_MARGIN) * offered[own].sum()),
         finished=finished,
         slowest_rank=slowest,
     )
@@ -137,7 +139,7 @@ def _timeline(plan: FlowPlan, world: World, skips: Skips, cycles: int) -> Timeli
         within = (edges - skip.time).clip(0, skip.seconds)
         moved, edges = moved + within / (skip.seconds or 1) * skip.moved, edges - within
     moved += np.interp(edges, samples["time"], samples["moved"])
-    loads = np.diff(moved) / (seconds * plan.host.link_speed * len(plan.machine.endpoints))
+    loads = np.diff(moved) / (seconds * plan.host.link_speed * len(plan.machine.adapters.endpoints))
     return Timeline(interval, loads.clip(0, 1).tolist())
 
 

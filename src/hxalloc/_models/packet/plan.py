@@ -59,12 +59,7 @@ class PacketPlan(Plan):
     @cached_property
     def streams(self) -> Ints:
         """What names each rank's random numbers: its endpoint, and its place in that node."""
-        order = self.endpoints.argsort(kind="stable")
-        places = np.empty_like(order)
-        places[order] = np.arange(len(order)) - self.endpoints[order].searchsorted(
-            self.endpoints[order]
-        )
-        return -1 - self.endpoints - places * MAX_ENDPOINTS
+        return -1 - self.endpoints - self.places_in_nodes[0] * MAX_ENDPOINTS
 
     @cached_property
     def program(self) -> Program:
@@ -110,6 +105,11 @@ class PacketPlan(Plan):
         return float(self.host.costs(np.zeros(1)).latency[0] / self.units.cycle_seconds)
 
     def check(self) -> None:
+        if feature := self.machine.beyond_packets:
+            raise InputError(
+                f'model: the packet model cannot represent {feature}; use model = "flow", '
+                "without --exact"
+            )
         if (channels := self.slots.links * self.vcs) > MAX_CHANNELS:
             raise InputError(
                 f"topology: {self.fabric} and {self.vcs} virtual channels a port comes to "

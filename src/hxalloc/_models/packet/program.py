@@ -10,7 +10,6 @@ from hxalloc._arrays import Flags, Floats, Ints
 from hxalloc._models.packet.constants import CHANCES
 from hxalloc._models.packet.handshakes import Signal, with_handshakes
 from hxalloc._models.plan import Plan
-from hxalloc._units import BYTES_PER_GIGABIT
 from hxalloc._workloads.exchanges import Exchanges
 from hxalloc._workloads.steps import FOREVER, Op, Steps, is_among, mailboxes_of
 
@@ -98,7 +97,7 @@ def _overheads(plan: Plan, steps: Steps, instructions: NDArray[np.void], is_data
     gap, latency = np.where(is_local, host.local_costs(sizes), host.costs(sizes))
     slowness = np.where(
         is_local,
-        1 / (host.figures.node_gbps * BYTES_PER_GIGABIT),
+        1 / host.local_speeds(plan.places_in_nodes[1])[steps["rank"]],
         (1 / host.efficiency - 1) / host.link_speed,
     )
     sending = np.where(plan.are_endless[steps["rank"]], given, gap + sizes * slowness)

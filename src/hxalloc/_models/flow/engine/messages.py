@@ -19,7 +19,7 @@ _MOST_SLOWNESS = 4
 @inlined
 def has_room(world: World) -> bool:
     clock = at(world.clock, 0)
-    has_flows = clock.flows + clock.messages < len(world.flows)
+    has_flows = clock.flows + (clock.messages + 1) * world.constants.stripes <= len(world.flows)
     return bool(has_flows and clock.messages < len(world.messages))
 
 
@@ -142,19 +142,41 @@ def _start(world: World, number: int, time: float) -> None:
     ):
         _leave(world, number, time, 0.0)
         return
-    message.journey, flow = Journey.FLOWING.value, at(world.flows, clock.flows)
-    clock.flows += 1
-    flow.message, flow.source, flow.weight = number, message.source, message.weight
-    flow.way_out = source.local_out if local else source.way_out
-    flow.way_in = target.local_in if local else target.way_in
-    flow.route, flow.is_new = LOCAL_ROUTE if local else NONE, True
-    flow.left, flow.packets_per_byte = message.count * terms.bytes, terms.packets / terms.bytes
+    is_whole = local or message.count * terms.bytes <= world.constants.eager_bytes
+    message.journey = Journey.FLOWING.value
+    message.stripes = 1 if is_whole else min(source.adapters, target.adapters)
+    for stripe in range(message.stripes):
+        flow = at(world.flows, clock.flows)
+        clock.flows += 1
+        flow.way_out, flow.way_in, flow.route = source.local_out, target.local_in, LOCAL_ROUTE
+        if not local:
+            first_out, first_in = (
+                world.constants.cables,
+                world.constants.cables + world.constants.endpoints,
+            )
+            flow.way_out = first_out + at(world.adapters, source.first_adapter + stripe)
+            flow.way_in = first_in + at(world.adapters, target.first_adapter + stripe)
+            flow.route = NONE
+        _open_flow(world, flow, number, terms.latency[local], time)
+
+
+@inlined
+def _open_flow(world: World, flow: Record, number: int, latency: float, time: float) -> None:
+    clock, message = at(world.clock, 0), at(world.messages, number)
+    terms = at(world.terms, message.terms)
+    flow.message, flow.source, flow.weight, flow.is_new = (
+        number,
+        message.source,
+        message.weight,
+        True,
+    )
+    flow.left, flow.uncounted = message.count * terms.bytes / message.stripes, 0
+    flow.packets_per_byte = terms.packets / terms.bytes
     flow.began = flow.since = time
-    flow.uncounted = 0
     speed = min(at(world.links, flow.way_out).speed, at(world.links, flow.way_in).speed)
-    flow.ceiling = min(speed / flow.weight, at(world.jobs, source.job).ceiling)
+    flow.ceiling = min(speed / flow.weight, at(world.ranks, message.source).ceiling)
     wire_time = flow.left / speed if flow.left < inf else 0
-    flow.expected = wire_time * min(clock.slowness, _MOST_SLOWNESS) + terms.latency[local]
+    flow.expected = wire_time * min(clock.slowness, _MOST_SLOWNESS) + latency
     clock.deadline = min(clock.deadline, deadline_after(world, flow, time))
 
 
@@ -168,7 +190,9 @@ def deadline_after(world: World, flow: Record, time: float) -> float:
 @inlined
 def end_flow(world: World, flow: Record, time: float) -> None:
     delays = at(world.delays, flow.way_out) + at(world.delays, flow.way_in)
-    _leave(world, flow.message, time, delays + at(world.routes, flow.route).delay)
+    at(world.messages, flow.message).stripes -= 1
+    if not at(world.messages, flow.message).stripes:
+        _leave(world, flow.message, time, delays + at(world.routes, flow.route).delay)
     clock = at(world.clock, 0)
     clock.deadline = min(clock.deadline, deadline_after(world, flow, time))
     flow.message = NONE
@@ -224,4 +248,4 @@ def _release(world: World, number: int, time: float) -> None:
 def close(world: World, job: Record, time: float) -> None:
     """One of its strands or messages has come to its end."""
     job.open, job.end_time = job.open - 1, max(job.end_time, time)
-    at(world.clock, 0).open_jobs -= (job.open == 0) & (job.ceiling == inf)
+    at(world.clock, 0).open_jobs -= (job.open == 0) & (not job.is_endless)

@@ -28,8 +28,8 @@ def find_routes(world: World) -> bool:
         if flow.route != NONE:
             continue
         source, target = _ends(world, flow)
-        key = (source.endpoint if read > 1 else source.switch) * MAX_ENDPOINTS
-        key += target.endpoint if read else target.switch
+        key = (source if read > 1 else at(world.endpoint_switches, source)) * MAX_ENDPOINTS
+        key += target if read else at(world.endpoint_switches, target)
         slot = _slot_of(world, key)
         if not at(world.route_slots, slot):
             if not _add_route(world, flow, key):
@@ -50,8 +50,10 @@ def _slot_of(world: World, key: int) -> int:
 
 
 @inlined
-def _ends(world: World, flow: Record) -> tuple[Record, Record]:
-    return at(world.ranks, flow.source), at(world.ranks, at(world.messages, flow.message).target)
+def _ends(world: World, flow: Record) -> tuple[int, int]:
+    """Its endpoints."""
+    first = world.constants.cables
+    return flow.way_out - first, flow.way_in - first - world.constants.endpoints
 
 
 @inlined
@@ -105,14 +107,14 @@ def find_tier(world: World, flow: Record, route: Record) -> bool:
     if not (has_links and has_paths and clock.routes + 1 < len(world.routes)):
         clock.halt = Halt.NEEDS_ROUTES.value
         return False
-    source, target = _ends(world, flow)
-    hop.source_switch, hop.source_endpoint = source.switch, source.endpoint
-    hop.target_switch, hop.target_endpoint = target.switch, target.endpoint
+    hop.source_endpoint, hop.target_endpoint = _ends(world, flow)
+    source = hop.source_switch = at(world.endpoint_switches, hop.source_endpoint)
+    target = hop.target_switch = at(world.endpoint_switches, hop.target_endpoint)
     for dimension in range(hop.dimensions):
-        hop.source[dimension] = at(world.coordinates, source.switch * hop.dimensions + dimension)
-        hop.target[dimension] = at(world.coordinates, target.switch * hop.dimensions + dimension)
+        hop.source[dimension] = at(world.coordinates, source * hop.dimensions + dimension)
+        hop.target[dimension] = at(world.coordinates, target * hop.dimensions + dimension)
     first, waiting = at(world.travellers, 0), 1
-    first.switch, first.link, first.hops, first.state = source.switch, NONE, 0, 0
+    first.switch, first.link, first.hops, first.state = source, NONE, 0, 0
     first.budget = MOST_DETOURS if route.tiers else MOST_SHORTEST
     first.random, first.has_drawn = draw(world.constants.seed + route.tiers, route.key), False
     first.detours, route.first_paths[route.tiers] = 0, clock.paths
@@ -121,7 +123,7 @@ def find_tier(world: World, flow: Record, route: Record) -> bool:
         world.travellers[-1] = at(world.travellers, waiting)
         traveller = world.travellers[-1]
         put(world.trail, traveller.hops, traveller.link)
-        if traveller.switch != target.switch:
+        if traveller.switch != target:
             waiting = _go_on(world, route, traveller, waiting)
         elif traveller.detours >= route.tiers:
             _add_path(world, traveller.hops)

@@ -79,13 +79,14 @@ SAMPLE = record(*_fields("f8", "time moved"))
 
 JOB = record(
     ("open", "i8"),  # strands and messages
-    ("ceiling", "f8"),  # the bytes a second that a rank of an endless job offers
+    ("is_endless", "?"),
     ("end_time", "f8"),
     *_fields("f8", "bytes packets hops derouted"),
 )
 RANK = record(
-    *_fields("i4", "job node endpoint switch"),
-    *_fields("i4", "way_out way_in"),  # its adapter's links
+    *_fields("i4", "job node"),
+    *_fields("i4", "first_adapter adapters"),  # its share of its node's
+    ("ceiling", "f8"),  # the bytes a second that it offers to each, if its job is endless
     *_fields("i4", "local_out local_in"),  # NONE if copies within its node take no time
     *_fields("f8", "bytes last_arrival end_time computed busy_until"),
 )
@@ -103,6 +104,7 @@ MAILBOX = record(("messages", QUEUE), ("receives", QUEUE))
 MESSAGE = record(
     *_fields("i4", "source target terms journey next"),
     *_fields("i4", "sender receiver"),  # the strands that wait for it, or NONE
+    ("stripes", "i4"),  # its flows that have not ended, one for each pair of adapters
     ("frees_on_leaving", "?"),  # its sender does not wait for it to arrive
     ("tag", "i8"),
     ("units", "i8"),  # that no receive has taken
@@ -160,6 +162,9 @@ class Constants(NamedTuple):
     seed: int
     ports: int
     cables: int  # so many links come before those of adapters
+    endpoints: int
+    stripes: int  # the most that a message has
+    eager_bytes: int  # up to which it has one
     routing: int  # the address of its compiled function
     endpoints_read: int  # by the routing
     reads_occupancy: bool
@@ -187,6 +192,8 @@ class World(NamedTuple):
     # The network
     links: Array
     delays: Array
+    adapters: Array  # their endpoints, node after node
+    endpoint_switches: Array
     peers: Array
     coordinates: Array
     port_dimensions: Array
