@@ -6,19 +6,23 @@ import re
 import tomllib
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from io import BufferedReader
+from contextlib import AbstractContextManager, contextmanager, suppress
+from io import BufferedReader, RawIOBase, TextIOWrapper
+from operator import itemgetter
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from hxalloc._errors import InputError, blame
 
 Source = Mapping[str, Any] | str | PathLike[str]
 """A document, or the path of a file that holds one."""
+Readable = str | PathLike[str] | BinaryIO
+"""A path, or a stream, which we leave open."""
 
 MAX_DOCUMENT_BYTES = 64 << 20
 MAX_PACKED_BYTES = 1 << 30
+_BATCH = 1 << 16
 _GZIP_MAGIC = b"\x1f\x8b"
 
 # Of the whole process, as a cached recording or a loaded machine serves later runs too.
@@ -55,16 +59,59 @@ def read_text(path: Path, max_bytes: int = MAX_DOCUMENT_BYTES) -> str:
     return text
 
 
+class _Borrowed(RawIOBase):
+    """A caller's stream, which stays open when we close this."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._stream.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
 @contextmanager
-def unpacked(path: Path) -> Iterator[BufferedReader | gzip.GzipFile]:
+def unpacked(source: Readable) -> Iterator[BufferedReader | gzip.GzipFile]:
     """The bytes of a file that may be gzipped, whatever its name."""
     try:
-        with as_input(path).open("rb") as raw:
+        with (
+            as_input(Path(source)).open("rb")
+            if isinstance(source, str | PathLike)
+            else BufferedReader(_Borrowed(source))
+        ) as raw:
             yield gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP_MAGIC) else raw
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"the gzip file is damaged ({error}); copy it again") from None
     except OSError as error:
         raise InputError(f"cannot read it ({error.strerror}); check the path") from None
+
+
+def numbered_lines(
+    source: Readable, max_bytes: int, longest: int = 8 << 20
+) -> Iterator[tuple[int, str]]:
+    """Lines that are not blank, without trailing space."""
+    # Comments and descriptions come in any encoding.
+    with unpacked(source) as stream, TextIOWrapper(stream, "utf-8-sig", "replace") as text:
+        count = size = 0
+        while batch := text.read(_BATCH) + text.readline(longest + 1):
+            lines, size = batch.removesuffix("\n").split("\n"), size + len(batch)
+            if size > max_bytes:
+                raise InputError(f"the file is past the limit of {max_bytes >> 20:,} MiB, unpacked")
+            if len(line := max(lines, key=len)) > longest:
+                number = count + 1 + lines.index(line)
+                raise InputError(
+                    f"line {number}: it is past the limit of {longest >> 20} MiB a line"
+                )
+            yield from filter(itemgetter(1), enumerate(map(str.rstrip, lines), count + 1))
+            count += len(lines)
+
+
+def blame_file(source: Readable | None) -> AbstractContextManager[None]:
+    return blame(source if isinstance(source, str | PathLike) else None)
 
 
 def read_document(path: Path) -> dict[str, Any]:

@@ -1,10 +1,13 @@
 """Fabrics, and what ibnetdiscover would print for them."""
 
+import tomllib
 from collections import defaultdict
 from io import BytesIO
 from itertools import count, product
 from math import prod
 from random import Random
+
+from hxalloc._network.machine_file import load_machine
 
 
 def hyperx_cables(sides):
@@ -64,3 +67,14 @@ def dump_text(cables, adapters, seed=0):
 
 def dump(cables, adapters, seed=0):
     return BytesIO(dump_text(cables, adapters, seed).encode())
+
+
+def reloaded(found):
+    """The machine in a discovery's file, which must be the one that it holds."""
+    machine = load_machine(tomllib.loads(found.to_toml()))
+    assert machine == found.machine
+    return machine
+
+
+def remarks(found):
+    return "\n".join(found.remarks)

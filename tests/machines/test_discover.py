@@ -12,7 +12,7 @@ from random import Random
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from machines.dumps import dump, dump_text, hyperx_cables, numbered_hosts
+from machines.dumps import dump, dump_text, hyperx_cables, numbered_hosts, reloaded, remarks
 
 import hxalloc
 from hxalloc import HyperX, InputError
@@ -36,15 +36,10 @@ def damaged(sides, seed):
 
 def real_cables(found, hosts):
     """The live cables in the file, between the switches as they were numbered in the test."""
-    machine = load_machine(tomllib.loads(found.to_toml()))
-    assert machine == found.machine
+    machine = reloaded(found)
     real = {text.split()[0]: switch for switch, text in hosts}
     true_id = {int(machine.topology.switch_of(at)): real[n] for n, at in machine.nodes.items()}
     return Counter(tuple(sorted((true_id[a], true_id[b]))) for a, b in machine.topology.cables)
-
-
-def remarks(found):
-    return "\n".join(found.remarks)
 
 
 @settings(max_examples=150)
@@ -156,17 +151,22 @@ def test_adapters_go_by_their_guids_if_none_names_a_host():
     assert "named by its GUID" in remarks(found)
 
 
-@pytest.mark.parametrize("speed", ["1xHDR", "4xEDR", "4xFDR10", "12xQDR"])
-def test_a_slow_cable_is_named_and_can_count_as_failed(speed):
+@pytest.mark.parametrize(
+    ("speed", "gbps"), [("1xHDR", 50), ("4xFDR", 54.56), ("4xFDR10", 40), ("12xQDR", 96)]
+)
+def test_a_slow_cable_is_named_runs_slowly_and_can_count_as_failed(speed, gbps):
     cables = [(*CABLES[0], speed), (*CABLES[1], "4xNDR"), (*CABLES[2], "2xNDR"), *CABLES[3:]]
     hosts = [(*host, "2xHDR") for host in HOSTS]
-    found = hxalloc.discover(dump(cables, hosts))
-    assert found.machine.topology == HyperX([3, 4], 2)
+    found, fast = hxalloc.discover(dump(cables, hosts)), (*CABLES[1], 400)
+    assert reloaded(found).hardware.link_gbps == 100
+    assert found.machine.topology == HyperX(
+        [3, 4], 2, cable_gbps=[200, 200], slow_cables=[(*CABLES[0], gbps), fast]
+    )
     (named,) = [remark for remark in found.remarks if " is slow: " in remark]
     assert named.endswith(f"{speed} among 4xHDR.")
     assert found.switches["0,0"] in named and found.switches["1,0"] in named
-    failed = hxalloc.discover(dump(cables, hosts), fail_slow=True)
-    assert failed.machine.topology == HyperX([3, 4], 2, CABLES[:1])
+    failed = reloaded(hxalloc.discover(dump(cables, hosts), fail_slow=True)).topology
+    assert failed == HyperX([3, 4], 2, CABLES[:1], cable_gbps=[200, 200], slow_cables=[fast])
 
 
 def test_a_node_on_a_slow_cable_is_named_and_can_be_left_out():
@@ -198,8 +198,10 @@ def test_only_adapters_that_name_one_host_become_nodes():
 def test_a_host_with_several_adapters_goes_with_its_first():
     rails = [((switch + 1) % 12, text.replace("mlx5_0", "mlx5_1")) for switch, text in HOSTS]
     found = hxalloc.discover(dump(CABLES, rails + HOSTS))
-    assert found.machine.nodes == NODES
-    assert "first adapter: n[0-23]." in remarks(found)
+    assert reloaded(found).topology == HyperX([3, 4], 4)
+    switch_of = found.machine.topology.switch_of
+    assert [switch_of(found.machine.nodes[f"n{n}"]) for n in range(24)] == [at for at, _ in HOSTS]
+    assert len(found.machine.adapter_names) == 48
 
 
 def test_domains_are_dropped_unless_asked_for():
@@ -303,7 +305,7 @@ def test_dumps_as_people_save_them(data):
     [
         (b"", "give the output of `ibnetdiscover`"),
         (TEXT.encode("utf-16"), "as UTF-8 text"),
-        (gzip.compress(TEXT.encode(), mtime=0)[:-99], "gzip data is damaged or cut short"),
+        (gzip.compress(TEXT.encode(), mtime=0)[:-99], "gzip file is damaged"),
         (TEXT[: TEXT.rindex("Switch")].encode(), "the dump is cut short"),
         (TEXT[: TEXT.index('"S-', TEXT.index("\n[1]"))].encode(), "cut short"),
         (TEXT.encode() * 2, "give one dump"),
@@ -324,7 +326,7 @@ def test_the_size_limit_holds_after_unpacking(monkeypatch):
         hxalloc.discover(BytesIO(gzip.compress(b"\n" * (2 << 20))))
 
 
-def test_switch_descriptions_stay_comments():
+def test_switch_descriptions_stay_text():
     text = dump_text(CABLES[1:], HOSTS).replace("MF0", '"]\x0b\x7f\x1b nodes = "x')
     found = hxalloc.discover(BytesIO(text.encode()))
     assert tomllib.loads(found.to_toml()) == found.to_dict()
@@ -333,7 +335,7 @@ def test_switch_descriptions_stay_comments():
 def test_the_command_prints_a_file_that_place_reads(cli, tmp_path):
     (tmp_path / "dump.gz").write_bytes(gzip.compress(dump_text(CABLES[1:], HOSTS).encode()))
     done = cli("discover", tmp_path / "dump.gz")
-    assert "does not tell the routing" in done.stderr
+    assert 'assumes "dor"' in done.stderr
     assert tomllib.loads(done.stdout)["failed_cables"] == [["0,0", "1,0"]]
     (tmp_path / "machine.toml").write_text(done.stdout)
     assert hxalloc.place(tmp_path / "machine.toml", 24, strategy="row").hostlist == "n[0-23]"
@@ -342,4 +344,4 @@ def test_the_command_prints_a_file_that_place_reads(cli, tmp_path):
 def test_the_command_reads_a_pipe_and_takes_the_routing(cli):
     done = cli("discover", "-", "--routing", "dor", "--json", input=TEXT)
     assert load_machine(json.loads(done.stdout)).static_routing
-    assert "does not tell the routing" not in done.stderr
+    assert "assumes" not in done.stderr

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import tomllib
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 
@@ -110,7 +111,8 @@ def test_another_routing_may_be_tried_on_a_machine_with_tables(found):
 
 
 def test_stored_tables_of_format_1_still_open(found):
-    assert load_machine(DATA / "format-1-tables.toml") == found.machine
+    bare = replace(found.machine, hardware=None, switches={})
+    assert load_machine(DATA / "format-1-tables.toml") == bare
 
 
 def test_a_printed_file_holds_its_tables(found):
@@ -165,3 +167,10 @@ def test_a_full_disk_leaves_both_old_files(tmp_path, found, monkeypatch):
     with pytest.raises(OSError, match="No space left"):
         found.save(tmp_path / "machine.toml")
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_the_tables_do_not_replace_an_input_that_bears_their_name(tmp_path):
+    (tables := tmp_path / "site.tables.json.gz").write_bytes(TABLES.read_bytes())
+    with pytest.raises(InputError, match="would replace this other file"):
+        hxalloc.discover(DUMP, tables=tables).save(tmp_path / "site.toml")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [TABLES.read_bytes()]

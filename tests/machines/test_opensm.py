@@ -105,7 +105,7 @@ def test_a_storage_switch_is_left_out_unless_routes_cross_it(start):
 def test_a_slow_cable_cannot_fail_while_the_tables_use_it(start):
     subnet = start([(*GRID[0], 1), *GRID[1:]])
     found = hxalloc.discover(subnet.dump, tables=subnet.tables)
-    assert re.search(r"\(sw0\) to port 3 of .*\(sw3\) is slow: 1xSDR among 4xSDR", found.remarks[1])
+    assert re.search(r"\(sw0\) to port 3 of .*\(sw3\) is slow: 1xSDR among 4xSDR", found.remarks[2])
     failed = hxalloc.discover(subnet.dump, fail_slow=True)
     assert failed.machine.topology == HyperX([3, 3], 2, [GRID[0]])
     with pytest.raises(

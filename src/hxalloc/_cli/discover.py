@@ -1,4 +1,4 @@
-"""`hxalloc discover`: a machine file from the output of ibnetdiscover."""
+"""`hxalloc discover`: a machine file from the output of ibnetdiscover, or Slurm's topology."""
 
 import sys
 from pathlib import Path
@@ -18,13 +18,16 @@ def discover(
     dump: Annotated[
         Path,
         typer.Argument(
-            metavar="DUMP", help="Output of ibnetdiscover, plain or gzipped; - for standard input."
+            metavar="DUMP",
+            help="Output of ibnetdiscover or of scontrol show topology, or Slurm's topology.conf "
+            "or topology.yaml; plain or gzipped; - for standard input.",
         ),
     ],
     tables: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE", help="The fabric's routes: opensm-lfts.dump, or output of dump_fts."
+            metavar="FILE",
+            help="The fabric's routes: opensm-lfts.dump, or output of dump_fts or ibroute.",
         ),
     ] = None,
     routing: Annotated[
@@ -36,19 +39,37 @@ def discover(
         typer.Option(metavar="HOSTLIST", help="Keep these nodes, and leave out other hosts."),
     ] = None,
     fail_slow: Annotated[
-        bool, typer.Option("--fail-slow", help="Count cables slower than the rest as failed.")
+        bool, typer.Option("--fail-slow", help="Count cables slower than their peers as failed.")
     ] = False,
+    link_gbps: Annotated[
+        float | None,
+        typer.Option(metavar="GBPS", help="Speed of the usual adapter.", show_default="the dump's"),
+    ] = None,
+    taper: Annotated[
+        str | None,
+        typer.Option(
+            metavar="RATIO",
+            help="For Slurm's topology: a leaf's bandwidth down to that up, such as 2:1.",
+            show_default="1:1",
+        ),
+    ] = None,
+    slurm_topology: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which of those in a topology.yaml.")
+    ] = None,
     out: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Write the machine file here, and its tables beside it."),
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Recover a machine file from a fabric's InfiniBand cabling and forwarding tables."""
+    """Recover a machine file from a fabric's cabling and routes, or from Slurm's topology."""
     from hxalloc import _discover as library
+    from hxalloc._discover.machine_file import settings_in
 
     if str(dump) == str(tables) == "-":
         raise InputError("standard input can hold only one of DUMP and --tables; give a file")
+    if out and link_gbps is None:
+        link_gbps = settings_in(out).get("hardware", {}).get("link_gbps")
     with printing_aside():
         found = library.discover(
             _source(dump),
@@ -56,6 +77,9 @@ def discover(
             only=only,
             tables=tables and _source(tables),
             fail_slow=fail_slow,
+            link_gbps=link_gbps,
+            taper=taper,
+            slurm_topology=slurm_topology,
         )
     written = found.save(out) if out else []
     if as_json:

@@ -1,32 +1,32 @@
-"""A machine from the output of `ibnetdiscover`, and from its forwarding tables."""
+"""A machine from its cabling and its forwarding tables, or from Slurm's view of it."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from hxalloc._discover import dump as dump_file
 from hxalloc._discover import machine_file
-from hxalloc._discover.dump import Adapter, Cabling, Trunk, read_dump
-from hxalloc._discover.hosts import find_hosts, named_like, some, some_hosts
-from hxalloc._discover.lines import DumpSource, blame_file
+from hxalloc._discover.cables import Cables
+from hxalloc._discover.dump import Adapter, Cabling, Trunk, parse_dump
+from hxalloc._discover.hosts import find_adapters
 from hxalloc._discover.recognition import Recognised, Recogniser
+from hxalloc._discover.remarks import on_nodes, on_rails, on_routes, summary
 from hxalloc._discover.routes import SubnetRoutes
-from hxalloc._discover.slow import SlowCables
+from hxalloc._discover.slurm_tree import as_machine, read_tree
 from hxalloc._errors import InputError, blame
+from hxalloc._files import Readable, blame_file, numbered_lines
 from hxalloc._network.fabric import Fabric
-from hxalloc._network.hostlist import name_order
+from hxalloc._network.hardware import Hardware
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine
-from hxalloc._network.machine_file import read_names
+from hxalloc._network.machine_file import by_node, read_names
 from hxalloc._network.routings import ANYWHERE, ROUTINGS
 from hxalloc._network.tables import read_tables
 from hxalloc._schema import choose
-
-_ASSUMED_ROUTING = "omni-war"
 
 
 @dataclass(frozen=True)
@@ -38,83 +38,145 @@ class Discovery:
     """The GUID and description of each switch, by its coordinates ("3,5") or a graph's id."""
     remarks: tuple[str, ...]
     """What was assumed or left out."""
-    _tables: dict[str, Any] | None = field(default=None, repr=False)
+    _keys: dict[str, Any] = field(default_factory=dict, repr=False)
+    """Those of its file that `machine` does not hold."""
+    _is_speed_given: bool = field(default=False, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         """The machine file's keys and values, with any forwarding tables inside."""
-        return machine_file.as_document(self.machine, self._tables)
+        return machine_file.as_document(self.machine) | self._keys
 
     def to_toml(self) -> str:
         """The machine file, with any forwarding tables inside."""
-        return machine_file.as_toml(self.to_dict(), self.switches)
+        return machine_file.as_toml(self.to_dict())
 
     def save(self, path: str | PathLike[str]) -> list[Path]:
         """Write the machine file, and any forwarding tables beside it. Returns their paths."""
-        return machine_file.save(Path(path), self.to_dict(), self.switches)
+        return machine_file.save(Path(path), self.to_dict(), sets_speed=self._is_speed_given)
 
 
 def discover(
-    dump: DumpSource,
+    dump: Readable,
     *,
     routing: str | None = None,
     only: str | Iterable[str] | None = None,
-    tables: DumpSource | None = None,
+    tables: Readable | None = None,
     fail_slow: bool = False,
+    link_gbps: float | None = None,
+    taper: float | str | None = None,
+    slurm_topology: str | None = None,
 ) -> Discovery:
-    """Recover a machine from the output of `ibnetdiscover`: a HyperX, or else a graph.
+    """Recover a machine from the output of `ibnetdiscover`, or from Slurm's topology.
 
-    A dump does not tell the routing. Give the `tables` of a statically routed fabric, as
+    Neither tells the routing. Give the `tables` of a statically routed fabric, as
     `opensm-lfts.dump` or the output of `dump_fts`, or name its `routing`. `only` is a hostlist of
     the nodes to keep, which leaves out login and storage hosts. `fail_slow` counts the cables that
-    run slower than the rest as failed. Both dumps may be gzipped.
+    run slower than their peers as failed. `link_gbps` is the speed of the usual adapter. Slurm
+    does not tell the `taper` of its leaves, such as 2 or "2:1"; `slurm_topology` picks one of
+    several in a topology.yaml. All files may be gzipped.
     """
-    chosen = _choose_routing(routing, has_tables=tables is not None)
+    named = None if routing is None else choose("routing", routing, ROUTINGS)
+    if named == "tables" and tables is None:
+        raise InputError('the routing "tables" needs them; give --tables opensm-lfts.dump')
+    given = None if link_gbps is None else Hardware.parse({"link_gbps": link_gbps})
     with blame("only"):
         wanted = None if only is None else read_names(only)
     with blame_file(dump):
-        cabling = read_dump(dump)
-        hosts = find_hosts(cabling.adapters, wanted)
+        lines = list(numbered_lines(dump, dump_file.MAX_DUMP_BYTES))
+        remarks: list[str] = []
+        if tree := read_tree(lines, slurm_topology, remarks):
+            if tables is not None or fail_slow:
+                raise InputError(
+                    "Slurm's topology has no ports and no speeds; drop --tables and --fail-slow, "
+                    "or give the output of `ibnetdiscover`"
+                )
+            machine = as_machine(tree, wanted, taper, given, remarks)
+            _check_connected(machine.topology, machine.nodes, has_failed_slow=False)
+            names = {str(at): each.name for at, each in machine.switches.items()}
+            found = Discovery(machine, names, tuple(remarks))
+        elif taper is not None or slurm_topology is not None:
+            raise InputError(
+                "--taper and --slurm-topology are for Slurm's topology, and this is none; drop them"
+            )
+        else:
+            cabling = parse_dump(lines)
+    if not tree:
+        found = _from_cabling(cabling, dump, tables, wanted, given, fail_slow=fail_slow)
+    fabric = found.machine.topology
+    chosen = named or ("tables" if tables is not None else _usual_routing(fabric))
+    _check_admitted(chosen, fabric)
+    assumed = (
+        f'The routing is not known, so the file assumes "{chosen}": fixed shortest paths, as '
+        "subnet managers set up. The best placements depend on it: give the real routes with "
+        "--tables, or --routing if the fabric adapts."
+    )
+    return replace(
+        found,
+        machine=replace(found.machine, routing=chosen),
+        remarks=(summary(found.machine), *found.remarks, *[assumed] * (not named and not tables)),
+        _is_speed_given=given is not None,
+    )
+
+
+def _from_cabling(
+    cabling: Cabling,
+    dump: Readable,
+    tables: Readable | None,
+    only: list[str] | None,
+    given: Hardware | None,
+    *,
+    fail_slow: bool,
+) -> Discovery:
+    on_hosts: list[str] = []
     with blame_file(tables):
         routes = None if tables is None else SubnetRoutes(tables, cabling)
     with blame_file(dump):
-        slow = SlowCables(cabling, hosts.adapter_of)
-        failed_trunks, cut_off = (slow.trunks, slow.nodes) if fail_slow else ([], {})
-        usable = {name: each for name, each in hosts.adapter_of.items() if name not in cut_off}
-        found = Recogniser(cabling, usable, routes, chose=only is not None).recognise()
-        fabric = found.fabric.without(filter(None, map(found.cable, failed_trunks)))
-        nodes = _endpoints(found)
-        adapters = {name: found.nodes[name] for name in nodes}
-        _check_connected(fabric, nodes, has_failed_slow=bool(failed_trunks))
-    _check_admitted(chosen, fabric)
+        adapters = find_adapters(cabling.adapters, only, on_hosts)
+        cables = Cables(cabling, adapters, fail_slow=fail_slow)
+        found = Recogniser(cabling, cables.usable, routes, chose=only is not None).recognise()
+        laid = cables.lay(found)
+        fabric, endpoints = laid.fabric, _endpoints(found)
+        _check_connected(fabric, endpoints, has_failed_slow=bool(laid.failed))
+    adapters = {name: found.nodes[name] for name in endpoints}
     labels = {guid: fabric.switch_label(found.ids[guid]) for guid in _by_id(found)}
-    stored = forwarding = None
+    keys: dict[str, Any] = {"discovered_gbps": cables.link_gbps} if cables.link_gbps else {}
+    forwarding = None
     if routes:
         with blame_file(tables):
             routes.check_last_hops(adapters)
-            _check_unused(failed_trunks, routes, cabling, adapters)
-            live = set(filter(found.cable, cabling.trunks)).difference(failed_trunks)
-            stored = routes.stored(labels, live, adapters)
-            forwarding = read_tables(stored, fabric, nodes)
-    machine = Machine(fabric, nodes, chosen, tables=forwarding)
-    remarks = (
-        f"Found {'a HyperX of ' * isinstance(fabric, HyperX)}{fabric}, and {len(nodes):,} nodes.",
-        *found.remarks,
-        *slow.remarks(fail_slow),
-        *_remarks_on_nodes(machine, cabling, chose=only is not None),
-        *hosts.remarks,
-        *_remarks_on_routing(routing, routes),
+            _check_unused(laid.failed, routes, cabling, adapters)
+            live = set(filter(found.cable, cabling.trunks)).difference(laid.failed)
+            keys["tables"] = routes.stored(labels, live, adapters)
+            ports = {at: switch.ports for at, switch in laid.switches.items()}
+            forwarding = read_tables(keys["tables"], fabric, endpoints, ports)
+    nodes, named = by_node(endpoints) if "/" in next(iter(endpoints)) else (endpoints, {})
+    machine = Machine(
+        fabric,
+        nodes,
+        tables=forwarding,
+        hardware=given or (Hardware(link_gbps=cables.link_gbps) if cables.link_gbps else None),
+        adapter_names=named,
+        adapter_gbps=cables.adapter_gbps(endpoints),
+        switches=laid.switches,
     )
-    switches = {label: cabling.name(guid) for guid, label in labels.items()}
-    return Discovery(machine, switches, remarks, stored)
+    remarks = (
+        *found.remarks,
+        *cables.remarks(laid, given),
+        *on_rails(found.nodes, cabling),
+        *on_nodes(machine, cabling, chose=only is not None),
+        *on_hosts,
+        *(on_routes(routes, adapters) if routes else ()),
+    )
+    return Discovery(
+        machine, {at: cabling.name(guid) for guid, at in labels.items()}, remarks, keys
+    )
 
 
-def _choose_routing(routing: str | None, *, has_tables: bool) -> str:
-    if routing is None:
-        return "tables" if has_tables else _ASSUMED_ROUTING
-    chosen = choose("routing", routing, ROUTINGS)
-    if chosen == "tables" and not has_tables:
-        raise InputError('the routing "tables" needs them; give --tables opensm-lfts.dump')
-    return chosen
+def _usual_routing(fabric: Fabric) -> str:
+    """Of ours, the nearest to OpenSM's engines. `dor` would use one of parallel cables."""
+    if not isinstance(fabric, HyperX):
+        return "d-mod-k"
+    return "dor" if max(fabric.parallel_cables) == 1 else "ecmp"
 
 
 def _check_admitted(routing: str, fabric: Fabric) -> None:
@@ -130,15 +192,13 @@ def _by_id(found: Recognised) -> list[str]:
 
 
 def _endpoints(found: Recognised) -> dict[str, int]:
-    names_on = defaultdict(list)
-    for name, adapter in found.nodes.items():
-        names_on[adapter.switch.guid].append(name)
-    firsts = found.fabric.first_endpoints.tolist()
-    return {
-        name: endpoint
-        for guid in _by_id(found)
-        for endpoint, name in enumerate(names_on[guid], firsts[found.ids[guid]])
-    }
+    """Of each adapter, ascending."""
+    free, endpoints = found.fabric.first_endpoints.tolist(), {}
+    for name in sorted(found.nodes, key=lambda name: found.ids[found.nodes[name].switch.guid]):
+        switch = found.ids[found.nodes[name].switch.guid]
+        endpoints[name] = free[switch]
+        free[switch] += 1
+    return endpoints
 
 
 def _check_connected(fabric: Fabric, nodes: Mapping[str, int], *, has_failed_slow: bool) -> None:
@@ -161,43 +221,6 @@ def _check_unused(
         raise InputError(
             f"these tables send packets for {use[1]} over the slow cable "
             f"{cabling.name_trunk(trunk_at[use[0]])}, so it cannot count as failed. Drop "
-            "--fail-slow to keep it at full speed, or drop --tables; or take the cable out of "
+            "--fail-slow to let it run slowly, or drop --tables; or take the cable out of "
             "service, and dump the fabric and its new tables"
-        )
-
-
-def _remarks_on_nodes(machine: Machine, cabling: Cabling, *, chose: bool) -> Iterator[str]:
-    fabric = machine.topology
-    if not cabling.is_whole:
-        yield "Some adapters have no record. If the dump is cut short, nodes may be missing."
-    odd = machine.nodes.keys() - named_like(machine.nodes, machine.nodes)
-    advice = "If those are login or storage hosts, name the compute nodes with --only."
-    if odd and not chose and 2 * len(odd) < len(machine.nodes):
-        yield f"Named unlike most nodes: {some_hosts(odd)}. {advice}"
-        advice = ""
-    if not isinstance(fabric, HyperX):
-        return
-    sizes = np.bincount(fabric.switch_of(machine.endpoints))
-    if empty := fabric.switches - len(fabric.failed_switches) - np.count_nonzero(sizes):
-        yield f"Switches without nodes: {empty:,}."
-    usual = max(Counter(sizes[sizes > 0].tolist()).items(), key=lambda pair: pair[::-1])[0]
-    if usual < fabric.concentration:
-        crowded = some([f'"{fabric.switch_label(at)}"' for at, n in enumerate(sizes) if n > usual])
-        more = f"The usual switch has {usual} nodes, but there are more on {crowded}. {advice}"
-        yield more.strip()
-    if list(machine.nodes) != sorted(machine.nodes, key=name_order):
-        yield "Node names do not follow the cabling throughout; the file follows the cabling."
-
-
-def _remarks_on_routing(routing: str | None, routes: SubnetRoutes | None) -> Iterator[str]:
-    if routes and routes.unknown_switches:
-        yield (
-            f"The tables have switches that the dump lacks: {routes.unknown_switches:,}. "
-            "No route between the nodes needs those, but check that both are of the same time."
-        )
-    if routing is None and not routes:
-        yield (
-            f'A dump does not tell the routing, so the file assumes "{_ASSUMED_ROUTING}", which '
-            "adapts. If your routes are static, as OpenSM's are, give them with --tables: "
-            "the best placements differ."
         )

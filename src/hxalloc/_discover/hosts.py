@@ -1,14 +1,14 @@
-"""From adapters' descriptions, such as `n017 mlx5_0`, to the nodes on each switch."""
+"""From adapters' descriptions, such as `n017 mlx5_0`, to the nodes and their adapters."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from hxalloc._discover.dump import Adapter
 from hxalloc._errors import InputError
-from hxalloc._network.hostlist import compress, name_order
+from hxalloc._network.hostlist import compress_adapters, name_order
+from hxalloc._network.machine import node_name
 
 _HOST_NAME = re.compile(r"\w[\w.-]{0,254}", re.ASCII)
 _DEVICE = r"(?:HCA-\d+|(?:mlx\d|hfi1)_\d+|(?:qib|mthca)\d+|ibp\d+s\w+)"
@@ -21,57 +21,72 @@ _NOT_A_HOST = re.compile(
     rf"|({_DEVICE}|(?i:localhost)(\.\S*)?)(\s|$)"
 )
 _VARYING = re.compile(r"^H-[0-9a-f]+$|\d+")
+_SERVICE = re.compile(
+    r"(?<![a-z])(?:oss|ost|mds|mdt|mgs|nsd|ess|nas|io|lnet|ufm|nfs|adm(?:in)?|mgm?t)(?![a-z])"
+    r"|lustre|gpfs|beegfs|storage|login|frontend|gateway",
+    re.IGNORECASE,
+)
 _COMMON_SHARE = 0.1
 _SHOWN = 3
+_NOT_UP = (0, 0xFFFF)
 
 
-@dataclass
-class Hosts:
-    adapter_of: dict[str, Adapter] = field(default_factory=dict)
-    """Each node's first adapter, in node-name order."""
-    remarks: list[str] = field(default_factory=list)
+def find_adapters(
+    adapters: Sequence[Adapter], only: Collection[str] | None, remarks: list[str]
+) -> dict[str, Adapter]:
+    """The adapters of the nodes that `only` names, or of all, in name order.
 
-
-def find_hosts(adapters: Sequence[Adapter], only: Collection[str] | None) -> Hosts:
-    """The nodes, each on the switch of its first adapter. `only` names those to keep."""
-    hosts = Hosts()
-    adapters_of = _group_by_host(adapters, hosts.remarks)
+    They go by "node/adapter" if any node has several, and else by their nodes' names.
+    """
+    adapters_of = _group_by_host(adapters, remarks)
     short = {name.partition(".")[0]: name for name in adapters_of}
     is_wanted_in_full = only is not None and any("." in name for name in only)
     can_shorten = len(short) == len(adapters_of) and short.keys() != adapters_of.keys()
     if can_shorten and not is_wanted_in_full:
-        hosts.remarks.append("Host names are given without their domain, as Slurm has them.")
+        remarks.append("Host names are given without their domain, as Slurm has them.")
         adapters_of = {name: adapters_of[full] for name, full in short.items()}
-    if only is not None:
-        if absent := set(only) - adapters_of.keys():
-            hosts.remarks.append(f"Asked for, but not in the dump: {some_hosts(absent)}.")
-        adapters_of = {name: adapters_of[name] for name in adapters_of.keys() & set(only)}
-    spread = []
-    for name in sorted(adapters_of, key=name_order):
-        own = adapters_of[name]
-        if len({adapter.switch.guid for adapter in own}) > 1:
-            spread.append(name)
-        if len(own) > 1:
-            own.sort(key=lambda each: (name_order(each.description), each.port, each.guid))
-        hosts.adapter_of[name] = own[0]
-    if not hosts.adapter_of:
-        raise InputError(" ".join(["the fabric has no nodes to list.", *hosts.remarks]))
-    if spread:
-        hosts.remarks.append(
-            "Hosts cabled to several switches are listed on that of their first adapter: "
-            f"{some_hosts(spread)}."
-        )
-    return hosts
+    named = dict(_named({name: adapters_of[name] for name in chosen(adapters_of, only, remarks)}))
+    if all(each.lid in _NOT_UP for each in adapters):
+        remarks.append("No port has a LID yet. All are taken to come up with the subnet manager.")
+    elif down := [name for name, each in named.items() if each.lid in _NOT_UP]:
+        remarks.append(f"Ports without a LID are not up, and are left out: {some_hosts(down)}.")
+        named = {name: each for name, each in named.items() if each.lid not in _NOT_UP}
+    if not named:
+        raise InputError(" ".join(["the fabric has no nodes to list.", *remarks]))
+    return {name: named[name] for name in sorted(named, key=name_order)}
+
+
+def chosen(names: Collection[str], only: Collection[str] | None, remarks: list[str]) -> set[str]:
+    if absent := set(only or ()).difference(names):
+        remarks.append(f"Asked for, but not in the dump: {some_hosts(absent)}.")
+    return set(names) if only is None else set(only) - absent
+
+
+def _named(adapters_of: Mapping[str, list[Adapter]]) -> Iterator[tuple[str, Adapter]]:
+    if all(len(own) == 1 for own in adapters_of.values()):
+        yield from ((host, own[0]) for host, own in adapters_of.items())
+        return
+    devices = {each: _device(each.description) for own in adapters_of.values() for each in own}
+    two_ported = {device for each, device in devices.items() if each.port > 1}
+    for host, own in adapters_of.items():
+        seen: Counter[str] = Counter()
+        for each in sorted(own):
+            name = f"{host}/{devices[each]}" + f":{each.port}" * (devices[each] in two_ported)
+            seen[name] += 1
+            yield name + f"+{seen[name] - 1}" * (seen[name] > 1), each
+
+
+def _device(description: str) -> str:
+    found = re.search(rf"(?<!\S){_DEVICE}(?!\S)", description, re.ASCII)
+    last_word = re.search(r"^\S+\s+([\w.-]{1,32})$", description, re.ASCII)
+    return found[0] if found else last_word[1] if last_word else "ib"
 
 
 def _group_by_host(adapters: Sequence[Adapter], remarks: list[str]) -> dict[str, list[Adapter]]:
     adapters_of: dict[str, list[Adapter]] = defaultdict(list)
     nameless: dict[str, list[Adapter]] = defaultdict(list)
     for adapter in adapters:
-        description = adapter.description.strip()
-        if description.endswith("Aggregation Node"):  # a part of the switch, for SHARP
-            continue
-        if name := _host_name(description):
+        if name := _host_name(adapter.description):
             adapters_of[name].append(adapter)
         else:
             nameless[adapter.guid].append(adapter)
@@ -83,7 +98,7 @@ def _group_by_host(adapters: Sequence[Adapter], remarks: list[str]) -> dict[str,
         )
         return nameless
     if nameless:
-        descriptions = sorted({own[0].description.strip() for own in nameless.values()})
+        descriptions = sorted({own[0].description for own in nameless.values()})
         remarks.append(
             f"Adapters that name no host are left out: {len(nameless):,}, described as "
             f"{some([repr(each) for each in descriptions])}. To include them, {remedy}"
@@ -104,16 +119,27 @@ def _host_name(description: str) -> str | None:
 def _are_several_hosts(adapters: list[Adapter]) -> bool:
     """A host has one mlx5_0, so two that claim to be it, on two switches, are in two hosts."""
     return any(
-        one.description == other.description and re.search(_DEVICE, one.description)
+        (one.description, one.port) == (other.description, other.port)
+        and re.search(_DEVICE, one.description)
         for one, other in pairwise(sorted(adapters))
         if one.guid != other.guid and one.switch.guid != other.switch.guid
     )
 
 
+def family(name: str) -> str:
+    """A name without its numbers."""
+    return _VARYING.sub("", name)
+
+
 def named_like(names: Iterable[str], nodes: Collection[str]) -> list[str]:
     """The names that differ only in their numbers from those of a good share of the nodes."""
-    families = Counter(_VARYING.sub("", node) for node in nodes)
-    return [name for name in names if families[_VARYING.sub("", name)] > _COMMON_SHARE * len(nodes)]
+    families = Counter(map(family, nodes))
+    return [name for name in names if families[family(name)] > _COMMON_SHARE * len(nodes)]
+
+
+def is_service(name: str) -> bool:
+    """Whether a host's name says that it runs no jobs. An odd name alone does not."""
+    return bool(_SERVICE.search(node_name(name)))
 
 
 def some(items: Sequence[str]) -> str:
@@ -124,5 +150,5 @@ def some(items: Sequence[str]) -> str:
 
 def some_hosts(names: Collection[str]) -> str:
     ordered = sorted(names, key=name_order)
-    hostlist = compress(ordered)
+    hostlist = compress_adapters(ordered)
     return hostlist if len(hostlist) <= 200 else some(ordered)

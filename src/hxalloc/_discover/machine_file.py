@@ -7,67 +7,87 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from pathlib import Path
+from textwrap import wrap
 from typing import Any
 
-from hxalloc._errors import InputError
-from hxalloc._files import read_document
-from hxalloc._network.hostlist import compress
+from hxalloc._errors import InputError, blame
+from hxalloc._files import read_document, unpacked
+from hxalloc._network.fabric import Fabric
+from hxalloc._network.hostlist import compress_adapters
 from hxalloc._network.machine import Machine
 from hxalloc._network.machine_file import lift_stray_keys
 from hxalloc._schema import FORMAT_VERSION, as_key
 from hxalloc._writing import make_folder, write_together
 
 _DISCOVERED = (
-    *("format_version", "routing", "failed_cables", "failed_switches"),
-    *("topology", "nodes", "tables"),
+    *("format_version", "routing", "failed_cables", "failed_switches", "discovered_gbps"),
+    *("topology", "nodes", "named_adapters", "adapter_gbps", "switches", "tables"),
 )
 
 
-def as_document(machine: Machine, tables: Mapping[str, Any] | None) -> dict[str, Any]:
+def as_document(machine: Machine) -> dict[str, Any]:
+    """Without its forwarding tables."""
     fabric, label = machine.topology, machine.topology.switch_label
-    failed_switches = list(map(label, fabric.failed_switches))
+    names = dict(
+        sorted((at, name) for name, at in (machine.adapter_names or machine.nodes).items())
+    )
+    topology = fabric.intact.to_dict()
+    if fabric.slow_cables:
+        topology["slow_cables"] = [[label(a), label(b), gbps] for a, b, gbps in fabric.slow_cables]
+    names_by_speed = defaultdict(list)
+    for endpoint, gbps in machine.adapter_gbps.items():
+        names_by_speed[gbps].append(names[endpoint])
+    optional = {
+        "failed_switches": list(map(label, fabric.failed_switches)),
+        "named_adapters": bool(machine.adapter_names),
+        "hardware": machine.hardware and machine.hardware.model_dump(exclude_unset=True),
+        "adapter_gbps": {compress_adapters(each): gbps for gbps, each in names_by_speed.items()},
+    }
     return {
         "format_version": FORMAT_VERSION,
         "routing": machine.routing,
         "failed_cables": [list(map(label, cable)) for cable in sorted(fabric.failed_cables)],
-        **({"failed_switches": failed_switches} if failed_switches else {}),
-        "topology": fabric.intact.to_dict(),
-        "nodes": _hostlists(machine),
-        **({"tables": tables} if tables else {}),
+        **{key: value for key, value in optional.items() if value},
+        "nodes": _hostlists(fabric, names),
+        "switches": {
+            label(at): switch.model_dump(mode="json", exclude_defaults=True)
+            for at, switch in machine.switches.items()
+        },
+        "topology": topology,
     }
 
 
-def _hostlists(machine: Machine) -> str | dict[str, str]:
-    fabric = machine.topology
-    if len(machine.nodes) == fabric.endpoints:
-        return compress(machine.nodes)
-    names_at = defaultdict(list)
-    for name, switch in zip(machine.nodes, fabric.switch_of(machine.endpoints), strict=True):
-        names_at[switch].append(name)
-    return {fabric.switch_label(at): compress(names_at[at]) for at in range(fabric.switches)}
+def _hostlists(fabric: Fabric, names: Mapping[int, str]) -> str | dict[str, str]:
+    if len(names) == fabric.endpoints and "/" not in names[0]:
+        return compress_adapters(names.values())
+    return {
+        fabric.switch_label(switch): compress_adapters(names[at] for at in endpoints)
+        for switch, endpoints in groupby(names, lambda at: int(fabric.switch_of(at)))
+    }
 
 
-def as_toml(document: Mapping[str, Any], switches: Mapping[str, str]) -> str:
-    """Comments give the real name of each switch that `switches` has one for."""
+def as_toml(document: Mapping[str, Any]) -> str:
+    """Comments give the real names of the switches of failed and slow cables."""
+    names = {label: switch.get("name") for label, switch in document["switches"].items()}
     sections = {key: value for key, value in document.items() if isinstance(value, Mapping)}
     plain = {key: value for key, value in document.items() if key not in sections and value != []}
-    lines = list(_assignments(plain, switches))
+    lines = list(_assignments(plain, names))
     for key, section in sections.items():
-        lines += ["", f"[{_key(key)}]", *_assignments(section, switches)]
+        lines += ["", f"[{_key(key)}]", *_assignments(section, names)]
     return "\n".join(lines) + "\n"
 
 
-def _assignments(table: Mapping[str, Any], switches: Mapping[str, str]) -> Iterator[str]:
-    def name(label: object) -> str:
-        return json.dumps(switches.get(str(label), "not in the dump"))
+def _assignments(table: Mapping[str, Any], names: Mapping[str, str]) -> Iterator[str]:
+    def name(label: str) -> str:
+        return json.dumps(names.get(label, "not in the dump"))
 
     for key, value in table.items():
         rows: Iterable[str]
         match key:
-            case "failed_cables":
-                rows = (f"{_value(ends)},  # {' to '.join(map(name, ends))}" for ends in value)
+            case "failed_cables" | "slow_cables":
+                rows = (f"{_value(each)},  # {name(each[0])} to {name(each[1])}" for each in value)
             case "endpoints":
-                rows = (f"{count},  # {at}: {name(at)}" for at, count in enumerate(value))
+                rows = wrap(" ".join(f"{count}," for count in value), 96)
             case "cables":
                 by_switch = groupby(value, lambda cable: cable[0])
                 rows = (" ".join(f"{cable}," for cable in cables) for _, cables in by_switch)
@@ -91,17 +111,20 @@ def _value(value: object) -> str:
     return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
 
 
-def save(path: Path, document: Mapping[str, Any], switches: Mapping[str, str]) -> list[Path]:
+def save(path: Path, document: Mapping[str, Any], *, sets_speed: bool = False) -> list[Path]:
     """Write the file, as JSON if its name says so, and return the paths written."""
-    document, files = {**document, **_settings_in(path)}, {}
+    kept, files = settings_in(path), {}
+    ours, theirs = document.get("hardware", {}), kept.pop("hardware", {})
+    hardware = {**theirs, **ours} if sets_speed else {**ours, **theirs}
+    document = {**document, **kept, **({"hardware": hardware} if hardware else {})}
     if "tables" in document:
         beside = path.with_name(f"{path.stem}.tables.json.gz")
-        _check_is_a_file(beside)
+        _check_holds_tables(beside)
         packed = json.dumps(document["tables"], separators=(",", ":")).encode()
         files[beside] = gzip.compress(packed, compresslevel=6, mtime=0)
         document["tables"] = beside.name
     is_json = path.suffix.lower() == ".json"
-    files[path] = (json.dumps(document) + "\n" if is_json else as_toml(document, switches)).encode()
+    files[path] = (json.dumps(document) + "\n" if is_json else as_toml(document)).encode()
     make_folder(path.parent)
     write_together(files)
     return list(files)[::-1]
@@ -112,7 +135,16 @@ def _check_is_a_file(path: Path) -> None:
         raise InputError(f"{path}: this is not a plain file; name one, such as machine.toml")
 
 
-def _settings_in(path: Path) -> dict[str, Any]:
+def _check_holds_tables(path: Path) -> None:
+    """Or nothing. The dump itself might bear this name."""
+    _check_is_a_file(path)
+    if path.exists():
+        with blame(path), unpacked(path) as file:
+            if file.read(1) not in b"{":
+                raise InputError("the stored tables would replace this other file; move it away")
+
+
+def settings_in(path: Path) -> dict[str, Any]:
     """What its owner added to the machine file that we replace, such as `[router]`."""
     _check_is_a_file(path)
     if not path.exists() or not path.stat().st_size:
@@ -126,4 +158,8 @@ def _settings_in(path: Path) -> dict[str, Any]:
             f"{path}: this is not a readable machine file, and would be lost; "
             "move it away, or name another file"
         )
+    if isinstance(table := old.pop("hardware", None), Mapping):
+        old["hardware"] = hardware = {as_key(key): value for key, value in table.items()}
+        if hardware.get("link_gbps") == old.get("discovered_gbps"):
+            hardware.pop("link_gbps", None)
     return {key: value for key, value in old.items() if key not in _DISCOVERED}

@@ -1,20 +1,21 @@
 """The fabric that a dump's cabling is: a HyperX if one fits exactly, and otherwise a graph."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from hxalloc._discover.dump import Adapter, Cabling, Trunk
 from hxalloc._discover.grid import Fit, Neighbours, close_fits, neighbours_in
-from hxalloc._discover.hosts import named_like, some, some_hosts
+from hxalloc._discover.hosts import is_service, some, some_hosts
 from hxalloc._discover.numbering import renumber
 from hxalloc._discover.routes import SubnetRoutes
 from hxalloc._network.fabric import Cable, Fabric, as_cables
 from hxalloc._network.hostlist import name_order
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.kinds import Graph
+from hxalloc._network.machine import node_name
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Recognised:
     ids: dict[str, int]
     """Of the switches that it holds, by GUID."""
     nodes: Mapping[str, Adapter]
-    """Those that it holds."""
+    """The adapters that it holds."""
     remarks: list[str]
 
     def cable(self, trunk: Trunk) -> Cable | None:
@@ -37,7 +38,7 @@ def _cable(trunk: Trunk, ids: Mapping[str, int]) -> Cable | None:
 
 
 class Recogniser:
-    """`nodes` are in name order. If the user `chose` them, none may be left out."""
+    """`nodes` are adapters, in name order. If the user `chose` them, none may be left out."""
 
     def __init__(
         self,
@@ -63,12 +64,21 @@ class Recogniser:
         objections = []
         is_stacked_pair = len(self._guids) == 2 and self._cables.total() > 1
         for fit in [] if is_stacked_pair else close_fits(neighbours):
-            if not (objection := self._objection(fit)):
+            if self._is_a_tree(fit, neighbours):
+                continue
+            if not (objection := self._objection(fit, neighbours)):
                 return self._as_hyperx(fit)
             objections.append(objection)
         counts = tuple(self._sizes[guid] for guid in self._guids)
         graph = Graph.of(as_cables(self._cables.elements()), counts)
         return Recognised(graph, self._numbers, self._nodes, objections[:1])
+
+    def _is_a_tree(self, fit: Fit, neighbours: Neighbours) -> bool:
+        """Two leaves and two spines are cabled like a grid. But there, no two leaves are joined."""
+        hosts = [each for each in self._cabling.adapters if not is_service(each.description)]
+        leaves = {self._numbers[each.switch.guid] for each in hosts or self._cabling.adapters}
+        leaves.difference_update(fit.stray_switches)
+        return not any(neighbours[leaf] & leaves for leaf in leaves)
 
     def _cables_among(self, ids: Mapping[str, int]) -> Counter[Cable]:
         return Counter(filter(None, (_cable(trunk, ids) for trunk in self._cabling.trunks)))
@@ -87,7 +97,7 @@ class Recogniser:
         inside = {name: at for name, at in self._nodes.items() if at.switch.guid not in strays}
         return inside, [name for name in self._nodes if name not in inside]
 
-    def _objection(self, fit: Fit) -> str | None:
+    def _objection(self, fit: Fit, neighbours: Neighbours) -> str | None:
         """Why the machine is more than this grid. A graph loses nothing, so it wins in doubt."""
         if not fit.strays:
             return None
@@ -95,17 +105,26 @@ class Recogniser:
         almost = f"It would be a HyperX of {sides} switches but for {self._name_strays(fit)}"
         if fit.stray_cables:
             return f"{almost}."
+        with_hosts = {self._numbers[each.switch.guid] for each in self._cabling.adapters}
+        for stray in fit.stray_switches:
+            if len(neighbours[stray]) > (fit.grid.switches / 2 if stray in with_hosts else 1):
+                return f"{almost}, which may carry other switches' traffic."
         inside, outside = self._split_nodes(fit)
         if self._chose and outside:
             return f"{almost}, where --only asks for {some_hosts(outside)}."
-        if alike := named_like(outside, inside) if inside else outside:
+        if compute := set(outside) - self._service_hosts(outside) if inside else outside:
             return (
-                f"{almost}, where the names {some_hosts(alike)} look like those of compute nodes. "
+                f"{almost}, where {some_hosts(set(map(node_name, compute)))} may be compute nodes. "
                 "If they are none, name the compute nodes with --only."
             )
         if node := self._crossing(fit, self._nodes_to_keep(fit)):
             return f"{almost}, through which the tables send other nodes' packets for {node}."
         return None
+
+    def _service_hosts(self, names: Iterable[str]) -> set[str]:
+        """None, if most hosts are named like that."""
+        is_telling = 2 * sum(map(is_service, self._nodes)) < len(self._nodes)
+        return set(filter(is_service, names)) if is_telling else set()
 
     def _crossing(self, fit: Fit, nodes: Mapping[str, Adapter]) -> str | None:
         """One of these nodes that another reaches through a stray switch."""
@@ -120,10 +139,8 @@ class Recogniser:
         inside = self._split_nodes(fit)[0]
         if self._chose or not self._crossing(fit, inside):
             return inside
-        compute = named_like(inside, inside)
-        return (
-            {name: inside[name] for name in compute} if 2 * len(compute) > len(inside) else inside
-        )
+        service = self._service_hosts(inside)
+        return {name: each for name, each in inside.items() if name not in service} or inside
 
     def _as_hyperx(self, fit: Fit) -> Recognised:
         nodes = self._nodes_to_keep(fit)

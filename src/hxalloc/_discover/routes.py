@@ -1,15 +1,17 @@
-"""A real fabric's forwarding tables, from `opensm-lfts.dump` or the output of `dump_fts`."""
+"""A real fabric's forwarding tables, from `opensm-lfts.dump` or from `dump_fts` or `ibroute`."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hxalloc._discover.dump import Adapter, Cabling, Plug, Trunk
-from hxalloc._discover.lines import DumpSource, numbered_lines
 from hxalloc._errors import InputError
-from hxalloc._network.hostlist import compress
+from hxalloc._files import Readable, numbered_lines
+from hxalloc._network.hostlist import compress_adapters
+from hxalloc._network.paths import hops_from
 from hxalloc._network.tables import DUMP_AGAIN, NO_ENTRY
 from hxalloc._schema import FORMAT_VERSION
 
@@ -26,12 +28,13 @@ def _bare(guid: str) -> str:
     return guid.rpartition("-")[2].lower().lstrip("0")
 
 
-def _parse(source: DumpSource) -> tuple[dict[str, bytearray], dict[int, str]]:
+def _parse(source: Readable) -> tuple[dict[str, bytearray], dict[int, str]]:
     """Each switch's port for each LID; and the port GUID of each LID, where it is told."""
     tables: dict[str, bytearray] = {}
     owners: dict[int, str] = {}
     table = None
-    for number, line in numbered_lines(source, MAX_TABLES_BYTES):
+    for number, indented in numbered_lines(source, MAX_TABLES_BYTES):
+        line = indented.lstrip()
         if table is not None and (entry := _ENTRY.match(line)):
             lid = int(entry[1], 16)
             if lid >= len(table):
@@ -62,7 +65,8 @@ def _parse(source: DumpSource) -> tuple[dict[str, bytearray], dict[int, str]]:
     if not tables:
         raise InputError(
             "no line like `Unicast lids [0-48] of switch Lid 1 guid 0x0002c90200400e30` is here; "
-            "give opensm-lfts.dump or the output of `dump_fts`, as UTF-8 text or gzipped"
+            "give opensm-lfts.dump or the output of `dump_fts` or `ibroute`, as UTF-8 text "
+            "or gzipped"
         )
     return tables, owners
 
@@ -70,7 +74,7 @@ def _parse(source: DumpSource) -> tuple[dict[str, bytearray], dict[int, str]]:
 class SubnetRoutes:
     """The real port by which each switch of a dump sends to each adapter."""
 
-    def __init__(self, source: DumpSource, cabling: Cabling) -> None:
+    def __init__(self, source: Readable, cabling: Cabling) -> None:
         tables, self._owners = _parse(source)
         self._cabling = cabling
         self._rows = {guid: row for row, guid in enumerate(cabling.switches)}
@@ -78,12 +82,43 @@ class SubnetRoutes:
         self.unknown_switches = len(tables.keys() - map(_bare, cabling.switches))
         # A port with several LIDs is reached by its lowest, unless a program asks for another.
         self._lids = {guid: lid for lid, guid in sorted(self._owners.items(), reverse=True)}
-        # The extra last column is for adapters that the tables do not know.
-        width = max(map(len, tables.values())) + 1
+        # One extra column is for a lost LID, and the last for adapters that no table knows.
+        width = max(map(len, tables.values())) + 2
         self._ports = np.full((len(self._rows), width), NO_ENTRY, np.uint8)
         for guid, row in self._rows.items():
             table = tables.get(_bare(guid), bytearray())
             self._ports[row, : len(table)] = np.frombuffer(table, np.uint8)
+        self.guessed = self._with_lost_lid()
+        """The adapter, if any, whose routes are ours."""
+        if self.guessed:
+            self._ports[:, self.guessed.lid] = self._routes_to(self.guessed)
+
+    def _with_lost_lid(self) -> Adapter | None:
+        """`dump_fts` and `ibroute` leave out the highest LID if it is a multiple of 64."""
+        top = int(np.flatnonzero((self._ports != NO_ENTRY).any(axis=0)).max(initial=0))
+        lost = top // 64 * 64 + 64
+        beyond = [each for each in self._cabling.adapters if top < each.lid < 0xFFFF]
+        is_lost = top and [each.lid for each in beyond] == [lost]
+        return beyond[0] if is_lost and self._column(beyond[0]) == lost else None
+
+    def _routes_to(self, adapter: Adapter) -> NDArray[np.uint8]:
+        """As OpenSM would choose: of the ports on a shortest path, the one with fewest routes."""
+        behind, home = self._behind(), self._rows[adapter.switch.guid]
+        hops = hops_from(behind, np.array([home]))[:, 0].astype(int)
+        known = self._ports[:, list(map(self._column, self._cabling.adapters))]
+        loads = np.array([np.bincount(row, minlength=NO_ENTRY + 1) for row in known])
+        is_nearer = (behind >= 0) & (hops[behind] < hops[:, None])
+        ports = np.where(is_nearer, loads, np.inf).argmin(axis=1)
+        ports[~is_nearer.any(axis=1)] = NO_ENTRY
+        ports[home] = min(adapter.switch.port, NO_ENTRY)
+        return np.asarray(ports, np.uint8)
+
+    def _behind(self) -> NDArray[np.int32]:
+        """The row of the switch behind each real port, or -1."""
+        behind = np.full((len(self._rows), NO_ENTRY + 1), -1, np.int32)
+        for near, far in _both_ways(self._cabling.trunks):
+            behind[self._rows[near.guid], near.port] = self._rows[far.guid]
+        return behind
 
     def _column(self, adapter: Adapter) -> int:
         """GUIDs outlast LIDs. But old dumps lack them, and so does `dump_fts --no_dests`."""
@@ -116,10 +151,9 @@ class SubnetRoutes:
         """One of these ports that carries packets between the nodes, and a node they are for."""
         if not plugs:
             return None
-        behind = np.full((len(self._rows), NO_ENTRY + 1), -1)
+        behind = self._behind()
         is_watched = np.zeros(behind.shape, bool)
-        for near, far in _both_ways(self._cabling.trunks):
-            behind[self._rows[near.guid], near.port] = self._rows[far.guid]
+        for near, _ in _both_ways(self._cabling.trunks):
             is_watched[self._rows[near.guid], near.port] = near in plugs
         sources = np.unique([self._rows[adapter.switch.guid] for adapter in nodes.values()])
         for name, adapter in nodes.items():
@@ -149,7 +183,11 @@ class SubnetRoutes:
             }
             for guid, label in labels.items()
         }
-        return {"format_version": FORMAT_VERSION, "nodes": compress(nodes), "switches": switches}
+        return {
+            "format_version": FORMAT_VERSION,
+            "nodes": compress_adapters(nodes),
+            "switches": switches,
+        }
 
 
 def _both_ways(trunks: Iterable[Trunk]) -> Iterable[tuple[Plug, Plug]]:

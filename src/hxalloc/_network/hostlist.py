@@ -95,6 +95,15 @@ def compress(names: Iterable[str]) -> str:
     return ",".join(items)
 
 
+def compress_adapters(names: Iterable[str]) -> str:
+    """As `compress`, but names like n1/ib0 may also become n[1-4]/ib0, which is for us to read."""
+    return ",".join(
+        item + "".join(adapter)
+        for adapter, run in groupby((name.partition("/") for name in names), lambda cut: cut[1:])
+        for item in _ITEM.findall(compress(cut[0] for cut in run))
+    )
+
+
 def _family(name: str) -> tuple[str, bool]:
     prefix = name.rstrip(_DIGITS)
     return prefix, bool(_RANGE.fullmatch(name, len(prefix)))

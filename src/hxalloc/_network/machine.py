@@ -25,6 +25,7 @@ from hxalloc.routing import Routing
 
 class RealSwitch(Table):
     name: str = ""
+    guid: str = ""
     ports: tuple[Whole, ...] = ()
     """The numbers on its cables to other switches, in the order of the fabric's ports, as built."""
 

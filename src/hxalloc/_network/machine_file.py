@@ -29,6 +29,8 @@ class MachineFile(Table):
     topology: Topology
     router: Router = Field(default_factory=Router)
     hardware: Hardware | None = None
+    discovered_gbps: Gbps | None = None
+    """What a dump gave for `link_gbps`. If that differs, it is the owner's, and is kept."""
     nodes: Any
     named_adapters: bool = False
     """Whether `nodes` lists adapters, as "node/adapter"."""
@@ -57,12 +59,12 @@ def load_machine(source: Source | Machine) -> Machine:
         with blame("failed_cables" if fabric.failed_cables else "topology"):
             remedy = "give a [nodes] table that leaves out the switches that are cut off"
             check_connected(fabric, np.array(list(live.values())), remedy)
-        with blame("tables"):
-            tables = _read_tables(file, folder, fabric, live)
         with blame("adapter_gbps"):
             speeds = _read_speeds(file.adapter_gbps, named)
         with blame("switches"):
             switches = {fabric.read_switch(key): each for key, each in file.switches.items()}
+        with blame("tables"):
+            tables = _read_tables(file, folder, fabric, live, switches)
         nodes, adapters, lost = live, {}, frozenset(named.keys() - live.keys())
         if file.named_adapters or fabric.adapters > 1:
             nodes, adapters = by_node(live)
@@ -116,16 +118,21 @@ def _read_fabric(file: MachineFile) -> Fabric:
 
 
 def _read_tables(
-    file: MachineFile, folder: Path, fabric: Fabric, nodes: dict[str, int]
+    file: MachineFile,
+    folder: Path,
+    fabric: Fabric,
+    nodes: dict[str, int],
+    switches: Mapping[int, RealSwitch],
 ) -> ForwardingTables | None:
+    real_ports = {switch: each.ports for switch, each in switches.items()}
     if file.tables is None:
         if file.routing == "tables":
             raise InputError('routing = "tables" needs this key; run `discover` with --tables')
         return None
     if not isinstance(file.tables, str):
-        return read_tables(file.tables, fabric, nodes)
+        return read_tables(file.tables, fabric, nodes, real_ports)
     with blame(folder / file.tables):
-        return read_tables(read_packed_json(folder / file.tables), fabric, nodes)
+        return read_tables(read_packed_json(folder / file.tables), fabric, nodes, real_ports)
 
 
 def lift_stray_keys(document: Mapping[str, Any]) -> dict[str, Any]:
@@ -149,7 +156,8 @@ def _read_nodes(given: object, topology: Fabric) -> dict[str, int]:
     for endpoint, name in read(given, topology):
         if name in nodes:
             raise InputError(
-                f"{name!r} appears twice; a node has one place in the machine, unless `named_adapters` is true and each is like {name}/mlx5_0"
+                f"{name!r} appears twice; a node has one place in the machine, unless "
+                f"`named_adapters` is true and each is like {node_name(name)}/mlx5_0"
             )
         nodes[name] = endpoint
     if not nodes:

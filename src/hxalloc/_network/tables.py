@@ -3,7 +3,7 @@
 The stored form keeps the real switches' port numbers; docs/machines.md describes it.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import sha256
@@ -75,17 +75,29 @@ def follow(
 
 
 def read_tables(
-    document: Mapping[str, Any], fabric: Fabric, nodes: Mapping[str, int]
+    document: Mapping[str, Any],
+    fabric: Fabric,
+    nodes: Mapping[str, int],
+    real_ports: Mapping[int, Sequence[int]] | None = None,
 ) -> ForwardingTables:
-    """The stored tables on a machine's fabric. Every node must reach every other."""
-    reader = _Reader(_StoredTables.parse(document), fabric, nodes)
+    """The stored tables on a machine's fabric. Every node must reach every other.
+
+    Parallel cables pair up with the fabric's in the order of `real_ports`, or else by number.
+    """
+    reader = _Reader(_StoredTables.parse(document), fabric, nodes, real_ports or {})
     digest = sha256(reader.ports.tobytes()).hexdigest()
     return ForwardingTables(digest, reader.longest_path(), reader.ports)
 
 
 class _Reader:
-    def __init__(self, stored: _StoredTables, fabric: Fabric, nodes: Mapping[str, int]) -> None:
-        self._fabric, self._nodes = fabric, nodes
+    def __init__(
+        self,
+        stored: _StoredTables,
+        fabric: Fabric,
+        nodes: Mapping[str, int],
+        real_ports: Mapping[int, Sequence[int]],
+    ) -> None:
+        self._fabric, self._nodes, self._real_ports = fabric, nodes, real_ports
         with blame("nodes"):
             self._columns = {name: column for column, name in enumerate(expand(stored.nodes))}
         with blame("switches"):
@@ -107,10 +119,12 @@ class _Reader:
         return ports
 
     def _our_ports(self, switch: int) -> Ints:
-        """The fabric's port for each real one. Parallel cables pair up in order."""
+        """The fabric's port for each real one."""
         ours, unpaired = np.full(NO_ENTRY + 1, NO_PEER), self._fabric.peers[switch].copy()
-        for real, peer in sorted(self._tables[switch].ports.items()):
-            for port in np.flatnonzero(unpaired == self._fabric.read_switch(peer))[:1]:
+        places = {real: place for place, real in enumerate(self._real_ports.get(switch, ()))}
+        cabled = self._tables[switch].ports
+        for real in sorted(cabled, key=lambda real: (places.get(real, len(places)), real)):
+            for port in np.flatnonzero(unpaired == self._fabric.read_switch(cabled[real]))[:1]:
                 ours[real], unpaired[port] = port, NO_PEER
         return ours
 

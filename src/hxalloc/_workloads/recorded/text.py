@@ -5,24 +5,22 @@ most 8 MiB. It may name 1,048,576 ranks, and no size or time above 10^15.
 """
 
 from collections.abc import Iterator
-from io import BytesIO, TextIOWrapper
-from operator import itemgetter
+from io import BytesIO
 from pathlib import Path
 
+from hxalloc import _files
 from hxalloc._errors import InputError
-from hxalloc._files import unpacked
 
 MAX_FILE_BYTES = 512 << 20
 MAX_LINES = 30_000_000
 MAX_LINE_LENGTH = 8 << 20
 MAX_RANKS = 1 << 20
 MAX_AMOUNT = 10**15
-_BATCH = 1 << 16
 
 
 def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
     """Lines that are not blank, without trailing space. The file's size is checked first."""
-    with unpacked(path) as stream:
+    with _files.unpacked(path) as stream:
         data = stream.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES or max(map(data.count, b"\r\n")) > MAX_LINES:
         raise InputError(
@@ -31,15 +29,7 @@ def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
         )
     if b"\0" in data:
         raise InputError("this is not UTF-8 text, plain or gzipped; save it again as UTF-8 text")
-    # Comments come in any encoding, and we read none of them.
-    text = TextIOWrapper(BytesIO(data), "utf-8-sig", "replace")
-    count = 0
-    while lines := text.readlines(_BATCH):
-        if max(map(len, lines)) > MAX_LINE_LENGTH:
-            number = count + 1 + lines.index(max(lines, key=len))
-            raise at_line(number, f"it is past the limit of {MAX_LINE_LENGTH >> 20} MiB a line")
-        yield from filter(itemgetter(1), enumerate(map(str.rstrip, lines), count + 1))
-        count += len(lines)
+    return _files.numbered_lines(BytesIO(data), MAX_FILE_BYTES, MAX_LINE_LENGTH)
 
 
 def at_line(number: int, problem: str) -> InputError:
