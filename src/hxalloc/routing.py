@@ -31,6 +31,7 @@ __all__ = [
     "random_below",
     "random_switch",
     "table_port",
+    "target_slot",
 ]
 
 Coordinates = NDArray[Any]
@@ -76,6 +77,7 @@ class Hop(Protocol):
     _hops: Any
     _dor_ports: Any
     _forward: Any
+    _slots: Any
     _hosts: Any
     _host_count: int
     _occupancy: NDArray[Any]
@@ -180,6 +182,11 @@ def offer_dor(hop: Hop, switch: int, vc_class: int) -> bool:
 def table_port(hop: Hop) -> int:
     """The port that the machine's forwarding table gives for the target endpoint."""
     return _int_at(hop._forward, hop.switch, hop.target_endpoint)
+
+
+def target_slot(hop: Hop) -> int:
+    """The target endpoint's number if all switches that have endpoints had equally many."""
+    return _int_at(hop._slots, 0, hop.target_endpoint)
 
 
 def port_occupancy(hop: Hop, port: int) -> int:

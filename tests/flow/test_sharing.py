@@ -1,7 +1,7 @@
 """Rates, delays and what a run reports of them. A kB takes a link for a microsecond."""
 
 from collections import Counter
-from itertools import pairwise
+from itertools import count, islice, pairwise
 
 import numpy as np
 import pytest
@@ -163,3 +163,20 @@ def test_d_mod_k_carries_a_shift_without_contention():
     shift = job(range(16), {"kind": "shift", "offset": 5, "bytes": 10_000})
     times = [simulate(on(tree, shift, routing=name)).seconds for name in ("d-mod-k", "dor")]
     assert np.divide(times, US) == approx([10, 40])
+
+
+@pytest.mark.parametrize(("to_spine", "to_core"), [(2, 1), (1, 2), (2, 2)])
+@pytest.mark.parametrize("offset", [4, 8])
+def test_d_mod_k_uses_parallel_cables_both_ways_and_minds_no_short_leaf(to_spine, to_core, offset):
+    """Two pods of two leaves with four endpoints each, without taper; and first a leaf with one."""
+    spines, cores = 4 // to_spine, 2 * to_spine // to_core
+    cables, ids = [(0, 5)], count(5 + 2 * spines)
+    for spine in range(spines):
+        for pod in range(2):
+            cables += [(1 + 2 * pod + leaf, 5 + 2 * spine + pod) for leaf in range(2)] * to_spine
+        for core in islice(ids, cores):
+            cables += [(5 + 2 * spine + pod, core) for pod in range(2)] * to_core
+    endpoints = [1, 4, 4, 4, 4] + [0] * (2 + cores) * spines
+    tree = {"kind": "graph", "cables": cables, "endpoints": endpoints}
+    shift = job(range(1, 17), {"kind": "shift", "offset": offset, "bytes": 10_000})
+    assert simulate(on(tree, shift, routing="d-mod-k")).seconds / US == approx(10)

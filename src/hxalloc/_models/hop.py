@@ -28,7 +28,8 @@ HOP = record(
     *((name, "i8", (MAX_DIMENSIONS,)) for name in ("sides", "_strides", "_parallel")),
     ("_first_port", "i8", (MAX_DIMENSIONS + 1,)),
     # Each of these is the address, rows and columns of a table.
-    *((name, "i8", (3,)) for name in ("_peers", "_hops", "_dor_ports", "_forward", "_hosts")),
+    *((name, "i8", (3,)) for name in ("_peers", "_hops", "_dor_ports", "_forward")),
+    *((name, "i8", (3,)) for name in ("_slots", "_hosts")),
     ("_off_grid", "i8", (5,)),
     ("_offers", "i8", (_MAX_OFFERS, 4)),
     ("_occupancy", "i4", (2 * MAX_RADIX + 2 * MAX_DIMENSIONS,)),
@@ -86,6 +87,7 @@ def hop_tables(plan: Plan) -> dict[str, Array]:
         "_hops": np.empty((0, 0), np.uint8) if coordinate_grid(fabric) else fabric.hop_table,
         "_dor_ports": fabric.dor_ports[None].astype(np.int32),
         "_forward": np.empty((0, 0), np.int32) if tables is None else tables.ports,
+        "_slots": fabric.slots[None].astype(np.int32),
         "_hosts": _hosts(plan)[None].astype(np.int32),
     }
 

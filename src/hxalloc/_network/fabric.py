@@ -173,6 +173,12 @@ class Fabric(ABC):
         return np.asarray(shifts.repeat(counts) + np.arange(counts.sum()))
 
     @cached_property
+    def slots(self) -> Ints:
+        """Each endpoint's number if all switches that have any had equally many."""
+        counts = self.endpoint_counts[self.endpoint_counts > 0]
+        return np.flatnonzero(np.arange(self.concentration) < counts[:, None])
+
+    @cached_property
     def live_endpoints(self) -> Ints:
         """Those that are not on a failed switch."""
         return np.flatnonzero(~np.isin(self._endpoint_switches, self.failed_switches))

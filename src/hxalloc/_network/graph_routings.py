@@ -12,6 +12,7 @@ from hxalloc.routing import (
     port_occupancy,
     random_switch,
     table_port,
+    target_slot,
 )
 
 DIRECT = -1
@@ -51,7 +52,10 @@ def leads_nearer(hop: Hop, port: int, left: int) -> bool:
 
 
 def offer_one_shortest(hop: Hop, number: int) -> int:
-    """Offer the shortest way with this number, modulo their count, which is returned."""
+    """Offer the shortest way with this number, modulo their count. Returns the number's rest.
+
+    That keeps the digit which chose among parallel cables.
+    """
     left, ways = hops_between(hop, hop.switch, hop.target_switch), 0
     for port in range(hop.ports):
         ways += leads_nearer(hop, port, left)
@@ -60,13 +64,19 @@ def offer_one_shortest(hop: Hop, number: int) -> int:
         port += 1
         skipped += leads_nearer(hop, port, left)
     offer_port(hop, port, hop.hops, 0)
-    return ways
+    parallel = 0
+    for other in range(hop.ports):
+        parallel += peer(hop, other) == peer(hop, port)
+    return number // ways * parallel + number % parallel
 
 
 def d_mod_k(hop: Hop) -> None:
-    """Each step up takes one digit off the target's number. The state is what is left of it."""
-    digits = hop.state if hop.hops else hop.target_endpoint
-    hop.state = digits // offer_one_shortest(hop, digits)
+    """Each step up takes one digit off the target's number. The state is what is left of it.
+
+    Targets that parallel cables part on the way up must stay apart on the way down.
+    """
+    is_at_an_end = hop.hops == 0 or hops_between(hop, hop.switch, hop.target_switch) == 1
+    hop.state = offer_one_shortest(hop, target_slot(hop) if is_at_an_end else hop.state)
 
 
 def scrambled(number: int) -> int:
