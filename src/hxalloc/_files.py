@@ -75,7 +75,7 @@ class _Borrowed(RawIOBase):
 
 
 @contextmanager
-def unpacked(source: Readable) -> Iterator[BufferedReader | gzip.GzipFile]:
+def unpacked(source: Readable) -> Iterator["BufferedReader[Any] | gzip.GzipFile"]:
     """The bytes of a file that may be gzipped, whatever its name."""
     try:
         with (

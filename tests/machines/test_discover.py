@@ -335,7 +335,7 @@ def test_switch_descriptions_stay_text():
 def test_the_command_prints_a_file_that_place_reads(cli, tmp_path):
     (tmp_path / "dump.gz").write_bytes(gzip.compress(dump_text(CABLES[1:], HOSTS).encode()))
     done = cli("discover", tmp_path / "dump.gz")
-    assert 'assumes "dor"' in done.stderr
+    assert 'assumes "ecmp"' in done.stderr
     assert tomllib.loads(done.stdout)["failed_cables"] == [["0,0", "1,0"]]
     (tmp_path / "machine.toml").write_text(done.stdout)
     assert hxalloc.place(tmp_path / "machine.toml", 24, strategy="row").hostlist == "n[0-23]"

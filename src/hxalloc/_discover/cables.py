@@ -11,7 +11,7 @@ import numpy as np
 from hxalloc._discover.dump import Adapter, Cabling, Trunk
 from hxalloc._discover.hosts import family
 from hxalloc._discover.recognition import Recognised
-from hxalloc._discover.remarks import capped
+from hxalloc._discover.remarks import NAMED
 from hxalloc._discover.speeds import gbps, is_slower, usual_by_sort, usual_speed
 from hxalloc._network.fabric import Cable, Fabric
 from hxalloc._network.hardware import Hardware
@@ -153,7 +153,9 @@ class Cables:
             f"{adapters[name].speed} among {self._peers[name]}."
             for name in self._slow
         ]
-        yield from capped(named, "slow cables")
+        yield from named[:NAMED]
+        if len(named) > NAMED:
+            yield f"Further slow cables: {len(named) - NAMED:,}. `iblinkinfo` lists all speeds."
         if named and not self._fail_slow:
             yield "Slow cables run at their own speed; --fail-slow counts them as failed."
         elif named:

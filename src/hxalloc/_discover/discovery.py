@@ -93,7 +93,9 @@ def discover(
             machine = as_machine(tree, wanted, taper, given, remarks)
             _check_connected(machine.topology, machine.nodes, has_failed_slow=False)
             names = {str(at): each.name for at, each in machine.switches.items()}
-            found = Discovery(machine, names, tuple(remarks))
+            found = Discovery(
+                machine, names, tuple(remarks), {"scaled_to_gbps": machine.units.link_gbps}
+            )
         elif taper is not None or slurm_topology is not None:
             raise InputError(
                 "--taper and --slurm-topology are for Slurm's topology, and this is none; drop them"
@@ -103,7 +105,8 @@ def discover(
     if not tree:
         found = _from_cabling(cabling, dump, tables, wanted, given, fail_slow=fail_slow)
     fabric = found.machine.topology
-    chosen = named or ("tables" if tables is not None else _usual_routing(fabric))
+    usual = "ecmp" if isinstance(fabric, HyperX) else "d-mod-k"  # the nearest to OpenSM's engines
+    chosen = named or ("tables" if tables is not None else usual)
     _check_admitted(chosen, fabric)
     assumed = (
         f'The routing is not known, so the file assumes "{chosen}": fixed shortest paths, as '
@@ -170,13 +173,6 @@ def _from_cabling(
     return Discovery(
         machine, {at: cabling.name(guid) for guid, at in labels.items()}, remarks, keys
     )
-
-
-def _usual_routing(fabric: Fabric) -> str:
-    """Of ours, the nearest to OpenSM's engines. `dor` would use one of parallel cables."""
-    if not isinstance(fabric, HyperX):
-        return "d-mod-k"
-    return "dor" if max(fabric.parallel_cables) == 1 else "ecmp"
 
 
 def _check_admitted(routing: str, fabric: Fabric) -> None:

@@ -21,7 +21,15 @@ from hxalloc._writing import make_folder, write_together
 
 _DISCOVERED = (
     *("format_version", "routing", "failed_cables", "failed_switches", "discovered_gbps"),
-    *("topology", "nodes", "named_adapters", "adapter_gbps", "switches", "tables"),
+    *(
+        "topology",
+        "nodes",
+        "named_adapters",
+        "adapter_gbps",
+        "switches",
+        "tables",
+        "scaled_to_gbps",
+    ),
 )
 
 

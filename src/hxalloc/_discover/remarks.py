@@ -12,7 +12,8 @@ from hxalloc._network.hostlist import name_order
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine, node_name
 
-_NAMED = 20
+NAMED = 20
+"""Of slow cables, and of those on the wrong rail."""
 
 
 def summary(machine: Machine) -> str:
@@ -22,18 +23,12 @@ def summary(machine: Machine) -> str:
     return f"Found {shape}, and {len(machine.nodes):,} nodes{adapters}."
 
 
-def capped(lines: Sequence[str], what: str) -> Iterator[str]:
-    yield from lines[:_NAMED]
-    if len(lines) > _NAMED:
-        yield f"Further {what}: {len(lines) - _NAMED:,}. The file has them all."
-
-
 def on_rails(adapters: Mapping[str, Adapter], cabling: Cabling) -> Iterator[str]:
     counts = Counter(map(node_name, adapters))
     families = defaultdict(list)
     for node in counts:
         families[family(node)].append(node)
-    short = defaultdict(list)
+    short: dict[int, list[str]] = defaultdict(list)
     for nodes in families.values():
         usual = _commonest([counts[node] for node in nodes])
         short[usual] += [node for node in nodes if counts[node] < usual]
@@ -41,12 +36,14 @@ def on_rails(adapters: Mapping[str, Adapter], cabling: Cabling) -> Iterator[str]
         if nodes:
             yield f"Hosts with fewer than the {usual} adapters of their like: {some_hosts(nodes)}."
     several = {name: each for name, each in adapters.items() if counts[node_name(name)] > 1}
-    strays = [
-        f"The cable from {name} to {cabling.name_plug(adapters[name].switch)} is on the wrong "
-        f"rail: other hosts have {' and '.join(usual)} there."
-        for name, usual in _off_their_rails(several)
-    ]
-    yield from capped(strays, "cables on the wrong rail")
+    strays = list(_off_their_rails(several))
+    for name, rails in strays[:NAMED]:
+        yield (
+            f"The cable from {name} to {cabling.name_plug(adapters[name].switch)} is on the wrong "
+            f"rail: other hosts have {' and '.join(rails)} there."
+        )
+    if further := {node_name(name) for name, _ in strays[NAMED:]}:
+        yield f"Further hosts with cables on the wrong rail: {some_hosts(further)}."
 
 
 def _off_their_rails(adapters: Mapping[str, Adapter]) -> Iterator[tuple[str, list[str]]]:

@@ -163,7 +163,11 @@ def as_machine(
     hardware, ratio = given or Hardware(), _read_taper(taper)
     widths = _widths(tree, ratio)
     speeds = sorted(
-        (*sorted((ids[name], ids[child])), round(widths[child] * hardware.link_gbps, 3))
+        (
+            min(ends := (ids[name], ids[child])),
+            max(ends),
+            round(widths[child] * hardware.link_gbps, 3),
+        )
         for name in tree
         for child in tree[name].children
     )
@@ -173,7 +177,7 @@ def as_machine(
     fabric = replace(
         graph,
         cable_gbps=(speed,) * (speed != hardware.link_gbps),
-        slow_cables=tuple((int(a), int(b), gbps) for a, b, gbps in speeds if gbps != speed),
+        slow_cables=tuple(each for each in speeds if each[2] != speed),
     )
     listed = [node for name in order for node in on[name]]
     nodes, adapters = {node: at for at, node in enumerate(listed)}, dict[str, int]()
@@ -186,9 +190,9 @@ def as_machine(
         nodes, adapters = by_node(adapters)
     remarks.append(
         f"Slurm tells neither speeds nor how many cables there are. Assumed: adapters of "
-        f"{hardware.link_gbps:g} Gb/s (--link-gbps), a taper of {ratio:g}:1 at the leaves (--taper) "
-        "and none above. One cable stands for all between two switches, and is at least as fast "
-        "as an adapter."
+        f"{hardware.link_gbps:g} Gb/s (--link-gbps), a taper of {ratio:g}:1 at the leaves "
+        "(--taper) and none above. One cable stands for all between two switches, and is at least "
+        "as fast as an adapter."
     )
     if "hyperx" in tree:
         remarks.append("If `hxalloc slurm config` wrote this topology, it is not the real cabling.")

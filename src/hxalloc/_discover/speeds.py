@@ -31,7 +31,7 @@ def usual_speed(speeds: Iterable[str]) -> str:
 
 def usual_by_sort(cables: Iterable[tuple[Hashable, str]], otherwise: str) -> Mapping[Hashable, str]:
     """The usual speed of each sort of cable. One that is alone of its sort sets no standard."""
-    sorts = defaultdict(list)
+    sorts: dict[Hashable, list[str]] = defaultdict(list)
     for sort, speed in cables:
         sorts[sort] += [speed] if gbps(speed) else []
     return {sort: usual_speed(each) if len(each) > 1 else otherwise for sort, each in sorts.items()}

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 from reprlib import repr as abridged
@@ -31,6 +32,8 @@ class MachineFile(Table):
     hardware: Hardware | None = None
     discovered_gbps: Gbps | None = None
     """What a dump gave for `link_gbps`. If that differs, it is the owner's, and is kept."""
+    scaled_to_gbps: Gbps | None = None
+    """The `link_gbps` for which the cables' speeds are given, if they are to follow it."""
     nodes: Any
     named_adapters: bool = False
     """Whether `nodes` lists adapters, as "node/adapter"."""
@@ -114,7 +117,15 @@ def _read_fabric(file: MachineFile) -> Fabric:
         "failed_cables": (*cables, *table.failed_cables),
         "failed_switches": (*file.failed_switches, *table.failed_switches),
     }
-    return table.model_copy(update=failures).build()
+    fabric = table.model_copy(update=failures).build()
+    if file.scaled_to_gbps is None:
+        return fabric
+    scale = (file.hardware or Hardware()).link_gbps / file.scaled_to_gbps
+    return replace(
+        fabric,
+        cable_gbps=tuple(gbps * scale for gbps in fabric.cable_gbps),
+        slow_cables=tuple((low, high, gbps * scale) for low, high, gbps in fabric.slow_cables),
+    )
 
 
 def _read_tables(
