@@ -60,7 +60,7 @@ class Cabling:
     trunks: list[Trunk]
     adapters: list[Adapter]
     is_whole: bool
-    """Whether every adapter has its own record. Those come last in a dump."""
+    """Whether both ends tell of each adapter's cable. In a dump that is cut short, they do not."""
 
     def name(self, switch: str) -> str:
         return f"{switch} ({self.switches[switch]})" if self.switches[switch] else switch
@@ -163,4 +163,7 @@ def _connect(records: dict[str, str], far_ends: dict[Plug, _FarEnd]) -> Cabling:
                 adapters.append(Adapter(text, far.port, far.guid, near, port_guid, lid, speed))
         elif far.guid[0] == "S" and far.guid != near.guid and (near < far or not back):
             trunks.append(Trunk(min(near, far), max(near, far), speed))
-    return Cabling(switches, trunks, adapters, all(each.guid in records for each in adapters))
+    is_whole = all(each.guid in records for each in adapters) and all(
+        end.plug in far_ends for near, end in far_ends.items() if near.guid[0] == "H"
+    )
+    return Cabling(switches, trunks, adapters, is_whole)

@@ -68,7 +68,7 @@ def load_machine(source: Source | Machine) -> Machine:
             switches = {fabric.read_switch(key): each for key, each in file.switches.items()}
         with blame("tables"):
             tables = _read_tables(file, folder, fabric, live, switches)
-        nodes, adapters, lost = live, {}, frozenset(named.keys() - live.keys())
+        nodes, adapters, lost = live, dict[str, int](), frozenset(named.keys() - live.keys())
         if file.named_adapters or fabric.adapters > 1:
             nodes, adapters = by_node(live)
             lost = frozenset(map(node_name, lost)).difference(nodes)
