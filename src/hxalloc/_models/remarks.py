@@ -11,7 +11,7 @@ _SHORT_WINDOW_PACKETS = 20
 
 def remarks_on(plan: Plan, jobs: list[JobResult], cycles: int) -> list[str]:
     mappings = remarks_of(plan.jobs)
-    return [*mappings, *_on_the_window(plan, cycles), *_on_jobs(jobs)]
+    return [*plan.machine.remarks, *mappings, *_on_the_window(plan, cycles), *_on_jobs(jobs)]
 
 
 def _on_the_window(plan: Plan, cycles: int) -> Iterator[str]:

@@ -15,6 +15,7 @@ from hxalloc._arrays import Ints
 from hxalloc._errors import InputError
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hardware import Hardware
+from hxalloc._network.hostlist import name_order
 from hxalloc._network.router import Router
 from hxalloc._network.routings import find_routing
 from hxalloc._network.tables import ForwardingTables
@@ -28,6 +29,20 @@ class RealSwitch(Table):
     guid: str = ""
     ports: tuple[Whole, ...] = ()
     """The numbers on its cables to other switches, in the order of the fabric's ports, as built."""
+    node_ports: tuple[Whole, ...] = ()
+    """The numbers on the cables of its endpoints. In both lists, 0 is unknown."""
+
+    @property
+    def guid_number(self) -> int:
+        """0 if it has none."""
+        return int(self.guid, 16) if re.fullmatch("0x[0-9a-fA-F]{1,16}", self.guid) else 0
+
+
+class PartFault(NamedTuple):
+    name: str
+    """Of a switch, a cable, a host or an adapter."""
+    gbps: float
+    """0 if it has failed."""
 
 
 class Adapters(NamedTuple):
@@ -52,6 +67,17 @@ def node_name(adapter: str) -> str:
     return adapter.partition("/")[0]
 
 
+def by_node(named: dict[str, int]) -> tuple[dict[str, int], dict[str, int]]:
+    """A machine's `nodes` and `adapter_names`. A node's adapters count in the order of theirs."""
+    adapters, nodes = (
+        {name: named[name] for name in sorted(named, key=name_order)},
+        dict[str, int](),
+    )
+    for name, endpoint in adapters.items():
+        nodes.setdefault(node_name(name), endpoint)
+    return dict(sorted(nodes.items(), key=lambda node: node[1])), adapters
+
+
 @dataclass(frozen=True)
 class Machine:
     """A fabric with a routing. If it has `nodes`, jobs run only there.
@@ -66,13 +92,18 @@ class Machine:
     router: Router = field(default_factory=Router, repr=False)
     tables: ForwardingTables | None = field(default=None, repr=False)
     lost_nodes: frozenset[str] = field(default=frozenset(), repr=False)
-    """Those on failed switches. They are not among the `nodes`."""
+    """Those that have failed, or whose switches have. They are not among the `nodes`."""
     hardware: Hardware | None = field(default=None, repr=False)
     adapter_names: dict[str, int] = field(default_factory=dict, repr=False)
     """The endpoint of each live adapter, as "node/adapter". Empty if no node names its own."""
     adapter_gbps: dict[int, float] = field(default_factory=dict, repr=False)
     """By endpoint, of those that differ from `link_gbps`."""
     switches: dict[int, RealSwitch] = field(default_factory=dict, repr=False)
+    faults: tuple[PartFault, ...] = field(default=(), repr=False)
+    described: "Machine | None" = field(default=None, repr=False, compare=False)
+    """As it was before its `faults` and any new tables, if it has either."""
+    remarks: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    """On how those tables were made."""
 
     @property
     def units(self) -> Units:
@@ -157,7 +188,7 @@ class Machine:
 
     def _no_such_node(self, name: str) -> InputError:
         if name in self.lost_nodes:
-            return InputError(f"the node {name!r} is on a failed switch; leave it out")
+            return InputError(f"the node {name!r} is on a failed switch or cable; leave it out")
         names = list(self.nodes)
         alike = [each for each in names if _loosely(each) == _loosely(name)]
         near = alike or get_close_matches(name, names[:4096], n=1, cutoff=0.85)

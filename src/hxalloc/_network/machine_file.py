@@ -14,17 +14,19 @@ from pydantic import Field
 from hxalloc._errors import InputError, blame
 from hxalloc._files import Source, opened, read_packed_json
 from hxalloc._network.fabric import Fabric
+from hxalloc._network.faults import Faults
 from hxalloc._network.hardware import Gbps, Hardware
-from hxalloc._network.hostlist import expand, name_order
-from hxalloc._network.machine import Machine, RealSwitch, node_name
+from hxalloc._network.hostlist import expand
+from hxalloc._network.machine import Machine, RealSwitch, by_node, node_name
+from hxalloc._network.rerouting import rerouted
 from hxalloc._network.router import Router
 from hxalloc._network.routings import RoutingField
 from hxalloc._network.tables import ForwardingTables, read_tables
 from hxalloc._network.topology import Failures, Topology, check_connected, read_cable
-from hxalloc._schema import FORMAT_VERSION, FormatVersion, Table, as_key
+from hxalloc._schema import FORMAT_VERSION, FormatVersion, as_key
 
 
-class MachineFile(Table):
+class MachineFile(Faults):
     format_version: FormatVersion = FORMAT_VERSION
     routing: RoutingField = "omni-war"
     topology: Topology
@@ -67,24 +69,14 @@ def load_machine(source: Source | Machine) -> Machine:
         with blame("switches"):
             switches = {fabric.read_switch(key): each for key, each in file.switches.items()}
         with blame("tables"):
-            tables = _read_tables(file, folder, fabric, live, switches)
+            tables = _read_tables(file, folder, fabric.intact, live, switches)
         nodes, adapters, lost = live, dict[str, int](), frozenset(named.keys() - live.keys())
         if file.named_adapters or fabric.adapters > 1:
             nodes, adapters = by_node(live)
             lost = frozenset(map(node_name, lost)).difference(nodes)
         settings = file.routing, file.router, tables, lost, file.hardware
-        return Machine(fabric, nodes, *settings, adapters, speeds, switches)
-
-
-def by_node(named: dict[str, int]) -> tuple[dict[str, int], dict[str, int]]:
-    """A machine's `nodes` and `adapter_names`. A node's adapters count in the order of theirs."""
-    adapters, nodes = (
-        {name: named[name] for name in sorted(named, key=name_order)},
-        dict[str, int](),
-    )
-    for name, endpoint in adapters.items():
-        nodes.setdefault(node_name(name), endpoint)
-    return dict(sorted(nodes.items(), key=lambda node: node[1])), adapters
+        machine = Machine(fabric, nodes, *settings, adapters, speeds, switches)
+        return rerouted(machine, file.routing, file.faults)
 
 
 def _read_speeds(given: Mapping[str, float], named: dict[str, int]) -> dict[int, float]:
@@ -150,7 +142,7 @@ def lift_stray_keys(document: Mapping[str, Any]) -> dict[str, Any]:
     """TOML files a key under the table above it, where `nodes` or `routing` can mean nothing."""
     lifted = dict(document)
     for name, table in document.items():
-        if not isinstance(table, Mapping) or as_key(name) in ("tables", "adapter_gbps"):
+        if not isinstance(table, Mapping) or as_key(name) in ("tables", "adapter_gbps", "slow"):
             continue
         stray = [key for key in table if as_key(key) in MachineFile.model_fields]
         lifted[name] = {key: value for key, value in table.items() if key not in stray}

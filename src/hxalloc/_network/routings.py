@@ -36,6 +36,14 @@ ANYWHERE = {
 
 ROUTINGS = ON_A_GRID | ANYWHERE | ON_A_GRID  # in this order, and the grid's where both have one
 
+ENGINES = {
+    name: name for name in ("minhop", "updn", "dnup", "ftree", "sssp", "dfsssp", "lash", "nue")
+}
+ENGINES["opensm-dor"] = "dor"
+"""OpenSM's name for each routing that follows the tables of one of its engines."""
+
+NAMED = ROUTINGS | dict.fromkeys(ENGINES, ANYWHERE["tables"])
+
 
 def find_routing(routing: str | Routing, *, on_grid: bool = True) -> Routing:
     """The routing behind a name, a `file.py:name` reference or a Routing."""
@@ -44,8 +52,8 @@ def find_routing(routing: str | Routing, *, on_grid: bool = True) -> Routing:
         return found
     if callable(found):
         raise InputError("wrap the function as hxalloc.routing.Routing(function, classes=...)")
-    name = choose("routing", found, ROUTINGS)
-    return ROUTINGS[name] if on_grid else ANYWHERE.get(name, ROUTINGS[name])
+    name = choose("routing", found, NAMED)
+    return NAMED[name] if on_grid else ANYWHERE.get(name, NAMED[name])
 
 
 def routing_name(routing: str | Routing) -> str:
@@ -76,9 +84,7 @@ def endpoints_read(routing: Routing) -> int:
 def _check_routing(value: str | Routing, info: ValidationInfo) -> str | Routing:
     if isinstance(value, str):
         is_reference = _plugins.is_reference(value)
-        value = (
-            _plugins.anchored(value, info) if is_reference else choose("routing", value, ROUTINGS)
-        )
+        value = _plugins.anchored(value, info) if is_reference else choose("routing", value, NAMED)
     find_routing(value)
     return value
 

@@ -96,7 +96,9 @@ def analyze(
             if progress:
                 progress(len(jobs), len(placed))
     routing = routing_name(opened.routing)
-    return Analysis(machine.topology, routing, opened.seed, jobs, remarks_of(placed))
+    return Analysis(
+        machine.topology, routing, opened.seed, jobs, [*machine.remarks, *remarks_of(placed)]
+    )
 
 
 def _describe(machine: Fabric, job: PlacedJob, metrics: Metrics) -> JobAnalysis:

@@ -24,9 +24,11 @@ from hxalloc._files import Source, opened
 from hxalloc._models.plan import Window
 from hxalloc._models.run import MODELS, PACKET_BUDGET
 from hxalloc._network.fabric import MAX_ENDPOINTS
+from hxalloc._network.faults import Faults
 from hxalloc._network.hardware import Hardware
 from hxalloc._network.machine import Machine
 from hxalloc._network.machine_file import load_machine, read_names
+from hxalloc._network.rerouting import rerouted
 from hxalloc._network.router import Router
 from hxalloc._network.routings import RoutingField
 from hxalloc._network.topology import Topology, connected_fabric
@@ -125,7 +127,7 @@ class Job(Table):
         return self.size and -(-self.size // self.ranks_per_node)
 
 
-class Scenario(Table):
+class Scenario(Faults):
     format_version: FormatVersion = FORMAT_VERSION
     seed: Seed = 1
     routing: RoutingField = "omni-war"
@@ -186,16 +188,14 @@ class Scenario(Table):
         return self.parse(dict(self) | keys) if keys else self
 
     def build_machine(self) -> Machine:
-        """What the jobs run on, with this scenario's settings and random failures."""
-        settings: dict[str, Any] = {
-            key: getattr(self, key) for key in ("routing", "router", "hardware")
-        }
-        if self.machine is not None:
-            return replace(self.machine, **settings)
-        assert self.topology is not None
-        with blame("topology"):
-            fabric = connected_fabric(self.topology, self.seed)
-        return Machine(fabric, **settings)
+        """What the jobs run on, with this scenario's settings, faults and random failures."""
+        if (machine := self.machine) is None:
+            assert self.topology is not None
+            with blame("topology"):
+                machine = Machine(connected_fabric(self.topology, self.seed))
+        if self.faults or self.routing != machine.routing:
+            machine = rerouted(machine, self.routing, self.faults)
+        return replace(machine, router=self.router, hardware=self.hardware)
 
     @classmethod
     def _misplaced(cls, key: str, found_in: tuple[int | str, ...]) -> str | None:
