@@ -8,6 +8,8 @@ from collections import defaultdict
 from contextlib import contextmanager
 from uuid import uuid4
 
+import pytest
+
 PATH = f"{os.environ['PATH']}:/usr/sbin"
 WIDTH_CODES = {1: 1, 4: 2}
 TOOLS = ("ibsim", "ibsim-run", "opensm", "ibnetdiscover", "dump_fts", "ibtracert")
@@ -20,15 +22,24 @@ def obstacle():
     return None
 
 
-def net_file(cables, adapters):
-    """A cable is two switches, and perhaps a width in lanes. Switch 3 is named sw3."""
+def require():
+    if reason := obstacle():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def net_file(cables, adapters, unplugged=()):
+    """A cable is two switches, and perhaps a width in lanes. Switch 3 is named sw3.
+
+    `unplugged` has nodes, and pairs of a node and a port. Other cables keep their ports.
+    """
     links = [(f"sw{switch}", description, 4) for switch, description in adapters]
     links += [(f"sw{one}", f"sw{other}", *(lanes or [4])) for one, other, *lanes in cables]
     lines = defaultdict(list)
     for one, other, lanes in links:
         ends = [(node, len(lines[node]) + 1) for node in (one, other)]
+        is_live = {one, other, *ends}.isdisjoint(unplugged)
         for (here, port), (there, far) in (ends, ends[::-1]):
-            lines[here].append(f'[{port}]\t"{there}"[{far}]\tw={WIDTH_CODES[lanes]}\n')
+            lines[here].append(f'[{port}]\t"{there}"[{far}]\tw={WIDTH_CODES[lanes]}\n' * is_live)
     return "\n".join(
         f'{"Hca 1" if " " in node else "Switch 36"} "{node}"\n{"".join(lines[node])}'
         for node in sorted(lines, key=lambda node: " " in node)
@@ -59,20 +70,20 @@ class Subnet:
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
-    def route(self, engine, *options):
+    def route(self, engine, *options, ends_with=None):
         """Let OpenSM sweep once, and dump what it leaves."""
         log, no_settings = self.folder / "opensm.log", self.folder / "opensm.conf"
         no_settings.touch()
         files = "-F", no_settings, "-f", log, "-D", "0x43", "--dump_files_dir", self.folder
         self.run("opensm", *files, "-o", "-R", engine, *options)
-        assert f"{engine} tables configured on all switches" in log.read_text()
+        assert f"{ends_with or engine} tables configured on all switches" in log.read_text()
         self.dump.write_text(self.run("ibnetdiscover"))
 
 
 @contextmanager
-def simulated(folder, cables, adapters):
+def simulated(folder, cables, adapters, unplugged=()):
     subnet, log = Subnet(folder), folder / "ibsim.log"
-    (folder / "fabric.net").write_text(net_file(cables, adapters))
+    (folder / "fabric.net").write_text(net_file(cables, adapters, unplugged))
     with log.open("w") as output:
         process = subprocess.Popen(
             ["ibsim", "-s", "fabric.net"],

@@ -1,7 +1,6 @@
 """From a real subnet manager's dumps to metrics and packets. `ibtracert` tells the true routes."""
 
 import csv
-import os
 import re
 from collections import Counter
 from contextlib import ExitStack
@@ -10,10 +9,11 @@ from itertools import pairwise, permutations, product
 
 import pytest
 from machines.dumps import hyperx_cables, numbered_hosts
-from machines.ibsim import obstacle, simulated
+from machines.ibsim import require, simulated
 
 import hxalloc
 from hxalloc import HyperX, InputError
+from hxalloc._network.machine_file import load_machine
 
 GRID, HOSTS = hyperx_cables([3, 3]), numbered_hosts([3, 3], 2)
 LEAF_SPINE = list(product(range(4), (4, 5)))
@@ -21,8 +21,7 @@ LEAF_SPINE = list(product(range(4), (4, 5)))
 
 @pytest.fixture
 def start(tmp_path_factory):
-    if reason := obstacle():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+    require()
     with ExitStack() as stack:
 
         def start(cables, hosts=HOSTS, engine="minhop", *options):
@@ -102,16 +101,17 @@ def test_a_storage_switch_is_left_out_unless_routes_cross_it(start):
     assert re.search(r"but for switch S-\w+ \(sw8\), through which the tables", found.remarks[1])
 
 
-def test_a_slow_cable_cannot_fail_while_the_tables_use_it(start):
+def test_opensm_routes_round_a_slow_cable_that_counts_as_failed(start):
     subnet = start([(*GRID[0], 1), *GRID[1:]])
     found = hxalloc.discover(subnet.dump, tables=subnet.tables)
     assert re.search(r"\(sw0\) to port 3 of .*\(sw3\) is slow: 1xSDR among 4xSDR", found.remarks[2])
     failed = hxalloc.discover(subnet.dump, fail_slow=True)
     assert failed.machine.topology == HyperX([3, 3], 2, [GRID[0]])
-    with pytest.raises(
-        InputError, match=r"packets for n\d+ over the slow cable .*\(sw0\).*\(sw3\)"
-    ):
-        hxalloc.discover(subnet.dump, tables=subnet.tables, fail_slow=True)
+    rerouted = hxalloc.discover(subnet.dump, tables=subnet.tables, fail_slow=True)
+    assert "whose engine minhop" in rerouted.machine.remarks[0]
+    assert (
+        load_machine(rerouted.to_dict()).tables == rerouted.machine.tables != found.machine.tables
+    )
     elsewhere = hxalloc.discover(subnet.dump, tables=subnet.tables, fail_slow=True, only="n[0-5]")
     assert len(elsewhere.machine.topology.failed_cables) == 1
 

@@ -100,6 +100,9 @@ class Cables:
         for one, other, _ in reversed(trunks):
             ports[found.ids[one.guid], found.ids[other.guid]].append(one.port)
             ports[found.ids[other.guid], found.ids[one.guid]].append(other.port)
+        node_ports = defaultdict(list)
+        for adapter in found.nodes.values():
+            node_ports[adapter.switch.guid].append(adapter.switch.port)
         texts = {guid: self._cabling.switches[guid].strip() for guid in found.ids}
         names = {
             guid: short[1] if (short := _MELLANOX_NAME.fullmatch(text)) else text
@@ -111,6 +114,7 @@ class Cables:
                 name=names[guid] if names[guid] and uses[names[guid]] == 1 else guid,
                 guid=f"0x{guid[2:]}",
                 ports=tuple((ports[at, to] or [0]).pop() for to in peers[at] if to != NO_PEER),
+                node_ports=tuple(node_ports[guid]),
             )
             for at, guid in sorted((at, guid) for guid, at in found.ids.items())
         }

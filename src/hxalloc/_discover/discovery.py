@@ -11,7 +11,7 @@ import numpy as np
 from hxalloc._discover import dump as dump_file
 from hxalloc._discover import machine_file
 from hxalloc._discover.cables import Cables
-from hxalloc._discover.dump import Adapter, Cabling, Trunk, parse_dump
+from hxalloc._discover.dump import Cabling, parse_dump
 from hxalloc._discover.hosts import find_adapters
 from hxalloc._discover.recognition import Recognised, Recogniser
 from hxalloc._discover.remarks import on_nodes, on_rails, on_routes, summary
@@ -22,9 +22,10 @@ from hxalloc._files import Readable, blame_file, numbered_lines
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hardware import Hardware
 from hxalloc._network.hyperx import HyperX
-from hxalloc._network.machine import Machine
-from hxalloc._network.machine_file import by_node, read_names
-from hxalloc._network.routings import ANYWHERE, ROUTINGS
+from hxalloc._network.machine import Machine, by_node
+from hxalloc._network.machine_file import read_names
+from hxalloc._network.rerouting import rerouted
+from hxalloc._network.routings import ANYWHERE, ENGINES, NAMED
 from hxalloc._network.tables import read_tables
 from hxalloc._schema import choose
 
@@ -75,7 +76,7 @@ def discover(
     does not tell the `taper` of its leaves, such as 2 or "2:1"; `slurm_topology` picks one of
     several in a topology.yaml. All files may be gzipped.
     """
-    named = None if routing is None else choose("routing", routing, ROUTINGS)
+    named = None if routing is None else choose("routing", routing, NAMED)
     if named == "tables" and tables is None:
         raise InputError('the routing "tables" needs them; give --tables opensm-lfts.dump')
     given = None if link_gbps is None else Hardware.parse({"link_gbps": link_gbps})
@@ -115,7 +116,7 @@ def discover(
     )
     return replace(
         found,
-        machine=replace(found.machine, routing=chosen),
+        machine=rerouted(found.machine, chosen),
         remarks=(summary(found.machine), *found.remarks, *[assumed] * (not named and not tables)),
         _is_speed_given=given is not None,
     )
@@ -147,11 +148,10 @@ def _from_cabling(
     if routes:
         with blame_file(tables):
             routes.check_last_hops(adapters)
-            _check_unused(laid.failed, routes, cabling, adapters)
-            live = set(filter(found.cable, cabling.trunks)).difference(laid.failed)
+            live = filter(found.cable, cabling.trunks)
             keys["tables"] = routes.stored(labels, live, adapters)
             ports = {at: switch.ports for at, switch in laid.switches.items()}
-            forwarding = read_tables(keys["tables"], fabric, endpoints, ports)
+            forwarding = read_tables(keys["tables"], fabric.intact, endpoints, ports)
     nodes, named = by_node(endpoints) if "/" in next(iter(endpoints)) else (endpoints, {})
     machine = Machine(
         fabric,
@@ -176,7 +176,7 @@ def _from_cabling(
 
 
 def _check_admitted(routing: str, fabric: Fabric) -> None:
-    if routing not in ANYWHERE and not isinstance(fabric, HyperX):
+    if routing not in (*ANYWHERE, *ENGINES) and not isinstance(fabric, HyperX):
         raise InputError(
             f"the routing {routing!r} needs a HyperX, and this is {fabric}; "
             f"choose from: {', '.join(ANYWHERE)}"
@@ -205,18 +205,4 @@ def _check_connected(fabric: Fabric, nodes: Mapping[str, int], *, has_failed_slo
         raise InputError(
             f"{'without its slow cables, ' * has_failed_slow}the fabric is cut in two: no path "
             f"joins {names[0]} and {names[apart]}; {remedy}, or name one part's nodes with --only"
-        )
-
-
-def _check_unused(
-    failed: list[Trunk], routes: SubnetRoutes, cabling: Cabling, nodes: Mapping[str, Adapter]
-) -> None:
-    """We cannot know how the subnet manager would route round a cable, so we do not guess."""
-    trunk_at = {plug: trunk for trunk in failed for plug in (trunk.one, trunk.other)}
-    if use := routes.first_user(trunk_at, nodes):
-        raise InputError(
-            f"these tables send packets for {use[1]} over the slow cable "
-            f"{cabling.name_trunk(trunk_at[use[0]])}, so it cannot count as failed. Drop "
-            "--fail-slow to let it run slowly, or drop --tables; or take the cable out of "
-            "service, and dump the fabric and its new tables"
         )

@@ -15,8 +15,7 @@ from hxalloc._network.fabric import as_cables
 from hxalloc._network.hardware import Hardware
 from hxalloc._network.hostlist import MAX_NAMES, expand, name_order
 from hxalloc._network.kinds import Graph
-from hxalloc._network.machine import Machine, RealSwitch
-from hxalloc._network.machine_file import by_node
+from hxalloc._network.machine import Machine, RealSwitch, by_node
 
 _CONF_LINE = re.compile(
     r"\s*(switch|block|ring|torus\w*?)name\s*=|\s*include\s+\S+$", re.IGNORECASE
