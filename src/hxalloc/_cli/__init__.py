@@ -21,6 +21,7 @@ from hxalloc._cli import (
     slurm,
     study,
     topology,
+    what_if,
 )
 from hxalloc._cli.terminal import remark
 from hxalloc._errors import InputError, SimulationError
@@ -59,6 +60,7 @@ for _command in (
     discover,
     calibrate,
     place,
+    what_if,
     slurm,
     replay,
 ):

@@ -26,6 +26,10 @@ def study(
         Path, typer.Argument(metavar="FILE", help="A scenario with a `vary` table, TOML or JSON.")
     ],
     out: ResultsFolder,
+    machine: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Run on this machine, not the file's. Repeatable."),
+    ] = None,
     seeds: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Use seeds 1 to N, not the file's.")
     ] = None,
@@ -46,7 +50,8 @@ def study(
     from hxalloc._studies.study import run_study
     from hxalloc._studies.summary import summarize
 
-    vary = None if seeds is None else {"seeds": seeds}
+    given = {"machine": [str(each.absolute()) for each in machine or ()], "seeds": seeds}
+    vary = {key: value for key, value in given.items() if value}
     figure = {"x": x, "lines": lines or None, "panels": panels or None}
     with progress_bar("study") as progress:
         done = run_study(file, vary, out, None, scheduler, workers, progress, figure)

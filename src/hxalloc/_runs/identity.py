@@ -99,7 +99,8 @@ def _plain(value: Any, found: list[Any], paths: bool, key: str = "") -> Any:
         return value.model_dump(exclude_unset=True)
     if isinstance(value, Scenario) and value.machine is not None and not value.machine.nodes:
         table = _plain(value.model_copy(update={"machine": None}), found, paths)
-        return table | {"topology": value.machine.topology.to_dict()}
+        tables = {"tables": value.machine.digest} if value.machine.tables and not paths else {}
+        return table | {"topology": value.machine.topology.to_dict(), **tables}
     if isinstance(value, BaseModel):
         return {k: _plain(v, found, paths, k) for k, v in value if v is not None}
     if isinstance(value, Machine):  # its routing and router are the scenario's too

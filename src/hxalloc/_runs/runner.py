@@ -12,6 +12,7 @@ from typing import Any
 
 from hxalloc._errors import InputError, SimulationError
 from hxalloc._models.run import Progress
+from hxalloc._network.routings import ENGINES
 from hxalloc._runs.identity import Identifier, Identity, file_digest
 from hxalloc._runs.own_code import release
 from hxalloc._runs.store import LinkLoads, Run, Store
@@ -61,7 +62,10 @@ def run_all(
     Runs found in the folder `store` are reused and new ones are added to it. Without an
     `executor`, `workers` threads do the work; by default, one for each core.
     """
-    parsed = [each if isinstance(each, Scenario) else Scenario.parse(each) for each in scenarios]
+    parsed = [
+        _with_tables(each if isinstance(each, Scenario) else Scenario.parse(each))
+        for each in scenarios
+    ]
     identifier = Identifier()
     identities = [identifier.identify(scenario) for scenario in parsed]
     batch = _Batch(None if store is None else Store(store), links, progress or (lambda *_: None))
@@ -70,6 +74,16 @@ def run_all(
             batch.add(scenario, identity)
         batch.run_on(pool)
     return [batch.outcomes[identity.key] for identity in identities]
+
+
+def _with_tables(scenario: Scenario) -> Scenario:
+    """New tables are made here, so that they are part of a run's key and no worker needs OpenSM."""
+    if scenario.faults or scenario.routing in ("tables", *ENGINES):
+        with suppress(InputError):  # the run reports it
+            if (machine := scenario.build_machine()).tables:
+                applied: dict[str, Any] = {"topology": None, "fail": (), "slow": {}}
+                return scenario.model_copy(update={"machine": machine, **applied})
+    return scenario
 
 
 @contextmanager

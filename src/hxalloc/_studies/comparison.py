@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from hxalloc._metrics.metrics import Metrics
 from hxalloc._models.result import model_text
 from hxalloc._network.fabric import Fabric
+from hxalloc._network.routings import ENGINES
 from hxalloc._studies.columns import Column, bandwidth_text, ruled, with_spreads
 from hxalloc._studies.verdict import TIE, Lead, in_words, leads
 from hxalloc._units import size_text, time_unit
@@ -217,7 +218,7 @@ class Comparison:
 
     @property
     def _static_paths(self) -> str:
-        return "routed" if self.routing == "tables" else "dor"
+        return "routed" if self.routing in ("tables", *ENGINES) else "dor"
 
     @property
     def time_unit(self) -> tuple[float, str]:
