@@ -96,7 +96,7 @@ REFUSALS = [
     (document({"start": "1e9 s"}), "jobs[0].start: that is past the limit"),
     (document({"ranks": 130, "ranks_per_node": 2}), "130 ranks at 2 a node do not fit"),
     (document(link_gbps=100), "put it under [hardware]"),
-    (document(hardware={"link_gbps": 0}), "hardware.link_gbps: should be greater"),
+    (document(hardware={"link_gbps": 0}), "hardware.link_gbps: give a speed"),
     (document(hardware={"link_delay_ns": 1e6}), "hardware.link_delay_ns: that is 195,312 cycles"),
     (document(packet_budget=0), "packet_budget: should be greater"),
 ]

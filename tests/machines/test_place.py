@@ -74,7 +74,7 @@ def test_the_seed_drives_random_strategies():
         ({"strategy": "diagnal"}, "did you mean 'diagonal'"),
         ({"seed": -1}, "seed: should be greater"),
         ({"ranks_per_node": 0}, "ranks_per_node: should be greater"),
-        ({"hardware": {"link_gbps": 0}}, "hardware.link_gbps: should be greater"),
+        ({"hardware": {"link_gbps": 0}}, "hardware.link_gbps: give a speed"),
         ({"packets": 4}, "size a workload; name one"),
         ({"workload": "all-redcue"}, "did you mean 'all-reduce'"),
         (

@@ -84,7 +84,7 @@ class Fabric(ABC):
     def _endpoints_by_switch(self) -> Ints:
         return np.full(self.switches, self.concentration)
 
-    def _cable_classes(self) -> tuple[list[str], ArrayLike]:
+    def _cable_classes(self) -> tuple[list[str], Ints | int]:
         """What the entries of `cable_gbps` are for, and the entry of each port."""
         return ["all cables"], 0
 
@@ -95,22 +95,28 @@ class Fabric(ABC):
         for switch in self.failed_switches:
             if not 0 <= switch < self.switches:
                 raise InputError(f"{self.intact} has no switch {switch}")
-        for (low, high), mentions in Counter(self.failed_cables).items():
+        slow = Counter((low, high) for low, high, _ in self.slow_cables)
+        for (low, high), mentions in (Counter(self.failed_cables) | slow).items():
             exists = 0 <= low < high < self.switches
             if not exists or mentions > self.cables_between(low, high):
                 further = "further " * (exists and self.cables_between(low, high) > 0)
                 raise InputError(
                     f"{self.intact} has no {further}cable between switches {low} and {high}"
                 )
-        if len(self.cable_gbps) > 1 and len(self.cable_gbps) != len(
-            names := self._cable_classes()[0]
-        ):
-            raise InputError(
-                f"cable_gbps: give one speed, or {len(names)}: for {', '.join(names)}; "
-                f"not {list(self.cable_gbps)}"
-            )
+        if self.has_own_speeds:
+            self._check_speeds()
         if self.adapters > 1:
             self._check_adapters()
+
+    def _check_speeds(self) -> None:
+        if not all(gbps > 0 for gbps in (*self.cable_gbps, *(c[2] for c in self.slow_cables))):
+            raise InputError("give `cable_gbps` and `slow_cables` speeds above 0")
+        names = self._cable_classes()[0]
+        if len(self.cable_gbps) not in (0, 1, len(names)):
+            each = f", or one each for {', '.join(names)}" * (len(names) > 1)
+            raise InputError(
+                f"cable_gbps: give one speed{each}, not a list of {len(self.cable_gbps)}"
+            )
 
     def _check_adapters(self) -> None:
         counts = self.endpoint_counts[self.endpoint_counts > 0]
@@ -120,9 +126,11 @@ class Fabric(ABC):
             else (self.endpoints, "endpoints")
         )
         if total % self.adapters:
+            fewer = max(count for count in range(1, self.adapters) if total % count == 0)
             raise InputError(
-                f"adapters: {self.adapters} {'rails' if self.rails else 'adapters a node'} do not "
-                f"divide the {total:,} {what} of {self._describe()}; change one or the other"
+                f"adapters: {self._adapters_text} do not divide the {total:,} {what} of "
+                f"{self._describe()}; make those a multiple of {self.adapters}, or give "
+                f"adapters = {fewer}"
             )
         if self.rails and np.ptp(counts.reshape(-1, self.adapters), axis=1).any():
             raise InputError(
@@ -224,6 +232,11 @@ class Fabric(ABC):
         """A row of two switches for each live cable, the lower first."""
         here, port = np.nonzero(self.peers > np.arange(self.switches)[:, None])
         return np.column_stack([here, self.peers[here, port]])
+
+    @property
+    def has_own_speeds(self) -> bool:
+        """Whether any cable's speed is given, and so may differ from an adapter's."""
+        return bool(self.cable_gbps or self.slow_cables)
 
     def port_gbps(self, default: float) -> Floats:
         """The speed behind each port of each switch; 0 where no live cable is plugged in."""
@@ -342,15 +355,17 @@ class Fabric(ABC):
             table["failed_switches"] = list(self.failed_switches)
         return table
 
+    @property
+    def _adapters_text(self) -> str:
+        return f"{self.adapters} {'rails' if self.rails else 'adapters a node'}"
+
     def __str__(self) -> str:
         lost = (
             (len(self.failed_cables), "cable", "cables"),
             (len(self.failed_switches), "switch", "switches"),
         )
         counts = [f"{n:,} failed {one if n == 1 else many}" for n, one, many in lost if n]
-        nodes = f", {self.adapters} {'rails' if self.rails else 'adapters a node'}" * (
-            self.adapters > 1
-        )
+        nodes = f", {self._adapters_text}" * (self.adapters > 1)
         return self._describe() + nodes + (f" ({' and '.join(counts)})" if counts else "")
 
     def __getstate__(self) -> dict[str, Any]:

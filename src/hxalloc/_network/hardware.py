@@ -16,7 +16,14 @@ from hxalloc._units import BYTES_PER_GIGABIT, NANOSECOND, Bytes, Seconds, parse_
 HOSTS = ("mpi", "gpu", "ideal")
 _USUAL_GBPS = (1, 10, 25, 32, 40, 54.56, 100, 200, 400, 800)
 
-Gbps = Annotated[Real, Field(ge=1e-3, le=1e9)]
+
+def _not_zero(given: Any) -> Any:
+    if isinstance(given, int | float) and given <= 0:
+        raise InputError(f"give a speed in Gb/s above 0, such as 200, not {given}")
+    return given
+
+
+Gbps = Annotated[Real, Field(ge=1e-3, le=1e9), BeforeValidator(_not_zero)]
 _Nanoseconds = Annotated[Real, Field(ge=0, le=1e9)]
 
 

@@ -43,7 +43,7 @@ class HyperX(Fabric):
         *,
         parallel_cables: int | Iterable[int] = 1,
         failed_switches: Iterable[int] = (),
-        cable_gbps: Iterable[float] = (),
+        cable_gbps: ArrayLike = (),
         slow_cables: Iterable[tuple[int, int, float]] = (),
         adapters: int = 1,
         rails: bool = False,
@@ -63,8 +63,8 @@ class HyperX(Fabric):
             parallel_cables=widths,
             failed_cables=failed if max(widths) > 1 else frozenset(failed),
             failed_switches=tuple(sorted(set(map(index, failed_switches)))),
-            cable_gbps=tuple(cable_gbps),
-            slow_cables=tuple(slow_cables),
+            cable_gbps=tuple(np.ravel(cable_gbps).tolist()),
+            slow_cables=tuple((*sorted(ends), gbps) for *ends, gbps in slow_cables),
             adapters=adapters,
             rails=rails,
         )
@@ -128,6 +128,11 @@ class HyperX(Fabric):
     @property
     def is_trunked(self) -> bool:
         return self.widest > 1
+
+    @property
+    def has_like_lines(self) -> bool:
+        """Whether every two switches in line were given one cable, as fast as an adapter."""
+        return not (self.is_trunked or self.has_own_speeds)
 
     # Coordinates
 

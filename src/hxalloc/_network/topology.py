@@ -69,6 +69,18 @@ def _with_speeds(cables: Any) -> Any:
     ]
 
 
+def _check_slow_cable(cable: Any) -> Any:
+    if not isinstance(cable, tuple) or len(cable) != 3:
+        raise InputError(
+            "give two switches and a speed in Gb/s, like slow_cables = [[0, 16, 100]], "
+            f"not {abridged(list(cable) if isinstance(cable, tuple) else cable)}"
+        )
+    if cable[2] == 0:
+        raise InputError("give a speed above 0, or move the cable to `failed_cables`")
+    return cable
+
+
+_SlowCable = Annotated[tuple[Any, Any, Gbps], BeforeValidator(_check_slow_cable)]
 _Counts = Annotated[
     tuple[Count, ...], Field(min_length=1, max_length=MAX_DIMENSIONS), BeforeValidator(_as_list)
 ]
@@ -90,7 +102,7 @@ class Topology(Table):
     ) = None
     endpoints: tuple[Whole, ...] | None = None
     cable_gbps: Annotated[tuple[Gbps, ...], BeforeValidator(_as_speeds)] = ()
-    slow_cables: Annotated[tuple[tuple[Any, Any, Gbps], ...], BeforeValidator(_frozen)] = ()
+    slow_cables: Annotated[tuple[_SlowCable, ...], BeforeValidator(_frozen)] = ()
     adapters: Annotated[Count, Field(le=MAX_ADAPTERS)] = 1
     rails: bool = False
     failed_cables: Failures = ()
@@ -141,13 +153,10 @@ def _as_built(table: Any) -> Fabric:
 @lru_cache(maxsize=8)
 def _without_listed(table: Topology) -> Fabric:
     fabric, switches = _as_built(table), []
-    slow = [(*sorted(ends), gbps) for *ends, gbps in table.cables or () if gbps is not None]
-    ends = _read_cables("slow_cables", [each[:2] for each in table.slow_cables], fabric)
-    slow = [(*cable, each[2]) for cable, each in zip(ends, table.slow_cables, strict=True)] + slow
     built: dict[str, Any] = {
         key: getattr(table, key) for key in ("cable_gbps", "adapters", "rails")
     }
-    fabric = replace(fabric, slow_cables=tuple(slow), **built)
+    fabric = replace(fabric, slow_cables=_own_speeds(table, fabric), **built)
     for number, given in enumerate(table.failed_switches):
         with blame(f"failed_switches[{number}]"):
             switches.append(fabric.read_switch(given))
@@ -155,6 +164,19 @@ def _without_listed(table: Topology) -> Fabric:
     if not len(fabric.live_endpoints):
         raise InputError("failed_switches: no switch with endpoints is left; list fewer")
     return fabric
+
+
+def _own_speeds(table: Topology, fabric: Fabric) -> tuple[tuple[int, int, float], ...]:
+    """A mention in `slow_cables` overrides the third entry of one of a graph's `cables`."""
+    ends = _read_cables("slow_cables", [each[:2] for each in table.slow_cables], fabric)
+    speeds = [(*cable, each[2]) for cable, each in zip(ends, table.slow_cables, strict=True)]
+    overridden = Counter(ends)
+    for one, other, gbps in table.cables or ():
+        cable = min(one, other), max(one, other)
+        overridden[cable] -= 1
+        if gbps is not None and overridden[cable] < 0:
+            speeds.append((*cable, gbps))
+    return tuple(speeds)
 
 
 def _read_cables(key: str, pairs: Iterable[Any], fabric: Fabric) -> list[Cable]:
@@ -166,8 +188,8 @@ def _read_cables(key: str, pairs: Iterable[Any], fabric: Fabric) -> list[Cable]:
             mentions[cable] += 1
             if mentions[cable] > (built := fabric.cables_between(*cable)):
                 raise InputError(
-                    f"{ends[0]!r} and {ends[1]!r} are listed {mentions[cable]} times, and have only "
-                    f"{built} cable{'s' * (built > 1)} between them; each mention is one"
+                    f"{ends[0]!r} and {ends[1]!r} are listed {mentions[cable]} times, and have "
+                    f"only {built} cable{'s' * (built > 1)} between them; each mention is one"
                 )
     return cables
 
