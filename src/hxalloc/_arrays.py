@@ -25,3 +25,11 @@ def unravelled(ids: Ints, sides: tuple[int, ...]) -> Ints:
     """The coordinates of places in a grid, along a new last axis."""
     # Flattened, because NumPy 2.4 gives wrong ones for a column of more than 8,192.
     return np.stack(np.unravel_index(ids.ravel(), sides), axis=-1).reshape(*ids.shape, len(sides))
+
+
+def places_among_equals(values: Ints) -> Ints:
+    """For each, how many of the same value come before it."""
+    order = values.argsort(kind="stable")
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order)) - values[order].searchsorted(values[order])
+    return places

@@ -8,7 +8,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from hxalloc._arrays import Flags, Ints
+from hxalloc._arrays import Flags, Ints, places_among_equals
 from hxalloc._errors import InputError
 from hxalloc._models.channels import Channels
 from hxalloc._models.host import Host, host_of
@@ -122,10 +122,7 @@ class Plan:
     @cached_property
     def places_in_nodes(self) -> tuple[Ints, Ints]:
         """For each rank, how many of its node's come before it, and how many that has."""
-        order = self.endpoints.argsort(kind="stable")
-        places, in_order = np.empty_like(order), self.endpoints[order]
-        places[order] = np.arange(len(order)) - in_order.searchsorted(in_order)
-        return places, np.bincount(self.endpoints)[self.endpoints]
+        return places_among_equals(self.endpoints), np.bincount(self.endpoints)[self.endpoints]
 
     @property
     def warmup(self) -> int:

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from hxalloc._arrays import Flags, Floats, Ints
+from hxalloc._arrays import Flags, Floats, Ints, places_among_equals
 from hxalloc._workloads.exchanges import Rule
 from hxalloc._workloads.script import Script
 from hxalloc._workloads.steps import Op, Steps, is_among
@@ -158,9 +158,7 @@ def _turns(steps: Steps, is_sent: Flags) -> Ints:
 
 def _stretches(senders: Ints) -> Ints:
     """Sends go together if they lie in the same part of their ranks' lists."""
-    order, counts = senders.argsort(kind="stable"), np.bincount(senders)
-    places = np.empty_like(order)
-    places[order] = np.arange(len(order)) - (counts.cumsum() - counts).repeat(counts)
+    places, counts = places_among_equals(senders), np.bincount(senders)
     return places * min(int(counts.max()), _MOST_ROUNDS // 4) // counts[senders]
 
 

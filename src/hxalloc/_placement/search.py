@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.random import Generator
 
-from hxalloc._arrays import Flags, Floats, Ints
+from hxalloc._arrays import Flags, Floats, Ints, places_among_equals
 from hxalloc._network.fabric import Fabric
 from hxalloc._placement.load_model import Loaded, LoadModel
 
@@ -37,7 +37,7 @@ class Blocks:
     def of_parts(cls, seats: Ints, switches: Ints, most: int) -> Self:
         """The job's nodes on each switch, in their order, cut into blocks of at `most` so many."""
         order = switches.argsort(kind="stable")
-        places = np.arange(len(order)) - switches[order].searchsorted(switches[order])
+        places = places_among_equals(switches)[order]
         return cls(seats[order], np.diff(np.flatnonzero(places % most == 0), append=len(order)))
 
 

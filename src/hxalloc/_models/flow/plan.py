@@ -11,6 +11,7 @@ from hxalloc._errors import InputError
 from hxalloc._memory import check_fits
 from hxalloc._models.flow.program import FlowProgram, link_flows
 from hxalloc._models.plan import Plan
+from hxalloc._network.adapters import shares_of_adapters
 from hxalloc._network.links import Wiring
 
 MAX_FLOWS = 1 << 25
@@ -34,11 +35,8 @@ class FlowPlan(Plan):
 
     @cached_property
     def rank_adapters(self) -> tuple[Ints, Ints]:
-        """For each rank, the first of its share among the machine's adapters, and how many it has."""
-        (places, ranks), firsts = self.places_in_nodes, self.machine.adapters.firsts
-        nodes = self.machine.endpoints.searchsorted(self.endpoints)
-        start, stop = ((places + more) * np.diff(firsts)[nodes] // ranks for more in (0, 1))
-        return firsts[nodes] + start, np.maximum(stop - start, 1)
+        """For each rank, the first of its share among the machine's adapters, and how many."""
+        return shares_of_adapters(self.machine, self.endpoints)
 
     @cached_property
     def adapter_counts(self) -> list[int]:
