@@ -51,7 +51,9 @@ def script_for(
     fabric = machine.topology
     sides = fabric.sides if isinstance(fabric, HyperX) else ()
     host = (machine.hardware and machine.hardware.host) or "mpi"
-    context = Context(sides, machine.nodes_per_switch * ranks_per_node, machine.units, rng, host)
+    per_switch = machine.nodes_per_switch * ranks_per_node
+    rails = ranks_per_node if machine.has_several_adapters else 1
+    context = Context(sides, per_switch, machine.units, rng, host, rails)
     return write_script(workload, ranks, context)
 
 

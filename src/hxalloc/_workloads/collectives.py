@@ -65,6 +65,18 @@ def exchanges_of(kind: str, algorithm: str, ranks: int, size: int) -> list[Excha
     return ALGORITHMS[kind][algorithm](ranks, size) if ranks > 1 else []
 
 
+def along_rails(kind: str, ranks: int, size: int, rails: int) -> list[Exchange]:
+    """NCCL runs a ring for each adapter of a node. One ring on each rail, between rings within
+    the nodes, puts the same bytes on each adapter.
+    """
+    gather = [
+        Exchange(Rule.SHIFT, rails, _part(size, ranks), ranks // rails - 1),
+        Exchange(Rule.CIRCLE, rails, _part(size, rails), rails - 1),
+    ]
+    scatter = [step._replace(sums=True) for step in reversed(gather)]
+    return {"all-reduce": scatter + gather, "reduce-scatter": scatter}.get(kind, gather)
+
+
 def in_ascending_order(steps: list[Exchange]) -> list[Exchange]:
     """Rabenseifner's with the partners of the first half again in the second, as in CAMINOS."""
     distances = iter([step.distance for step in steps if step.rule == Rule.SWAP and step.sums] * 2)

@@ -16,5 +16,7 @@ class Context:
     rng: Generator
     host: str = "mpi"
     """Its library chooses the collectives' algorithms."""
+    rails: int = 1
+    """The ranks of a node, if it has several adapters for them."""
     in_phase: bool = False
     """A phase ends, for a rank, only when the messages meant for it have arrived."""

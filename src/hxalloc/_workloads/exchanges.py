@@ -24,6 +24,8 @@ class Rule(IntEnum):
     UP = 5
     """A level of a binomial tree: odd multiples of `distance` send to the multiple before."""
     DOWN = 6
+    CIRCLE = 7
+    """To the next member of a block of `distance`, round the block's end."""
 
 
 class Exchange(NamedTuple):
@@ -56,6 +58,8 @@ def partner(exchange: Any, message: Any, member: Any, size: int, is_sending: boo
         shift = distance + message * (rule == Rule.SWEEP)
         ahead = member + (shift if is_sending else size - shift)
         return ahead - size * (ahead >= size)
+    if rule == Rule.CIRCLE:
+        return member - member % distance + (member + (1 if is_sending else -1)) % distance
     if rule == Rule.SWAP:
         # Past the largest power of two, a place shares its top bit with the size.
         other, takes_part = member ^ distance, member & size < member ^ size

@@ -9,7 +9,12 @@ from hxalloc._errors import InputError, blame
 from hxalloc._memory import check_fits
 from hxalloc._units import NANOSECOND, Units
 from hxalloc._workloads import schema
-from hxalloc._workloads.collectives import algorithm_for, exchanges_of, in_ascending_order
+from hxalloc._workloads.collectives import (
+    algorithm_for,
+    along_rails,
+    exchanges_of,
+    in_ascending_order,
+)
 from hxalloc._workloads.context import Context
 from hxalloc._workloads.partners import partners_of
 from hxalloc._workloads.pattern import Amount, Pattern
@@ -119,7 +124,8 @@ def _fill_groups(pattern: Pattern, workload: schema.Workload, context: Context) 
             "lower `group_size` or `group_stride`"
         )
     group = Pattern(size, context.units)
-    _fill(group, workload, context)
+    rails = 1 if context.rails % stride else context.rails // stride
+    _fill(group, workload, replace(context, rails=rails))
     pattern._embed(group, firsts[:, None] + stride * np.arange(size))
 
 
@@ -158,6 +164,10 @@ def _collective(pattern: Pattern, workload: schema.Collective, context: Context)
     kind, size, unit = workload.operation, workload.amount.value, pattern._unit(workload.amount)
     algorithm = workload.own_algorithm or algorithm_for(kind, size, pattern.ranks, context.host)
     steps = exchanges_of(kind, algorithm, pattern.ranks, size)
+    nodes, rest = divmod(pattern.ranks, context.rails)
+    is_nccls_ring = context.host == "gpu" and algorithm == "ring" and not workload.own_algorithm
+    if is_nccls_ring and context.rails > 1 and nodes > 1 and not rest:
+        steps = along_rails(kind, pattern.ranks, size, context.rails)
     if isinstance(workload, schema.AllReduce) and workload.is_ascending:
         steps = in_ascending_order(steps)
     if not workload.is_paced:  # as in the paper, where receives only count packets
