@@ -47,6 +47,7 @@ def test_command_prints_every_figure(cli):
         "switches": 96,
         "endpoints": 672,
         "radix": 25,
+        "ports": 2400,
         "wires": 864,
         "diameter": 2,
         "mean_distance": pytest.approx(2 - 1 / 12 - 1 / 8),

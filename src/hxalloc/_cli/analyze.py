@@ -53,7 +53,7 @@ def _show(analysis: "Analysis") -> None:
     from hxalloc._units import size_text
 
     print(plain(f"{analysis.machine}, {analysis.routing} routing, seed {analysis.seed}\n"))
-    placed = [(job.name, np.array(job.endpoints, int)) for job in analysis.jobs]
+    placed = [(job.name, np.array(job.adapters or job.endpoints, int)) for job in analysis.jobs]
     print_grid(analysis.machine, placed, legend=False)
     jobs = {f"{job_label(i)}  {job.name}": job for i, job in enumerate(analysis.jobs[:_MAX_ROWS])}
     print()
@@ -96,6 +96,8 @@ def _show(analysis: "Analysis") -> None:
     print(
         "\nBandwidths are flits per cycle and endpoint, under uniform traffic within the job."
         "\nPB (partition bandwidth) splits it over all minimal paths; dor keeps each pair to one."
+        + "\nDistances and bandwidths count all adapters of a node; dilation only the first."
+        * any(job.adapters for job in jobs.values())
         + "\nRouted follows the machine's own static paths." * ("routed" in columns)
         + "\nNode bytes are those that leave a node; hop bytes count each times its distance."
         * ("node\nbytes" in columns)

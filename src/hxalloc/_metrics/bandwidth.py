@@ -21,10 +21,12 @@ from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine
 from hxalloc._network.static_paths import follow_shortest
 from hxalloc._network.tables import follow
+from hxalloc._units import Units
 
 MAX_LINKS = 1 << 25
 """Cables in the part of a machine that a job spans. 256x256 and 64x64x64 fit whole."""
 
+_USUAL_GBPS = Units().link_gbps
 _CACHED_SWITCHES = 256
 _MOST_ROUTED_PAIRS = 1 << 24
 
@@ -36,15 +38,16 @@ class Footprint:
     fabric: Fabric
     switches: tuple[int, ...]
     counts: tuple[int, ...]
+    link_gbps: float = _USUAL_GBPS
 
     @classmethod
-    def of(cls, fabric: Fabric, endpoints: ArrayLike) -> Self:
+    def of(cls, fabric: Fabric, endpoints: ArrayLike, link_gbps: float = _USUAL_GBPS) -> Self:
         switches, counts = np.unique(fabric.switch_of(endpoints), return_counts=True)
         if len(switches) < 2:
             return cls(HyperX([1]), (0,) * len(switches), tuple(counts.tolist()))
-        if isinstance(fabric, HyperX) and not (fabric.is_trunked or fabric.failed_switches):
+        if isinstance(fabric, HyperX) and fabric.has_like_lines and not fabric.failed_switches:
             fabric, switches = _spanned(fabric, switches)
-        return cls(fabric, tuple(switches.tolist()), tuple(counts.tolist()))
+        return cls(fabric, tuple(switches.tolist()), tuple(counts.tolist()), link_gbps)
 
     def routes(self) -> Routes | None:
         """None if the job needs no link."""
@@ -57,11 +60,11 @@ class Footprint:
             )
         fabric, weights = self.fabric, np.zeros(self.fabric.switches)
         weights.put(self.switches, self.counts)
-        is_plain = isinstance(fabric, HyperX) and not (fabric.is_damaged or fabric.is_trunked)
+        is_plain = isinstance(fabric, HyperX) and fabric.has_like_lines and not fabric.is_damaged
         # The closed form's work doubles with each dimension; a search's grows with the job.
         if is_plain and 2**fabric.diameter <= 64 * len(self.switches):
             return IntactRoutes(fabric, weights)
-        return SearchedRoutes(fabric, weights)
+        return SearchedRoutes(fabric, weights, self.link_gbps)
 
 
 def _spanned(fabric: HyperX, switches: Ints) -> tuple[HyperX, Ints]:
@@ -127,4 +130,7 @@ def bandwidth_by_endpoint(machine: Machine, endpoints: ArrayLike, seed: int) -> 
         return None
     for walk in walks:
         np.add.at(loads, walk.at * fabric.peers.shape[1] + walk.port, senders[walk.origin] * 1.0)
+    if fabric.has_own_speeds:
+        usual = machine.units.link_gbps
+        loads[loads > 0] *= usual / fabric.port_gbps(usual).ravel()[loads > 0]
     return tidy(len(targets) / loads.max()) if loads.any() else inf

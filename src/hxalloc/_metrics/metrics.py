@@ -1,4 +1,4 @@
-"""The metrics of a placement, under uniform traffic among its endpoints."""
+"""The metrics of a placement, under uniform traffic among all its adapters."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from hxalloc._metrics.bandwidth import Footprint, bandwidth_by_endpoint, best_bandwidth, tidy
 from hxalloc._metrics.best_split import Budget
 from hxalloc._metrics.routes import Routes
+from hxalloc._network.adapters import adapters_of
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.machine import Machine
 
@@ -20,7 +21,7 @@ Convexity = Literal["convex", "weakly-convex", "non-convex"]
 
 @dataclass(frozen=True)
 class Metrics:
-    """Distances are hops. Bandwidths are flits per cycle and endpoint, infinite on one switch."""
+    """Distances are hops. Bandwidths are shares of an adapter's link, infinite on one switch."""
 
     mean_distance: float
     max_distance: int
@@ -52,7 +53,7 @@ class Metrics:
 
 
 def measure(machine: Machine | Fabric, endpoints: ArrayLike, seed: int = 1) -> Metrics:
-    """Every metric of the job on these endpoints. The `seed` is that of `ecmp`."""
+    """Every metric of the job on these nodes. The `seed` is that of `ecmp`."""
     return next(measure_each(machine, [endpoints], seed))
 
 
@@ -63,8 +64,11 @@ def measure_each(
     whole = machine if isinstance(machine, Machine) else Machine(machine)
     fabric, budget = whole.topology, Budget()
     once = cache(lambda footprint, local: _measure(footprint, local, budget))
-    for job in jobs:
-        metrics = once(Footprint.of(fabric, job), _is_local(fabric, job))
+    for nodes in jobs:
+        adapters = adapters_of(whole, nodes)
+        job = adapters if np.size(nodes) > 1 else nodes  # one node needs no fabric
+        footprint = Footprint.of(fabric, job, whole.units.link_gbps)
+        metrics = once(footprint, _is_local(fabric, adapters))
         is_dor = whole.routing == "dor"
         routed = metrics.bandwidth_dor if is_dor else bandwidth_by_endpoint(whole, job, seed)
         yield replace(metrics, bandwidth_routed=routed)
@@ -88,7 +92,7 @@ def _measure(footprint: Footprint, local: bool, budget: Budget) -> Metrics:
         convexity=_convexity(routes),
         switch_locality=local,
         hull_links=hull,
-        bandwidth_bound=tidy(2 * hull / (ranks * mean)),
+        bandwidth_bound=tidy(2 * routes.hull_capacity() / (ranks * mean)),
         bandwidth=best_bandwidth(routes, budget),
         bandwidth_even=tidy(ranks / routes.even_peak),
         bandwidth_dor=tidy(ranks / routes.dor_peak()),

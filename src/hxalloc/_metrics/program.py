@@ -30,8 +30,8 @@ class SplitProgram:
     """For each hop, its path."""
     link: Ints
     """For each hop, its link."""
-    cables: Floats
-    """For each link, how many share its load."""
+    capacity: Floats
+    """For each link, that of its cables together."""
 
     @classmethod
     def of(cls, routes: Routes, max_paths: float) -> Self | None:
@@ -58,16 +58,16 @@ class SplitProgram:
         ends, link = np.unique(np.concatenate(links), return_inverse=True)
         pair = np.concatenate(pairs)
         path = np.repeat(np.arange(len(pair)), np.concatenate(lengths))
-        cables = routes.cables_between(*np.divmod(ends, len(weights)))
-        return cls(weights[sources] * weights[targets], pair, path, link, cables)
+        capacity = routes.capacity_between(*np.divmod(ends, len(weights)))
+        return cls(weights[sources] * weights[targets], pair, path, link, capacity)
 
     def loads(self, flows: Floats) -> Floats:
-        """From a flow on each path to the load on each cable of each link."""
-        return np.asarray(np.bincount(self.link, flows[self.path]) / self.cables, float)
+        """From a flow on each path to the load on each link, over its capacity."""
+        return np.asarray(np.bincount(self.link, flows[self.path]) / self.capacity, float)
 
     def lengths(self, prices: Floats) -> Floats:
         """From a price on each link to the length of each path."""
-        return np.asarray(np.bincount(self.path, (prices / self.cables)[self.link]), float)
+        return np.asarray(np.bincount(self.path, (prices / self.capacity)[self.link]), float)
 
     def shortest(self, prices: Floats) -> Floats:
         """From a price on each link to the length of each pair's shortest path."""
@@ -111,7 +111,7 @@ class SplitProgram:
         values, duals = _lowest_last(
             np.concatenate(rows),
             np.concatenate(columns),
-            np.concatenate([1 / self.cables[self.link[hops]], np.ones(paths), -np.ones(links)]),
+            np.concatenate([1 / self.capacity[self.link[hops]], np.ones(paths), -np.ones(links)]),
             lower=np.append(np.full(links, -np.inf), demands),
             upper=np.append(-fixed[can_bind] / floor, demands),
         )

@@ -1,6 +1,6 @@
 """The minimal paths among a job's switches, and what uniform traffic puts on each link.
 
-Loads count ordered pairs of endpoints.
+Loads count ordered pairs of endpoints. A capacity of 1 is that of an adapter's link.
 """
 
 from abc import ABC, abstractmethod
@@ -54,7 +54,7 @@ class Routes(ABC):
     def is_convex(self) -> bool: ...
 
     @abstractmethod
-    def cables_between(self, ones: Ints, others: Ints) -> Floats:
+    def capacity_between(self, ones: Ints, others: Ints) -> Floats:
         """For pairs of neighbours."""
 
     @abstractmethod
@@ -78,6 +78,9 @@ class Routes(ABC):
     @cached_property
     def even_peak(self) -> float:
         return max(float(loads.max()) for loads in self.even_loads)
+
+    def hull_capacity(self) -> float:
+        return self.hull_links()
 
     def mean_distance(self) -> float:
         return self._total_load() / self.ranks**2
@@ -114,7 +117,7 @@ class IntactRoutes(Routes):
             for axis, loads in enumerate(self.even_loads)
         )
 
-    def cables_between(self, ones: Ints, others: Ints) -> Floats:
+    def capacity_between(self, ones: Ints, others: Ints) -> Floats:
         return np.ones(len(ones))
 
     def _ends(self, axis: int, earlier: tuple[int, ...]) -> tuple[Floats, Floats]:

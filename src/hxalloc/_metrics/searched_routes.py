@@ -19,7 +19,7 @@ _DENSE_SWITCHES = 256
 class _Neighbours:
     """Each switch's distinct neighbours, in the order in which `dor` tries them."""
 
-    def __init__(self, fabric: Fabric) -> None:
+    def __init__(self, fabric: Fabric, link_gbps: float) -> None:
         peers, own = fabric.peers[:, fabric.dor_ports], np.arange(fabric.switches)[:, None]
         is_first = (peers != NO_PEER) & (np.diff(peers, prepend=NO_PEER) != 0)
         places = is_first.cumsum(axis=1) - 1
@@ -29,6 +29,12 @@ class _Neighbours:
         self.switches[switch, places[switch, port]] = peers[switch, port]
         self.cables = np.zeros(self.switches.shape)
         np.add.at(self.cables, (switch, places[switch, port]), 1)
+        self.capacity = self.cables
+        """Of those cables together, in links of an adapter."""
+        if fabric.has_own_speeds:
+            speeds = fabric.port_gbps(link_gbps)[:, fabric.dor_ports] / link_gbps
+            self.capacity = np.zeros(self.switches.shape)
+            np.add.at(self.capacity, (switch, places[switch, port]), speeds[switch, port])
 
     @cached_property
     def matrix(self) -> Any:
@@ -48,9 +54,9 @@ neighbours_in = lru_cache(maxsize=8)(_Neighbours)
 
 
 class SearchedRoutes(Routes):
-    def __init__(self, fabric: Fabric, weights: Floats) -> None:
+    def __init__(self, fabric: Fabric, weights: Floats, link_gbps: float) -> None:
         super().__init__(fabric, weights)
-        self._near = neighbours_in(fabric)
+        self._near = neighbours_in(fabric, link_gbps)
         self._distances = hops_from(fabric.peers, self.switches)
         self._between = self._distances[self.switches]
         self.connected = bool((self._between < UNREACHABLE).all())
@@ -65,6 +71,14 @@ class SearchedRoutes(Routes):
     def even_loads(self) -> list[Floats]:
         """One array, with the load on each cable to each neighbour."""
         return [sum(map(self._send_from, self.batches()), np.zeros(self._near.cables.shape))]
+
+    @cached_property
+    def even_peak(self) -> float:
+        return self._peak(self.even_loads[0] * self._near.cables)
+
+    def _peak(self, loads: Floats) -> float:
+        """From the load toward each neighbour."""
+        return float((loads / np.where(self._near.cables, self._near.capacity, 1)).max())
 
     def _send_from(self, origins: Ints) -> Floats:
         """Count paths outward, then gather the traffic from the far end back (Brandes' method)."""
@@ -88,6 +102,9 @@ class SearchedRoutes(Routes):
     def hull_links(self) -> int:
         return int(self._near.cables[self.even_loads[0] > 0].sum()) // 2
 
+    def hull_capacity(self) -> float:
+        return float(self._near.capacity[self.even_loads[0] > 0].sum()) / 2
+
     def is_convex(self) -> bool:
         return self.connected and not self.even_loads[0][self.weights == 0].any()
 
@@ -104,7 +121,7 @@ class SearchedRoutes(Routes):
                 links, amounts = at * neighbours.shape[1] + firsts[at, target], traffic[at, target]
                 np.add.at(loads, links, amounts)
                 np.add.at(traffic, (neighbours.ravel()[links], target), amounts)
-        return float((loads / np.maximum(self._near.cables.ravel(), 1)).max())
+        return self._peak(loads.reshape(neighbours.shape))
 
     def max_distance(self) -> int:
         return int(self._between[self._between < UNREACHABLE].max())
@@ -128,11 +145,11 @@ class SearchedRoutes(Routes):
         index, place = np.nonzero(np.transpose(nearer))
         return index, neighbours[at[index], place]
 
-    def cables_between(self, ones: Ints, others: Ints) -> Floats:
+    def capacity_between(self, ones: Ints, others: Ints) -> Floats:
         places = (self._near.switches[ones] == others[:, None]).argmax(axis=1)
-        return np.asarray(self._near.cables[ones, places])
+        return np.asarray(self._near.capacity[ones, places])
 
     def peak_floor(self) -> float:
-        own, ports = self.weights[self.switches], self._near.cables[self.switches].sum(axis=1)
+        own, ports = self.weights[self.switches], self._near.capacity[self.switches].sum(axis=1)
         busiest_switch = float((own * (self.ranks - own) / ports).max())
-        return max(busiest_switch, self._total_load() / (2 * self.hull_links()))
+        return max(busiest_switch, self._total_load() / (2 * self.hull_capacity()))

@@ -19,6 +19,8 @@ _MOST_WORK = 5_000_000
 _QUICK_WORK = 40_000
 _DOUBT = 0.05
 """With deroutes the model overrates rows, so it must show a clear lead to reject diagonals."""
+_TIE = 0.02
+"""The model does not see all flaws, so they are accepted only for a larger lead."""
 
 
 def balanced(machine: Machine, free: Ints, size: int, *, quick: bool = False) -> Ints:
@@ -30,15 +32,31 @@ def balanced(machine: Machine, free: Ints, size: int, *, quick: bool = False) ->
 @lru_cache(maxsize=16)
 def _remembered(forwarding: Forwarding, free_bytes: bytes, size: int, quick: bool) -> Ints:
     """Studies place the same job for every seed and workload."""
-    fabric, free = forwarding.fabric, np.frombuffer(free_bytes, np.int64)
+    fabric = forwarding.fabric
+    free = _fastest_pool(forwarding, np.frombuffer(free_bytes, np.int64), size)
     plain = plain_placements(fabric, free, size)
     if np.ptp(fabric.switch_of(plain[0])) == 0:
         return plain[0]
     # Hashed paths collide by chance, which no order of switches can foresee.
-    table = None if forwarding.is_hashed else forwarding.table_around(plain, free)
+    is_chance = forwarding.is_hashed and not fabric.slow_cables
+    table = None if is_chance else forwarding.table_around(plain, free)
     if table is None:
         return plain[-1]
     return best_for_all(fabric, table, forwarding.deroutes, plain, free, quick)
+
+
+def _fastest_pool(forwarding: Forwarding, free: Ints, size: int) -> Ints:
+    """Leave out the nodes with flaws, unless the job would lose more by going round them."""
+    pools = forwarding.nodes.pools(free, size)
+    if len(pools) == 1 or size == 1:
+        return pools[0]
+    plain = [plain_placements(forwarding.fabric, pool, size) for pool in pools]
+    table = forwarding.table_around([seats for each in plain for seats in each], free)
+    if table is None:
+        return pools[0]
+    model = LoadModel(table, common_rounds(size), forwarding.deroutes)
+    scores = [min(model.score(model.weigh(seats)) for seats in each) for each in plain]
+    return next(p for p, score in zip(pools, scores, strict=True) if score <= min(scores) + _TIE)
 
 
 def best_for_all(
@@ -64,6 +82,6 @@ def best_for_all(
     # halves have different partners, they take different ones.
     seats = improve(model, seats, switches, 0.3 * work, rng)
     model = model.with_rounds(common_rounds(size))
-    halves = Blocks.of_parts(seats, fabric.switch_of(seats), -(-fabric.concentration // 2))
+    halves = Blocks.of_parts(seats, fabric.switch_of(seats), -(-table.nodes.per_switch // 2))
     seats = improve(model, seats, halves, 0.5 * work, rng)
     return improve(model, seats, switches, 0.2 * work, rng)

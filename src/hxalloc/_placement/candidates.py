@@ -72,7 +72,7 @@ def searched(
     """What the load model makes of the most promising starts."""
     by_strain = {model.strain(each): each for each in starts[::-1]}
     promising, found = sorted(by_strain)[:_SEARCHED], []
-    half = -(-fabric.concentration // 2)
+    half = -(-model.table.nodes.per_switch // 2)
     for seats in map(by_strain.__getitem__, promising):
         for most in (0, 0) if model.deroutes else (0, half, 1, 0):
             blocks = Blocks.of_parts(seats, fabric.switch_of(seats), most) if most else switches

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from hxalloc._arrays import Floats, Ints
+from hxalloc._arrays import Floats, Ints, places_among_equals
 from hxalloc._metrics.searched_routes import neighbours_in
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.machine import Machine
@@ -16,6 +16,7 @@ from hxalloc._network.paths import UNREACHABLE, hops_from
 from hxalloc._network.routings import ROUTINGS, find_routing
 from hxalloc._network.static_paths import follow_shortest
 from hxalloc._network.tables import ForwardingTables, follow
+from hxalloc._placement.nodes import NodeTraits
 
 DEROUTE_SHARE = 0.5
 """What a port that leads no nearer takes at the first hop, against one on a shortest path."""
@@ -25,12 +26,15 @@ _WHOLE_SHARE = 0.75
 """A machine with at most this part of the switches that a table may have gets one for all."""
 
 _Crossings = tuple[Ints, Ints, Floats]
-"""For one hop: the pair, its link, and the part of the pair's traffic that each cable takes."""
+"""For one hop: the pair, its link, and how much of that link the pair's traffic fills."""
 
 
 @dataclass(frozen=True)
 class LinkTable:
-    """A pair of endpoints is `rows[source] + columns[target]`. Shares of 0 pad its column."""
+    """A pair of endpoints is `rows[source] + columns[target]`. Shares of 0 pad its column.
+
+    Nodes send as fast as a full one, and each of their adapters to its like.
+    """
 
     switches: Ints
     rows: Ints
@@ -43,6 +47,7 @@ class LinkTable:
     """For each link, a number that it has in every table of the fabric."""
     by_node: bool
     """Whether the nodes of one switch are reached by different paths."""
+    nodes: NodeTraits
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,8 @@ class Forwarding:
     tables: ForwardingTables | None
     targets: tuple[int, ...]
     """The machine's endpoints, if paths differ by target: under tables or `d-mod-k`."""
+    nodes: NodeTraits
+    link_gbps: float
 
     @classmethod
     def of(cls, machine: Machine) -> Self:
@@ -70,12 +77,13 @@ class Forwarding:
         by_node = tables or routing is ROUTINGS["d-mod-k"]
         targets = tuple(machine.endpoints.tolist()) if by_node else ()
         is_hashed = routing is ROUTINGS["ecmp"]
-        return cls(machine.topology, routing.static, deroutes, is_hashed, tables, targets)
+        paths = routing.static, deroutes, is_hashed, tables, targets
+        return cls(machine.topology, *paths, NodeTraits.of(machine), machine.units.link_gbps)
 
     def table_around(self, placements: list[Ints], free: Ints) -> LinkTable | None:
         """For the switches of some placements, if they are few enough, and others as roomy."""
         fabric, most = self.fabric, _most_switches(self)
-        if np.count_nonzero(fabric.endpoint_counts) <= most * _WHOLE_SHARE:
+        if self.nodes.switch_count <= most * _WHOLE_SHARE:
             return _whole_table(self)
         needed = np.unique(fabric.switch_of(np.concatenate(placements)))
         if len(needed) > most:
@@ -92,30 +100,43 @@ class Forwarding:
         row_of[switches] = np.arange(len(switches))
         rows = columns = row_of.repeat(fabric.endpoint_counts)
         if not self.targets:
-            targets, hops = switches, list(self.spread(switches))
+            rails, alike = np.unique(self.nodes.leaves[:, switches], axis=0, return_counts=True)
+            targets = switches
+            hops = [
+                (pair, link, share * times)
+                for leaves, times in zip(rails, alike, strict=True)
+                for pair, link, share in self.spread(leaves)
+            ]
         else:
             targets = np.intersect1d(self.targets, fabric.endpoints_of(switches))
             columns = np.zeros(fabric.endpoints, np.int64)
             columns[targets] = np.arange(len(targets))
-            walks = (
-                follow(fabric, self.tables.ports, switches, targets)
-                if self.tables
-                else follow_shortest(fabric, switches, targets)
-            )
-            hops = [
-                (
-                    row_of[hop.origin] * len(targets) + columns[hop.target],
-                    hop.at * fabric.peers.shape[1] + hop.port,
-                    np.ones(len(hop.at)),
-                )
-                for hop in walks
-            ]
+            ends = zip(self.nodes.leaves[:, switches], self.nodes.adapters[:, targets], strict=True)
+            hops = [hop for rail in ends for hop in self._walk(*rail)]
         entries = _padded(hops, len(switches) * len(targets), fabric.peers.size)
-        return LinkTable(switches, rows * len(targets), columns, *entries, bool(self.targets))
+        by_node = bool(self.targets)
+        return LinkTable(switches, rows * len(targets), columns, *entries, by_node, self.nodes)
+
+    def _walk(self, origins: Ints, targets: Ints) -> Iterator[_Crossings]:
+        """Follow the one path from each of some switches, which may repeat, to each endpoint."""
+        fabric, repeats = self.fabric, places_among_equals(origins)
+        speeds = fabric.port_gbps(self.link_gbps).ravel() / self.link_gbps
+        rows, columns = np.zeros(fabric.switches, np.int64), np.zeros(fabric.endpoints, np.int64)
+        columns[targets] = np.arange(len(targets))
+        for turn in range(repeats.max() + 1):
+            some = origins[repeats == turn]
+            rows[some] = np.flatnonzero(repeats == turn) * len(targets)
+            for hop in (
+                follow(fabric, self.tables.ports, some, targets)
+                if self.tables
+                else follow_shortest(fabric, some, targets)
+            ):
+                link = hop.at * fabric.peers.shape[1] + hop.port
+                yield rows[hop.origin] + columns[hop.target], link, 1 / speeds[link]
 
     def spread(self, switches: Ints) -> Iterator[_Crossings]:
-        """Follow all pairs of switches at once. Each switch splits traffic evenly over cables."""
-        fabric, near = self.fabric, neighbours_in(self.fabric)
+        """Follow all pairs of switches at once. Traffic splits by speed, unless by a hash."""
+        fabric, near = self.fabric, neighbours_in(self.fabric, self.link_gbps)
         peers, cables, distances = (
             near.switches,
             near.cables,
@@ -143,8 +164,9 @@ class Forwarding:
                 entry, port = np.arange(len(at)), is_open.argmax(axis=1)
             else:
                 entry, port = np.nonzero(is_open)
-            width = cables[at[entry], port]
-            weight = width * np.where(after[entry, port] < left[entry], 1, DEROUTE_SHARE)
+            width = near.capacity[at[entry], port]
+            weight = cables[at[entry], port] if self.is_hashed else width
+            weight = weight * np.where(after[entry, port] < left[entry], 1, DEROUTE_SHARE)
             part = share[entry] * weight / np.bincount(entry, weight)[entry]
             yield pair[entry], at[entry] * fabric.peers.shape[1] + port, part / width
             arrivals = pair[entry] * fabric.switches + reached[entry, port]
@@ -170,18 +192,18 @@ def _padded(hops: list[_Crossings], pairs: int, ports: int) -> tuple[Ints, Float
 def _most_switches(forwarding: Forwarding) -> int:
     """Reckoned from the paths of a few pairs."""
     fabric = forwarding.fabric
-    live = fabric.live_endpoints
+    live = forwarding.nodes.endpoints
     some = fabric.switch_of(live[np.linspace(0, len(live) - 1, 8).astype(int)])
     pairs = [np.zeros(1, np.int64)] + [hop[0] for hop in forwarding.spread(some)]
     width = int(np.bincount(np.concatenate(pairs)).max())
     per_hop = 10 * fabric.concentration if forwarding.targets else fabric.peers.shape[1] + 16
     longest = forwarding.tables.longest_path if forwarding.tables else 0
-    return isqrt(_MOST_WORK // (max(width, longest) * per_hop))
+    return isqrt(_MOST_WORK // (max(width, longest) * per_hop * len(forwarding.nodes.leaves)))
 
 
 @lru_cache(maxsize=4)
 def _whole_table(forwarding: Forwarding) -> LinkTable:
     fabric = forwarding.fabric
     return forwarding.build(
-        np.unique(fabric.switch_of(forwarding.targets or fabric.live_endpoints))
+        np.unique(fabric.switch_of(forwarding.targets or forwarding.nodes.endpoints))
     )

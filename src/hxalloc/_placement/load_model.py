@@ -36,6 +36,8 @@ class Loaded(NamedTuple):
     """For each round, the sum of its links' penalties."""
     hops: Floats
     """For each round, the sum of its links' loads."""
+    slowdown: float
+    """Of its slowest node."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,8 @@ class LoadModel:
         by_cell = np.asarray(np.bincount(cells.ravel(), loads.ravel(), self.cell_count), float)
         by_round = by_cell.reshape(count, self.table.size)
         overload = self.penalty(by_round).sum(axis=1)
-        return Loaded(cells, loads, by_round.max(axis=1), overload, by_round.sum(axis=1)), by_cell
+        peaks, slowdown = by_round.max(axis=1), float(self.table.nodes.slowdown[seats].max())
+        return Loaded(cells, loads, peaks, overload, by_round.sum(axis=1), slowdown), by_cell
 
     def weigh(self, seats: Ints) -> Loaded:
         """Like `load`, but quicker, as flows that take the same paths are merged first."""
@@ -81,8 +84,9 @@ class LoadModel:
 
     def strains(self, loaded: Loaded) -> Floats:
         """Of each workload."""
+        least = (loaded.slowdown - 1) / _SLOPE[self.deroutes]  # no deroute dodges an adapter
         return self._strains(
-            np.maximum(loaded.peaks - _HARMLESS_LOAD[self.deroutes], 0), loaded.hops
+            np.maximum(loaded.peaks - _HARMLESS_LOAD[self.deroutes], least), loaded.hops
         )
 
     def strain(self, seats: Ints) -> float:

@@ -42,8 +42,10 @@ def optimize(judge: Judge, linear: Ints, job: Ranks, free: Ints | None = None) -
     fabric, rng = judge.machine.topology, np.random.default_rng(0)
     nodes, graph = distinct(linear), job.volumes.graph()
     pool = np.sort(nodes) if free is None else on_one_island(fabric, free, len(nodes))
-    choices = [nodes, *plain_placements(fabric, pool, len(nodes))[::-1]]
-    bytes_of = partial(carried, fabric, volumes=job.volumes)
+    forwarding, choices = Forwarding.of(judge.machine), [nodes]
+    for some in forwarding.nodes.pools(pool, len(nodes)):
+        choices += plain_placements(fabric, some, len(nodes))[::-1]
+    bytes_of = partial(carried, judge.machine, volumes=job.volumes)
     in_blocks = numbered(linear)
     node_of_rank = regrouped(graph, in_blocks)
     before = bytes_of(linear)
@@ -56,10 +58,9 @@ def optimize(judge: Judge, linear: Ints, job: Ranks, free: Ints | None = None) -
         shares = np.add(bytes_of(endpoints), 1) / np.add(before, 1)
         return bool(shares.max() <= 1 and shares.min() <= _CLEAR_BYTES)
 
-    forwarding = Forwarding.of(judge.machine)
     table = forwarding.table_around(choices, pool)
     if table is None or not len(job.script.steps):
-        orders.sort(key=lambda each: bytes_of(each[node_of_rank]))
+        orders.sort(key=lambda each: (forwarding.nodes.flaws(each), bytes_of(each[node_of_rank])))
         gain = 1.0
     else:
         model = LoadModel(table, Rounds.of(job.script, node_of_rank), forwarding.deroutes)

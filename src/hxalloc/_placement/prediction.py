@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from hxalloc._arrays import Ints
+from hxalloc._network.adapters import with_large_packets
 from hxalloc._network.machine import Machine
 from hxalloc._placement.common_workloads import common_workloads
 from hxalloc._placement.judge import Judge
@@ -37,7 +38,7 @@ def predict(name: str, judge: Judge, endpoints: Ints, first_fit: Ints) -> list[P
 
 def predict_common(machine: Machine, nodes: Ints, first_fit: Ints, seed: int) -> list[Prediction]:
     """For each common workload, with one rank on each node."""
-    predictions = []
+    machine, predictions = with_large_packets(machine), []
     for name, workload in common_workloads(len(nodes)).items():
         script = script_for(machine, workload, len(nodes), 1, generator(seed, Stream.PATTERN))
         predictions += predict(name, Judge(machine, script, seed), nodes, first_fit)

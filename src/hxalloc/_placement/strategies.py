@@ -84,5 +84,6 @@ def allocate(
         raise InputError(f"strategy {name!r} returned an endpoint twice; each rank needs its own")
     taken = chosen[~np.isin(chosen, free)]
     if len(taken):
-        raise InputError(f"strategy {name!r} returned endpoint {taken[0]}, which is not free")
+        hint = "; a node goes by its first adapter, as in `free`" * machine.has_several_adapters
+        raise InputError(f"strategy {name!r} returned endpoint {taken[0]}, which is not free{hint}")
     return chosen.astype(np.int64)

@@ -10,7 +10,9 @@ from hxalloc._metrics.dilation import dilation
 from hxalloc._metrics.metrics import Metrics, measure_each
 from hxalloc._metrics.volume import carried
 from hxalloc._models.job import PlacedJob, remarks_of
+from hxalloc._network.adapters import adapters_of
 from hxalloc._network.fabric import Fabric
+from hxalloc._network.machine import Machine
 from hxalloc._network.routings import routing_name
 from hxalloc._scenarios.jobs import place_jobs
 from hxalloc._scenarios.schema import Scenario, open_scenario
@@ -37,6 +39,8 @@ class JobAnalysis(Metrics):
     """Each byte times its distance."""
     rank_endpoints: list[int] | None = field(default=None, repr=False)
     """The endpoint of each rank, if some share a node."""
+    adapters: list[int] | None = field(default=None, repr=False)
+    """The endpoints of all its nodes' adapters, on a machine whose nodes have several."""
 
     def to_dict(self) -> dict[str, Any]:
         return {"name": self.name, "strategy": self.strategy, **super().to_dict()}
@@ -68,7 +72,9 @@ class Analysis:
 
         table = pd.DataFrame([vars(job) for job in self.jobs])
         unknown = [name for name in ("node_bytes", "hop_bytes") if table[name].isna().all()]
-        return table.drop(columns=["endpoints", "rank_endpoints", *unknown]).set_index("name")
+        return table.drop(columns=["endpoints", "rank_endpoints", "adapters", *unknown]).set_index(
+            "name"
+        )
 
     def _repr_html_(self) -> str:
         return self.to_frame().to_html()
@@ -92,7 +98,7 @@ def analyze(
         tables = (table for table, job in enumerate(opened.jobs) for _ in range(job.replicas))
         for table, job, measured in zip(tables, placed, metrics, strict=True):
             with blame(f"jobs[{table}].workload"):
-                jobs.append(_describe(machine.topology, job, measured))
+                jobs.append(_describe(machine, job, measured))
             if progress:
                 progress(len(jobs), len(placed))
     routing = routing_name(opened.routing)
@@ -101,10 +107,10 @@ def analyze(
     )
 
 
-def _describe(machine: Fabric, job: PlacedJob, metrics: Metrics) -> JobAnalysis:
+def _describe(machine: Machine, job: PlacedJob, metrics: Metrics) -> JobAnalysis:
     script, node_bytes, hop_bytes = job.script, None, None
     volumes = Volumes.of(script)
-    mean, longest = dilation(machine, job.endpoints, volumes) or (None, None)
+    mean, longest = dilation(machine.topology, job.endpoints, volumes) or (None, None)
     if script.load is None and len(script.steps):
         node_bytes, hop_bytes = map(round, carried(machine, job.endpoints, volumes))
     return JobAnalysis(
@@ -118,4 +124,5 @@ def _describe(machine: Fabric, job: PlacedJob, metrics: Metrics) -> JobAnalysis:
         node_bytes=node_bytes,
         hop_bytes=hop_bytes,
         rank_endpoints=job.rank_endpoints,
+        adapters=adapters_of(machine, job.nodes).tolist() if machine.has_several_adapters else None,
     )

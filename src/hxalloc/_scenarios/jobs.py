@@ -90,9 +90,10 @@ def _check_room(job: Job, free: int, machine: Machine) -> None:
     if job.strategy is not None and job.nodes is not None and job.nodes * job.replicas > free:
         copies = f"{job.replicas:,} replicas of " if job.replicas > 1 else ""
         each = f" at {job.ranks_per_node} a node" if job.ranks_per_node > 1 else ""
+        places = "nodes" if machine.has_several_adapters else "endpoints"
         raise InputError(
             f"{copies}{job.size:,} ranks{each} do not fit: {machine.topology} has "
-            f"{len(machine.endpoints):,} {'nodes' if machine.has_several_adapters else 'endpoints'}, of which {free:,} are free. "
+            f"{len(machine.endpoints):,} {places}, of which {free:,} are free. "
             "Use fewer ranks, more `ranks_per_node` or a larger machine"
         )
 

@@ -44,7 +44,7 @@ class Candidate:
             job = self._optimize(seed) if is_costly else self._job(seed)
             self.endpoints[seed], self.remarks[seed] = job.endpoints, job.remark
             volumes = Volumes.of(job.script)
-            self._carried.append(carried(self.machine.topology, job.endpoints, volumes))
+            self._carried.append(carried(self.machine, job.endpoints, volumes))
         return self.endpoints[seed]
 
     def _job(self, seed: int, **changes: str) -> PlacedJob:
