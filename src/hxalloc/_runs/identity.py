@@ -83,11 +83,14 @@ def _name(found: object) -> str:
     return found.name if isinstance(found, Path) else _plugins.label(found)
 
 
-def _nodes(machine: Machine) -> dict[str, str]:
-    fabric = machine.topology
-    switches = fabric.first_endpoints.searchsorted(machine.endpoints, side="right") - 1
-    groups = groupby(zip(switches.tolist(), machine.nodes, strict=True), lambda pair: pair[0])
-    return {fabric.switch_label(at): ",".join(name for _, name in pairs) for at, pairs in groups}
+def _nodes(machine: Machine) -> dict[str, Any]:
+    """The keys of a machine file that tell them."""
+    fabric, named = machine.topology, machine.adapter_names or machine.nodes
+    groups = groupby(sorted(named, key=named.__getitem__), lambda n: fabric.switch_of(named[n]))
+    keys = {"nodes": {fabric.switch_label(int(at)): ",".join(names) for at, names in groups}}
+    slow = {n: machine.adapter_gbps[at] for n, at in named.items() if at in machine.adapter_gbps}
+    more = {"named_adapters": bool(machine.adapter_names), "adapter_gbps": slow}
+    return keys | {key: value for key, value in more.items() if value}
 
 
 def _plain(value: Any, found: list[Any], paths: bool, key: str = "") -> Any:
@@ -105,7 +108,7 @@ def _plain(value: Any, found: list[Any], paths: bool, key: str = "") -> Any:
         return {k: _plain(v, found, paths, k) for k, v in value if v is not None}
     if isinstance(value, Machine):  # its routing and router are the scenario's too
         is_spelt = paths and value.tables is None  # tables are too large to store with each run
-        rest = {"nodes": _nodes(value)} if is_spelt else {"nodes_and_tables": value.digest}
+        rest = _nodes(value) if is_spelt else {"nodes_and_tables": value.digest}
         return {"topology": value.topology.to_dict(), **rest}
     if isinstance(value, tuple):
         return [_plain(each, found, paths) for each in value]
