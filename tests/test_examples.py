@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -41,6 +42,7 @@ def test_file(path, cli, tmp_path):
         vary = {**document["vary"], "seeds": [1]}
         vary = {key: v[:: len(v) - 1] if len(v) > 3 else v for key, v in vary.items()}
         vary["seeds"] = 1
+        shutil.copytree(EXAMPLES, tmp_path, dirs_exist_ok=True)  # it may name a machine file
         (tmp_path / "ends.json").write_text(json.dumps(document | {"vary": vary}))
         assert cli("study", "ends.json", "--out", "out", cwd=tmp_path).returncode == 0
         assert (tmp_path / "out" / "results.csv").read_text().count("\n") > 2

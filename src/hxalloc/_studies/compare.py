@@ -20,6 +20,7 @@ from hxalloc._errors import InputError, blame
 from hxalloc._files import Source
 from hxalloc._metrics.metrics import Metrics
 from hxalloc._models.host import Host
+from hxalloc._models.plan import Plan
 from hxalloc._models.run import Progress
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hardware import Hardware
@@ -110,7 +111,7 @@ def compare(
     :param model: ``flow``, ``packet`` or ``auto``, for all the runs. `exact` is ``packet``.
     :param host: ``mpi``, ``gpu`` or ``ideal``, in place of the hardware's own.
     :param strategies: names, functions or ``"file.py:function"``. By default the paper's seven,
-        and ``balanced`` too for a machine file or the ``optimized`` mapping.
+        and ``balanced`` too for a machine file, several adapters, unlike speeds or ``optimized``.
     :param noise: what all other nodes send: a pattern's name, a workload table, a traffic
         matrix's path or your own pattern.
     :param noise_load: by default 1. With 0, the job runs only alone.
@@ -140,8 +141,8 @@ def compare(
         wanted = _noise(noise, options, template)
         if report is not None:
             check_report_path(Path(report))
-        searches = bool(site.nodes) or "optimized" in options.mapping
-        tried = options.strategies or [*ORDERS, *["balanced"] * searches]
+        searches = site.nodes or site.beyond_packets or "optimized" in options.mapping
+        tried = options.strategies or [*ORDERS, *["balanced"] * bool(searches)]
         candidates, notes = place_candidates(template, tried, options.mapping, options.seed)
         trials = Trials(candidates, wanted, options.seed, run)
         trials.run(options.seeds, progress or (lambda *_: None))
@@ -194,9 +195,10 @@ def _template(site: Machine, options: _Options, given: Any, settings: dict[str, 
     """What all the runs share, checked before any of them starts."""
     ranks = options.ranks or own_ranks(given, options.bytes) or _PAPERS_RANKS
     if ranks > len(site.endpoints) * options.ranks_per_node:
+        places = "nodes" if site.nodes or site.has_several_adapters else "endpoints"
         raise InputError(
             f"{ranks:,} ranks do not fit: {site.topology} has {len(site.endpoints):,} "
-            f"{'nodes' if site.nodes else 'endpoints'}. Use fewer ranks, more than "
+            f"{places}. Use fewer ranks, more than "
             f"{options.ranks_per_node} a node (--ranks-per-node), or a larger machine"
         )
     workload = workload_table(given, ranks, options.packets, options.bytes)
@@ -279,6 +281,11 @@ def _remarks(rows: Sequence[Row], trials: Trials) -> list[str]:
     remarks = []
     if not any(trials.of(each, False)[0].result.packets for each in trials.candidates):
         remarks.append("the job sends nothing between nodes, so its placement makes no difference")
+    if _may_be_gpus(trials.plan):
+        remarks.append(
+            "the host is mpi, whose ranks copy and sum at the speed of CPU cores; for GPUs and "
+            "NCCL, give --host gpu"
+        )
     if skipped := dict.fromkeys(row.strategy for row in rows if row.metrics.bandwidth_skipped):
         remarks.append(
             f"the linear program for PB is too large for {', '.join(skipped)}, and was skipped; "
@@ -289,6 +296,11 @@ def _remarks(rows: Sequence[Row], trials: Trials) -> list[str]:
             remarks.append(f"noise happened to speed {row.strategy} up, so its time alone stands")
     of_a_run = trials.of(trials.candidates[0], bool(trials.noise))[0].result.remarks
     return list(dict.fromkeys(remarks)) + as_notes(of_a_run)
+
+
+def _may_be_gpus(plan: Plan) -> bool:
+    """Nodes with several adapters mostly are, but the default host does not follow the machine."""
+    return plan.machine.has_several_adapters and plan.host.hardware.host is None
 
 
 def _mapping_remarks(candidates: Sequence[Candidate]) -> list[str]:

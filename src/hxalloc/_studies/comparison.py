@@ -218,7 +218,8 @@ class Comparison:
 
     @property
     def _static_paths(self) -> str:
-        return "routed" if self.routing in ("tables", *ENGINES) else "dor"
+        is_known = self.rows[0].metrics.bandwidth_routed is not None
+        return "routed" if is_known and self.routing != "dor" else "dor"
 
     @property
     def time_unit(self) -> tuple[float, str]:
@@ -271,7 +272,8 @@ class Comparison:
 
     @property
     def legend(self) -> str:
-        paths = "the forwarding tables" if self._static_paths == "routed" else "dimension order"
+        paths = "dimension order" if self._static_paths == "dor" else self.routing
+        paths = "the forwarding tables" if paths == "tables" else paths
         dor = f"; PB {self._static_paths} keeps to the paths of {paths}" * self.static_routing
         spread = ", ± the standard deviation over seeds" * (len(self.seeds) > 1) * self.seeds_matter
         sentences: dict[str, object] = {

@@ -7,6 +7,7 @@ from math import isnan
 import numpy as np
 import pandas as pd
 
+from hxalloc._metrics.size import PARTS
 from hxalloc._models.result import model_text
 from hxalloc._runs.runner import Outcome
 from hxalloc._runs.statistics import Estimate, mean_interval
@@ -55,6 +56,8 @@ class Cell:
     """In most of the runs."""
     first: Outcome
     told_by: str
+    parts: dict[str, int]
+    """Of its machine; empty unless the study's machines differ in them."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,13 @@ class Summary:
             facts.append(f"{'latencies' if is_timed else 'times'} are cycles")
         if any(cell.seeds > 1 for cell in self.cells):
             facts.append("± is the 95% confidence interval over seeds")
+        if self._parts:
+            facts.append("wires are cables between switches, and ports include the nodes'")
         return f"{'; '.join(facts)}."
+
+    @property
+    def _parts(self) -> list[str]:
+        return list(self.cells[0].parts) if self.cells else []
 
     @property
     def _names_models(self) -> bool:
@@ -87,13 +96,15 @@ class Summary:
 
     def headers(self) -> list[str]:
         names = (m.name + f" ({m.unit})" * (m.column == _SECONDS) for m in self.measures)
-        return [*(axis.name for axis in self.axes), *names, "seeds", *["by"] * self._names_models]
+        keys = (axis.name for axis in self.axes)
+        return [*keys, *self._parts, *names, "seeds", *["by"] * self._names_models]
 
     def rows(self) -> list[list[str]]:
         names_models = self._names_models
         return [
             [
                 *(axis.text(cell.labels[axis.name]) for axis in self.axes),
+                *(f"{count:,}" for count in cell.parts.values()),
                 *(_text(cell, measure) for measure in self.measures),
                 str(cell.seeds),
                 *[cell.told_by] * names_models,
@@ -134,6 +145,7 @@ def summarize(study: Study) -> Summary:
         for each in measures
     }
     saturated = study.table.job_saturated.to_numpy(bool, na_value=False)
+    parts = PARTS if "ports" in study.table else ()
     cells = [
         Cell(
             study.sweep.points[rows[0]].labels,
@@ -142,6 +154,7 @@ def summarize(study: Study) -> Summary:
             bool(saturated[rows].mean() >= 0.5),
             study.outcomes[rows[0]],
             " or ".join(dict.fromkeys(_told_by(study.outcomes[row]) for row in rows)),
+            {part: int(study.table[part].iloc[rows[0]]) for part in parts},
         )
         for rows in groups.values()
     ]

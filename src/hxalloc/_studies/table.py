@@ -8,7 +8,9 @@ from typing import Any
 
 import pandas as pd
 
+from hxalloc._metrics.size import PARTS, parts
 from hxalloc._models.result import JobResult
+from hxalloc._network.machine import Machine
 from hxalloc._placement.optimized import KEPT_LINEAR
 from hxalloc._placement.orders import UnsuitedShape
 from hxalloc._runs.runner import Outcome
@@ -74,6 +76,8 @@ def results_table(sweep: Sweep, outcomes: Sequence[Outcome]) -> pd.DataFrame:
     figures = _OF_THE_RUN | _PERCENTILES | _OF_THE_JOB | _OF_SENDERS
     if any(row.get("seconds") is not None for row in rows):
         figures |= _IF_TIMED
+    if len({tuple(row[part] for part in PARTS) for row in rows if row["status"] == "ok"}) > 1:
+        figures |= dict.fromkeys(PARTS, "Int64")
     keys = [
         *(axis.name for axis in sweep.axes),
         "seed",
@@ -96,6 +100,7 @@ def _row(outcome: Outcome, job: int) -> dict[str, Any]:
         **{name: getattr(result, name) for name in (*_OF_THE_RUN, *_ALSO_OF_THE_RUN)},
         **{f"latency_{name}": value for name, value in result.latency_percentiles.items()},
         **_over_replicas(result.jobs[first : first + tables[job].replicas]),
+        **parts(outcome.scenario.machine or Machine(result.machine)),
         "status": "ok",
         "error": "",
         "run": outcome.key,

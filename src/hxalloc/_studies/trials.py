@@ -9,6 +9,7 @@ import numpy as np
 
 from hxalloc._models.flow.plan import FlowPlan
 from hxalloc._models.run import Progress
+from hxalloc._network.adapters import adapters_of
 from hxalloc._network.routings import ROUTINGS
 from hxalloc._runs.runner import Outcome
 from hxalloc._runs.store import Run
@@ -75,7 +76,7 @@ class Trials:
     def _fit(self, noise: Noise) -> str | None:
         """Choose the model that suits the longer runs, or say why there can be no noise."""
         first = self.candidates[0]
-        if self._others < 2:
+        if len(self.plan.machine.endpoints) - len(self.plan.jobs[0].nodes) < 2:
             return "the job fills the machine, which leaves no room for noise"
         if not self.plan.in_bytes:  # noise in bytes must bring neither flows nor a host
             self._pinned["model"] = self.model
@@ -100,7 +101,9 @@ class Trials:
 
     @property
     def _others(self) -> int:
-        return len(self.plan.machine.endpoints) - len(self.plan.jobs[0].nodes)
+        """The adapters outside the job."""
+        machine = self.plan.machine
+        return len(machine.adapters.endpoints) - len(adapters_of(machine, self.plan.jobs[0].nodes))
 
     @property
     def _messages(self) -> float:

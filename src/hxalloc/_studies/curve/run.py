@@ -169,6 +169,11 @@ def _tracing(
     pattern: Workload,
     options: _CurveOptions,
 ) -> _Tracing:
+    if feature := machine.beyond_packets:
+        raise InputError(
+            f"a latency curve needs the packet model, which cannot represent {feature}; for the "
+            'throughput by model = "flow", run `hxalloc study` on a scenario that varies `load`'
+        )
     jobs = [{"strategy": "rest", "workload": pattern}]
     document |= {"model": "packet", "window": {"measure": 1}, "jobs": jobs}  # flows have no latency
     if isinstance(pattern, Matrix):  # its bytes only tell where packets go
