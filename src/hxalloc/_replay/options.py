@@ -102,7 +102,7 @@ class ReplayOptions(Table):
     def smallest_job(self, machine: Machine) -> int:
         """Below this many ranks, a job has no partner to send to."""
         is_by_switch = self.workload_name == "switch-permutation"
-        return 2 * machine.topology.concentration if is_by_switch else 2
+        return 2 * machine.nodes_per_switch if is_by_switch else 2
 
     def workload_for(self, ranks: int) -> Workload:
         if not isinstance(self.workload, str):

@@ -108,7 +108,7 @@ def _add_placements(page: Page, result: ReplayFigures) -> None:
         locality,
         "locality",
         "A job has switch locality if it fills every switch that it touches, so its size must be "
-        f"a multiple of {result.machine.topology.concentration}.",
+        f"a multiple of {result.machine.nodes_per_switch}.",
     )
     page.table(
         ["nodes", "strategy", *_SIZE_COLUMNS],

@@ -38,7 +38,7 @@ class Scorer:
         self._by_footprint: dict[Footprint, Future[Score]] = {}
 
     def submit(self, endpoints: Ints) -> Future[Score]:
-        if self._machine.tables is not None:  # under these, no two placements are alike
+        if self._machine.tables or self._machine.beyond_packets:  # no two placements are alike
             return self._pool.submit(self._measure, endpoints)
         switches = np.sort(self._topology.switch_of(endpoints)).astype(np.int32).tobytes()
         if switches not in self._by_switches:

@@ -151,7 +151,7 @@ class Work:
 
     def summarise(self, name: str, trace: Trace, jobs: pd.DataFrame) -> StrategyResult:
         speedup = self._simulated[name].speedup if name in self._simulated else None
-        concentration = self._machine.topology.concentration
+        concentration = self._machine.nodes_per_switch
         share = self._options.communication_share
         used, sharing = scores.occupancy(trace, self._machine)
         if sharing:

@@ -108,7 +108,7 @@ def busy_log(machine: Machine, duration: float, seed: int = 1) -> list[LoggedJob
 
     They run for 1 on average, and arrive for `duration`.
     """
-    nodes, switch = len(machine.nodes), machine.topology.concentration
+    nodes, switch = len(machine.nodes), machine.nodes_per_switch
     largest = min(max(int(0.3 * nodes), 4 * switch), _LARGEST_JOB, nodes)
     small = min(switch, largest)
     rng, jobs, submit = np.random.default_rng(seed), list[LoggedJob](), 0.0
