@@ -15,6 +15,7 @@ from hxalloc._arrays import Floats, Ints
 from hxalloc._errors import SimulationError
 from hxalloc._models.result import SimulationResult
 from hxalloc._models.run import Progress
+from hxalloc._network.adapters import with_large_packets
 from hxalloc._network.machine import Machine
 from hxalloc._runs.runner import run_all
 from hxalloc._workloads.sizes import sized_workload
@@ -124,7 +125,7 @@ class Timer:
         scenarios = [
             {
                 "seed": scene.seed,
-                "machine": self.machine,
+                "machine": with_large_packets(self.machine),
                 "packet_budget": 1,  # so that one model takes all scenes, whatever their size
                 "jobs": [{"endpoints": e.tolist(), "workload": scene.workload(len(e))} for e in on],
             }
