@@ -161,3 +161,16 @@ def test_a_fresh_dump_is_compared_with_the_machine_file(slurm, tmp_path):
         "problem [cables]: The dump lacks a cable between the switches of n000 and n" in done.stdout
     )
     assert done.stdout.endswith("Problems found: 1.\n")
+
+
+def test_a_second_adapter_that_has_moved_is_named():
+    topology = {"kind": "fat-tree", "children": [2], "parents": [1], "concentration": 4}
+    filed, found = (
+        load_machine({"topology": topology, "nodes": leaves, "named_adapters": True})
+        for leaves in (
+            {"0": "n[1-3]/ib0", "1": "n[1-3]/ib1"},
+            {"0": "n[1-3]/ib0,n3/ib1", "1": "n[1-2]/ib1"},
+        )
+    )
+    [finding] = check_cables(filed, found)
+    assert "on other switches: n3/ib1" in str(finding)

@@ -294,3 +294,16 @@ def test_cloud_nodes_with_1k_cpus_are_free_and_those_that_are_on_come_first(need
         woken = numbers(slurm.job(output.strip())["ReqNodeList"])
     assert len(awake) == 32 and min(awake) >= 384
     assert len(woken) == 128 and min(woken) < 384
+
+
+def test_a_job_on_rails_avoids_a_slow_adapter_and_is_drawn_on_each_rail(slurm, tmp_path):
+    topology = {"kind": "fat-tree", "children": [32], "parents": [8], "concentration": 32}
+    machine = {"topology": topology | {"adapters": 2, "rails": True}, "nodes": "n[000-511]"}
+    (path := tmp_path / "rails.json").write_text(
+        json.dumps(machine | {"adapter_gbps": {"n003/1": 25}})
+    )
+    variables = {"HXALLOC_MACHINE": str(path)}
+    run(slurm, "sbatch", "-N32", WRAP, variables=variables)
+    assert until(lambda: only_job(slurm)["JobState"] == "RUNNING")
+    assert only_job(slurm)["NodeList"] == "n[032-063]"
+    assert "leaves 0-31  . . A A . ." in run(slurm, "status", variables=variables)[0]

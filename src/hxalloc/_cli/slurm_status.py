@@ -47,7 +47,9 @@ def status(
 
 
 def _print_running(machine: Machine, jobs: list[RunningJob], routing: str) -> None:
-    drawn = [(job.id, machine.endpoints_of(job.hosts)) for job in jobs]
+    from hxalloc._network.adapters import adapters_of
+
+    drawn = [(job.id, adapters_of(machine, machine.endpoints_of(job.hosts))) for job in jobs]
     print_grid(machine.topology, drawn, legend=False)
     print()
     if not jobs:

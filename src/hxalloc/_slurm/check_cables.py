@@ -15,7 +15,8 @@ _REMEDY = (
 
 def check_cables(filed: Machine, found: Machine) -> Iterator[CheckFinding]:
     """The two may number their switches differently, so a switch goes by one of its nodes."""
-    before, now = _switch_of_each_node(filed), _switch_of_each_node(found)
+    by_adapter = bool(filed.adapter_names.keys() & found.adapter_names)
+    before, now = (_switch_of_each(machine, by_adapter) for machine in (filed, found))
     if absent := before.keys() - now:
         text = f"The dump lacks {some_nodes(absent)}."
         remedy = (
@@ -44,9 +45,9 @@ def check_cables(filed: Machine, found: Machine) -> Iterator[CheckFinding]:
             yield CheckFinding("cables", f"The dump {change} {named}{more}.", _REMEDY)
 
 
-def _switch_of_each_node(machine: Machine) -> dict[str, int]:
-    switches = machine.topology.switch_of(machine.endpoints).tolist()
-    return dict(zip(machine.nodes, switches, strict=True))
+def _switch_of_each(machine: Machine, by_adapter: bool) -> dict[str, int]:
+    named = machine.adapter_names if by_adapter else machine.nodes
+    return dict(zip(named, machine.topology.switch_of(list(named.values())).tolist(), strict=True))
 
 
 def _cables(machine: Machine, names: Mapping[int, str]) -> Counter[tuple[str, ...]]:
