@@ -1,5 +1,7 @@
 """The flow engine against its naive reference, on scenarios drawn at random."""
 
+from contextlib import suppress
+from itertools import product
 from random import Random
 
 import numpy as np
@@ -10,6 +12,7 @@ from simulation.applications import random_schedule
 
 import hxalloc
 from hxalloc._models.flow import reference
+from hxalloc._network.machine import Machine
 from hxalloc._workloads.collectives import ALGORITHMS
 
 HOSTS = [
@@ -46,11 +49,27 @@ def random_workload(random, ranks, folder, depth=0):
     return phases(*parts, {"kind": "compute", "seconds": "3.1 us", **groups}, rounds=2)
 
 
-def random_flows(seed, folder, routings=("dor", "ecmp")):
+def as_built(random, topology):
+    """With speeds for its cables and, where they divide the fabric, several adapters a node."""
+    fabric = build(topology)
+    classes = len(topology.get("sides") or topology.get("parents") or [1])
+    speeds = [random.choice([3, 8, 20]) for _ in range(2 if "group_size" in topology else classes)]
+    slow = [[*cable, 1.7] for cable in random.sample(fabric.cables.tolist(), 1)]
+    topology = topology | {"cable_gbps": speeds, "slow_cables": slow}
+    for adapters, rails in random.sample([*product([2, 3, 4], [False, True])], 6):
+        table = topology | {"adapters": adapters, "rails": rails}
+        with suppress(hxalloc.InputError):
+            if len(Machine(build(table)).endpoints) > 3:
+                return table
+    return topology
+
+
+def random_flows(seed, folder, routings=("dor", "ecmp"), *, is_uniform=True):
     random = Random(seed)
     kind = KINDS[seed % len(KINDS)]
     topology = random_topology(random, kind, 12)
-    free = min(len(build(topology).live_endpoints), 14)
+    topology = topology if is_uniform else as_built(random, topology)
+    free = min(len(Machine(build(topology)).endpoints), 14)
     jobs = []
     for _ in range(2):
         per_node, nodes = random.choice([1, 1, 2, 3]), random.randint(2, max(free // 3, 2))
@@ -64,10 +83,13 @@ def random_flows(seed, folder, routings=("dor", "ecmp")):
         noise = {"kind": random.choice(["uniform", "permutation", "hotspot"])}
         jobs[1 - seed % 2]["workload"] = noise | {"load": random.choice([0.2, 0.7, 1.0])}
     window = {"warmup": random.choice([0, 101]), "measure": random.choice([333, 5001])}
+    hardware = random.choice(HOSTS)
+    if "adapters" in topology:  # of a message's parts that end at once, any may set the delay
+        hardware = hardware | {"link_delay_ns": 0}
     return on(
         topology,
         *jobs,
-        hardware=random.choice(HOSTS),
+        hardware=hardware,
         seed=seed,
         routing=random.choice([*routings, *["d-mod-k"] * (kind == "fat-tree")]),
         window=window if random.random() < 0.25 else None,
@@ -88,7 +110,7 @@ def assert_matches_the_reference(document):
             lives = np.add(job.compute_seconds, job.wait_seconds)
             assert lives == pytest.approx(expected.rank_ends[plan.ranks_of(index)] - start, **near)
     cables = np.flatnonzero(plan.fabric.peers.ravel() >= 0)
-    capacity = max(expected.now - plan.warmup * cycle, 0) * plan.host.link_speed
+    capacity = max(expected.now - plan.warmup * cycle, 0) * plan.wiring.speeds[cables, None]
     assert result.links.by_job * capacity == pytest.approx(
         expected.link_bytes[cables], rel=1e-6, abs=1e-2
     )
@@ -104,6 +126,11 @@ def test_random_scenarios(seed, tmp_path):
     exact = assert_matches_the_reference(document)
     for usual, job in zip(hxalloc.simulate(document).jobs, exact.jobs, strict=True):
         assert usual.seconds == pytest.approx(job.seconds, rel=0.03, abs=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(1000, 1060))
+def test_random_scenarios_with_adapters_and_speeds(seed, tmp_path):
+    assert_matches_the_reference(random_flows(seed, tmp_path, is_uniform=False))
 
 
 def test_the_reference_shares_a_link():
