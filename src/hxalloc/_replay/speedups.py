@@ -75,7 +75,7 @@ class Sampler:
 
     def _summarise(self, scenes: list[Scene], ratios: list[Floats]) -> Simulated:
         mean, low, high = geometric_interval(list(map(by_nodes, scenes, ratios)))
-        switch = self._machine.topology.concentration
+        switch = self._machine.nodes_per_switch
         classes = size_class(np.concatenate([scene.sizes for scene in scenes]), switch)
         weights = np.concatenate([scene.sizes / scene.sizes.sum() for scene in scenes])
         logs, of_jobs = np.log(np.concatenate(ratios)), size_class(self._nodes, switch)
