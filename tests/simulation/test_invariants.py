@@ -47,7 +47,8 @@ def assert_drains(document):
     assert not sim.state.block_offers.any()
     assert not sim.state.head_counts.any()
     assert not sim.state.mailboxes.any()
-    assert sim.state.link_flits.sum() == sim.state.jobs["hops"].sum() * sim.model.flits
+    crossed = sim.state.jobs["hops"] + 2 * sim.state.jobs["packets"]
+    assert sim.state.link_flits.sum() == crossed.sum() * sim.model.flits
     return plan, sim
 
 

@@ -13,13 +13,15 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import hxalloc
+from hxalloc._models.link_use import LinkLoads
+from hxalloc._network.machine import Machine
+from hxalloc._network.topology import Topology
 from hxalloc._placement.strategies import NAMES
 from hxalloc._reports.figures import draw_bars, panels
 from hxalloc._reports.files import csv_text
 from hxalloc._reports.maps import link_heat_maps, placement_maps
 from hxalloc._reports.simulation import write_simulation_report
 from hxalloc._reports.style import style_of
-from hxalloc._runs.store import LinkLoads
 
 AWKWARD = "=<b id=bold>$x^$ & \x07名</b>"
 
@@ -108,7 +110,8 @@ def test_the_simulation_report_names_jobs_and_hot_links(view, scenario, tmp_path
     write_simulation_report(result, tmp_path / "report.html")
     page = view(tmp_path / "report.html")
     assert figures_of(page) == ["throughput over time", "placement", "link use"]
-    assert f"{tuple(result.links.hottest(1)[0]['source'])} →" in page.inner_text("main")
+    assert result.links.hottest(1)[0]["name"] in page.inner_text("main")
+    assert result.node_links.hottest(1)[0]["name"] in page.inner_text("main")
     assert AWKWARD in page.inner_text("tbody") and not page.locator("#bold").count()
 
 
@@ -116,10 +119,24 @@ def test_maps_put_each_endpoint_and_link_where_the_key_says():
     machine = hxalloc.HyperX([2, 4], 3)
     image = placement_maps([("", machine, [("row", [3 * 6 + 1])])]).axes[0].images[0].get_array()
     assert np.argwhere(image[..., 2] == 0).tolist() == [[1, 2 * 3 + 1]]
-    links = LinkLoads(np.array([6, 6]), np.array([7, 2]), np.array([0.5, 0.25]))
+    links = LinkLoads(np.array([6, 6]), np.array([7, 2]), np.array([0.5, 0.25]), np.eye(24)[20])
     image = link_heat_maps([("", machine, links)]).axes[0].images[0].get_array()
-    assert image[2:, 8:12].tolist() == [[0.25, 0.25, 0, 0], [0, 0, 0, 0.5]]
-    assert image.sum() == 1
+    assert image[3:, 24:36:3].tolist() == [[0.25, 0.25, 0, 0], [0, 0, 0, 0.5], [0, 0, 0, 1]]
+    assert image.sum() == 6 * 0.25 + 3 * 0.5 + 4
+
+
+def test_a_large_tree_has_a_row_for_each_rail_and_hides_no_hot_link():
+    shape = {"children": [64, 4], "parents": [8, 4], "concentration": 16}
+    topology = {"kind": "fat-tree", **shape, "adapters": 8, "rails": True}
+    machine = Machine(Topology.parse(topology).build())
+    [axes] = placement_maps([("", machine, [("row", [0])])]).axes
+    assert (axes.images[0].get_array()[..., 2] == 0).sum(axis=1)[-9:].tolist() == [0, *[1] * 8]
+    links = LinkLoads(np.array([256]), np.array([37]), np.array([0.75]))
+    axes = link_heat_maps([("", machine, links)]).axes[0]
+    rails = [f"rail {rail}" for rail in range(8)]
+    assert [label.get_text() for label in axes.get_yticklabels()] == ["spines", "level 2", *rails]
+    image = axes.images[0].get_array()
+    assert image.shape[1] <= 160 and image.sum() == 0.75
 
 
 def test_bars_on_a_shared_axis_start_at_zero_and_are_never_cut():

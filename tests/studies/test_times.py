@@ -162,7 +162,7 @@ def test_a_run_of_flows_leads_with_seconds_and_has_no_latencies(cli, in_bytes, t
     printed = cli("simulate", file, "--host", "gpu", "--report", tmp_path / "run.html").stdout
     for text in (printed, (tmp_path / "run.html").read_text()):
         assert "flow model, gpu host" in text and "µs" in text
-        assert "latency" not in text and "cycle" not in text
+        assert "p99" not in text and "cycle" not in text and ": Limited by " in text
     result = json.loads(cli("simulate", file, "--model", "packet", "--json").stdout)
     assert (result["model"], result["host"]) == ("packet", "mpi")
 

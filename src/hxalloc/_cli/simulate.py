@@ -1,6 +1,5 @@
 """`hxalloc simulate`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -84,7 +83,7 @@ def simulate(
 
         write_simulation_report(result, report)
     if not links:
-        result = replace(result, links=None)
+        result = result.without_links()
     if as_json:
         print_json(result.to_dict())
     else:
@@ -96,12 +95,20 @@ def simulate(
 
 
 def _print_run(result: "SimulationResult") -> None:
-    from hxalloc._reports.run_tables import heading, job_table, link_table, waiting_table
+    from hxalloc._reports.run_tables import (
+        heading,
+        job_table,
+        limit_lines,
+        link_table,
+        waiting_table,
+    )
     from hxalloc._units import time_text
 
     print(f"{plain(heading(result))}\n")
     headers, *rows = job_table(result, result.jobs)
     print_table(headers, rows)
+    if limits := limit_lines(result.jobs):
+        print("", *map(plain, limits), sep="\n")
     if waits := waiting_table(result.jobs):
         print()
         print_table(waits[0], waits[1:])
@@ -110,10 +117,10 @@ def _print_run(result: "SimulationResult") -> None:
         print(f"\nAccepted load over time, up to {end}:\n{_sparkline(result.timeline)}")
     if result.links:
         print()
-        if hottest := link_table(result.links, result.jobs):
+        if hottest := link_table(result):
             print_table(hottest[0], hottest[1:], left=2)
         else:
-            print("No link between switches carried any traffic.")
+            print("No link carried any traffic.")
 
 
 def _sparkline(timeline: "Timeline") -> str:

@@ -15,6 +15,7 @@ from hxalloc._models.host import Host, host_of
 from hxalloc._models.job import PlacedJob
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hardware import Hardware
+from hxalloc._network.link_names import LinkNames
 from hxalloc._network.machine import Machine
 from hxalloc._schema import Count, Table, Whole
 from hxalloc._units import NANOSECOND, Units
@@ -43,6 +44,10 @@ class Plan:
     @property
     def fabric(self) -> Fabric:
         return self.machine.topology
+
+    @cached_property
+    def link_names(self) -> LinkNames:
+        return LinkNames(self.machine)
 
     @cached_property
     def units(self) -> Units:

@@ -1,9 +1,11 @@
 """What a run returns. Times are cycles; loads are flits per cycle and endpoint."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from hxalloc._arrays import Floats, Ints
+from hxalloc._arrays import Floats
+from hxalloc._models.limit import Limit
+from hxalloc._models.link_use import Links, NodeLinks
 from hxalloc._network.fabric import Fabric
 from hxalloc._units import time_text
 
@@ -21,11 +23,6 @@ def jains_index(rates: Floats) -> float | None:
 def model_text(model: str, host: str | None) -> str:
     """What told a time."""
     return f"{model} model" + f", {host} host" * bool(host)
-
-
-def switch_text(address: int | list[int]) -> str:
-    """A switch in a sentence or a table: `(3, 5)` or `12`."""
-    return str(tuple(address) if isinstance(address, list) else address)
 
 
 @dataclass(frozen=True)
@@ -72,6 +69,8 @@ class JobResult(Figures):
     wait_seconds: list[float] | None = field(default=None, repr=False)
     """The rest of each rank's life: sending, and waiting for the network or for other ranks."""
     start: int = 0
+    limit: Limit | None = None
+    """What holds it back, if the model can tell."""
 
     @property
     def wait_share(self) -> float | None:
@@ -89,39 +88,6 @@ class Timeline:
     accepted_load: list[float]
 
 
-@dataclass(frozen=True, eq=False)
-class Links:
-    """Use of the directed switch-to-switch links, as a share of the window's cycles.
-
-    Each of several parallel cables has its own row.
-    """
-
-    machine: Fabric
-    sources: Ints
-    targets: Ints
-    by_job: Floats
-    """One row per link, one column per job."""
-
-    @property
-    def utilization(self) -> Floats:
-        total: Floats = self.by_job.sum(axis=1)
-        return total
-
-    def hottest(self, count: int | None = 10) -> list[dict[str, Any]]:
-        """The busiest links that carried anything, by their switches. None gives all."""
-        total = self.utilization
-        order = (-total).argsort(kind="stable")[: (total > 0).sum()][:count]
-        sources = map(self.machine.switch_address, self.sources[order].tolist())
-        targets = map(self.machine.switch_address, self.targets[order].tolist())
-        rows = zip(
-            sources, targets, total[order].tolist(), self.by_job[order].tolist(), strict=True
-        )
-        return [
-            dict(zip(("source", "target", "utilization", "by_job"), row, strict=True))
-            for row in rows
-        ]
-
-
 @dataclass(frozen=True)
 class SimulationResult(Figures):
     """A run's figures, and in `jobs` the same for each replica."""
@@ -133,21 +99,26 @@ class SimulationResult(Figures):
     remarks: list[str]
     machine: Fabric = field(repr=False)
     timeline: Timeline = field(repr=False)
-    links: Links | None = field(repr=False, compare=False)
-    """Only with ``links=True``."""
+    links: Links | None = field(default=None, repr=False, compare=False)
+    """Between switches. Only with ``links=True``, as is the next."""
+    node_links: NodeLinks | None = field(default=None, repr=False, compare=False)
     model: str = "packet"
     """Which told the time: ``packet``, or ``flow``, which has no latencies."""
     host: str | None = None
     """The preset behind the `seconds`, if there are any."""
 
+    def without_links(self) -> "SimulationResult":
+        return replace(self, links=None, node_links=None)
+
     def to_dict(self) -> dict[str, Any]:
         """What ``hxalloc simulate --json`` prints."""
         fields = {**_given(self), "timeline": asdict(self.timeline)}
         fields["jobs"] = [_given(job) for job in self.jobs]
-        del fields["machine"], fields["links"]
+        del fields["machine"], fields["links"], fields["node_links"]
         fields["topology"] = self.machine.to_dict()
-        if self.links is not None:
+        if self.links and self.node_links:
             fields["links"] = self.links.hottest(None)
+            fields["node_links"] = self.node_links.hottest(None)
         return fields
 
     def to_frame(self) -> "pd.DataFrame":
@@ -156,6 +127,7 @@ class SimulationResult(Figures):
 
         rows = [
             {key: value for key, value in _given(job).items() if not isinstance(value, list)}
+            | ({"limit": job.limit.sentence} if job.limit else {})
             for job in self.jobs
         ]
         table = pd.json_normalize(rows)
@@ -173,4 +145,6 @@ def _given(figures: Figures) -> dict[str, Any]:
     for name in ("seconds", "host", "rank_endpoints", "compute_seconds", "wait_seconds"):
         if fields.get(name) is None:
             fields.pop(name, None)
+    if limit := fields.pop("limit", None):
+        fields["limit"] = asdict(limit)
     return fields

@@ -1,20 +1,16 @@
 """The tables of one run, for the terminal and for its report. The first row is the headers."""
 
 from statistics import fmean
+from typing import Any
 
-from hxalloc._models.result import (
-    Figures,
-    JobResult,
-    Links,
-    SimulationResult,
-    model_text,
-    switch_text,
-)
+from hxalloc._models.result import Figures, JobResult, SimulationResult, model_text
 from hxalloc._units import time_text
 
 Rows = list[list[str]]
 
 _JOBS_PER_LINK = 3
+_LINKS_OF_A_KIND = 6
+_MOST_LIMITS = 8
 
 
 def heading(result: SimulationResult) -> str:
@@ -62,12 +58,25 @@ def waiting_table(jobs: list[JobResult]) -> Rows:
     return [headers, *rows] if rows else []
 
 
-def link_table(links: Links, jobs: list[JobResult], arrow: str = "->") -> Rows:
+def limit_lines(jobs: list[JobResult]) -> list[str]:
+    """Of the first jobs that have a limit."""
+    lines = [f"{job.name}: {job.limit}" for job in jobs if job.limit]
+    more = [f"--json has the limits of {len(lines) - _MOST_LIMITS:,} more jobs."]
+    return lines[:_MOST_LIMITS] + more * (len(lines) > _MOST_LIMITS)
+
+
+def hottest_links(result: SimulationResult) -> list[dict[str, Any]]:
+    """Some between switches and some of nodes, so that neither kind crowds the other out."""
+    kinds = filter(None, (result.links, result.node_links))
+    links = [link for kind in kinds for link in kind.hottest(_LINKS_OF_A_KIND)]
+    return sorted(links, key=lambda link: -round(link["utilization"], 2))
+
+
+def link_table(result: SimulationResult) -> Rows:
     """Empty if no link carried anything."""
-    rows = []
-    for link in links.hottest():
-        shares = sorted(zip(link["by_job"], (job.name for job in jobs), strict=True), reverse=True)
+    rows, names = [], [job.name for job in result.jobs]
+    for link in hottest_links(result):
+        shares = sorted(zip(link["by_job"], names, strict=True), reverse=True)
         users = ", ".join(f"{name} {share:.0%}" for share, name in shares[:_JOBS_PER_LINK] if share)
-        name = f" {arrow} ".join(switch_text(link[end]) for end in ("source", "target"))
-        rows.append([name, users, f"{link['utilization']:.0%}"])
+        rows.append([link["name"], users, f"{link['utilization']:.0%}"])
     return [["hottest links", "by job", "busy"], *rows] if rows else []

@@ -1,15 +1,25 @@
 """The report of one run."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from hxalloc._models.link_use import LinkLoads
 from hxalloc._models.result import JobResult, SimulationResult
+from hxalloc._network.fabric import Fabric
 from hxalloc._reports.figures import panels
-from hxalloc._reports.maps import HEAT_KEY, PLACEMENT_KEY, link_heat_maps, placement_maps
+from hxalloc._reports.maps import HEAT_KEY, PLACEMENT_KEY, Drawn, link_heat_maps, placement_maps
 from hxalloc._reports.page import Page
-from hxalloc._reports.run_tables import heading, job_table, link_table, waiting_table
+from hxalloc._reports.run_tables import (
+    heading,
+    hottest_links,
+    job_table,
+    limit_lines,
+    link_table,
+    waiting_table,
+)
 from hxalloc._units import time_unit
 
 _MOST_JOBS = 500
@@ -19,6 +29,8 @@ _JOBS_DRAWN = 4
 def write_simulation_report(result: SimulationResult, path: Path) -> None:
     """The section on links is there if the run was made with ``links=True``."""
     page, jobs = Page("Simulation", f"{heading(result)}."), result.jobs[:_MOST_JOBS]
+    for line in limit_lines(result.jobs):
+        page.callout(line)
     for remark in result.remarks:
         page.callout(remark, tone="unsure")
     page.section("Jobs")
@@ -38,14 +50,29 @@ def write_simulation_report(result: SimulationResult, path: Path) -> None:
     page.section("Throughput over time")
     page.figure(_timeline(result), "throughput over time", "The whole machine, with any warm-up.")
     page.section("Placement")
+    machine = result.links.names.machine if result.links else result.machine
     drawn = [(job.strategy, job.endpoints) for job in result.jobs]
-    page.figure(placement_maps([("", result.machine, drawn)]), "placement", PLACEMENT_KEY)
-    if result.links is not None:
-        page.section("Link use")
-        page.figure(link_heat_maps([("", result.machine, result.links)]), "link use", HEAT_KEY)
-        if hottest := link_table(result.links, result.jobs, "→"):
-            page.table(hottest[0], hottest[1:], left=2)
+    page.figure(placement_maps([("", machine, drawn)]), "placement", PLACEMENT_KEY)
+    if result.links and result.node_links:
+        _add_links(page, result, machine, LinkLoads.of(result.links, result.node_links))
     page.write(path)
+
+
+def _add_links(page: Page, result: SimulationResult, machine: Drawn, loads: LinkLoads) -> None:
+    page.section("Link use")
+    switches = [_switch_of(result.machine, link) for link in hottest_links(result)]
+    page.figure(link_heat_maps([("", machine, loads)], switches), "link use", HEAT_KEY)
+    if hottest := link_table(result):
+        marks = ["mark", *(str(list(dict.fromkeys(switches)).index(each) + 1) for each in switches)]
+        headers, *rows = ([mark, *row] for mark, row in zip(marks, hottest, strict=True))
+        caption = "The busiest between switches, and of nodes. A mark frames the link's switch."
+        page.table(headers, rows, left=3, caption=caption)
+
+
+def _switch_of(fabric: Fabric, link: dict[str, Any]) -> int:
+    if "endpoint" in link:
+        return int(fabric.switch_of(link["endpoint"]))
+    return fabric.read_switch(link["source"])
 
 
 def _rank_times(job: JobResult) -> Figure:

@@ -11,11 +11,12 @@ from time import thread_time
 from typing import Any
 
 from hxalloc._errors import InputError, SimulationError
+from hxalloc._models.link_use import LinkLoads
 from hxalloc._models.run import Progress
 from hxalloc._network.routings import ENGINES
 from hxalloc._runs.identity import Identifier, Identity, file_digest
 from hxalloc._runs.own_code import release
-from hxalloc._runs.store import LinkLoads, Run, Store
+from hxalloc._runs.store import Run, Store
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._scenarios.simulate import plan_scenario, prepare_engine, simulate
 from hxalloc._threads import allowed_cores
@@ -117,13 +118,9 @@ def run_one(
     for path, digest in files.items():
         if file_digest(path) != digest:
             raise SimulationError(f"{path} changed while the study ran; run it again")
-    loads = None
-    if result.links is not None:
-        use = result.links.utilization.round(4)
-        loads = LinkLoads(
-            result.links.sources[use > 0], result.links.targets[use > 0], use[use > 0]
-        )
-    return Run(replace(result, links=None), loads, round(thread_time() - started, 3))
+    cables, nodes = result.links, result.node_links
+    loads = LinkLoads.of(cables, nodes) if cables and nodes else None
+    return Run(result.without_links(), loads, round(thread_time() - started, 3))
 
 
 def _unsearched(scenario: Scenario) -> Scenario:

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from hxalloc._arrays import Floats, Ints
+from hxalloc._models.limit import Limit
+from hxalloc._models.link_use import LinkLoads
 from hxalloc._models.result import JobResult, SimulationResult, Timeline
 from hxalloc._network.router import Router
 from hxalloc._network.topology import Topology
@@ -15,15 +16,7 @@ from hxalloc._runs.identity import Identity
 from hxalloc._writing import make_folder, write_whole
 
 FORMAT_VERSION = 1
-
-
-@dataclass(frozen=True, eq=False)
-class LinkLoads:
-    """The directed links that carried anything, with all jobs summed."""
-
-    sources: Ints
-    targets: Ints
-    utilization: Floats
+_LOADS = ("sources", "targets", "utilization", "adapters")
 
 
 @dataclass(frozen=True)
@@ -58,7 +51,7 @@ class Store:
             "code": identity.code,
             "cpu_seconds": run.cpu_seconds,
             "result": run.result.to_dict(),
-            "links": run.links and {key: array.tolist() for key, array in vars(run.links).items()},
+            "links": run.links and {key: getattr(run.links, key).tolist() for key in _LOADS},
         }
         text = json.dumps(record, separators=(",", ":"))
         write_whole(self.folder / f"{identity.key}.json", text.encode())
@@ -72,6 +65,7 @@ def read_run(path: Path) -> Run:
         np.array(record["links"]["sources"], np.int64),
         np.array(record["links"]["targets"], np.int64),
         np.array(record["links"]["utilization"], float),
+        np.array(record["links"].get("adapters", []), float),
     )
     return Run(_result(dict(record["result"])), links, record["cpu_seconds"])
 
@@ -80,8 +74,12 @@ def _result(fields: dict[str, Any]) -> SimulationResult:
     fields.pop("coarsening", None)  # of earlier releases, whose remarks give it too
     return SimulationResult(
         machine=Topology.parse(fields.pop("topology")).build(),
-        jobs=[JobResult(**job) for job in fields.pop("jobs")],
+        jobs=list(map(_job, fields.pop("jobs"))),
         timeline=Timeline(**fields.pop("timeline")),
-        links=None,
         **fields,
     )
+
+
+def _job(fields: dict[str, Any]) -> JobResult:
+    limit = fields.pop("limit", None)
+    return JobResult(**fields, limit=limit and Limit(**limit))

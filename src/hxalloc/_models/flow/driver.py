@@ -37,7 +37,7 @@ def run_flows(
     leeway: float = LEEWAY,
 ) -> SimulationResult:
     """With a `leeway` of 0, nothing is put off and nothing skipped."""
-    check_link_counters(plan.fabric.peers.size * links, plan)
+    check_link_counters(len(plan.wiring.speeds) * links, plan)
     with blame("routing"):
         routing = compile_routing(plan.channels.routing)
     tables = hop_tables(plan)  # the engine holds only their addresses, and that of the routing

@@ -9,9 +9,9 @@ from hxalloc._errors import InputError
 from hxalloc._memory import check_fits
 from hxalloc._models.flow.engine import state
 from hxalloc._models.flow.engine.measures import SAMPLES
-from hxalloc._models.flow.engine.messages import FIRST_STRAND, LOCAL_ROUTE
+from hxalloc._models.flow.engine.messages import FIRST_STRAND
 from hxalloc._models.flow.engine.routes import MOST_SHORTEST
-from hxalloc._models.flow.engine.state import Constants, Stage, World
+from hxalloc._models.flow.engine.state import LOCAL_ROUTE, Constants, Stage, World
 from hxalloc._models.flow.plan import MAX_FLOWS, FlowPlan
 from hxalloc._models.flow.program import NONE
 from hxalloc._models.hop import MAX_HOPS
@@ -24,6 +24,8 @@ _FIRST_MESSAGES, _FIRST_ROUTES = 1 << 12, 1 << 12
 _LINKS_PER_PATH = 4
 _KEPT_PATHS = 1 << 22
 """With more, the routes that no flow uses are forgotten."""
+_MOST_HOLDS = 1 << 23
+"""Links times jobs. With more, a job's limit names no links."""
 
 
 def build_world(plan: FlowPlan, routing: int, hop: Array, links: bool, leeway: float) -> World:
@@ -36,7 +38,7 @@ def build_world(plan: FlowPlan, routing: int, hop: Array, links: bool, leeway: f
     if isinstance(fabric, HyperX):
         coordinates = fabric.coordinates(np.arange(fabric.switches)).ravel()
         dimensions = fabric.port_dimensions
-    numbers = np.empty(0, np.int32)
+    numbers, holds = np.empty(0, np.int32), len(plan.wiring.speeds) * len(plan.jobs)
     world = World(
         constants=Constants(
             plan.seed,
@@ -90,8 +92,12 @@ def build_world(plan: FlowPlan, routing: int, hop: Array, links: bool, leeway: f
         entries=np.empty(0, state.ENTRY),
         levels=np.empty(len(table), state.LEVEL),
         hungry=numbers,
-        link_bytes=np.zeros(fabric.peers.size * len(plan.jobs) * links),
+        link_bytes=np.zeros(len(table) * len(plan.jobs) * links),
         samples=np.zeros(SAMPLES, state.SAMPLE),
+        job_ledgers=np.zeros(len(plan.jobs), state.LEDGER),
+        strand_ledgers=np.zeros(len(strands), state.LEDGER),
+        message_ledgers=np.empty(0, state.LEDGER),
+        holds=np.zeros(holds * (holds <= _MOST_HOLDS), state.HOLD),
     )
     world.routes["counts"][:, 0] = world.routes["tiers"] = 1
     return with_more_routes(with_more_messages(world))
@@ -116,6 +122,7 @@ def _jobs(plan: FlowPlan, ranks: Array, strands: Array) -> Array:
     jobs, living = np.zeros(len(plan.jobs), state.JOB), strands["stage"] != Stage.ENDED
     jobs["open"] = np.bincount(ranks["job"][strands["rank"][living]], minlength=len(jobs))
     jobs["is_endless"] = [load is not None for load in plan.loads]
+    jobs["start_time"] = np.multiply(plan.starts, plan.units.cycle_seconds)
     return jobs
 
 
@@ -187,6 +194,7 @@ def with_more_messages(world: World) -> World:
     flows = 2 * size * world.constants.stripes
     return world._replace(
         messages=_grown(world.messages, size),
+        message_ledgers=_grown(world.message_ledgers, size),
         timers=_grown(world.timers, size + len(world.strands) + 2),
         flows=_grown(world.flows, flows),
         finishes=_grown(world.finishes, flows + 2),

@@ -16,7 +16,7 @@ import numpy as np
 
 from hxalloc._arrays import Array, Flags, Floats, Ints
 from hxalloc._models.flow.engine.messages import FIRST_STRAND
-from hxalloc._models.flow.engine.state import World
+from hxalloc._models.flow.engine.state import Cause, World
 from hxalloc._models.flow.plan import FlowPlan
 from hxalloc._models.flow.program import NONE
 from hxalloc._workloads.exchanges import Rule
@@ -40,6 +40,7 @@ class _Glimpse(NamedTuple):
     """How far each strand is."""
     is_sending: Flags
     tallies: list[Floats]
+    spent: Floats
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Leap:
 def _tallies(world: World) -> list[Floats]:
     """Views of all that adds up as time goes by."""
     of_jobs = (world.jobs[name] for name in ("bytes", "packets", "hops", "derouted"))
-    return [*of_jobs, world.ranks["bytes"], world.link_bytes]
+    return [*of_jobs, world.ranks["bytes"], world.link_bytes, world.holds["seconds"]]
 
 
 def _least(party: Ints, values: Array) -> Floats:
@@ -76,6 +77,16 @@ def _bring_forward(world: World, alarms: Ints, seconds: float) -> None:
         world.timers["time"][alarms] -= seconds
         world.ranks["busy_until"] -= seconds
         world.timers[1 : 1 + world.timers["subject"][0]].sort(order=["time", "subject"])
+
+
+def _charge_skip(world: World, ranks: Ints, party: Ints, lately: Floats, seconds: float) -> None:
+    """These ranks and their messages spend the skipped time as their party did `lately`."""
+    mixes = np.column_stack([np.bincount(party, each) for each in lately.T]).clip(0)
+    mixes /= mixes.sum(axis=1, keepdims=True).clip(1e-300)
+    charges, messages = np.zeros((len(world.ranks), len(Cause))), world.clock["fresh_message"][0]
+    charges[ranks] = seconds * mixes[party, :-1]
+    world.strand_ledgers["spent"][: len(charges)] += charges
+    world.message_ledgers["spent"][:messages] += charges[world.messages["source"][:messages]]
 
 
 class Skips:
@@ -108,6 +119,7 @@ class Skips:
         """
         glimpse, has_skipped = self._glimpse(world), False
         self._looks += 1
+        world.clock["next_watch"] = 0  # so that some fall between any two glimpses
         for level in reversed(range(_HISTORIES)):
             if (self._looks - 1) % _SPACING**level == 0 and not has_skipped:
                 self._histories[level].append(glimpse)
@@ -129,7 +141,14 @@ class Skips:
             np.stack([world.strands[name] for name in ("stage", "position", "turn")]),
             is_sending,
             [each.copy() for each in _tallies(world)],
+            self._spent(world),
         )
+
+    def _spent(self, world: World) -> Floats:
+        """By each rank: on each `Cause`, and then on latency."""
+        ledgers = world.strand_ledgers[: len(world.ranks)]
+        latency = self.real(ledgers["time"]) - ledgers["spent"].sum(axis=1)
+        return np.column_stack([ledgers["spent"], latency])
 
     def _try(self, world: World, glimpses: list[_Glimpse]) -> bool:
         if len(glimpses) < _GLIMPSES:
@@ -181,6 +200,8 @@ class Skips:
         _bring_forward(world, alarms, seconds)
         moved = world.jobs["bytes"].sum()
         self._extrapolate(world, rows, skipped[party], seconds, first)
+        ranks = self._plan.program.steps["rank"][rows]
+        _charge_skip(world, ranks, party, (self._spent(world) - first.spent)[ranks], seconds)
         self.made.append(Leap(now, seconds, float(world.jobs["bytes"].sum() - moved)))
         return True
 
@@ -199,8 +220,8 @@ class Skips:
         scales = np.where(world.jobs["is_endless"], seconds / span, 0.0)
         made = np.bincount(jobs, span / paces.clip(span * 1e-12), len(scales))
         scales += np.bincount(jobs, laps, len(scales)) / made.clip(1)
-        by_rank, by_link = scales[self._plan.rank_jobs], np.resize(scales, len(world.link_bytes))
-        by_tally = [*[scales] * 4, by_rank, by_link]
+        by_link = (np.tile(scales, len(a) // len(scales)) for a in (world.link_bytes, world.holds))
+        by_tally = [*[scales] * 4, scales[self._plan.rank_jobs], *by_link]
         for tally, then, scale in zip(_tallies(world), first.tallies, by_tally, strict=True):
             tally += (tally - then) * scale
 

@@ -8,19 +8,19 @@ import numpy as np
 from hxalloc import __version__
 from hxalloc._arrays import Array, Floats
 from hxalloc._models.flow.engine.state import World
+from hxalloc._models.flow.limits import limit_of_finished, limit_of_saturated
 from hxalloc._models.flow.plan import FlowPlan
 from hxalloc._models.flow.steady import Skips
+from hxalloc._models.link_use import link_uses
 from hxalloc._models.remarks import remarks_on
 from hxalloc._models.result import (
     SATURATION_MARGIN,
     TIMELINE_BINS,
     JobResult,
-    Links,
     SimulationResult,
     Timeline,
     jains_index,
 )
-from hxalloc._network.paths import NO_PEER
 from hxalloc._network.routings import routing_name
 from hxalloc._workloads.steps import Op
 
@@ -52,7 +52,7 @@ def summarize(plan: FlowPlan, world: World, skips: Skips) -> SimulationResult:
         remarks=[*_on_the_model(plan), *remarks_on(plan, list(jobs), figures["cycles"])],
         machine=plan.fabric,
         timeline=_timeline(plan, world, skips, figures["cycles"]),
-        links=_links(plan, world, end) if world.constants.counts_links else None,
+        **_links(plan, world, end) if world.constants.counts_links else {},
         model=plan.model,
     )
 
@@ -117,12 +117,16 @@ def _job(
         lives = (ranks["end_time"] - start).clip(0)
         computed = np.minimum(ranks["computed"], lives)
         times = {"compute_seconds": computed.tolist(), "wait_seconds": (lives - computed).tolist()}
+    saturated = bool(rates.any() and rates.sum() < (1 - SATURATION_MARGIN) * offered[own].sum())
+    if finished or saturated:
+        find = limit_of_finished if finished else limit_of_saturated
+        times["limit"] = find(plan, world, index, max(end - start, 0))
     result = JobResult(
         **_figures(plan, counters, start, end, plan.adapter_counts[index]),
         **times,
         **job.description,
         fairness=jains_index(rates),
-        saturated=bool(rates.any() and rates.sum() < (1 - SATURATION_MARGIN) * offered[own].sum()),
+        saturated=saturated,
         finished=finished,
         slowest_rank=slowest,
     )
@@ -143,10 +147,9 @@ def _timeline(plan: FlowPlan, world: World, skips: Skips, cycles: int) -> Timeli
     return Timeline(interval, loads.clip(0, 1).tolist())
 
 
-def _links(plan: FlowPlan, world: World, end: float) -> Links:
-    cabled = np.flatnonzero(world.peers != NO_PEER)
-    capacities = plan.wiring.speeds[cabled] * (_measured(plan, 0, end) or 1)
-    shares = world.link_bytes.reshape(-1, len(plan.jobs))[cabled] / capacities[:, None]
+def _links(plan: FlowPlan, world: World, end: float) -> dict[str, Any]:
+    capacities = world.links["speed"] * (_measured(plan, 0, end) or 1)
+    shares = world.link_bytes.reshape(len(capacities), -1)
+    shares /= np.where(capacities > 0, capacities, 1)[:, None]
     shares /= shares.sum(axis=1, keepdims=True).clip(1)  # putting sharing off may overfill a link
-    sources, targets = cabled // world.constants.ports, world.peers[cabled].astype(np.int64)
-    return Links(plan.fabric, sources, targets, shares)
+    return link_uses(plan.link_names, shares, plan.endpoints)

@@ -52,7 +52,7 @@ def drive(
     lane: Lane = np.uint16,
 ) -> Sim:
     """Run to the end, and return the engine's last state."""
-    check_link_counters(plan.slots.first_injection_link * links, plan)
+    check_link_counters(plan.slots.links * links, plan)
     # Lanes of 16 bits hold the weights of all but huge buffers and penalties.
     if max_penalty(plan, lane) < 2 * plan.router.deroute_penalty:
         lane = np.uint32

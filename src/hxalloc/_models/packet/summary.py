@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 from math import sqrt
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from hxalloc import __version__
 from hxalloc._arrays import Array, Floats
+from hxalloc._models.limit import Limit, limit_of
+from hxalloc._models.link_use import link_uses
 from hxalloc._models.packet.constants import CROSSBAR_TICKS
 from hxalloc._models.packet.engine.measures import latency_of_bin
 from hxalloc._models.packet.engine.state import Sim
@@ -16,15 +19,15 @@ from hxalloc._models.remarks import remarks_on
 from hxalloc._models.result import (
     SATURATION_MARGIN,
     JobResult,
-    Links,
     SimulationResult,
     Timeline,
     jains_index,
 )
-from hxalloc._network.paths import NO_PEER
 from hxalloc._network.routings import routing_name
 
 _PERCENTILES = (50, 90, 99)
+_PLAINLY = 0.9
+"""Of a job's time. What is busy for so long is its limit, whatever else goes on."""
 
 
 def summarize(plan: PacketPlan, sim: Sim) -> SimulationResult:
@@ -47,7 +50,7 @@ def summarize(plan: PacketPlan, sim: Sim) -> SimulationResult:
         remarks=[*_on_the_buffers(plan), *remarks_on(plan, list(jobs), cycles)],
         machine=plan.fabric,
         timeline=_timeline(plan, sim, cycles),
-        links=_links(plan, sim, cycles) if sim.model.counts_links else None,
+        **_links(plan, sim, cycles) if sim.model.counts_links else {},
         model="packet",
     )
 
@@ -146,9 +149,22 @@ def _job(
         saturated=_falls_short(plan, plan.rank_loads[index] * len(senders), sent, start, end),
         finished=finished,
         slowest_rank=slowest,
+        limit=_limit(plan, sim, index, end - start) if finished and end > start else None,
         **job.description,
     )
     return result, rates
+
+
+def _limit(plan: PacketPlan, sim: Sim, index: int, cycles: int) -> Limit | None:
+    """Only what the counters of every run prove: a rank that computes, or a node that sends."""
+    own = plan.ranks_of(index)
+    packets = np.bincount(plan.endpoints[own], sim.state.tallies["delivered"][own]).max()
+    kind, busy = max(
+        ("computation", sim.state.ranks["computed"][own].max()),
+        ("adapters", packets * plan.router.packet_flits),
+        key=itemgetter(1),
+    )
+    return limit_of({kind: min(float(busy / cycles), 1)}) if busy >= _PLAINLY * cycles else None
 
 
 def _rank_times(plan: PacketPlan, ranks: Array, start: int) -> dict[str, Any]:
@@ -176,12 +192,16 @@ def _timeline(plan: PacketPlan, sim: Sim, cycles: int) -> Timeline:
     return Timeline(interval, (flits / interval / len(plan.machine.endpoints)).tolist())
 
 
-def _links(plan: PacketPlan, sim: Sim, cycles: int) -> Links:
-    slots = plan.slots
-    cabled = np.flatnonzero(slots.peers[: slots.first_injection_link] != NO_PEER)
-    flits = sim.state.link_flits.reshape(-1, len(plan.jobs))[cabled]
+def _links(plan: PacketPlan, sim: Sim, cycles: int) -> dict[str, Any]:
+    slots, fabric, links = plan.slots, plan.fabric, sim.state.links
+    flits = sim.state.link_flits.reshape(slots.links, -1)
     # A run that ends with its finite jobs cuts the other jobs' last packets short.
-    unsent = np.maximum(sim.state.links["free_cycle"][cabled].clip(max=plan.last_cycle) - cycles, 0)
-    flits[np.arange(len(cabled)), sim.state.links["last_job"][cabled]] -= unsent
-    shares = flits.clip(min=0) / max(cycles - plan.warmup, 1)
-    return Links(plan.fabric, cabled // slots.ports, slots.peers[cabled].astype(np.int64), shares)
+    ends = np.append(links["free_cycle"], sim.state.interfaces["free_cycle"])
+    last_jobs = np.append(links["last_job"], flits[len(links) :].argmax(axis=1))
+    flits[np.arange(slots.links), last_jobs] -= (ends.clip(max=plan.last_cycle) - cycles).clip(0)
+    ports = np.arange(len(links)).reshape(-1, slots.ports)
+    exits = ports[:, slots.first_ejection_port :]
+    exits = exits[np.arange(exits.shape[1]) < fabric.endpoint_counts[:, None]]
+    rows = ports[:, : fabric.peers.shape[1]].ravel(), np.arange(len(links), slots.links), exits
+    shares = flits[np.concatenate(rows)].clip(min=0) / max(cycles - plan.warmup, 1)
+    return link_uses(plan.link_names, shares, plan.endpoints)

@@ -1,7 +1,8 @@
 """Max-min fair rates, with each flow spread evenly over its shortest paths.
 
 All open flows rise together, each at its weight times one *level*. A flow closes when a link that
-it uses is full, or at its ceiling.
+it uses is full, or at its ceiling. Adapters close theirs first, so a cable that is just as full is
+not to blame.
 """
 
 from math import inf
@@ -108,11 +109,11 @@ def _close_users(world: World, link: int, level: float) -> None:
     while number != NONE:
         user, number = at(world.entries, number).user, int(at(world.entries, number).next)
         if link >= world.constants.cables:
-            _close(world, at(world.flows, user), level)
+            _close(world, at(world.flows, user), level, False)
             continue
         flow, at(world.routes, user).first_flow = int(at(world.routes, user).first_flow), NONE
         while flow != NONE:
-            _close(world, at(world.flows, flow), level)
+            _close(world, at(world.flows, flow), level, True)
             flow = int(at(world.flows, flow).next)
 
 
@@ -123,19 +124,20 @@ def _close_at(world: World, ceiling: float) -> float:
     for number in range(at(world.clock, 0).flows):
         flow = at(world.flows, number)
         if flow.ceiling <= ceiling:
-            _close(world, flow, ceiling)
+            _close(world, flow, ceiling, False)
         elif flow.is_open:
             following = min(following, flow.ceiling)
     return following
 
 
 @inlined
-def _close(world: World, flow: Record, level: float) -> None:
+def _close(world: World, flow: Record, level: float, by_cable: bool) -> None:
     """Its cables hear of it later, and then of all the flows of its route at once."""
     if not flow.is_open:
         return
     clock, route = at(world.clock, 0), at(world.routes, flow.route)
     flow.is_open, flow.rate = False, flow.weight * min(level, flow.ceiling)
+    flow.is_slowed = by_cable & (level * (1 + _ROUNDING) < flow.ceiling)
     _use(at(world.links, flow.way_out), flow.weight, flow.rate)
     _use(at(world.links, flow.way_in), flow.weight, flow.rate)
     if not route.closed_weight:

@@ -28,6 +28,7 @@ def adapt(world: World) -> bool:
         rates, shares = rates + flow.rate, shares + share
         if at(world.routes, flow.route).is_adaptive:
             poorest = min(poorest, flow.rate / share)
+    at(world.clock, 0).adapts = poorest < inf
     if poorest == inf:
         return True
     due = min(rates / shares, 1)

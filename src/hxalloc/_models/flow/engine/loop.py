@@ -9,6 +9,7 @@ from math import inf, sqrt
 
 from hxalloc._models.compiled.elements import at
 from hxalloc._models.compiled.jit import inlined, stage
+from hxalloc._models.flow.engine.blame import is_slowed
 from hxalloc._models.flow.engine.fairness import share_fairly
 from hxalloc._models.flow.engine.lending import adapt
 from hxalloc._models.flow.engine.measures import catch_up, count_even, move
@@ -89,6 +90,8 @@ def _foresee_ends(world: World) -> None:
     for number in range(clock.flows):
         flow = at(world.flows, number)
         flow.is_new, flow.end = False, flow.since + flow.left / flow.rate
+        if clock.adapts:
+            flow.is_slowed = is_slowed(world, flow)
         if flow.end < inf:
             horizon = min(horizon, deadline_after(world, flow, flow.end))
     at(world.finishes, 0).subject = 0

@@ -3,9 +3,9 @@
 from hxalloc._arrays import Record
 from hxalloc._models.compiled.elements import at, put
 from hxalloc._models.compiled.jit import inlined, stage
-from hxalloc._models.flow.engine.messages import LOCAL_ROUTE
+from hxalloc._models.flow.engine.blame import watch
 from hxalloc._models.flow.engine.routes import shortest_links, tier_paths
-from hxalloc._models.flow.engine.state import World
+from hxalloc._models.flow.engine.state import LOCAL_ROUTE, World
 from hxalloc._models.flow.program import NONE
 
 SAMPLES = 1 << 15
@@ -17,12 +17,16 @@ _SAMPLE_SPACING = 1 + 1 / 512
 def catch_up(world: World) -> None:
     """Bring every flow up to the present, and drop those that have ended."""
     clock, kept = at(world.clock, 0), 0
+    if clock.now > max(clock.next_watch, clock.caught_up):
+        watch(world)
+    clock.caught_up = clock.now
     for number in range(clock.flows):
         flow = at(world.flows, number)
         if flow.message == NONE:
             continue
         if not flow.is_new:
             move(world, flow, min(flow.rate * (clock.now - flow.since), flow.left))
+            flow.slowed += flow.is_slowed * (clock.now - flow.since)
             flow.since = clock.now
         if kept < number:
             world.flows[kept] = flow
@@ -49,12 +53,14 @@ def move(world: World, flow: Record, size: float) -> None:
 @stage
 def count_even(world: World, flow: Record) -> None:
     size, flow.uncounted = flow.uncounted, 0
+    if world.constants.counts_links:
+        _count_ends(world, flow, size)
     if flow.route <= LOCAL_ROUTE:
         return
     route = at(world.routes, flow.route)
     job = _count(world, flow, size, route.hops, route.derouted)
     for place in shortest_links(world, route) if world.constants.counts_links else range(0):
-        _count_link(world, place, job, size / route.counts[0])
+        _count_link(world, at(world.path_links, place), job, size / route.counts[0])
 
 
 @inlined
@@ -62,11 +68,15 @@ def _count_extra(world: World, flow: Record, size: float) -> None:
     route = at(world.routes, flow.route)
     hops, derouted = route.extra_hops / route.extra, route.extra_derouted / route.extra
     job = _count(world, flow, size, hops, derouted)
-    for tier in range(route.tiers * world.constants.counts_links):
+    if not world.constants.counts_links:
+        return
+    _count_ends(world, flow, size)
+    for tier in range(route.tiers):
         for number in tier_paths(route, tier):
             path = at(world.paths, number)
             for place in range(path.first, path.stop):
-                _count_link(world, place, job, size * path.extra / route.extra)
+                link = at(world.path_links, place)
+                _count_link(world, link, job, size * path.extra / route.extra)
 
 
 @inlined
@@ -82,7 +92,14 @@ def _count(world: World, flow: Record, size: float, hops: float, derouted: float
     return int(rank.job)
 
 
+@stage
+def _count_ends(world: World, flow: Record, size: float) -> None:
+    job = at(world.ranks, flow.source).job
+    _count_link(world, flow.way_out, job, size)
+    _count_link(world, flow.way_in, job, size)
+
+
 @inlined
-def _count_link(world: World, place: int, job: int, size: float) -> None:
-    index = at(world.path_links, place) * len(world.jobs) + job
+def _count_link(world: World, link: int, job: int, size: float) -> None:
+    index = link * len(world.jobs) + job
     put(world.link_bytes, index, at(world.link_bytes, index) + size)

@@ -2,17 +2,17 @@
 
 from math import inf
 
-from hxalloc._arrays import Record
+from hxalloc._arrays import Array, Record
 from hxalloc._models.compiled.elements import at
 from hxalloc._models.compiled.jit import inlined, stage
 from hxalloc._models.dependencies import ANY
+from hxalloc._models.flow.engine.blame import charge_flow, hand_on
 from hxalloc._models.flow.engine.queues import append, push, unlink
-from hxalloc._models.flow.engine.state import Journey, Stage, World
+from hxalloc._models.flow.engine.state import LOCAL_ROUTE, Journey, Stage, World
 from hxalloc._models.flow.program import NONE
 
 FIRST_STRAND = 1 << 32
 """Among timers. So all that arrives at one time is there before any strand goes on."""
-LOCAL_ROUTE = 0
 _MOST_SLOWNESS = 4
 
 
@@ -36,20 +36,16 @@ def new_message(world: World, sender: int, target: int, terms: int) -> int:
     message.source, message.target, message.terms = strand.rank, target, terms
     message.sender, message.receiver, message.journey = sender, NONE, Journey.HELD.value
     message.count = message.weight = 1
+    hand_on(world.strand_ledgers, sender, world.message_ledgers, number)
     clock.messages += 1
     strand.pending += 1
-    _job_of(world, message).open += 1
+    at(world.jobs, at(world.ranks, strand.rank).job).open += 1
     return number
 
 
 @inlined
 def is_local(world: World, message: Record) -> int:
     return int(at(world.ranks, message.source).node == at(world.ranks, message.target).node)
-
-
-@inlined
-def _job_of(world: World, message: Record) -> Record:
-    return at(world.jobs, at(world.ranks, message.source).job)
 
 
 # Matching
@@ -89,6 +85,8 @@ def expect(world: World, receiver: int, position: int, units: int, time: float) 
         else:
             unlink(world.messages, box.messages, before, number)
             if message.journey == Journey.HELD:
+                if time > message.start_time:
+                    hand_on(world.strand_ledgers, receiver, world.message_ledgers, number)
                 _start(world, number, time)
             elif message.journey == Journey.ARRIVED:
                 _forget(world, number)
@@ -172,7 +170,7 @@ def _open_flow(world: World, flow: Record, number: int, latency: float, time: fl
     )
     flow.left, flow.uncounted = message.count * terms.bytes / message.stripes, 0
     flow.packets_per_byte = terms.packets / terms.bytes
-    flow.began = flow.since = time
+    flow.began, flow.since, flow.slowed = time, time, 0
     speed = min(at(world.links, flow.way_out).speed, at(world.links, flow.way_in).speed)
     flow.ceiling = min(speed / flow.weight, at(world.ranks, message.source).ceiling)
     wire_time = flow.left / speed if flow.left < inf else 0
@@ -192,6 +190,7 @@ def end_flow(world: World, flow: Record, time: float) -> None:
     delays = at(world.delays, flow.way_out) + at(world.delays, flow.way_in)
     at(world.messages, flow.message).stripes -= 1
     if not at(world.messages, flow.message).stripes:
+        charge_flow(world, flow, time)
         _leave(world, flow.message, time, delays + at(world.routes, flow.route).delay)
     clock = at(world.clock, 0)
     clock.deadline = min(clock.deadline, deadline_after(world, flow, time))
@@ -204,9 +203,7 @@ def _leave(world: World, number: int, time: float, delay: float) -> None:
     local, terms = is_local(world, message), at(world.terms, message.terms)
     message.journey = Journey.LEFT.value
     if message.frees_on_leaving:
-        strand = at(world.strands, message.sender)
-        strand.free_time = max(strand.free_time, time + terms.gap[local] * min(message.count, 1))
-        _release(world, message.sender, time)
+        _release(world, message.sender, number, time, terms.gap[local] * min(message.count, 1))
     delay += terms.latency[local]
     if delay:
         push(world.timers, time + delay, number)
@@ -220,10 +217,10 @@ def _arrive(world: World, number: int, time: float) -> None:
     source = at(world.ranks, message.source)
     message.journey, source.last_arrival = Journey.ARRIVED.value, max(source.last_arrival, time)
     if not message.frees_on_leaving:
-        _release(world, message.sender, time)
+        _release(world, message.sender, number, time, 0.0)
     if message.receiver != NONE:
-        _release(world, message.receiver, time)
-    close(world, _job_of(world, message), time)
+        _release(world, message.receiver, number, time, 0.0)
+    close(world, source.job, world.message_ledgers, number, time)
     if not message.units:
         _forget(world, number)
 
@@ -236,16 +233,25 @@ def _forget(world: World, number: int) -> None:
 
 
 @inlined
-def _release(world: World, number: int, time: float) -> None:
+def _release(world: World, number: int, message: int, time: float, gap: float) -> None:
+    """The strand waits for this message no longer, but starts no other for the `gap`."""
     strand = at(world.strands, number)
     strand.pending -= 1
-    if strand.stage == Stage.WAITING and not strand.pending:
+    is_due = strand.stage == Stage.WAITING and not strand.pending
+    if is_due and time + gap >= strand.free_time:
+        hand_on(world.message_ledgers, message, world.strand_ledgers, number)
+    if gap:
+        strand.free_time = max(strand.free_time, time + gap)
+    if is_due:
         strand.stage = Stage.RUNNING.value
         push(world.timers, max(time, strand.free_time) + strand.pause, FIRST_STRAND + number)
 
 
 @inlined
-def close(world: World, job: Record, time: float) -> None:
-    """One of its strands or messages has come to its end."""
+def close(world: World, index: int, ledgers: Array, number: int, time: float) -> None:
+    """One of a job's strands or messages has come to its end."""
+    job = at(world.jobs, index)
     job.open, job.end_time = job.open - 1, max(job.end_time, time)
-    at(world.clock, 0).open_jobs -= (job.open == 0) & (not job.is_endless)
+    if job.open == 0 and not job.is_endless:
+        at(world.clock, 0).open_jobs -= 1
+        hand_on(ledgers, number, world.job_ledgers, index)

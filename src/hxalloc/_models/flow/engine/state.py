@@ -13,6 +13,7 @@ from hxalloc._models.hop import Fault
 
 TIERS = 3
 """Of paths, by their detours: none, one, and more."""
+LOCAL_ROUTE = 0
 
 
 class Halt(IntEnum):
@@ -53,6 +54,16 @@ class Stage(IntEnum):
     ENDED = 4
 
 
+class Cause(IntEnum):
+    """What time is spent on, but for latency; see `blame`."""
+
+    COMPUTATION = 0
+    SUMMING = 1
+    CABLES = 2
+    ADAPTERS = 3
+    NODES = 4
+
+
 def _fields(kind: str, names: str) -> list[tuple[str, str]]:
     return [(name, kind) for name in names.split()]
 
@@ -64,6 +75,8 @@ CLOCK = record(
     ("least_leeway", "f8"),
     ("slowness", "f8"),  # of the flows of late, against their adapters
     ("moved", "f8"),  # bytes between nodes
+    ("adapts", "?"),  # some flow of the present sharing has a choice of paths
+    *_fields("f8", "caught_up watched next_watch"),
     *_fields("i8", "halt work work_limit open_jobs"),
     ("sharing", "i8"),  # how many there have been. What has this `stamp` is in the present one
     *_fields("i8", "messages fresh_message free_message"),
@@ -76,11 +89,13 @@ CLOCK = record(
 EVENT = record(("time", "f8"), ("subject", "i8"))
 QUEUE = record(*_fields("i4", "first last"))
 SAMPLE = record(*_fields("f8", "time moved"))
+LEDGER = record(("time", "f8"), ("spent", "f8", (len(Cause),)))
+HOLD = record(*_fields("f8", "seconds watched"))  # of a job, by a link
 
 JOB = record(
     ("open", "i8"),  # strands and messages
     ("is_endless", "?"),
-    ("end_time", "f8"),
+    *_fields("f8", "start_time end_time"),
     *_fields("f8", "bytes packets hops derouted"),
 )
 RANK = record(
@@ -97,6 +112,7 @@ STRAND = record(
     ("needs", "i4"),  # dependencies that hold it back
     ("resource", "i4"),  # which it holds from start to end; NONE if it needs none
     ("next", "i4"),  # in that one's queue
+    ("pauses_for", "i4"),  # a `Cause`, or NONE
     ("free_time", "f8"),  # when it may start another message
     ("pause", "f8"),  # after its present wait
 )
@@ -116,6 +132,8 @@ FLOW = record(
     ("next", "i4"),  # on its route
     ("is_new", "?"),  # it has had no rate yet
     ("is_open", "?"),  # its rate may still rise
+    ("is_slowed", "?"),  # by cables
+    ("slowed", "f4"),  # for how long it has been
     ("weight", "f8"),
     ("ceiling", "f8"),  # of its rate over its weight
     ("rate", "f8"),
@@ -131,7 +149,8 @@ ROUTE = record(
     ("first_paths", "i4", (TIERS,)),
     ("counts", "i4", (TIERS,)),  # of paths
     ("tiers", "i4"),  # that have been needed, and so found
-    *_fields("i4", "distance first_flow"),
+    *_fields("i4", "distance first_flow watched_job"),
+    ("watched", "f8"),
     ("is_adaptive", "?"),
     *_fields("f8", "delay hops derouted"),  # means over its shortest paths
     *_fields("f8", "weight closed_weight closed_rate"),  # its links have not heard of the closed
@@ -220,3 +239,7 @@ class World(NamedTuple):
     # Measurements
     link_bytes: Array
     samples: Array
+    job_ledgers: Array
+    strand_ledgers: Array
+    message_ledgers: Array
+    holds: Array

@@ -5,6 +5,7 @@ from math import inf
 from hxalloc._arrays import Record
 from hxalloc._models.compiled.elements import at
 from hxalloc._models.compiled.jit import inlined, stage
+from hxalloc._models.flow.engine.blame import hand_on
 from hxalloc._models.flow.engine.messages import (
     FIRST_STRAND,
     close,
@@ -15,7 +16,7 @@ from hxalloc._models.flow.engine.messages import (
     post,
 )
 from hxalloc._models.flow.engine.queues import append, push, unlink
-from hxalloc._models.flow.engine.state import Halt, Stage, World
+from hxalloc._models.flow.engine.state import Cause, Halt, Stage, World
 from hxalloc._models.flow.program import NONE
 from hxalloc._workloads import exchanges
 from hxalloc._workloads.steps import Op
@@ -28,6 +29,10 @@ def wake(world: World, number: int, time: float) -> None:
     clock, strand = at(world.clock, 0), at(world.strands, number)
     if strand.stage != Stage.RUNNING and not _begin(world, number, time):
         return
+    ledger = at(world.strand_ledgers, number)
+    if strand.pause and strand.pauses_for != NONE:
+        ledger.spent[strand.pauses_for] += strand.pause
+    ledger.time, strand.pause = time, 0
     while strand.position < strand.stop:
         clock.work += 1
         if not has_room(world):
@@ -35,7 +40,7 @@ def wake(world: World, number: int, time: float) -> None:
         if clock.halt or clock.work > clock.work_limit:
             push(world.timers, time, FIRST_STRAND + number)
             return
-        strand.pause = 0
+        strand.pause, strand.pauses_for = 0, NONE
         if not _take_task(world, number, time):
             continue
         if strand.pending:
@@ -69,6 +74,7 @@ def _take_task(world: World, number: int, time: float) -> bool:
         return bool(task.op == Op.RECEIVE)
     if task.op == Op.COMPUTE:
         rank, strand.pause = at(world.ranks, strand.rank), task.seconds
+        strand.pauses_for = Cause.COMPUTATION.value
         rank.computed += max(time + task.seconds - max(rank.busy_until, time), 0)
         rank.busy_until = max(rank.busy_until, time + task.seconds)
     if task.op == Op.COMPUTE or task.op == Op.WAIT:
@@ -122,6 +128,7 @@ def _exchange(world: World, number: int, task: Record, time: float) -> bool:
         if strand.turn == task.span:
             strand.position, strand.turn = strand.position + 1, NONE
     strand.pause = at(world.terms, terms).summing * width * (receives and exchange.sums)
+    strand.pauses_for = Cause.SUMMING.value
     return bool(task.done % exchange.width == 0)
 
 
@@ -185,8 +192,9 @@ def _end(world: World, number: int, time: float) -> None:
         queue = at(world.resources, strand.resource)
         unlink(world.strands, queue, NONE, number)
         if queue.first != NONE:
+            hand_on(world.strand_ledgers, number, world.strand_ledgers, queue.first)
             push(world.timers, time, FIRST_STRAND + queue.first)
-    close(world, at(world.jobs, rank.job), time)
+    close(world, rank.job, world.strand_ledgers, number, time)
 
 
 @stage
@@ -196,4 +204,6 @@ def _tell_followers(world: World, event: int, time: float) -> None:
         follower = len(world.ranks) + at(world.edges, edge)
         at(world.strands, follower).needs -= 1
         if not at(world.strands, follower).needs:
+            leader = len(world.ranks) + event // 2
+            hand_on(world.strand_ledgers, leader, world.strand_ledgers, follower)
             push(world.timers, time, FIRST_STRAND + follower)

@@ -137,12 +137,13 @@ def serve_link(sim: Sim, now: Now, link: int, is_exit: bool) -> None:
     wire.queued -= 1
     packet_id, packet = int(channel.unsent), at(sim.state.packets, channel.unsent)
     channel.unsent = packet.next
+    if model.counts_links:
+        count_link_use(sim, now, link, packet.job)
+        wire.last_job = packet.job
     if is_exit:
         _eject(sim, now, link, vc, packet_id)
     else:
         packet.hops += 1
-        if model.counts_links:
-            count_link_use(sim, now, link, packet.job)
         transmit(sim, now, link, vc, packet_id, wire.peer)
     if wire.queued == 0:
         put(sim.state.send_cycles, first + vc, NEVER)

@@ -93,7 +93,6 @@ def count_link_use(sim: Sim, now: Now, link: int, job: int) -> None:
     model, index = sim.model, link * len(sim.state.jobs) + job
     flits = min(now.cycle + model.flits, model.last_cycle) - max(now.cycle, model.warmup)
     put(sim.state.link_flits, index, at(sim.state.link_flits, index) + max(flits, 0))
-    at(sim.state.links, link).last_job = job
 
 
 @inlined

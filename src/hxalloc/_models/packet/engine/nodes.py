@@ -8,7 +8,7 @@ from hxalloc._models.packet.engine.calendar import Event, schedule, unpack
 from hxalloc._models.packet.engine.lanes import prefetch
 from hxalloc._models.packet.engine.links import append, credit_cycle, transmit, wake_node
 from hxalloc._models.packet.engine.matching import arrive
-from hxalloc._models.packet.engine.measures import count_delivery
+from hxalloc._models.packet.engine.measures import count_delivery, count_link_use
 from hxalloc._models.packet.engine.messages import fill_mailbox, take_packet
 from hxalloc._models.packet.engine.ranks import run_steps
 from hxalloc._models.packet.engine.records import Waiting
@@ -96,6 +96,8 @@ def _inject(sim: Sim, now: Now, endpoint: int, rank: int) -> int:
 
     channel, packet_id = at(sim.state.channels, first + vc), _new_packet(sim, now, rank)
     append(sim, channel, packet_id)
+    if model.counts_links:
+        count_link_use(sim, now, link, at(sim.state.packets, packet_id).job)
     transmit(sim, now, link, vc, packet_id, at(sim.tables.endpoints, endpoint).switch)
     put(sim.state.send_cycles, first + vc, credit_cycle(channel))
     interface.free_cycle = now.cycle + model.flits

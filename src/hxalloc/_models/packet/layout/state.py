@@ -21,7 +21,7 @@ _DEPARTURES_PER_FLUSH = 1 << 18
 
 def shared_state(plan: PacketPlan, model: Model, lane: Lane, regions: int) -> dict[str, Array]:
     slots, switches = plan.slots, plan.fabric.switches
-    blocks, counters = switches * model.blocks, slots.first_injection_link * len(plan.jobs)
+    blocks, counters = switches * model.blocks, slots.links * len(plan.jobs)
     claims = zeros(FIRST_CLAIM + regions * LINE, np.int64)
     claims[FIRST_CLAIM::LINE] = 1  # a run begins by closing the second half of tick -1
     return {
