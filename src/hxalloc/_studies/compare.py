@@ -151,7 +151,7 @@ def compare(
         from hxalloc._studies.compare_report import write_compare_report
 
         alone = {(each.strategy, each.mapping): trials.of(each, False)[0] for each in candidates}
-        write_compare_report(comparison, alone, Path(report))
+        write_compare_report(comparison, site, alone, Path(report))
     return comparison
 
 
@@ -274,6 +274,7 @@ def _row(candidate: Candidate, metrics: Metrics, trials: Trials) -> Row:
         node_bytes=round(candidate.carried.node_bytes),
         hop_bytes=round(candidate.carried.hop_bytes),
         wait_share=fmean(job.wait_share or 0 for job in jobs) if computes else None,
+        limit=trials.of(candidate, bool(trials.noise))[0].result.jobs[0].limit,
     )
 
 

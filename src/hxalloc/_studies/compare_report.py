@@ -1,11 +1,14 @@
 """The report of `compare`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from hxalloc._models.link_use import LinkLoads
+from hxalloc._network.link_names import LinkNames
+from hxalloc._network.machine import Machine
 from hxalloc._reports.figures import draw_bars, panels, wrapped
 from hxalloc._reports.maps import HEAT_KEY, PLACEMENT_KEY, link_heat_maps, placement_maps
 from hxalloc._reports.page import Page
@@ -16,7 +19,7 @@ from hxalloc._studies.comparison import Comparison
 
 
 def write_compare_report(
-    comparison: Comparison, alone: Mapping[tuple[str, str], Run], path: Path
+    comparison: Comparison, machine: Machine, alone: Mapping[tuple[str, str], Run], path: Path
 ) -> None:
     """`alone` holds the run of each strategy and mapping without noise, with the first seed."""
     page = Page("Where should the job go?", comparison.question.replace("\n", ", "))
@@ -26,6 +29,8 @@ def write_compare_report(
         title=headline,
         tone="unsure" if comparison.within_noise != comparison.tied else "good",
     )
+    for line in comparison.limits:
+        page.callout(line)
     page.table(
         comparison.headers(), comparison.cells(), caption=comparison.legend, strategy_column=0
     )
@@ -37,7 +42,7 @@ def write_compare_report(
     )
     page.figure(_makespans(comparison), "makespan", f"Lower is better{intervals}.")
 
-    machine, rows = comparison.machine, comparison.rows
+    rows = comparison.rows
     page.section("Placements")
     firsts = {row.strategy: row for row in reversed(rows)}
     drawn = [row for row in rows if firsts[row.strategy] is row]
@@ -53,7 +58,20 @@ def write_compare_report(
         if (use := alone[row.strategy, row.mapping].links)
     ]
     page.figure(link_heat_maps(heat), "link use", f"The job alone, with the first seed. {HEAT_KEY}")
+    names = LinkNames(machine)
+    hottest = [[title, *hot] for title, _, use in heat for hot in _hottest(names, use)]
+    page.table(["placement", "hottest cable and adapter", "busy"], hottest, left=2)
     page.write(path)
+
+
+def _hottest(names: LinkNames, use: LinkLoads) -> Iterator[tuple[str, str]]:
+    if len(use.numbers):
+        yield (
+            names.links(use.numbers[[use.utilization.argmax()]])[0],
+            f"{use.utilization.max():.0%}",
+        )
+    if use.adapters.any():
+        yield names.adapter(int(use.adapters.argmax())), f"{use.adapters.max():.0%}"
 
 
 def _makespans(comparison: Comparison) -> Figure:

@@ -1,7 +1,7 @@
 """What `compare` returns: a row for each strategy, and the verdict on them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from html import escape
 from math import inf
 from operator import attrgetter
@@ -10,6 +10,7 @@ from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
 from hxalloc._metrics.metrics import Metrics
+from hxalloc._models.limit import Limit
 from hxalloc._models.result import model_text
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.routings import ENGINES
@@ -77,6 +78,8 @@ class Row:
     """Each byte times its distance."""
     wait_share: float | None = None
     """Of the ranks' time when the job is alone; None unless it is timed and computes."""
+    limit: Limit | None = None
+    """With the first seed, and under noise if there was any."""
 
     @property
     def deciding(self) -> Makespan:
@@ -198,13 +201,24 @@ class Comparison:
         return f"{self.routing} routing{' with fabric partitioning' * self.fabric_partitioning}"
 
     @property
+    def _first_fit(self) -> Row:
+        return max(
+            self.rows[::-1], key=lambda row: (row.strategy == "row", row.mapping == "linear")
+        )
+
+    @property
+    def limits(self) -> list[str]:
+        """A sentence on the best placement, and one on that with which it is compared."""
+        rows = {self.name_of(row): row for row in (self.rows[0], self._first_fit)}
+        noise = ", under noise" * bool(self.noise)
+        return [f"{name}{noise}: {row.limit}" for name, row in rows.items() if row.limit]
+
+    @property
     def verdict(self) -> str:
         """One paragraph for the job under noise, and one for the job alone."""
         best, noisy = self.rows[0], self.rows[0].under_noise is not None
         lead = f"Best for {self._routing}{', under noise' * noisy}: {self.name_of(best)}"
-        first_fit = max(
-            self.rows[::-1], key=lambda row: (row.strategy == "row", row.mapping == "linear")
-        )
+        first_fit = self._first_fit
         if (ratio := first_fit.deciding.time / (best.deciding.time or inf)) >= 1 + TIE:
             lead += f", {ratio:.2f}× as fast as {self.name_of(first_fit)}"
         lines = [" ".join([f"{lead}.", *self._in_words(attrgetter("deciding"), best)])]
@@ -296,7 +310,7 @@ class Comparison:
 
     def __repr__(self) -> str:
         prose = [self.legend, *(f"Note: {note}." for note in self.notes), ""]
-        prose += self.verdict.splitlines()
+        prose += [*self.limits, *[""] * bool(self.limits), *self.verdict.splitlines()]
         return "\n".join(
             [self.question, "", *ruled(self._columns()), ""]
             + [fill(text, _PAGE_WIDTH, break_on_hyphens=False) for text in prose]
@@ -324,6 +338,7 @@ class Comparison:
                     **row.figures(),
                     "makespan_alone_runs": list(row.alone.runs),
                     "makespan_noise_runs": row.under_noise and list(row.under_noise.runs),
+                    **({"limit": asdict(row.limit)} if row.limit else {}),
                     "endpoints": row.endpoints,
                     **({"rank_endpoints": row.rank_endpoints} if row.rank_endpoints else {}),
                 }

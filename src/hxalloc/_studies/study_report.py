@@ -95,7 +95,7 @@ def _add_maps(page: Page, summary: Summary, layout: Layout) -> None:
     for cell in cells:
         distinct.setdefault((cell.first.unwrap().result.machine, _jobs(cell, summary.axes)), cell)
     placements = [
-        (title, cell.first.unwrap().result.machine, _jobs(cell, summary.axes))
+        (title, cell.first.scenario.build_machine(), _jobs(cell, summary.axes))
         for title, cell in _titled(list(distinct.values()), summary.axes)
     ]
     page.section("Placements")
@@ -103,7 +103,7 @@ def _add_maps(page: Page, summary: Summary, layout: Layout) -> None:
     page.figure(placement_maps(placements), "placements", caption)
 
     heat = [
-        (title, run.result.machine, run.links)
+        (title, cell.first.scenario.build_machine(), run.links)
         for title, cell in _titled(cells, summary.axes)
         if (run := cell.first.unwrap()).links is not None
     ]
