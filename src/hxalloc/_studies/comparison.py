@@ -13,7 +13,6 @@ from hxalloc._metrics.metrics import Metrics
 from hxalloc._models.limit import Limit
 from hxalloc._models.result import model_text
 from hxalloc._network.fabric import Fabric
-from hxalloc._network.routings import ENGINES
 from hxalloc._studies.columns import Column, bandwidth_text, ruled, with_spreads
 from hxalloc._studies.verdict import TIE, Lead, in_words, leads
 from hxalloc._units import size_text, time_unit
