@@ -123,12 +123,9 @@ class Host:
     def local_speeds(self, ranks: Ints) -> Floats:
         """The bytes a second at which a rank copies, in a node that has so many."""
         figures, given = self.figures, self.hardware
-        share = figures.memory_gbps / ranks
-        if given.memory_gbps is None:
-            share = (
-                inf if given.node_gbps else figures.memory_gbps / ranks.clip(max=_CORES_PER_MEMORY)
-            )
-        return np.minimum(np.full(len(ranks), figures.node_gbps), share) * BYTES_PER_GIGABIT
+        memory = inf if given.node_gbps and not given.memory_gbps else figures.memory_gbps
+        sharers = ranks if given.memory_gbps else ranks.clip(max=_CORES_PER_MEMORY)
+        return np.asarray(np.minimum(figures.node_gbps, memory / sharers) * BYTES_PER_GIGABIT)
 
     def one_way(self, sizes: Floats) -> Floats:
         """Between two nodes of one idle switch: what a ping-pong measures."""

@@ -33,7 +33,7 @@ class Wiring:
         adapters = np.full(fabric.endpoints, float(usual))
         adapters[list(machine.adapter_gbps)] = list(machine.adapter_gbps.values())
         gbps = np.concatenate([fabric.port_gbps(usual).ravel(), adapters, adapters])
-        return cls(fabric, gbps * BYTES_PER_GIGABIT, (gbps > 0) * delay)
+        return cls(fabric, gbps * BYTES_PER_GIGABIT, np.where(gbps > 0, delay, 0.0))
 
     @property
     def first_adapter(self) -> int:

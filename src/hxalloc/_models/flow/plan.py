@@ -49,11 +49,9 @@ class FlowPlan(Plan):
     @cached_property
     def ceilings(self) -> Floats:
         """The bytes a second that each rank offers to each of its adapters; infinite if it ends."""
-        first, loads = (
-            self.rank_adapters[0],
-            np.take([load or inf for load in self.loads], self.rank_jobs),
-        )
-        return loads * self.host.link_speed / np.bincount(first)[first]
+        first, _ = self.rank_adapters
+        loads = np.take([load or inf for load in self.loads], self.rank_jobs)
+        return np.asarray(loads * self.host.link_speed / np.bincount(first)[first])
 
     @cached_property
     def program(self) -> FlowProgram:

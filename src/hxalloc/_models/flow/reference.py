@@ -269,9 +269,7 @@ class FlowReference:
 
     def adapters(self, rank: int) -> list[int]:
         adapters, node = self.plan.machine.adapters, self.plan.endpoints[rank]
-        own, ranks = (
-            adapters.endpoints[adapters.owners == node].tolist(),
-            list(np.flatnonzero(self.plan.endpoints == node)),
-        )
+        own = adapters.endpoints[adapters.owners == node].tolist()
+        ranks = [each for each, at in enumerate(self.plan.endpoints) if at == node]
         start, stop = ((ranks.index(rank) + more) * len(own) // len(ranks) for more in (0, 1))
         return list(own[start : max(stop, start + 1)])
