@@ -95,3 +95,31 @@ def test_replicas_follow_one_order_around_the_jobs_before_them():
     jobs += [{"endpoints": [7]}, {"strategy": "row", "ranks": 2}]
     analysis = hxalloc.analyze({"topology": {"sides": [4], "concentration": 4}, "jobs": jobs})
     assert [job.endpoints for job in analysis.jobs[1:]] == [[0, 3], [4, 5], [7], [8, 9]]
+
+
+@pytest.mark.parametrize(
+    "own, limits",
+    [
+        ("0::/job/step", {"job/memory.max": "100000000", "job/step/memory.max": "max"}),
+        ("4:memory:/job/step\n3:cpu:/", {"memory/job/memory.limit_in_bytes": "100000000"}),
+        ("4:memory:/docker/f00", {"memory/memory.limit_in_bytes": "100000000"}),
+    ],
+)
+def test_the_limit_of_a_slurm_job_or_a_container_counts(own, limits, tmp_path, monkeypatch):
+    for name, text in {"own": own, **limits}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr("hxalloc._memory._OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr("hxalloc._memory._GROUPS", tmp_path)
+    with pytest.raises(hxalloc.InputError, match=r"needs about 2.0 GB of memory, and 0.[01] GB"):
+        hxalloc.simulate(scenario(ALL_TO_ALL, (32, 32, 32), 32, 4))
+
+
+def test_a_run_of_days_says_so_before_it_starts(capsys):
+    def stop(done, total):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        hxalloc.simulate(scenario(ALL_TO_ALL | {"rounds": 10**9}, (8, 8), 8, 64), progress=stop)
+    # 64 × 63 × 10⁹ packets of three hops, at ten million a second.
+    assert 'may take 14 days. To shorten it, use model = "flow"' in capsys.readouterr().err

@@ -1,5 +1,6 @@
 """Choose the model for some placed jobs, and run it."""
 
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -14,6 +15,11 @@ from hxalloc._network.machine import Machine
 
 MODELS = ("auto", "flow", "packet")
 PACKET_BUDGET = 2_000_000
+_WORK_PER_HOUR = 10e6 * 3600
+_REMEDIES = {
+    "flow": "use fewer ranks, or a collective with fewer steps",
+    "packet": 'use model = "flow" without --exact, or fewer packets or cycles',
+}
 
 Progress = Callable[[float, float], None]
 """Called with the work done and the work in all."""
@@ -62,6 +68,9 @@ def run_plan(
     threads: int | None = 1,
 ) -> SimulationResult:
     """With `threads` of None, a large run of packets takes the cores that are idle."""
+    if (hours := plan.work / _WORK_PER_HOUR) > 1:
+        time = f"{hours / 24:,.0f} days" if hours > 48 else f"{hours:.1f} hours"
+        print(f"This run may take {time}. To shorten it, {_REMEDIES[plan.model]}.", file=sys.stderr)
     if isinstance(plan, FlowPlan):
         from hxalloc._models.flow.driver import run_flows
 
