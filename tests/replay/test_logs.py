@@ -217,6 +217,7 @@ def test_a_log_with_nothing_to_replay_is_refused_with_the_cause(read, content, m
 
 def test_a_log_past_the_limit_is_refused(read, monkeypatch):
     monkeypatch.setattr(log_module, "MAX_LINES", 30)
+    monkeypatch.delattr(log_module, "read_swf")  # no line is parsed first
     with pytest.raises(InputError, match="past the limit of 30 lines"):
         read(swf() * 31)
 

@@ -134,13 +134,28 @@ def _is_swf(lines: list[str]) -> bool:
 
 
 def _lines(path: Path) -> Generator[str, None, None]:
+    if path.is_file():  # a pipe can be read only once
+        _count_lines(path)
     # Job names come in any encoding, and we read none of them.
     with unpacked(path) as stream, TextIOWrapper(stream, "utf-8-sig", "replace") as text:
         for count, line in enumerate(iter(lambda: text.readline(MAX_LINE_LENGTH), ""), 1):
             if len(line) == MAX_LINE_LENGTH:
                 raise InputError(f"line {count} is past the limit of 1 MiB. {ADVICE}")
-            if count > MAX_LINES:
-                raise InputError(
-                    f"the log is past the limit of {MAX_LINES:,} lines; replay a shorter period"
-                )
+            _check_count(count)
             yield line
+
+
+def _count_lines(path: Path) -> None:
+    """It takes seconds, where parsing them would take minutes."""
+    with unpacked(path) as stream:
+        count = 0
+        while (block := stream.read(MAX_LINE_LENGTH)) and b"\n" in block:
+            count += block.count(b"\n")
+            _check_count(count)
+
+
+def _check_count(lines: int) -> None:
+    if lines > MAX_LINES:
+        raise InputError(
+            f"the log is past the limit of {MAX_LINES:,} lines; replay a shorter period"
+        )
