@@ -98,3 +98,10 @@ def test_a_large_grid_is_bisected_only_where_blocks_are_poor(monkeypatch):
     graph = stencil(shape, diagonals=False, periodic=True)
     assert cut_into(graph, 16) == ideal_cut(graph, shape, 16)
     assert cut_into(graph, 7) < 0.9 * ideal_cut(graph, shape, 7)
+
+
+def test_without_metis_a_shuffled_ring_of_cliques_is_still_cut_between_them(monkeypatch):
+    monkeypatch.setattr("hxalloc._placement.bisection.HAS_METIS", False)
+    ring = np.roll(np.eye(64), 1, axis=1) + np.kron(np.eye(8), np.ones((8, 8)))
+    graph = shuffled(csr_array(np.minimum(ring + ring.T, 1)), seed=1)
+    assert cut(graph, group(graph, np.full(8, 8))) == 8

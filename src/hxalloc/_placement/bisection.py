@@ -1,15 +1,20 @@
-"""Parts of exact sizes from the top down, by recursive bisection with METIS."""
+"""Parts of exact sizes from the top down, by recursive bisection."""
 
+from importlib.util import find_spec
 from threading import Lock
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from hxalloc._arrays import Flags, Floats, Ints
 
 ATTEMPTS = 4
 MANY_PARTS = 2048
 """Past this, each cut is tried only once."""
+HAS_METIS = find_spec("pymetis") is not None
+"""It has no wheel for Linux on Arm."""
+_SMOOTHING_STEPS = 64
 # METIS seeds and draws from the C library's one generator.
 _METIS_LOCK = Lock()
 
@@ -25,7 +30,8 @@ def bisect_recursively(graph: csr_array, sizes: Ints) -> Ints:
             parts[vertices] = np.repeat(numbers, sizes[numbers])
             return
         lower, upper = numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]
-        in_upper = _bisect(tails, heads, weights, len(vertices), int(sizes[upper].sum()), attempts)
+        cut = tails, heads, weights, len(vertices), int(sizes[upper].sum())
+        in_upper = _bisect(*cut, attempts) if HAS_METIS else _bisect_by_order(*cut)
         for inside, half in (~in_upper, lower), (in_upper, upper):
             kept = inside[tails] & inside[heads]
             index = np.cumsum(inside) - 1
@@ -35,6 +41,17 @@ def bisect_recursively(graph: csr_array, sizes: Ints) -> Ints:
     tails, heads = edges.row.astype(np.int64), edges.col.astype(np.int64)
     divide(np.arange(len(parts)), tails, heads, edges.data, np.flatnonzero(sizes))
     return parts
+
+
+def _bisect_by_order(tails: Ints, heads: Ints, weights: Floats, count: int, wanted: int) -> Flags:
+    """Lay the vertices on a line, let each drift towards its neighbours, and cut the line."""
+    graph = csr_array((weights / weights.max(), (tails, heads)), shape=(count, count))
+    places = reverse_cuthill_mckee(graph, symmetric_mode=True).argsort().astype(float)
+    degrees = graph.sum(axis=1) + np.finfo(float).tiny
+    for _ in range(_SMOOTHING_STEPS):
+        places = (places + graph @ places / degrees) / 2
+        places -= places.mean()
+    return np.asarray(places.argsort(kind="stable").argsort() < wanted)
 
 
 def _bisect(

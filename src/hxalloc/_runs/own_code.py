@@ -3,6 +3,7 @@
 from functools import cache
 from hashlib import sha256
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 
 import hxalloc
@@ -19,7 +20,7 @@ def release() -> str:
 
 @cache
 def libraries() -> list[str]:
-    return [version(name) for name in _LIBRARIES]
+    return [version(name) for name in _LIBRARIES if find_spec(name)]
 
 
 @cache
