@@ -64,7 +64,7 @@ def test_a_part_has_many_names(text, names):
         ({"fail": ["n1", "n2"]}, "no node would be left"),
         ({"fail": 3, "failed_switches": [3]}, "has failed already"),
         ({"slow": {"leaf01:21": 0}}, "slow.leaf01:21: give a speed above 0 Gb/s"),
-        ({"slow": {"leaf01:21": -5}}, "slow.leaf01:21: should be greater"),
+        ({"slow": {"leaf01:21": -5}}, "slow.leaf01:21: give a speed in Gb/s above 0"),
     ],
 )
 def test_refusals(keys, message):

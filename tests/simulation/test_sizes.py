@@ -117,7 +117,8 @@ def test_the_limit_of_a_slurm_job_or_a_container_counts(own, limits, tmp_path, m
 
 def test_a_run_of_days_says_so_before_it_starts(capsys):
     def stop(done, total):
-        raise KeyboardInterrupt
+        if done:
+            raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         hxalloc.simulate(scenario(ALL_TO_ALL | {"rounds": 10**9}, (8, 8), 8, 64), progress=stop)

@@ -14,7 +14,7 @@ MANY_PARTS = 2048
 """Past this, each cut is tried only once."""
 HAS_METIS = find_spec("pymetis") is not None
 """It has no wheel for Linux on Arm."""
-_SMOOTHING_STEPS = 64
+_SMOOTHING_STEPS = (64, 8, 4, 2)
 # METIS seeds and draws from the C library's one generator.
 _METIS_LOCK = Lock()
 
@@ -48,10 +48,12 @@ def _bisect_by_order(tails: Ints, heads: Ints, weights: Floats, count: int, want
     graph = csr_array((weights / weights.max(), (tails, heads)), shape=(count, count))
     places = reverse_cuthill_mckee(graph, symmetric_mode=True).argsort().astype(float)
     degrees = graph.sum(axis=1) + np.finfo(float).tiny
-    for _ in range(_SMOOTHING_STEPS):
-        places = (places + graph @ places / degrees) / 2
-        places -= places.mean()
-    return np.asarray(places.argsort(kind="stable").argsort() < wanted)
+    for steps in _SMOOTHING_STEPS:  # from a cut, the drift moves it to where few edges are
+        for _ in range(steps):
+            places = (places + graph @ places / degrees) / 2
+            places -= places.mean()
+        places = (places.argsort(kind="stable").argsort() >= wanted).astype(float)
+    return np.asarray(places == 0)
 
 
 def _bisect(
