@@ -14,11 +14,12 @@ from hxalloc._errors import InputError, unknown
 FORMAT_VERSION = 1
 
 _TABLE_LISTS = ("jobs", "phases")
+_SPACING = re.compile(r"[\s_]+")
 
 
 def as_name(text: object) -> str:
     """A name as we spell it: `Full Spread` and `full_spread` are `full-spread`."""
-    return re.sub(r"[\s_]+", "-", str(text).strip().lower())
+    return _SPACING.sub("-", str(text).strip().lower())
 
 
 def as_key(text: object) -> str:
@@ -103,11 +104,11 @@ class Table(BaseModel):
         if not isinstance(given, Mapping):
             keys = ", ".join(cls.model_fields)
             raise InputError(f"give a table, not {abridged(given)}; its keys are: {keys}")
-        table = {}
+        table, fields = {}, cls.model_fields
         for written, value in given.items():
-            key = as_key(written)
-            if key not in cls.model_fields:
-                raise _UnknownKey(written, cls.model_fields)
+            key = written if written in fields else as_key(written)
+            if key not in fields:
+                raise _UnknownKey(written, fields)
             if key in table:
                 raise InputError(f"the key {key!r} appears twice; remove one")
             table[key] = value

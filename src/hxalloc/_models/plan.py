@@ -26,6 +26,7 @@ from hxalloc._workloads.volumes import Sent, sent_by_rank
 
 MAX_JOBS = 1 << 16
 MAX_LINK_COUNTERS = 1 << 27
+_IDEAL_HOST = host_of(Hardware(host="ideal"))
 
 
 class Window(Table):
@@ -65,11 +66,13 @@ class Plan:
     @cached_property
     def host(self) -> Host:
         """A run in packets studies the network alone, so only two keys of the host bear on it."""
-        hardware = self.machine.hardware or Hardware()
-        if not self.in_bytes:
-            kept = ("link_gbps", "message_overhead_ns", "link_delay_ns")
-            hardware = Hardware(host="ideal", **{key: getattr(hardware, key) for key in kept})
-        return host_of(hardware)
+        given = self.machine.hardware
+        if self.in_bytes:
+            return host_of(given or Hardware())
+        if given is None:
+            return _IDEAL_HOST
+        kept = ("link_gbps", "message_overhead_ns", "link_delay_ns")
+        return host_of(Hardware(host="ideal", **{key: getattr(given, key) for key in kept}))
 
     @cached_property
     def script(self) -> Script:

@@ -23,6 +23,8 @@ from hxalloc._schema import Table, Whole
 from hxalloc._units import Units
 from hxalloc.routing import Routing
 
+_USUAL_HARDWARE = Hardware()
+
 
 class RealSwitch(Table):
     name: str = ""
@@ -105,9 +107,9 @@ class Machine:
     remarks: tuple[str, ...] = field(default=(), repr=False, compare=False)
     """On how those tables were made."""
 
-    @property
+    @cached_property
     def units(self) -> Units:
-        hardware = self.hardware or Hardware()
+        hardware = self.hardware or _USUAL_HARDWARE
         return Units(hardware.link_gbps, hardware.packet_bytes, self.router.packet_flits)
 
     @property
