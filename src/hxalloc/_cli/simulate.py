@@ -100,6 +100,7 @@ def _print_run(result: "SimulationResult") -> None:
         job_table,
         limit_lines,
         link_table,
+        training_table,
         waiting_table,
     )
     from hxalloc._units import time_text
@@ -109,9 +110,9 @@ def _print_run(result: "SimulationResult") -> None:
     print_table(headers, rows)
     if limits := limit_lines(result.jobs):
         print("", *map(plain, limits), sep="\n")
-    if waits := waiting_table(result.jobs):
+    for table in filter(None, (waiting_table(result.jobs), training_table(result.jobs))):
         print()
-        print_table(waits[0], waits[1:])
+        print_table(table[0], table[1:])
     if result.timeline.accepted_load:
         end = f"cycle {result.cycles:,}" if result.seconds is None else time_text(result.seconds)
         print(f"\nAccepted load over time, up to {end}:\n{_sparkline(result.timeline)}")

@@ -68,7 +68,10 @@ class Plan:
         """A run in packets studies the network alone, so only two keys of the host bear on it."""
         given = self.machine.hardware
         if self.in_bytes:
-            return host_of(given or Hardware())
+            hardware = given or Hardware()
+            if hardware.host is None and any(job.script.on_gpus for job in self.jobs):
+                hardware = hardware.model_copy(update={"host": "gpu"})
+            return host_of(hardware)
         if given is None:
             return _IDEAL_HOST
         kept = ("link_gbps", "message_overhead_ns", "link_delay_ns")
@@ -79,7 +82,8 @@ class Plan:
         """Of all ranks, which are numbered job after job."""
         script = Script.of_all([job.script for job in self.jobs])
         if launch := self.host.figures.launch_ns * NANOSECOND:
-            script.steps["seconds"][script.steps["op"] == Op.COLLECTIVE] = launch
+            rows = script.steps["op"] == Op.COLLECTIVE
+            script.steps["seconds"][rows] = launch * script.steps["count"][rows]
         return script
 
     @cached_property
@@ -117,6 +121,11 @@ class Plan:
     def follow_schedules(self) -> Flags:
         """For each rank."""
         return np.take([job.script.schedule is not None for job in self.jobs], self.rank_jobs)
+
+    @cached_property
+    def are_training(self) -> Flags:
+        """For each rank."""
+        return np.take([job.script.is_training for job in self.jobs], self.rank_jobs)
 
     @cached_property
     def sent(self) -> Sent:

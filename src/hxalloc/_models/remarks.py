@@ -5,13 +5,24 @@ from collections.abc import Iterator
 from hxalloc._models.job import remarks_of
 from hxalloc._models.plan import Plan
 from hxalloc._models.result import JobResult
+from hxalloc._workloads.steps import Parallelism
 
 _SHORT_WINDOW_PACKETS = 20
 
 
 def remarks_on(plan: Plan, jobs: list[JobResult], cycles: int) -> list[str]:
-    mappings = remarks_of(plan.jobs)
+    mappings = [*remarks_of(plan.jobs), *_on_tensor_groups(plan)]
     return [*plan.machine.remarks, *mappings, *_on_the_window(plan, cycles), *_on_jobs(jobs)]
+
+
+def _on_tensor_groups(plan: Plan) -> Iterator[str]:
+    for job in (each for each in plan.jobs if each.script.is_training):
+        steps = job.script.steps[job.script.steps["scope"] == Parallelism.TENSOR]
+        if (job.endpoints[steps["rank"]] != job.endpoints[job.script.members[steps["peer"]]]).any():
+            yield (
+                f"Job {job.name!r} has tensor groups that span nodes. If a node has several GPUs, "
+                "give their number as the ranks per node, and keep its ranks together."
+            )
 
 
 def _on_the_window(plan: Plan, cycles: int) -> Iterator[str]:

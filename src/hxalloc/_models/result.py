@@ -71,6 +71,10 @@ class JobResult(Figures):
     start: int = 0
     limit: Limit | None = None
     """What holds it back, if the model can tell."""
+    exposed_seconds: dict[str, float] | None = None
+    """Of a training step: what ``tensor``, ``pipeline``, ``data`` and ``expert`` traffic add."""
+    bubble_seconds: float | None = None
+    """What it waits for other stages' computation. With a rank's own, these sum to `seconds`."""
 
     @property
     def wait_share(self) -> float | None:
@@ -142,7 +146,8 @@ class SimulationResult(Figures):
 def _given(figures: Figures) -> dict[str, Any]:
     """Its fields, but for those of applications that a run in packets and cycles lacks."""
     fields = dict(vars(figures))
-    for name in ("seconds", "host", "rank_endpoints", "compute_seconds", "wait_seconds"):
+    of_ranks = "rank_endpoints", "compute_seconds", "wait_seconds"
+    for name in ("seconds", "host", *of_ranks, "exposed_seconds", "bubble_seconds"):
         if fields.get(name) is None:
             fields.pop(name, None)
     if limit := fields.pop("limit", None):

@@ -51,7 +51,8 @@ def make_plan(
     if model == "auto":
         wants_packets = left_out or keys or flows.channels.is_users_routing
         fits = not flows.in_bytes or (wants_packets and packets.expected_packets <= packet_budget)
-        model = "packet" if fits and not machine.beyond_packets else "flow"
+        needs_flows = machine.beyond_packets or flows.are_training.any()
+        model = "packet" if fits and not needs_flows else "flow"
     if model == "packet" and fabric_partitioning:
         packets = PacketPlan(*terms, assign_channels(machine, len(jobs)))
     plan = packets if model == "packet" else flows

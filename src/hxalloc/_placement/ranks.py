@@ -1,6 +1,6 @@
 """The ranks of a job that is being placed, and what they send."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -50,11 +50,12 @@ def script_for(
 ) -> Script:
     fabric = machine.topology
     sides = fabric.sides if isinstance(fabric, HyperX) else ()
-    host = (machine.hardware and machine.hardware.host) or "mpi"
+    on_gpus = workload is not None and workload.on_gpus
+    host = (machine.hardware and machine.hardware.host) or ("gpu" if on_gpus else "mpi")
     per_switch = machine.nodes_per_switch * ranks_per_node
     rails = ranks_per_node if machine.has_several_adapters else 1
     context = Context(sides, per_switch, machine.units, rng, host, rails)
-    return write_script(workload, ranks, context)
+    return replace(write_script(workload, ranks, context), on_gpus=on_gpus)
 
 
 def named_job(

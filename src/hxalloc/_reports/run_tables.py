@@ -58,6 +58,21 @@ def waiting_table(jobs: list[JobResult]) -> Rows:
     return [headers, *rows] if rows else []
 
 
+def training_table(jobs: list[JobResult]) -> Rows:
+    """What each training step's time went to. Empty if there is none."""
+    rows = []
+    for job in jobs:
+        if job.exposed_seconds and job.compute_seconds and job.seconds:
+            parts = {"computation": max(job.compute_seconds), "bubble": job.bubble_seconds or 0}
+            parts |= {f"exposed {kind} traffic": time for kind, time in job.exposed_seconds.items()}
+            rows += [
+                [f"{job.name}: {part}", time_text(time), f"{time / job.seconds:.1%}"]
+                for part, time in parts.items()
+                if time
+            ]
+    return [["training step", "time", "share"], *rows] if rows else []
+
+
 def limit_lines(jobs: list[JobResult]) -> list[str]:
     """Of the first jobs that have a limit."""
     lines = [f"{job.name}: {job.limit}" for job in jobs if job.limit]

@@ -47,7 +47,7 @@ from hxalloc._schema import (
     one_of,
 )
 from hxalloc._units import parse_seconds
-from hxalloc._workloads.schema import KINDS, MAX_PAUSE, Recorded, WorkloadField
+from hxalloc._workloads.schema import KINDS, MAX_PAUSE, Recorded, Training, WorkloadField
 
 
 def _check_job_strategy(value: Any, info: ValidationInfo) -> str | Strategy:
@@ -118,8 +118,8 @@ class Job(Table):
     @property
     def size(self) -> int | None:
         """Its ranks, unless they follow from its nodes."""
-        if self.ranks is None and isinstance(self.workload, Recorded) and self.strategy != "rest":
-            return self.workload.ranks
+        if isinstance(self.workload, Recorded | Training) and self.strategy != "rest":
+            return self.ranks or self.workload.ranks
         return self.ranks
 
     @property

@@ -65,6 +65,14 @@ def exchanges_of(kind: str, algorithm: str, ranks: int, size: int) -> list[Excha
     return ALGORITHMS[kind][algorithm](ranks, size) if ranks > 1 else []
 
 
+def library_exchanges(kind: str, ranks: int, size: int, host: str, rails: int) -> list[Exchange]:
+    """As the host's library would run it, on nodes that have so many of the ranks on `rails`."""
+    algorithm = algorithm_for(kind, size, ranks, host)
+    if host == "gpu" and algorithm == "ring" and 1 < rails < ranks and not ranks % rails:
+        return along_rails(kind, ranks, size, rails)
+    return exchanges_of(kind, algorithm, ranks, size)
+
+
 def along_rails(kind: str, ranks: int, size: int, rails: int) -> list[Exchange]:
     """NCCL runs a ring for each adapter of a node. One ring on each rail, between rings within
     the nodes, puts the same bytes on each adapter.

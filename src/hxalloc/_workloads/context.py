@@ -20,3 +20,7 @@ class Context:
     """The ranks of a node, if it has several adapters for them."""
     in_phase: bool = False
     """A phase ends, for a rank, only when the messages meant for it have arrived."""
+
+    def rails_among(self, stride: int) -> int:
+        """For a group whose ranks lie so far apart."""
+        return 1 if self.rails % stride else self.rails // stride

@@ -40,12 +40,22 @@ class Exchange(NamedTuple):
     sums: bool = False
     is_paced: bool = True
     """As libraries run it. If not, a send never waits for its receiver."""
+    folds: int = 1
+    """How many messages in a row each stands for, with the bytes and the latencies of all."""
 
 
 EXCHANGE = np.dtype(
-    list(zip(Exchange._fields, ("i8", "i8", "f8", "i8", "i8", "?", "?"), strict=True)), align=True
+    list(zip(Exchange._fields, ("i8", "i8", "f8", "i8", "i8", "?", "?", "i8"), strict=True)),
+    align=True,
 )
 Exchanges = NDArray[np.void]
+
+
+def folded(exchange: Exchange, times: int, volume: float) -> Exchange:
+    """One message to each partner, for `times` the latencies and `volume` times the bytes."""
+    laps = 1 if exchange.rule == Rule.SWEEP else exchange.messages
+    size, messages = exchange.bytes * laps * volume, exchange.messages // laps
+    return exchange._replace(bytes=size, messages=messages, folds=laps * times)
 
 
 def partner(exchange: Any, message: Any, member: Any, size: int, is_sending: bool) -> Any:

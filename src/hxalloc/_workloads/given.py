@@ -73,6 +73,8 @@ def own_ranks(given: Any, bytes: int | str | None = None) -> int | None:
             return None
         case schema.Recorded() as recorded:
             return recorded.ranks
+        case schema.Training() as training:
+            return training.ranks
         case schema.Stencil(grid=tuple() as grid):
             return prod(grid)
         case schema.Pairs(destinations=destinations):
@@ -143,6 +145,9 @@ def _written(given: Any, amended: Callable[[Any], Any]) -> schema.Workload:
         return _parse(amended(recording_table(path)))
     with opened(path) as (document, folder):
         keys = {as_key(key): value for key, value in document.items()}
+        match keys.get("jobs"):
+            case [{"workload": {"kind": "training"} as model}]:  # one file serves all commands
+                keys = {"workload": model}
         if "jobs" in keys:
             raise InputError("this is a scenario; give a file with only a job's `workload` table")
         return _parse(amended(keys.get("workload", document)), folder)

@@ -9,12 +9,7 @@ from hxalloc._errors import InputError, blame
 from hxalloc._memory import check_fits
 from hxalloc._units import NANOSECOND, Units
 from hxalloc._workloads import schema
-from hxalloc._workloads.collectives import (
-    algorithm_for,
-    along_rails,
-    exchanges_of,
-    in_ascending_order,
-)
+from hxalloc._workloads.collectives import exchanges_of, in_ascending_order, library_exchanges
 from hxalloc._workloads.context import Context
 from hxalloc._workloads.partners import partners_of
 from hxalloc._workloads.pattern import Amount, Pattern
@@ -22,6 +17,7 @@ from hxalloc._workloads.recorded.goal import Action, Schedule
 from hxalloc._workloads.script import Script
 from hxalloc._workloads.stencil import inner_faces, stencil
 from hxalloc._workloads.steps import FOREVER, Op, is_among, new_steps, to_peers
+from hxalloc._workloads.training import training_script
 
 _BYTES_PER_STEP = 400
 """At the peak, while the steps are sorted and linked."""
@@ -35,6 +31,8 @@ def write_script(workload: schema.Workload | None, ranks: int, context: Context)
     if isinstance(workload, schema.Goal):
         workload.check_ranks(ranks)
         return _of_schedule(workload.recording, context.units)
+    if isinstance(workload, schema.Training):
+        return training_script(workload, ranks, context)
     pattern._check_room(steps := _fewest_steps(workload, ranks))
     check_fits(steps * _BYTES_PER_STEP, f"a pattern of {steps:,} steps", "use fewer ranks")
     if workload.group_size is None and workload.group_stride == 1:
@@ -124,8 +122,7 @@ def _fill_groups(pattern: Pattern, workload: schema.Workload, context: Context) 
             "lower `group_size` or `group_stride`"
         )
     group = Pattern(size, context.units)
-    rails = 1 if context.rails % stride else context.rails // stride
-    _fill(group, workload, replace(context, rails=rails))
+    _fill(group, workload, replace(context, rails=context.rails_among(stride)))
     pattern._embed(group, firsts[:, None] + stride * np.arange(size))
 
 
@@ -162,12 +159,10 @@ def _all_to_all(pattern: Pattern, workload: schema.AllToAll, context: Context) -
 
 def _collective(pattern: Pattern, workload: schema.Collective, context: Context) -> None:
     kind, size, unit = workload.operation, workload.amount.value, pattern._unit(workload.amount)
-    algorithm = workload.own_algorithm or algorithm_for(kind, size, pattern.ranks, context.host)
-    steps = exchanges_of(kind, algorithm, pattern.ranks, size)
-    nodes, rest = divmod(pattern.ranks, context.rails)
-    is_nccls_ring = context.host == "gpu" and algorithm == "ring" and not workload.own_algorithm
-    if is_nccls_ring and context.rails > 1 and nodes > 1 and not rest:
-        steps = along_rails(kind, pattern.ranks, size, context.rails)
+    if algorithm := workload.own_algorithm:
+        steps = exchanges_of(kind, algorithm, pattern.ranks, size)
+    else:
+        steps = library_exchanges(kind, pattern.ranks, size, context.host, context.rails)
     if isinstance(workload, schema.AllReduce) and workload.is_ascending:
         steps = in_ascending_order(steps)
     if not workload.is_paced:  # as in the paper, where receives only count packets

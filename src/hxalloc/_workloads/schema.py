@@ -30,10 +30,14 @@ from hxalloc._workloads.recorded.matrix import TrafficMatrix, read_matrix
 MAX_COUNT = 10**9
 MAX_PAUSE = 10**12
 MAX_GRID_DIMENSIONS = 8
+MAX_STAGES = 1024
+MAX_PASSES = 1 << 24
+"""Ranks times micro-batches."""
 
 Size = Annotated[Count, Field(le=MAX_COUNT)]
 Rank = Annotated[Whole, Field(le=MAX_COUNT)]
 Load = Annotated[Real, Field(gt=0, le=1)]
+Share = Annotated[Real, Field(ge=0, le=1)]
 Grid = Annotated[tuple[Size, ...], Field(min_length=1, max_length=MAX_GRID_DIMENSIONS)]
 
 
@@ -54,6 +58,11 @@ class Workload(Table):
     def is_fixed(self) -> bool:
         """Whether its steps are sure to be the same in every replica."""
         return self.kind not in ("permutation", "switch-permutation", "involution", "custom")
+
+    @property
+    def on_gpus(self) -> bool:
+        """Then its host is NCCL's, and each node's ranks stay together, unless users say not."""
+        return self.kind in ("training", "pytorch")
 
 
 class Sized(Workload):
@@ -106,7 +115,7 @@ class OnSwitches(Traffic):
 
 class Hotspot(Traffic):
     hotspots: Annotated[tuple[Rank, ...], Field(min_length=1)] = (0,)
-    share: Annotated[Real, Field(ge=0, le=1)] = 0.1
+    share: Share = 0.1
 
 
 class Own(Workload):
@@ -224,6 +233,94 @@ class Compute(Workload):
         return self
 
 
+class Training(Workload):
+    """Ranks count through the tensor group first, then the data group, then the stages."""
+
+    parameters: Annotated[Real, Field(le=1e15)]
+    layers: Size
+    hidden: Size
+    sequence: Size
+    tflops: Annotated[Real, Field(ge=1e-6, le=1e9)]
+    micro_batch: Size = 1
+    micro_batches: Size = 1
+    tensor: Size = 1
+    pipeline: Annotated[Count, Field(le=MAX_STAGES)] = 1
+    data: Size | None = None
+    sharding: Annotated[str, one_of("sharding", "none", "optimizer", "gradients", "full")] = "none"
+    experts: Size | None = None
+    active_experts: Size | None = None
+    active_parameters: Real | None = None
+    expert_parallel: Size = 1
+    data_overlap: Share | None = None
+    """By default, all layers but one."""
+    tensor_overlap: Share = 0
+    expert_overlap: Share = 0
+
+    @property
+    def ranks(self) -> int | None:
+        return self.data and self.tensor * self.data * self.pipeline
+
+    @property
+    def expert_parameters(self) -> float:
+        """A token leaves out only those of the experts that it does not visit."""
+        if not (self.experts and self.active_experts and self.active_parameters):
+            return 0
+        idle_share = 1 - self.active_experts / self.experts
+        return min((self.parameters - self.active_parameters) / idle_share, self.parameters)
+
+    @model_validator(mode="after")
+    def _can_be_trained(self) -> Self:
+        if self.group_size is not None or self.group_stride > 1:
+            raise InputError("training has its own groups; use `tensor`, `data` and `pipeline`")
+        if self.parameters < 1000:
+            raise InputError("`parameters` counts them one by one; write 70 billion as 70e9")
+        if self.pipeline > self.layers:
+            raise InputError(f"{self.layers} layers are too few for its stages; lower `pipeline`")
+        if self.micro_batch * self.sequence * self.hidden > 1e15:
+            raise InputError("a micro-batch is past the limit of 1e15 values; lower `micro_batch`")
+        if self.ranks:
+            self.check_ranks(self.ranks)
+        return self
+
+    @model_validator(mode="after")
+    def _experts_agree(self) -> Self:
+        experts, visited, active = self.experts, self.active_experts, self.active_parameters
+        if (experts, visited, active, self.expert_parallel) == (None, None, None, 1):
+            return self
+        if experts is None or visited is None or active is None:
+            raise InputError(
+                "a mixture of experts needs `experts`, and the `active_experts` and "
+                "`active_parameters` of one token; give all three"
+            )
+        if visited >= experts:
+            raise InputError(f"a token visits only some of {experts}; lower `active_experts`")
+        if not (least := self.parameters * visited / experts) <= active < self.parameters:
+            raise InputError(
+                f"with {visited} of {experts} experts, `active_parameters` must be at least "
+                f"{least:g} and less than `parameters`; mend either"
+            )
+        if experts % self.expert_parallel:
+            raise InputError(f"`expert_parallel` must divide the {experts} experts; change it")
+        return self
+
+    def check_ranks(self, ranks: int) -> None:
+        if self.ranks not in (None, ranks):
+            raise InputError(
+                f"tensor × data × pipeline is {self.ranks:,} ranks, and the job has {ranks:,}; "
+                "drop `data`, or change the job's size"
+            )
+        if ranks % (unit := self.tensor * self.pipeline * self.expert_parallel):
+            keys = "tensor × pipeline" + " × expert_parallel" * (self.expert_parallel > 1)
+            raise InputError(
+                f"the job's {ranks:,} ranks are no multiple of {keys}, which is {unit:,}; "
+                f"change those, or use {-(-ranks // unit) * unit:,} ranks, one for each GPU"
+            )
+        if ranks * self.micro_batches > MAX_PASSES:
+            raise InputError(
+                f"ranks × micro_batches is past the limit of {MAX_PASSES:,}; use fewer of either"
+            )
+
+
 def _anchored(path: Any, info: ValidationInfo) -> str:
     if not isinstance(path, str | PathLike):
         raise InputError(f"give a path in quotes, not {abridged(path)}")
@@ -328,6 +425,8 @@ class Phases(Workload):
             raise InputError("a phase must end; give it `packets` instead of `load`")
         if any(isinstance(phase, Goal) for phase in self.phases):
             raise InputError("a schedule cannot be a phase; make it a job's whole workload")
+        if any(isinstance(phase, Training) for phase in self.phases):
+            raise InputError("training cannot be a phase; make it a job's whole workload")
         return self
 
 
@@ -355,6 +454,7 @@ KINDS: dict[str, type[Workload]] = {
     "matrix": Matrix,
     "goal": Goal,
     "compute": Compute,
+    "training": Training,
     "phases": Phases,
     "custom": Custom,
 }

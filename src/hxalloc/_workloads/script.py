@@ -34,7 +34,7 @@ class Script:
     units: Units
     steps: Steps
     members: Ints = field(default_factory=lambda: np.empty(0, np.int64))
-    """The ranks of one group after the other. Each collective has a list of its own."""
+    """The ranks of one group after the other. Collectives share one only if they meet."""
     exchanges: Exchanges = field(default_factory=lambda: np.empty(0, EXCHANGE))
     load: float | None = None
     """What a node offers, if the job is endless."""
@@ -44,6 +44,9 @@ class Script:
     """Whether it is recorded, or some message was given in bytes."""
     is_timed: bool = False
     """The same, or some time was given in seconds."""
+    on_gpus: bool = False
+    is_training: bool = False
+    """Only then has it folded collectives, meetings and computation that runs aside."""
 
     @classmethod
     def of_all(cls, scripts: Sequence[Self]) -> Self:

@@ -30,6 +30,7 @@ class Op(IntEnum):
     RECEIVE = 7
     """Wait for messages from `peer`, or from any member of the group."""
     COMPUTE = 8
+    """With a `span` of 1 it runs aside: the rank goes on at once, until a JOIN."""
     REPEAT = 9
     """Go back `span` steps, until they have run `count` times."""
     SHARE = 10
@@ -39,6 +40,18 @@ class Op(IntEnum):
     POST_RECEIVE = 12
     WAIT = 13
     """Until all that was posted has arrived. The host then sums `bytes`, and takes `seconds`."""
+    JOIN = 14
+    MEET = 15
+    """Until all members of the group are here. It sends nothing."""
+
+
+class Parallelism(IntEnum):
+    """What communication in training is for. It is the `scope` of its steps."""
+
+    TENSOR = 1
+    PIPELINE = 2
+    DATA = 3
+    EXPERT = 4
 
 
 STEP = np.dtype(
@@ -51,7 +64,7 @@ STEP = np.dtype(
         ("span", "i4"),
         ("scope", "i8"),  # keeps the tags of different phases apart
         ("tag", "i8"),
-        ("count", "i8"),  # of messages
+        ("count", "i8"),  # of messages, or of collectives that are folded into one
         ("bytes", "f8"),  # of all of them
         ("seconds", "f8"),
         ("runs", "f8"),  # how often the enclosing loops run the step

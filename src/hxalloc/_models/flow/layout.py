@@ -65,6 +65,7 @@ def build_world(plan: FlowPlan, routing: int, hop: Array, links: bool, leeway: f
         edges=program.dependencies.edges,
         resources=_queues(program.dependencies.queues + len(ranks), state.QUEUE),
         mailboxes=_queues(program.mailboxes, state.MAILBOX),
+        meetings=np.zeros(len(plan.script.members), state.MEETING),
         messages=np.empty(0, state.MESSAGE),
         timers=_first_timers(plan, strands),
         links=table,

@@ -28,7 +28,7 @@ _RANDOM_FLOWS, _FEWEST_PARTNERS = 1 << 15, 8
 
 # What a message of one size costs. The pairs are between nodes, and within one.
 TERMS = record(
-    *((name, "f8") for name in ("bytes", "packets", "summing")),
+    *((name, "f8") for name in ("bytes", "packets", "summing", "folds")),
     *((name, "f8", (2,)) for name in ("gap", "latency")),
     ("is_eager", "?"),
 )
@@ -38,6 +38,7 @@ TASK = record(
     *((name, "i4") for name in ("op", "peer", "group_size", "member", "span")),
     ("exchange", "i4"),  # a collective's first
     ("terms", "i4"),
+    ("purpose", "i4"),  # a `Parallelism`, or 0
     ("mailbox", "i4"),  # of a group's first member; 0 if nobody waits for these messages
     ("source", "i4"),  # what a receive takes from its mailbox, with the tag; either may be ANY
     ("strand", "i4"),  # that last ran it
@@ -74,6 +75,7 @@ def link_flows(plan: Plan) -> FlowProgram:
     is_collective, is_share = steps["op"] == Op.COLLECTIVE, steps["op"] == Op.SHARE
     tasks["exchange"], tasks["weight"] = steps["tag"] * is_collective, 1
     tasks["source"] = tasks["tag"] = ANY
+    tasks["purpose"] = steps["scope"] * plan.are_training[steps["rank"]]
 
     sizes = steps["bytes"] / steps["count"]
     is_stream = is_share & (steps["count"] == FOREVER)
@@ -82,8 +84,9 @@ def link_flows(plan: Plan) -> FlowProgram:
     is_endless = is_share & plan.are_endless[steps["rank"]]
     tasks["weight"][is_endless], tasks["count"][is_endless] = steps["bytes"][is_endless], inf
 
-    distinct, kinds = np.unique(np.append(sizes, script.exchanges["bytes"]), return_inverse=True)
-    terms, tasks["terms"] = _terms(plan, distinct), kinds[: len(steps)]
+    distinct, tasks["terms"] = np.unique(sizes, return_inverse=True)
+    folds = np.append(np.ones(len(distinct)), script.exchanges["folds"])
+    terms = _terms(plan, np.append(distinct, script.exchanges["bytes"]), folds)
     counts_packets = is_among(steps, Op.SEND, Op.SWEEP, Op.RECEIVE)
     tasks["units"] = np.where(counts_packets, terms["packets"][tasks["terms"]], 1)
 
@@ -97,16 +100,16 @@ def link_flows(plan: Plan) -> FlowProgram:
         operations = graph.operations[rows]
         tasks["mailbox"][rows], tasks["units"][rows] = mailboxes + operations["queue"], 1
         tasks["source"][rows], tasks["tag"][rows] = operations["source"], operations["tag"]
-    return FlowProgram(
-        steps, tasks, starts, terms, kinds[len(steps) :], mailboxes + graph.queues, graph
-    )
+    of_exchanges = np.arange(len(distinct), len(terms))
+    return FlowProgram(steps, tasks, starts, terms, of_exchanges, mailboxes + graph.queues, graph)
 
 
-def _terms(plan: Plan, sizes: Floats) -> Array:
-    host, terms = plan.host, np.zeros(len(sizes), TERMS)
+def _terms(plan: Plan, sizes: Floats, folds: Floats) -> Array:
+    host, terms, each = plan.host, np.zeros(len(sizes), TERMS), sizes / folds
     terms["bytes"], terms["packets"] = sizes.clip(SMALLEST_BYTES), plan.units.packets(sizes)
-    terms["summing"], terms["is_eager"] = host.summing(sizes), host.is_eager(sizes)
-    terms["gap"], terms["latency"] = np.stack([host.costs(sizes), host.local_costs(sizes)], axis=-1)
+    terms["summing"], terms["is_eager"] = host.summing(each) * folds, host.is_eager(each)
+    costs = np.stack([host.costs(each), host.local_costs(each)], axis=-1)
+    terms["folds"], (terms["gap"], terms["latency"]) = folds, costs * folds[:, None]
     return terms
 
 

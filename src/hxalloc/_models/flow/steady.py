@@ -76,6 +76,7 @@ def _bring_forward(world: World, alarms: Ints, seconds: float) -> None:
     if len(alarms):
         world.timers["time"][alarms] -= seconds
         world.ranks["busy_until"] -= seconds
+        world.strand_ledgers["covered"] -= seconds
         world.timers[1 : 1 + world.timers["subject"][0]].sort(order=["time", "subject"])
 
 
@@ -96,6 +97,7 @@ class Skips:
         exchanges = plan.script.exchanges
         if (exchanges["messages"][exchanges["rule"] == Rule.SHIFT] > 4 * _FEWEST_LAPS).any():
             is_loop |= steps["op"] == Op.COLLECTIVE
+        is_loop &= ~plan.are_training[steps["rank"]]  # what is exposed is never extrapolated
         self._rows = np.flatnonzero(is_loop & (plan.window is None))
         self._histories = [deque[_Glimpse](maxlen=_GLIMPSES) for _ in range(_HISTORIES)]
         self._looks = 0

@@ -22,7 +22,9 @@ from hxalloc._models.result import (
     jains_index,
 )
 from hxalloc._network.routings import routing_name
-from hxalloc._workloads.steps import Op
+from hxalloc._workloads.steps import Op, Parallelism
+
+_ROUNDING = 1e-9
 
 
 def summarize(plan: FlowPlan, world: World, skips: Skips) -> SimulationResult:
@@ -117,6 +119,11 @@ def _job(
         lives = (ranks["end_time"] - start).clip(0)
         computed = np.minimum(ranks["computed"], lives)
         times = {"compute_seconds": computed.tolist(), "wait_seconds": (lives - computed).tolist()}
+    if finished and job.script.is_training:
+        exposed = world.job_ledgers["exposed"][index].tolist()
+        times["exposed_seconds"] = {kind.name.lower(): exposed[kind - 1] for kind in Parallelism}
+        bubble = end - start - sum(exposed) - float(computed.max())
+        times["bubble_seconds"] = bubble if bubble > _ROUNDING * end else 0.0
     saturated = bool(rates.any() and rates.sum() < (1 - SATURATION_MARGIN) * offered[own].sum())
     if finished or saturated:
         find = limit_of_finished if finished else limit_of_saturated

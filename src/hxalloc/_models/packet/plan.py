@@ -105,7 +105,7 @@ class PacketPlan(Plan):
         return float(self.host.costs(np.zeros(1)).latency[0] / self.units.cycle_seconds)
 
     def check(self) -> None:
-        if feature := self.machine.beyond_packets:
+        if feature := self.machine.beyond_packets or "training" * bool(self.are_training.any()):
             raise InputError(
                 f'model: the packet model cannot represent {feature}; use model = "flow", '
                 "without --exact"

@@ -2,7 +2,8 @@
 
 A *ledger* says what the time up to an event went to, along the chain of events that it had to wait
 for. Strands and messages hand theirs on to whatever waited for them last, so a job ends with that
-of its critical path. What a ledger does not list is latency.
+of its critical path. What a ledger does not list is latency. In training it also tells which kind
+of parallelism that time was *exposed* to, where no computation ran aside.
 
 That path is one of many that may be equally long, so it cannot name the links. For those, all flows
 are *watched* now and then.
@@ -15,6 +16,7 @@ from hxalloc._models.compiled.elements import at
 from hxalloc._models.compiled.jit import inlined, stage
 from hxalloc._models.flow.engine.routes import shortest_links
 from hxalloc._models.flow.engine.state import LOCAL_ROUTE, Cause, World
+from hxalloc._models.flow.program import NONE
 
 _CABLES, _ADAPTERS, _NODES = map(int, (Cause.CABLES, Cause.ADAPTERS, Cause.NODES))
 _NEARLY, _PER_LEEWAY = 0.02, 0.25
@@ -52,8 +54,21 @@ def charge_flow(world: World, flow: Record, time: float) -> None:
         # Such messages pile up on the wire, so it would not have helped to start sooner.
         stretch = (time - ledger.time) / seconds
         seconds, slowed = seconds * stretch, slowed * stretch
-    ledger.spent[_CABLES] += slowed
-    ledger.spent[_NODES if is_local else _ADAPTERS] += seconds - slowed
+    shown = min(max(time - ledger.covered, 0) / seconds, 1) if seconds > 0 else 1
+    ledger.spent[_CABLES] += slowed * shown
+    ledger.spent[_NODES if is_local else _ADAPTERS] += (seconds - slowed) * shown
+    ledger.time = time
+
+
+@inlined
+def charge_wait(ledger: Record, strand: Record, time: float) -> None:
+    """For a strand that goes on."""
+    is_hidden = strand.purpose != 0 and time < ledger.covered
+    if strand.pause and strand.pauses_for != NONE and not is_hidden:
+        ledger.spent[strand.pauses_for] += strand.pause
+    if strand.purpose and not is_hidden:
+        ledger.exposed[strand.purpose - 1] += time - ledger.covered
+        ledger.covered = time
     ledger.time = time
 
 

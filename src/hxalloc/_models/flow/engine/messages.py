@@ -204,7 +204,7 @@ def _leave(world: World, number: int, time: float, delay: float) -> None:
     message.journey = Journey.LEFT.value
     if message.frees_on_leaving:
         _release(world, message.sender, number, time, terms.gap[local] * min(message.count, 1))
-    delay += terms.latency[local]
+    delay = delay * terms.folds + terms.latency[local]
     if delay:
         push(world.timers, time + delay, number)
     else:

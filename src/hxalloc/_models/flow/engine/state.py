@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from hxalloc._arrays import Array, record
 from hxalloc._models.hop import Fault
+from hxalloc._workloads.steps import Parallelism
 
 TIERS = 3
 """Of paths, by their detours: none, one, and more."""
@@ -89,7 +90,13 @@ CLOCK = record(
 EVENT = record(("time", "f8"), ("subject", "i8"))
 QUEUE = record(*_fields("i4", "first last"))
 SAMPLE = record(*_fields("f8", "time moved"))
-LEDGER = record(("time", "f8"), ("spent", "f8", (len(Cause),)))
+LEDGER = record(
+    ("time", "f8"),
+    ("spent", "f8", (len(Cause),)),
+    ("covered", "f8"),  # up to when its time is among the `exposed`, or hidden by computation
+    ("exposed", "f8", (len(Parallelism),)),
+)
+MEETING = record(("present", "i8"), ("time", "f8"))
 HOLD = record(*_fields("f8", "seconds watched"))  # of a job, by a link
 
 JOB = record(
@@ -113,6 +120,7 @@ STRAND = record(
     ("resource", "i4"),  # which it holds from start to end; NONE if it needs none
     ("next", "i4"),  # in that one's queue
     ("pauses_for", "i4"),  # a `Cause`, or NONE
+    ("purpose", "i8"),  # of its latest task
     ("free_time", "f8"),  # when it may start another message
     ("pause", "f8"),  # after its present wait
 )
@@ -206,6 +214,7 @@ class World(NamedTuple):
     edges: Array
     resources: Array
     mailboxes: Array
+    meetings: Array
     messages: Array
     timers: Array  # a heap of messages and strands
     # The network

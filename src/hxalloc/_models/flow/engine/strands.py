@@ -5,7 +5,7 @@ from math import inf
 from hxalloc._arrays import Record
 from hxalloc._models.compiled.elements import at
 from hxalloc._models.compiled.jit import inlined, stage
-from hxalloc._models.flow.engine.blame import hand_on
+from hxalloc._models.flow.engine.blame import charge_wait, hand_on
 from hxalloc._models.flow.engine.messages import (
     FIRST_STRAND,
     close,
@@ -29,10 +29,8 @@ def wake(world: World, number: int, time: float) -> None:
     clock, strand = at(world.clock, 0), at(world.strands, number)
     if strand.stage != Stage.RUNNING and not _begin(world, number, time):
         return
-    ledger = at(world.strand_ledgers, number)
-    if strand.pause and strand.pauses_for != NONE:
-        ledger.spent[strand.pauses_for] += strand.pause
-    ledger.time, strand.pause = time, 0
+    charge_wait(at(world.strand_ledgers, number), strand, time)
+    strand.pause = 0
     while strand.position < strand.stop:
         clock.work += 1
         if not has_room(world):
@@ -59,6 +57,10 @@ def _take_task(world: World, number: int, time: float) -> bool:
     strand = at(world.strands, number)
     position = int(strand.position)
     task = at(world.tasks, position)
+    if task.purpose and not strand.purpose:
+        ledger = at(world.strand_ledgers, number)
+        ledger.covered = max(ledger.covered, time)
+    strand.purpose = task.purpose
     if task.op == Op.COLLECTIVE:
         return _exchange(world, number, task, time)
     strand.position += 1
@@ -77,7 +79,15 @@ def _take_task(world: World, number: int, time: float) -> bool:
         strand.pauses_for = Cause.COMPUTATION.value
         rank.computed += max(time + task.seconds - max(rank.busy_until, time), 0)
         rank.busy_until = max(rank.busy_until, time + task.seconds)
-    if task.op == Op.COMPUTE or task.op == Op.WAIT:
+        if task.span:
+            ledger, strand.pause = at(world.strand_ledgers, number), 0
+            ledger.spent[strand.pauses_for] += task.seconds
+            ledger.covered = time + task.seconds
+    elif task.op == Op.JOIN:
+        strand.pause = max(at(world.ranks, strand.rank).busy_until - time, 0)
+    elif task.op == Op.MEET:
+        _meet(world, number, task, time)
+    if task.op == Op.COMPUTE or task.op >= Op.WAIT:
         return True
     if task.op == Op.SWEEP:
         member = (task.member + 1 + task.done) % task.group_size
@@ -99,6 +109,24 @@ def _take_task(world: World, number: int, time: float) -> bool:
             world, number, task, task.peer, task.mailbox, task.terms, task.op == Op.POST_SEND, time
         )
     return bool(task.op == Op.SEND or task.op == Op.SWEEP)
+
+
+@stage
+def _meet(world: World, number: int, task: Record, time: float) -> None:
+    """The last to come wakes the others, whose strands are numbered as their ranks."""
+    meeting, strand = at(world.meetings, task.peer), at(world.strands, number)
+    meeting.present, meeting.time = meeting.present + 1, max(meeting.time, time)
+    if meeting.present < task.group_size:
+        strand.pending += 1
+        return
+    meeting.present, strand.pause = 0, meeting.time - time
+    for place in range(task.group_size):
+        other = int(at(world.members, task.peer + place))
+        if other != number:
+            at(world.strands, other).pending = 0
+            at(world.strands, other).stage = Stage.RUNNING.value
+            hand_on(world.strand_ledgers, number, world.strand_ledgers, other)
+            push(world.timers, meeting.time, FIRST_STRAND + other)
 
 
 @inlined
