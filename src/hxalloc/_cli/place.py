@@ -32,6 +32,7 @@ class Format(StrEnum):
     RANKFILE = "rankfile"
     NAMES = "names"
     CRAY = "cray"
+    TORCHRUN = "torchrun"
 
 
 def register(app: typer.Typer) -> None:
@@ -62,7 +63,14 @@ def place(
     ] = None,
     ranks_per_node: Annotated[
         int | None,
-        typer.Option(metavar="N", help="By default 1, or what a recording needs."),
+        typer.Option(metavar="N", help="By default 1, or what the workload needs."),
+    ] = None,
+    together: Annotated[
+        bool | None,
+        typer.Option(
+            help="Keep each node's ranks consecutive, as torchrun numbers them.",
+            show_default="for training and PyTorch's traces",
+        ),
     ] = None,
     packets: Annotated[
         int | None, typer.Option(metavar="N", help="Roughly, from each rank of a kernel.")
@@ -88,7 +96,7 @@ def place(
             case_sensitive=False,
             metavar="FORMAT",
             help="hostlist (Slurm's --nodelist), names (SLURM_HOSTFILE), hostfile or rankfile "
-            "(Open MPI), or cray (MPICH_RANK_ORDER).",
+            "(Open MPI), cray (MPICH_RANK_ORDER), or torchrun.",
         ),
     ] = Format.HOSTLIST,
     as_json: JsonFlag = False,
@@ -113,6 +121,7 @@ def place(
             packets=packets,
             bytes=size,
             hardware=None if link_gbps is None else {"link_gbps": link_gbps},
+            together=True if together is None and form == Format.TORCHRUN else together,
         )
         if as_json:
             document = placement.to_dict(explain=explain)
@@ -129,6 +138,7 @@ def place(
         Format.RANKFILE: placement.to_rankfile,
         Format.NAMES: placement.to_names,
         Format.CRAY: placement.to_cray_rank_order,
+        Format.TORCHRUN: placement.to_torchrun,
     }[form]
     print(write(), end="", flush=True)
     purpose = f"{placement.workload} under " if placement.workload else ""

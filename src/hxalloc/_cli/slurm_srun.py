@@ -31,8 +31,9 @@ def srun(context: typer.Context) -> None:
     """Run srun inside an allocation, with the ranks in a better order over the same nodes.
 
     The machine file is --machine FILE or $HXALLOC_MACHINE. --workload WHAT, with --packets N or
-    --bytes SIZE, says what the ranks send, as for `hxalloc place`. All else is for srun. If
-    anything fails, the step runs as plain srun would have run it.
+    --bytes SIZE, says what the ranks send, and --together or --no-together whether a node's ranks
+    are consecutive, as for `hxalloc place`. All else is for srun. If anything fails, the step runs
+    as plain srun would have run it.
     """
     from tempfile import TemporaryFile
 

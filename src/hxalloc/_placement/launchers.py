@@ -30,6 +30,16 @@ def rankfile(rank_hosts: Sequence[str]) -> str:
     return "".join(f"rank {rank}={host} slot={_ALL_SOCKETS}\n" for rank, host in hosts)
 
 
+def torchrun_nodes(rank_hosts: Sequence[str]) -> str:
+    nodes = list(dict.fromkeys(rank_hosts))
+    if list(rank_hosts) != [node for node in nodes for _ in range(len(rank_hosts) // len(nodes))]:
+        raise InputError(
+            "torchrun gives each node as many ranks, one after the other; keep them --together, "
+            "and choose nodes and ranks per node so that all get the same"
+        )
+    return names(nodes)
+
+
 def cray_rank_order(rank_hosts: Sequence[str]) -> str:
     """The ranks of each node. The file names no nodes: the launcher takes them by name."""
     ranks_of = defaultdict(list)
@@ -48,6 +58,10 @@ def how_to_launch(form: str, rank_hosts: Sequence[str]) -> str:
     ranks, nodes = len(rank_hosts), sorted(set(rank_hosts), key=name_order)
     return {
         "names": f"SLURM_HOSTFILE=FILE srun -n {ranks} --distribution=arbitrary",
+        # Only a fixed --master-addr makes torchrun heed --node-rank.
+        "torchrun": f"SLURM_HOSTFILE=FILE srun -n {len(nodes)} --distribution=arbitrary sh -c "
+        f"'exec torchrun --nnodes={len(nodes)} --nproc-per-node={ranks // len(nodes)} "
+        f'--node-rank=$SLURM_PROCID --master-addr={rank_hosts[0]} "$@"\' -',
         "hostfile": _mpirun(rank_hosts, "--map-by seq"),
         "rankfile": _mpirun(rank_hosts, "--rankfile FILE"),
         "cray": "MPICH_RANK_REORDER_METHOD=3 MPICH_RANK_REORDER_FILE=FILE "

@@ -47,7 +47,7 @@ def optimize(judge: Judge, linear: Ints, job: Ranks, free: Ints | None = None) -
         choices += plain_placements(fabric, some, len(nodes))[::-1]
     bytes_of = partial(carried, judge.machine, volumes=job.volumes)
     in_blocks = numbered(linear)
-    node_of_rank = regrouped(graph, in_blocks)
+    node_of_rank = in_blocks if job.stay_together else regrouped(graph, in_blocks)
     before = bytes_of(linear)
     if node_of_rank is not in_blocks and bytes_of(nodes[node_of_rank])[0] >= before.node_bytes:
         node_of_rank = in_blocks

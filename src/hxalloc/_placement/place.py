@@ -140,6 +140,10 @@ class Placement:
         """The node of each rank on a line, for SLURM_HOSTFILE or MPICH."""
         return launchers.names(self.rank_hosts)
 
+    def to_torchrun(self) -> str:
+        """Each node on a line, whose number from 0 is its `--node-rank`."""
+        return launchers.torchrun_nodes(self.rank_hosts)
+
     def to_cray_rank_order(self) -> str:
         """Cray MPICH's MPICH_RANK_ORDER, for a launcher that takes the nodes by name."""
         return launchers.cray_rank_order(self.rank_hosts)
@@ -169,6 +173,7 @@ class _Request(Table):
     seed: Seed
     ranks_per_node: RanksPerNode | None
     hardware: Hardware | None
+    together: bool | None
 
 
 def place(
@@ -184,21 +189,24 @@ def place(
     packets: int | None = None,
     bytes: int | str | None = None,
     hardware: Mapping[str, Any] | None = None,
+    together: bool | None = None,
 ) -> Placement:
     """Choose `nodes` nodes of a machine, given as the path of its file or as a mapping.
 
     Name either the nodes that are `free` or those that are `busy`; without either, all are free.
     With a `workload`, as `compare` takes it and sized by `packets` or `bytes`, the ranks are
-    ordered for it, and `balanced` also chooses the nodes for it. `ranks_per_node` is 1, or what a
-    recording needs. `seed` drives the random strategies and workloads. The keys of `hardware`, a
-    scenario's table, replace the machine's.
+    ordered for it, and `balanced` also chooses the nodes for it. `ranks_per_node` is what the
+    workload's own size needs, or else 1; for training, a node's adapters. `together` keeps each
+    node's ranks consecutive, and is the default for training and PyTorch's traces. `seed` drives
+    the random strategies and workloads. The keys of `hardware`, a scenario's table, replace the
+    machine's.
     """
     machine = load_machine(machine)
     if machine.hardware and isinstance(hardware, Mapping):
         own = {as_key(key): hardware[key] for key in hardware}
         hardware = machine.hardware.model_dump(exclude_unset=True) | own
     given = {"nodes": nodes, "strategy": strategy, "seed": seed, "ranks_per_node": ranks_per_node}
-    request = _Request.parse(given | {"hardware": hardware})
+    request = _Request.parse(given | {"hardware": hardware, "together": together})
     if workload is None and (packets, bytes) != (None, None):
         raise InputError("`packets` and `bytes` size a workload; name one, or drop them")
     if request.hardware:
@@ -234,7 +242,7 @@ def place(
         if request.strategy == "balanced":
             offered = on_one_island(machine.topology, available, request.nodes)
             rivals = [chosen, *plain_placements(machine.topology, offered, request.nodes)]
-        by_rank, _ = optimize(judge, by_rank, job, offered)
+        by_rank, _ = optimize(judge, by_rank, replace(job, together=request.together), offered)
     return Placement(
         machine.names_of(distinct(by_rank)),
         label(request.strategy),

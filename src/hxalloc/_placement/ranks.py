@@ -30,6 +30,12 @@ class Ranks:
 
     script: Script
     ranks_per_node: int
+    together: bool | None = None
+    """Whether each node's ranks must be consecutive. By default they must on GPUs, for torchrun."""
+
+    @property
+    def stay_together(self) -> bool:
+        return self.script.on_gpus if self.together is None else self.together
 
     @property
     def ranks(self) -> int:
@@ -58,6 +64,11 @@ def script_for(
     return replace(write_script(workload, ranks, context), on_gpus=on_gpus)
 
 
+def usual_ranks_per_node(machine: Machine, workload: Workload) -> int:
+    """If neither the user nor the workload says. GPUs mostly have an adapter each."""
+    return int(np.diff(machine.adapters.firsts).max()) if workload.on_gpus else 1
+
+
 def named_job(
     machine: Machine,
     nodes: int,
@@ -69,7 +80,8 @@ def named_job(
 ) -> tuple[str, Ranks]:
     """The workload that a user names for so many nodes. It may leave the last one partly empty."""
     own = own_ranks(given, size)
-    each = ranks_per_node or (-(-own // nodes) if own else 1)
+    each = ranks_per_node or (own and -(-own // nodes))
+    each = each or usual_ranks_per_node(machine, workload_table(given, nodes, packets, size))
     if own and -(-own // each) != nodes:
         raise InputError(
             f"its {own:,} ranks at {each:,} a node take {-(-own // each):,} nodes, not {nodes:,}; "

@@ -17,7 +17,7 @@ from hxalloc._placement.balanced import balanced
 from hxalloc._placement.common_workloads import common_rounds
 from hxalloc._placement.link_table import Forwarding
 from hxalloc._placement.load_model import LoadModel
-from hxalloc._placement.ranks import Ranks, script_for
+from hxalloc._placement.ranks import Ranks, script_for, usual_ranks_per_node
 from hxalloc._seeds import Stream, generator
 from hxalloc._workloads.given import own_ranks, workload_name, workload_table
 
@@ -45,25 +45,31 @@ def reorder_for(
     given: Any,
     packets: int | None,
     size: str | None,
-    together: bool = False,
+    together: bool | None = None,
 ) -> tuple[Ints, str, float | None, str | None]:
     """The same for a workload, with its name and, if that can be predicted, the speed-up and model.
 
-    With `together`, each node's ranks are consecutive.
+    With `together`, each node's ranks are consecutive. For a workload on GPUs, a node's only task
+    is taken for a launcher such as torchrun, which starts all that node's ranks.
     """
     from hxalloc._placement.judge import Judge
     from hxalloc._placement.optimized import optimize
     from hxalloc._placement.prediction import predict
 
-    if (own := own_ranks(given, size)) not in (None, len(usual)):
-        raise InputError(f"the workload has {own:,} ranks, not {len(usual):,}; start that many")
     workload = workload_table(given, len(usual), packets, size)
+    own, per_task = own_ranks(given, size), 1
+    if workload.on_gpus and len(distinct(usual)) == len(usual):
+        per_task = max(own // len(usual), 1) if own else usual_ranks_per_node(machine, workload)
+        usual, together = usual.repeat(per_task), True
+    if own not in (None, len(usual)):
+        raise InputError(f"the workload has {own:,} ranks, not {len(usual):,}; start that many")
     name, most = workload_name(given, workload), int(np.bincount(usual).max())
     script = script_for(machine, workload, len(usual), most, generator(_SEED, Stream.PATTERN))
     judge, start = Judge(machine, script, _SEED), reorder(machine, usual)
-    found, _ = optimize(judge, start, Ranks(script, most))
+    job = Ranks(script, most, together)
+    found, _ = optimize(judge, start, job)
     orders = [
-        _filled(distinct(order), usual) if together else order
+        _filled(distinct(order), usual) if job.stay_together else order
         for refilled in _with_counts_of(usual, found)
         for order in _starting_at(machine.topology, refilled, usual[0])
     ]
@@ -73,7 +79,7 @@ def reorder_for(
         for prediction in predict(name, judge, order, usual)
     ]
     speedup, best = max(speedups, key=lambda each: each[0], default=(None, orders[0]))
-    return best, name, speedup, judge.trial.model if judge.trial else None
+    return best[::per_task], name, speedup, judge.trial.model if judge.trial else None
 
 
 def _filled(nodes: Ints, usual: Ints) -> Ints:

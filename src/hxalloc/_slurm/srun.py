@@ -138,7 +138,9 @@ def _choose_order(
     if packets is not None and not (packets.isdecimal() and int(packets)):
         raise InputError(f"--packets takes a whole number from 1, not {packets!r}")
     count = None if packets is None else int(packets)
-    order, name, speedup, model = reorder_for(machine, endpoints, workload, count, size, together)
+    flag = "--together" if together else call.ours.get("together")
+    wish = None if flag is None else flag == "--together"
+    order, name, speedup, model = reorder_for(machine, endpoints, workload, count, size, wish)
     gain = f": predicted {speedup:.2f}× as fast ({model} model)" if speedup and speedup > 1 else ""
     return machine.names_of(order), f"{name} under {routing}{gain}"
 

@@ -72,6 +72,9 @@ def read_srun_call(words: Sequence[str]) -> SrunCall:
         if flag in OURS:
             ours[flag] = text if equals or not rest else rest.pop(0)
             continue
+        if word in ("--together", "--no-together"):
+            ours["together"] = word
+            continue
         kept.append(word)
         for name, value, spelling in _options_in(word):
             options[name] = value
