@@ -32,7 +32,9 @@ def write_script(workload: schema.Workload | None, ranks: int, context: Context)
         workload.check_ranks(ranks)
         return _of_schedule(workload.recording, context.units)
     if isinstance(workload, schema.Training):
-        return training_script(workload, ranks, context)
+        script = training_script(workload, ranks, context)
+        check_fits(len(script.steps) * _BYTES_PER_STEP, "this training step", "use fewer ranks")
+        return script
     pattern._check_room(steps := _fewest_steps(workload, ranks))
     check_fits(steps * _BYTES_PER_STEP, f"a pattern of {steps:,} steps", "use fewer ranks")
     if workload.group_size is None and workload.group_stride == 1:

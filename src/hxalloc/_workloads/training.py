@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from hxalloc._arrays import Ints
+from hxalloc._errors import InputError
 from hxalloc._workloads.collectives import library_exchanges
 from hxalloc._workloads.context import Context
 from hxalloc._workloads.exchanges import folded
 from hxalloc._workloads.pattern import Pattern
 from hxalloc._workloads.schema import Training
 from hxalloc._workloads.script import Script
-from hxalloc._workloads.steps import Op, Parallelism
+from hxalloc._workloads.steps import MAX_STEPS, Op, Parallelism
 
 _VALUE_BYTES = 2
 _FORWARD, _BACKWARD = 0, 1
@@ -40,8 +41,11 @@ class _Traffic(NamedTuple):
 def training_script(model: Training, ranks: int, context: Context) -> Script:
     model.check_ranks(ranks)
     writer = _StepWriter(model, ranks, context)
-    for stage in range(model.pipeline):
-        writer.write_stage(stage)
+    try:
+        for stage in range(model.pipeline):
+            writer.write_stage(stage)
+    except InputError:  # whose remedy is for those who write patterns
+        raise InputError(f"it is past the limit of {MAX_STEPS:,} steps; use fewer ranks") from None
     return replace(writer.pattern._script(), in_bytes=True, is_timed=True, is_training=True)
 
 

@@ -65,9 +65,10 @@ class FlowPlan(Plan):
         return float(per_rank.sum() + len(self.script.steps)) * _WORK_PER_MESSAGE
 
     def check(self) -> None:
-        passages = self.script.passages()
+        passages, ranks = self.script.passages(), self.script.ranks
         at_once = max(
-            (len(each.rows) * int(each.exchange["width"]) for each in passages), default=0
+            (min(len(each.rows), ranks) * int(each.exchange["width"]) for each in passages),
+            default=0,
         )
         at_once *= int(self.rank_adapters[1].max(initial=1))
         remedy = 'use fewer ranks, or algorithm = "pairwise"'

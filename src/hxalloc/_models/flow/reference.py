@@ -1,7 +1,7 @@
 """The flow model under a static routing, written to be read. The engine is tested against it.
 
 Each rank, each operation of a schedule and each message is a generator that yields what it waits
-for. Whenever time moves on, all rates are found afresh.
+for. Whenever time moves on, all rates are found afresh. It lacks the steps that only training has.
 """
 
 from collections import defaultdict, namedtuple
