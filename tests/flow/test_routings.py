@@ -49,6 +49,8 @@ def workloads(tmp_path_factory):
         "matrix": {"file": folder / "a.csv"},
         "goal": {"file": folder / "a.goal"},
         "phases": {"phases": [{"kind": "all-reduce", **size}, {"kind": "compute", "cycles": 9}]},
+        "training": dict.fromkeys(("layers", "hidden", "tensor", "pipeline"), 2)
+        | {"parameters": 8e4, "sequence": 1000, "tflops": 1},
         "custom": {"pattern": lambda pattern, _: pattern.send([0, 1], 15, **size)},
     }
     return [{"kind": kind, **special.get(kind, size)} for kind in KINDS if kind != "compute"]
