@@ -12,7 +12,7 @@ from hxalloc._workloads.steps import numbered
 
 ANY = -1
 NUMBER_BITS = 32
-_TURNS = {Action.CALC: 0, Action.SEND: 1, Action.RECEIVE: 2}
+_TURNS = {Action.CALC: 0, Action.SEND: 1, Action.RECEIVE: 2, Action.COLLECTIVE: 3}
 """Of operations that are ready together, these kinds start first; within a kind, in file order."""
 
 OPERATION = np.dtype(

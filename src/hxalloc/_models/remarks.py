@@ -11,8 +11,10 @@ _SHORT_WINDOW_PACKETS = 20
 
 
 def remarks_on(plan: Plan, jobs: list[JobResult], cycles: int) -> list[str]:
-    mappings = [*remarks_of(plan.jobs), *_on_tensor_groups(plan)]
-    return [*plan.machine.remarks, *mappings, *_on_the_window(plan, cycles), *_on_jobs(jobs)]
+    programs = dict.fromkeys(job.script.program for job in plan.jobs)
+    recordings = [remark for program in programs if program for remark in program.remarks]
+    of_inputs = [*plan.machine.remarks, *remarks_of(plan.jobs), *_on_tensor_groups(plan)]
+    return [*of_inputs, *recordings, *_on_the_window(plan, cycles), *_on_jobs(jobs)]
 
 
 def _on_tensor_groups(plan: Plan) -> Iterator[str]:

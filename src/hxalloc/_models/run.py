@@ -48,6 +48,10 @@ def make_plan(
     left_out = tuple(name for name, is_asked in only_packets_have.items() if is_asked)
     flows = FlowPlan(*terms, assign_channels(machine, 1), left_out)
     packets = PacketPlan(*terms, flows.channels)
+    if any(job.script.program for job in jobs):
+        if model == "packet":
+            raise InputError('model: only flows time a recorded program; set model = "flow"')
+        model = "flow"
     if model == "auto":
         wants_packets = left_out or keys or flows.channels.is_users_routing
         fits = not flows.in_bytes or (wants_packets and packets.expected_packets <= packet_budget)

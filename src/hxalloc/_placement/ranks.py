@@ -8,6 +8,8 @@ import numpy as np
 from numpy.random import Generator
 
 from hxalloc._errors import InputError
+from hxalloc._models.host import host_of
+from hxalloc._network.hardware import Hardware
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine
 from hxalloc._seeds import Stream, generator
@@ -60,7 +62,9 @@ def script_for(
     host = (machine.hardware and machine.hardware.host) or ("gpu" if on_gpus else "mpi")
     per_switch = machine.nodes_per_switch * ranks_per_node
     rails = ranks_per_node if machine.has_several_adapters else 1
-    context = Context(sides, per_switch, machine.units, rng, host, rails)
+    hardware = (machine.hardware or Hardware()).model_copy(update={"host": host})
+    eager_bytes = host_of(hardware).figures.eager_bytes
+    context = Context(sides, per_switch, machine.units, rng, host, rails, eager_bytes)
     return replace(write_script(workload, ranks, context), on_gpus=on_gpus)
 
 

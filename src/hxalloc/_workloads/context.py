@@ -18,6 +18,8 @@ class Context:
     """Its library chooses the collectives' algorithms."""
     rails: int = 1
     """The ranks of a node, if it has several adapters for them."""
+    eager_bytes: int = 8192
+    """A longer message waits for its receiver."""
     in_phase: bool = False
     """A phase ends, for a rank, only when the messages meant for it have arrived."""
 

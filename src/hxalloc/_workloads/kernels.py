@@ -18,6 +18,7 @@ from hxalloc._workloads.script import Script
 from hxalloc._workloads.stencil import inner_faces, stencil
 from hxalloc._workloads.steps import FOREVER, Op, is_among, new_steps, to_peers
 from hxalloc._workloads.training import training_script
+from hxalloc._workloads.whole_program import script_of
 
 _BYTES_PER_STEP = 400
 """At the peak, while the steps are sorted and linked."""
@@ -35,6 +36,9 @@ def write_script(workload: schema.Workload | None, ranks: int, context: Context)
         script = training_script(workload, ranks, context)
         check_fits(len(script.steps) * _BYTES_PER_STEP, "this training step", "use fewer ranks")
         return script
+    if isinstance(workload, schema.Traced):
+        workload.check_ranks(ranks)
+        return script_of(workload.recording, context)
     pattern._check_room(steps := _fewest_steps(workload, ranks))
     check_fits(steps * _BYTES_PER_STEP, f"a pattern of {steps:,} steps", "use fewer ranks")
     if workload.group_size is None and workload.group_stride == 1:

@@ -357,10 +357,8 @@ class Matrix(Recorded, Own):
             raise InputError(f"{self.file} has {self.recording.ranks:,} ranks; drop `ranks`")
 
 
-class Goal(Recorded):
-    @property
-    def recording(self) -> Schedule:
-        return remembered(read_goal, Path(self.file))
+class Ordered(Recorded):
+    """A recording that has each rank's order."""
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -374,6 +372,16 @@ class Goal(Recorded):
                 f"{self.file} has {self.recording.ranks:,} ranks, and the job {ranks:,}; "
                 "drop `ranks`, or give it as many nodes as it needs"
             )
+
+
+class Goal(Ordered):
+    @property
+    def recording(self) -> Schedule:
+        return remembered(read_goal, Path(self.file))
+
+
+class Traced(Ordered):
+    """Its `recording` is a `WholeProgram`."""
 
 
 def _check_pattern(value: Any, info: ValidationInfo) -> Any:
@@ -423,7 +431,7 @@ class Phases(Workload):
     def _phases_end(self) -> Self:
         if any(phase.endless for phase in self.phases):
             raise InputError("a phase must end; give it `packets` instead of `load`")
-        if any(isinstance(phase, Goal) for phase in self.phases):
+        if any(isinstance(phase, Ordered) for phase in self.phases):
             raise InputError("a schedule cannot be a phase; make it a job's whole workload")
         if any(isinstance(phase, Training) for phase in self.phases):
             raise InputError("training cannot be a phase; make it a job's whole workload")

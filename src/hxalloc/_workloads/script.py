@@ -13,6 +13,7 @@ from hxalloc._errors import InputError
 from hxalloc._memory import check_fits
 from hxalloc._units import Units
 from hxalloc._workloads.exchanges import EXCHANGE, Exchanges, Rule, partner
+from hxalloc._workloads.recorded.calls import WholeProgram
 from hxalloc._workloads.recorded.goal import Schedule
 from hxalloc._workloads.steps import MAX_STEPS, Op, Steps, joined, new_steps, rewritten
 
@@ -47,6 +48,8 @@ class Script:
     on_gpus: bool = False
     is_training: bool = False
     """Only then has it folded collectives, meetings and computation that runs aside."""
+    program: WholeProgram | None = None
+    """The recording that it was written from, if that has collectives and handshakes."""
 
     @classmethod
     def of_all(cls, scripts: Sequence[Self]) -> Self:

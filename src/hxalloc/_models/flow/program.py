@@ -96,7 +96,7 @@ def link_flows(plan: Plan) -> FlowProgram:
     mailboxes = max(int(tasks["mailbox"].max()), len(script.members)) + 1
     graph = link_dependencies(plan, starts, len(steps))
     if graph.queues:
-        rows = plan.follow_schedules[steps["rank"]]
+        rows = plan.follow_schedules[steps["rank"]] & ~is_collective
         operations = graph.operations[rows]
         tasks["mailbox"][rows], tasks["units"][rows] = mailboxes + operations["queue"], 1
         tasks["source"][rows], tasks["tag"][rows] = operations["source"], operations["tag"]

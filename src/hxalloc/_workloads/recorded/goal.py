@@ -54,6 +54,8 @@ class Action(IntEnum):
     SEND = 0
     RECEIVE = 1
     CALC = 2
+    COLLECTIVE = 3
+    """Only in a whole program."""
 
 
 @dataclass(frozen=True, eq=False)
