@@ -6,6 +6,7 @@ Open MPI 5 is looked for under $OPEN_MPI_5, such as a prefix with conda-forge's 
 import os
 import shutil
 import subprocess
+import sys
 from tempfile import TemporaryDirectory
 
 import pytest
@@ -29,24 +30,48 @@ _IN_OWN_NETWORK = (
 )
 
 
-def compile_program(source, folder, library="openmpi"):
+def compile_program(source, folder, library="openmpi", compiler="mpicc", suffix=".c", flags=()):
     """Skips the test where the library, `openmpi` or `mpich`, is missing, except in CI."""
-    _require(f"mpicc.{library}", "gcc")
+    _require(f"{compiler}.{library}", "gfortran" if compiler == "mpif90" else "gcc")
     program = folder / library
-    program.with_suffix(".c").write_text(source)
-    _run(f"mpicc.{library}", "-o", program, program.with_suffix(".c"))
+    program.with_suffix(suffix).write_text(source)
+    _run(f"{compiler}.{library}", *flags, "-o", program, program.with_suffix(suffix))
     return program
+
+
+def mpirun(library, ranks):
+    """The words before the program."""
+    _require(f"mpirun.{library}")
+    if library == "mpich":
+        return [
+            "mpirun.mpich",
+            "-launcher",
+            "fork",
+            "-hosts",
+            "127.0.0.1",
+            "-iface",
+            "lo",
+            "-n",
+            ranks,
+        ]
+    settings = [word for setting in SETTINGS.items() for word in ("--mca", *setting)]
+    placing = ["--host", f"localhost:{ranks}", "--oversubscribe", "--bind-to", "none", "-n", ranks]
+    return ["mpirun.openmpi", "--allow-run-as-root", "--timeout", 100, *settings, *placing]
+
+
+def hxalloc_record(out, *command, flags=(), status=0, **variables):
+    variables |= {"HWLOC_COMPONENTS": "-gl", "UCX_TLS": "self,posix"}
+    variables["PYTHONPATH"] = os.environ.get("PYTHONPATH", "")
+    record = [sys.executable, "-m", "hxalloc", "record", "--out", out, *flags, "--"]
+    return _run(*record, *command, status=status, **variables)
 
 
 def record(program, ranks, folder, *arguments):
     """Run a program with the very flags that we tell users to add."""
     folder.mkdir(exist_ok=True)
-    settings = [word for setting in SETTINGS.items() for word in ("--mca", *setting)]
     flags = [flag.replace("DIR", str(folder)) for flag in FLAGS.split()]
-    placing = ["--host", f"localhost:{ranks}", "--oversubscribe", "--bind-to", "none", "-n", ranks]
-    launch = ["mpirun.openmpi", "--allow-run-as-root", "--timeout", 100, *placing]
     # hwloc must not probe for displays.
-    _run(*launch, *settings, *flags, program, *arguments, HWLOC_COMPONENTS="-gl")
+    _run(*mpirun("openmpi", ranks), *flags, program, *arguments, HWLOC_COMPONENTS="-gl")
     return folder
 
 
@@ -88,7 +113,7 @@ def _require(*programs):
             (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
-def _run(*command, folder=None, **variables):
+def _run(*command, folder=None, status=0, **variables):
     # A bare environment hides any Slurm allocation.
     with TemporaryDirectory() as home:
         done = subprocess.run(
@@ -100,5 +125,5 @@ def _run(*command, folder=None, **variables):
             text=True,
             timeout=120,
         )
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.returncode == status, done.stdout + done.stderr
     return done

@@ -9,7 +9,7 @@ from pathlib import Path
 PACKAGE = Path(__file__).parents[1] / "src" / "hxalloc"
 LAYERS = [
     {"_cli", "__main__"},
-    {"_studies", "_replay", "_slurm", "_discover", "_calibrate"},
+    {"_studies", "_replay", "_slurm", "_discover", "_calibrate", "_record"},
     {"_reports"},
     {"_runs"},
     {"_scenarios"},

@@ -17,6 +17,7 @@ from hxalloc._errors import InputError, blame
 from hxalloc._files import opened, unpacked
 from hxalloc._schema import Table, as_key, as_name, choose
 from hxalloc._workloads import schema
+from hxalloc._workloads.recorded.mpi import is_mpi_recording
 from hxalloc._workloads.recorded.open_mpi import find_run
 from hxalloc._workloads.sizes import is_kernel, kernel_name, sized_workload
 
@@ -110,6 +111,8 @@ def is_path(given: object) -> bool:
 
 def recording_table(path: Path) -> dict[str, str]:
     """The workload that replays a file or a folder."""
+    if is_mpi_recording(path):
+        return {"kind": "mpi", "file": str(path)}
     is_goal = ".goal" in map(str.lower, path.suffixes)
     if _exists(path) and path.is_dir():
         is_goal = False

@@ -24,8 +24,10 @@ from hxalloc._units import Bytes, Seconds
 from hxalloc._workloads.collectives import ALGORITHMS
 from hxalloc._workloads.pattern import Amount
 from hxalloc._workloads.recorded.cache import remembered
+from hxalloc._workloads.recorded.calls import WholeProgram
 from hxalloc._workloads.recorded.goal import Schedule, read_goal
 from hxalloc._workloads.recorded.matrix import TrafficMatrix, read_matrix
+from hxalloc._workloads.recorded.mpi import read_mpi
 
 MAX_COUNT = 10**9
 MAX_PAUSE = 10**12
@@ -384,6 +386,12 @@ class Traced(Ordered):
     """Its `recording` is a `WholeProgram`."""
 
 
+class Mpi(Traced):
+    @property
+    def recording(self) -> WholeProgram:
+        return remembered(read_mpi, Path(self.file))
+
+
 def _check_pattern(value: Any, info: ValidationInfo) -> Any:
     if _plugins.is_reference(value):
         value = _plugins.anchored(value, info)
@@ -461,6 +469,7 @@ KINDS: dict[str, type[Workload]] = {
     "pipeline": Pipeline,
     "matrix": Matrix,
     "goal": Goal,
+    "mpi": Mpi,
     "compute": Compute,
     "training": Training,
     "phases": Phases,

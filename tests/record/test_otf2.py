@@ -1,0 +1,65 @@
+"""Archives written by the OTF2 library, with the events that Score-P gives each call."""
+
+from contextlib import contextmanager
+
+import otf2
+import pytest
+
+from hxalloc import InputError, simulate
+from hxalloc._workloads.given import workload_table
+
+MB = 1_000_000
+
+
+def write_archive(folder, ends_receives=True):
+    """Times are in milliseconds."""
+    with otf2.writer.open(str(folder), timer_resolution=1000) as trace:
+        new, mpi = trace.definitions, otf2.Paradigm.MPI
+        node = new.system_tree_node("node")
+        processes = [new.location_group(f"rank {r}", system_tree_parent=node) for r in range(2)]
+        threads = [new.location("main", group=process) for process in processes]
+        new.group("all", otf2.GroupType.COMM_LOCATIONS, mpi, members=threads)
+        turned = new.comm(
+            "turned", new.group("", otf2.GroupType.COMM_GROUP, mpi, members=threads[::-1])
+        )
+        for rank, thread in enumerate(threads):
+            events = trace.event_writer_from_location(thread)
+
+            @contextmanager
+            def call(name, start, end, events=events):
+                events.enter(start, new.region(name, paradigm=mpi))
+                yield
+                events.leave(end, new.region(name, paradigm=mpi))
+
+            with call("MPI_Init", 0, 100):
+                pass
+            with call("MPI_Irecv", 101, 101):
+                events.mpi_irecv_request(101, 9)
+            with call("MPI_Send", 101, 200):
+                events.mpi_send(101, rank, turned, 5, 2 * MB)
+            with call("MPI_Wait", 200, 300):
+                if ends_receives:
+                    events.mpi_irecv(300, rank, turned, 5, 2 * MB, 9)
+            with call("MPI_Bcast", 304, 400):
+                sent = 2 * 8 * MB * rank
+                events.mpi_collective_end(400, otf2.CollectiveOp.BCAST, turned, 0, sent, 8 * MB)
+    return folder
+
+
+def test_an_archive_is_timed_afresh(tmp_path):
+    workload = workload_table(write_archive(tmp_path / "run"), 2)
+    scenario = {
+        "topology": {"sides": [2, 2], "concentration": 2},
+        "hardware": {"host": "ideal", "link_gbps": 8},
+        "jobs": [{"strategy": "row", "workload": workload}],
+    }
+    assert simulate(scenario).jobs[0].seconds == pytest.approx((1 + 2 + 4 + 8) / 1000, rel=0.01)
+    assert workload.recording.schedule.peer[workload.recording.sends].tolist() == [0, 1]
+
+
+def test_archives_that_lack_something(tmp_path):
+    with pytest.raises(InputError, match="omits the ends of receives"):
+        workload_table(write_archive(tmp_path / "run", ends_receives=False), 2)
+    (write_archive(tmp_path / "other") / "traces.def").unlink()
+    with pytest.raises(InputError, match="cannot read this OTF2 archive"):
+        workload_table(tmp_path / "other" / "traces.otf2", 2)

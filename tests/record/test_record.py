@@ -1,0 +1,173 @@
+"""Real programs, recorded under Open MPI and MPICH."""
+
+import gzip
+import os
+import shutil
+from functools import cache
+from pathlib import Path
+
+import pytest
+from mpi import compile_program, hxalloc_record, mpirun
+
+from hxalloc import InputError, simulate
+from hxalloc._workloads.given import workload_table
+from hxalloc._workloads.recorded.goal import Action
+from hxalloc._workloads.recorded.mpi import read_mpi
+
+SOURCE = Path(__file__).with_name("program.c").read_text()
+ON_ONE_CORE = ("taskset", "-c", min(os.sched_getaffinity(0)))
+FORTRAN = """
+program sums
+  use mpi
+  integer :: error, values(5) = 0
+  call MPI_Init(error)
+  call MPI_Allreduce(MPI_IN_PLACE, values, 5, MPI_INTEGER, MPI_SUM, MPI_COMM_WORLD, error)
+  call MPI_Finalize(error)
+end program
+"""
+both = pytest.mark.parametrize("library", ["openmpi", "mpich"])
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("programs")
+    return cache(lambda library: compile_program(SOURCE, folder, library))
+
+
+@pytest.fixture(scope="module")
+def recorded(built, tmp_path_factory):
+    @cache
+    def folder(library):
+        out = tmp_path_factory.mktemp(library)
+        (out / "notes.txt").write_text("mine")
+        command = *ON_ONE_CORE, *mpirun(library, 4), built(library)
+        assert (
+            hxalloc_record(out, *command, flags=["--mpicc", f"mpicc.{library}"]).stdout == "ended\n"
+        )
+        return out
+
+    return folder
+
+
+def messages(program, rank, action):
+    schedule = program.schedule
+    rows = (schedule.rank == rank) & (schedule.kind == action)
+    return list(zip(schedule.peer[rows].tolist(), schedule.amount[rows].tolist(), strict=True))
+
+
+@both
+def test_messages_keep_their_bytes_and_order(recorded, library):
+    program = read_mpi(recorded(library))
+    for rank in range(4):
+        ahead, behind = (rank + 1) % 4, (rank - 1) % 4
+        others = [(rank + step) % 4 for step in (1, 2, 3)]
+        assert messages(program, rank, Action.SEND) == [
+            *((ahead, size) for size in (100, 70000, 300, 300)),
+            (behind, 400),
+            *((ahead, size) for size in (500, 600, 700)),
+            *((other, 800 + other) for other in others),
+        ]
+        assert messages(program, rank, Action.RECEIVE) == [
+            *((behind, size) for size in (100, 70000, 300, 300)),
+            (ahead, 400),
+            *((behind, size) for size in (500, 700, 600)),
+            *((other, 800 + rank) for other in others),
+        ]
+
+
+@both
+def test_collectives_keep_their_groups(recorded, library):
+    meetings = [each for each in read_mpi(recorded(library)).meetings if 0 in each.operations]
+    meetings.sort(key=lambda each: each.operations[0])
+    world = (0, 1, 2, 3)
+    assert [(m.kind, m.group.members, m.root, m.bytes) for m in meetings] == [
+        ("barrier", world, 0, 0),
+        ("barrier", (2, 0), 0, 0),
+        ("broadcast", (2, 0), 1, 11),
+        ("all-reduce", world, 0, 24),
+        ("all-to-all", world, 0, 13),
+        ("reduce", world, 2, 16),
+        ("all-gather", world, 0, 20),
+        ("gather", world, 3, 28),
+        ("scatter", world, 0, 32),
+        ("reduce-scatter", world, 0, 40),
+        ("scan", world, 0, 44),
+    ]
+
+
+@both
+def test_ranks_that_share_a_core_are_timed_by_their_cpu(recorded, library):
+    workload = workload_table(recorded(library), 4)
+    job = {"strategy": "row", "workload": workload}
+    result = simulate({"topology": {"sides": [2, 2], "concentration": 4}, "jobs": [job]})
+    assert workload.kind == "mpi"
+    assert result.jobs[0].seconds == pytest.approx(0.05, rel=0.3)
+    assert any("CPU time" in remark for remark in result.remarks)
+
+
+@both
+def test_threads_errors_preloads_and_the_status_are_the_programs(built, library, tmp_path):
+    command = *mpirun(library, 2), built(library), "awkward"
+    done = hxalloc_record(tmp_path, *command, status=3, LD_PRELOAD="libm.so.6")
+    assert done.stdout.startswith("1 libm.so.6:")
+    assert "2 of MPI_Neighbor_allgather" in done.stderr
+    assert messages(read_mpi(tmp_path), 0, Action.RECEIVE) == [(1, 32)] * 40
+
+
+@pytest.mark.parametrize(
+    ("library", "mpicc", "mode", "message"),
+    [
+        ("openmpi", "mpich", "idle", "another MPI"),
+        ("mpich", "openmpi", "idle", "another MPI"),
+        ("mpich", "mpich", "idle", "no call that we follow"),
+        ("mpich", "mpich", "full", "cut short"),
+    ],
+)
+def test_a_program_that_cannot_be_recorded_still_runs(
+    built, library, mpicc, mode, message, tmp_path
+):
+    command = *mpirun(library, 1), built(library), mode
+    done = hxalloc_record(tmp_path, *command, flags=["--mpicc", f"mpicc.{mpicc}"], status=2)
+    assert done.stdout == "ended\n"
+    assert message in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_fortran(tmp_path):
+    program = compile_program(FORTRAN, tmp_path, "openmpi", "mpif90", ".f90")
+    hxalloc_record(tmp_path, *mpirun("openmpi", 2), program)
+    assert [(each.kind, each.bytes) for each in read_mpi(tmp_path).meetings] == [("all-reduce", 20)]
+
+
+def test_a_run_without_mpi_is_an_error_and_keeps_its_signal(built, tmp_path):
+    built("openmpi")
+    assert "no rank was seen" in hxalloc_record(tmp_path, "sh", "-c", "kill $$", status=143).stderr
+
+
+def test_nothing_in_the_folder_is_lost(recorded):
+    folder = recorded("openmpi")
+    files = {path.name: path.read_bytes() for path in folder.iterdir()}
+    done = hxalloc_record(folder, "echo", "ran", status=2)
+    assert "has a recording already" in done.stderr and not done.stdout
+    assert {path.name: path.read_bytes() for path in folder.iterdir()} == files
+    assert (len(files), files["notes.txt"]) == (5, b"mine")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda text: gzip.compress(text.replace(b"\n", b"\r\n")), None),
+        (lambda text: text[:-9], "rank-2.calls is cut short"),
+        (lambda text: text.replace(b"compute", b"think"), "rank-2.calls is damaged"),
+        (lambda text: text.replace(b"mpi 1 2 4", b"mpi 1 2 8"), "4 files for a run of 8"),
+        (lambda text: text.replace(b" scan ", b" gather "), "files of one run"),
+    ],
+)
+def test_changed_files(recorded, tmp_path, change, message):
+    file = shutil.copytree(recorded("openmpi"), tmp_path / "copy") / "rank-2.calls"
+    file.write_bytes(change(file.read_bytes()))
+    if message is None:
+        assert read_mpi(file).ranks == 4
+        return
+    with pytest.raises(InputError, match=message):
+        read_mpi(file.parent)
