@@ -116,7 +116,7 @@ def test_refusals_name_the_file_the_key_and_the_remedy(given, message, tmp_path)
     ("content", "message"),
     [
         (b"seed = \xc2\xa01", "mend the line 'seed = \\xa01'"),
-        ("seed = 1".encode("utf-16"), "save it again as UTF-8"),
+        ("seed = 1".encode("utf-16"), "UTF-16 text; save it as UTF-8"),
         (b'{"seed": 1, "seed": 2}', "appears twice"),
         (b"", "topology: this key is required"),
     ],

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from hxalloc._errors import InputError, blame
+from hxalloc._formats import not_utf8
 
 Source = Mapping[str, Any] | str | PathLike[str]
 """A document, or the path of a file that holds one."""
@@ -53,7 +54,7 @@ def read_text(path: Path, max_bytes: int = MAX_DOCUMENT_BYTES) -> str:
     except OSError as error:
         raise InputError(f"cannot read it ({error.strerror}); check the path") from None
     except UnicodeError:
-        raise InputError("this is not UTF-8 text; save it again as UTF-8") from None
+        raise not_utf8(path) from None
     if len(text) > max_bytes:
         raise InputError(f"the file is past the limit of {max_bytes >> 20} MiB")
     return text

@@ -47,7 +47,7 @@ def test_operations_are_sorted_by_rank_and_keep_their_edges_and_lines(tmp_path):
     assert meaning(schedule) == [
         [
             [0, CALC, 500, 0, 0, 0],
-            [0, SEND, 64, 2, 4_000_000_000, 1],
+            [0, SEND, 64, 2, 1, 1],
             [2, RECEIVE, 64, -1, -1, 0],
             [2, CALC, 5, 0, 0, 3],
             [2, SEND, 0, 3, 0, 0],
@@ -71,6 +71,8 @@ def test_operations_are_sorted_by_rank_and_keep_their_edges_and_lines(tmp_path):
         TRACE.replace("\n", " /* // } \n calc 1 \n */ "),
         TRACE.replace("calc ", "calc/* 1 *//*/ 2 */"),
         TRACE.replace("l1", "send_1").replace("l2", "rank2"),
+        *(TRACE.replace("-1", str(2**bits - 1)) for bits in (32, 64)),
+        TRACE.replace("4000000000", str(2**64 - 1)),
         TRACE + "rank 1 {\n}\n",
         b"// caf\xe9\n" + TRACE.encode(),
     ],
@@ -112,6 +114,11 @@ def block(*statements):
         (block("send 1b to 2"), "line 3: rank 2 is out of range"),
         (block("send 1b to -1"), "line 3: rank -1 is out of range"),
         (block("send 1b to 1 tag -1"), "line 3: only a receive may have any tag"),
+        (block(f"send 1b to 1 tag {2**64}"), "line 3: the tag .* has more than 64 bits"),
+        (
+            block(f"send 1b to 0 tag {2**63 + 1}", f"recv 1b from 0 tag {2**63}"),
+            f"line 4: nothing matches this receive, .* with tag {2**63}",
+        ),
         (block("recv 1b from -2"), "line 3: rank -2 is out of range"),
         (block("a: calc 1", "a: calc 2"), "line 4: the label 'a' is also at line 3"),
         (block("a: calc 1", "a requires b"), "line 4: unknown label 'b'"),
@@ -130,7 +137,7 @@ def block(*statements):
             block("send 1b to 0", "recv 1b from -1 tag -1", "recv 1b from 0"),
             "line 4: nothing matches .* from any rank with any tag",
         ),
-        (b"\x01\0\0\0", "this is not UTF-8 text"),
+        (b"\x01\0\0\0", "this is a binary file"),
     ],
     ids=lambda value: repr(value[-30:]),
 )

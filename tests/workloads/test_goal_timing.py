@@ -1,9 +1,11 @@
 """Schedules whose times can be worked out by hand. A cycle is a nanosecond."""
 
+import numpy as np
 import pytest
 from workloads.jobs import application
 
 import hxalloc
+from hxalloc._models.dependencies import ANY, _rivals
 
 
 @pytest.fixture
@@ -72,6 +74,15 @@ CASES = {
 @pytest.mark.parametrize(("blocks", "nanoseconds"), CASES.values(), ids=CASES)
 def test_timing(run, blocks, nanoseconds):
     assert run(*blocks).seconds == pytest.approx(nanoseconds * 1e-9)
+
+
+def test_a_wildcard_receive_searches_only_among_its_rivals():
+    sends = [(1, 10), (2, 10), (1, 11), (3, 12), (3, 13), (4, 14)]
+    receives = [(ANY, 11), (ANY, 10), (2, 10), (3, ANY), (4, 14)]
+    sources, tags = np.transpose(sends + receives)
+    sets, count = _rivals(np.zeros(11, int), sources, tags, np.arange(11) < 6)
+    together = sorted(np.flatnonzero(sets == each).tolist() for each in range(count))
+    assert together == [[0, 1, 7, 8], [2, 6], [3, 4, 9], [5, 10]]
 
 
 RELAY = (

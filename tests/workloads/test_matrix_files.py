@@ -58,6 +58,14 @@ def refusal(path, ranks=None):
         "\tsource\tdestination\tbytes\n0\t2\t0\t1500000\n1\t0\t1\t4096\n2\t0\t1\t4\n",
         "note\tsource\tdestination\tbytes\n\t2\t0\t1500000\nhalo\t0\t1\t4096\nsum\t0\t1\t4\n",
         '"2","0","1,500,000"\n"0","1","4,096"\n"0","1","4"\n',
+        "Bytes,SendRank,RecvRank\n1500000,2,0\n4096,0,1\n4,0,1\n",
+        "sender_id,receiver_id,bytes_sent,size\n2,0,1500000,9\n0,1,4096,9\n0,1,4,9\n",
+        "# src dst MB\n2 0 1.5\n0 1 0.004096\n0 1 4e-6\n",
+        "src,dst,Size (kB)\n2,0,1500\n0,1,4.096\n0,1,0.004\n",
+        "from;to;volume_in_kilobytes\n2;0;1500\n0;1;4\n0;1;0,1\n",
+        "src,dst,KiB,messages\n2,0,1464.84375,1\n0,1,4.00390625,2\n",
+        "msgs,src,dst,total bytes\n1,2,0,1500000\n2,0,1,4100\n",
+        "# halos of 64 KiB, at 200 Gb/s\n" + ROWS,
         "2;0;1.500.000\n0;1;4 096\n0;1;4,00\n",
         "2.0,0.0,1.5E+06\n0.0,1.0,4.096000000000000000e+03\n0,1,4.00\n",
     ],
@@ -67,12 +75,51 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, content):
     assert (matrix.ranks, entries(matrix)) == (3, ENTRIES)
 
 
+@pytest.mark.parametrize("ranks", [2, 3, 4, 30])
+@pytest.mark.parametrize(
+    ("separator", "cell", "corner", "label"),
+    [
+        (" ", "{}", None, None),
+        (" ", "{:.18e}", None, None),
+        (",", "{}", None, "{}"),
+        (",", "{}.0", "", "{}"),
+        ("\t", "{}", "", "{}"),
+        (";", "{}", "from/to", "rank {}"),
+    ],
+)
+def test_a_square_matrix_has_a_row_for_each_sender(tmp_path, ranks, separator, cell, corner, label):
+    sizes = np.arange(ranks**2).reshape(ranks, -1) * 100 * (1 - np.eye(ranks, dtype=int))
+    rows = [[cell.format(size) for size in row] for row in sizes.tolist()]
+    if label:
+        rows.insert(0, labels := [label.format(rank) for rank in range(ranks)])
+    if corner is not None:
+        rows = [[first, *row] for first, row in zip([corner, *labels], rows, strict=True)]
+    matrix = read_matrix(table(tmp_path, "# bytes\n" + "\n".join(map(separator.join, rows))))
+    assert matrix.ranks == ranks
+    assert entries(matrix) == [[*pair, sizes[*pair], 1] for pair in np.argwhere(sizes).tolist()]
+
+
+@pytest.mark.parametrize(
+    ("content", "ranks", "size"),
+    [
+        ("0 40 12 \n40 0 25 \n12 25 0 \n", 3, 154),
+        ("0 1 0 0\n1 0 0 0\n0 0 0 0\n0 0 0 0\n", 4, 2),
+        ("0,40,500\n40,0,500\n12,25,500\n", 41, 1500),
+        ("2,0,1\n0,1,100\n1,2,100\n", 3, 201),
+    ],
+)
+def test_a_small_table_is_told_by_its_numbers(tmp_path, content, ranks, size):
+    matrix = read_matrix(table(tmp_path, content))
+    assert (matrix.ranks, matrix.bytes.sum()) == (ranks, size)
+
+
 @given(st.lists(st.tuples(*[st.integers(0, 4)] * 2, st.integers(0, 10**15)), min_size=1))
 def test_rows_add_up_exactly(tmp_path_factory, rows):
     sizes, counts = Counter(), Counter(row[:2] for row in rows)
     for *pair, size in rows:
         sizes[tuple(pair)] += size
-    path = table(tmp_path_factory.mktemp("rows"), "".join(f"{s},{d},{b}\n" for s, d, b in rows))
+    content = HEADER + "".join(f"{s},{d},{b}\n" for s, d, b in rows)
+    path = table(tmp_path_factory.mktemp("rows"), content)
     assert entries(read_matrix(path)) == [[*p, sizes[p], counts[p]] for p in sorted(counts)]
 
 
@@ -83,6 +130,10 @@ def test_rows_add_up_exactly(tmp_path_factory, rows):
         (HEADER, "it has no traffic"),
         (ROWS + "\n0,1\n", "line 5: '0,1' has 2 columns"),
         (HEADER + "0,1,4,096\n", "line 2: '0,1,4,096' has 4 columns"),
+        ("0,1,64,2\n1,2,64,2\n2,3,64,2\n3,0,64,2\n", "line 1: '0,1,64,2' has 4 columns"),
+        ("0,1\n1,2\n", "line 1: '0,1' has 2 columns"),
+        ("5 40 12\n40 7 25\n12 25 9\n", "it is ambiguous"),
+        ("0 1 9\n1 0 9\n1 2 0\n", "it is ambiguous"),
         ("0,1,2,3\n1,0,2,3\n", "line 1: '0,1,2,3' has 4 columns"),
         ("0,-1,5\n", "line 1: '-1' is not a whole number"),
         ("0,1,x5\n" + ROWS, "line 1: 'x5' is not a whole number"),
@@ -92,7 +143,12 @@ def test_rows_add_up_exactly(tmp_path_factory, rows):
         (ROWS + "#N/A,1,5\n", "line 4: '#N/A' is not a whole number"),
         ("0;1;4.000\n", "line 1: '4.000' may be 4000 or a fraction"),
         ("0;1;4,000\n", "line 1: '4,000' may be 4000 or a fraction"),
-        ("source,destination,MB\n0,1,5\n", "line 1: .* does not name the columns"),
+        ("source,destination,packets\n0,1,5\n", "line 1: .* does not name the columns"),
+        ("# src dst words\n0 1 5\n", "line 1: .* does not name the columns"),
+        ("src,dst,Mb\n0,1,5\n", "line 1: the unit of 'Mb' would be bits"),
+        ("# all sizes are in MiB\n0,1,5\n", "line 1: 'MiB' may be the unit"),
+        ("Traffic (gigabytes)\nsrc,dst,size\n0,1,5\n", "line 1: 'gigabytes' may be the unit"),
+        ("src;dst;MB\n0;1;1.500\n", "line 2: '1.500' may be 1500 or a fraction"),
         ("source,destination,bytes,bytes\n", "line 1: the column 'bytes' appears twice"),
         (ROWS + "dst,src,bytes\n" + ROWS, "line 4: 'dst' is not a whole number"),
         (ROWS + HEADER.replace("source,destination", "destination,source"), "line 4: "),
@@ -100,8 +156,8 @@ def test_rows_add_up_exactly(tmp_path_factory, rows):
         ("0,1,1e16\n", "line 1: 10,000,000,000,000,000 is past the limit"),
         ("0,1," + "9" * 5000, "line 1: '9+…' is not a whole number"),
         ("0,1,1e15\n" * 1001, "its sum is past the limit"),
-        ("num_ranks 2\n", 'line 1: this is a GOAL schedule; give it as kind = "goal"'),
-        (ROWS.encode("utf-16"), "this is not UTF-8"),
+        ("num_ranks 2\n", 'this is a GOAL schedule; give it as kind = "goal"'),
+        (ROWS.encode("utf-16"), "this is UTF-16 text; save it as UTF-8"),
         (gzip.compress(ROWS.encode(), mtime=0)[:-6], "the gzip file is damaged"),
     ],
     ids=lambda value: repr(value[:30]),
@@ -154,6 +210,19 @@ def test_a_run_is_read_by_its_folder_or_its_stem_and_may_be_gzipped(tmp_path):
     for path in tmp_path, tmp_path / "prof":
         matrix = read_matrix(path)
         assert (matrix.ranks, entries(matrix)) == (12, [[r, r + 1, 1024, 5] for r in range(11)])
+
+
+def test_a_runs_files_may_be_joined_if_each_is_there_once(tmp_path):
+    parts = [profile(rank, 3) for rank in (2, 0, 1)]
+    matrix = read_matrix(table(tmp_path, "".join(parts)))
+    assert (matrix.ranks, entries(matrix)) == (3, [[0, 1, 1024, 5], [1, 2, 1024, 5]])
+    for wrong in parts[1:], parts * 2:
+        assert f"it holds {len(wrong)} of Open MPI's" in refusal(table(tmp_path, "".join(wrong)))
+    assert "cut short" in refusal(table(tmp_path, "".join(parts).rpartition("I\t")[0]))
+
+
+def test_a_run_that_saw_nothing_is_refused(tmp_path):
+    assert "it has no traffic" in refusal(write_run(tmp_path, 1))
 
 
 def test_messages_without_bytes_count_and_idle_pairs_do_not(tmp_path):

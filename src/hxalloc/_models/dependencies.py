@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from hxalloc._arrays import Ints
+from hxalloc._arrays import Flags, Ints
 from hxalloc._models.plan import Plan
 from hxalloc._workloads.recorded.goal import Action, Schedule
 from hxalloc._workloads.steps import numbered
@@ -102,11 +102,31 @@ def _number_queues(
     routes, more = numbered(operations["rank"][sends], receivers[sends])
     operations["route"][sends], count = count + routes, count + more
 
-    # A rank that takes any source or tag has one pair of queues to search. The others have one
-    # for each source and tag, whose first entry always matches.
-    is_open = (operations["source"] == ANY) | (operations["tag"] == ANY)
-    is_exact = ~np.isin(receivers[messages], receivers[messages & is_open])
-    keys = (operations[column][messages] * is_exact for column in ("source", "tag"))
-    pairs, more = numbered(receivers[messages], *keys)
+    keys = receivers[messages], operations["source"][messages], operations["tag"][messages]
+    pairs, more = _rivals(*keys, sends[messages])
     operations["queue"][messages] = count + 2 * pairs
     return first_cpus, count + 2 * more
+
+
+def _rivals(
+    receivers: Ints, sources: NDArray[np.integer], tags: Ints, is_send: Flags
+) -> tuple[Ints, int]:
+    """Number the smallest sets of messages and receives that match only among themselves.
+
+    Each has its own queues. Without wildcards the first entry always matches, and with them
+    the search stays short.
+    """
+    if not ((sources == ANY) | (tags == ANY)).any():
+        return numbered(receivers, sources, tags)
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import connected_components
+
+    anys = np.full(len(tags), ANY)
+    views = np.hstack([[receivers, s, t] for s in (sources, anys) for t in (tags, anys)])
+    numbers, count = numbered(*views)
+    own, *wider = numbers.reshape(4, -1)
+    tails, heads = np.tile(own[is_send], 3), np.hstack([each[is_send] for each in wider])
+    is_asked = np.isin(heads, own[~is_send])
+    edges = np.ones(is_asked.sum()), (tails[is_asked], heads[is_asked])
+    _, sets = connected_components(csr_array(edges, shape=(count, count)), directed=False)
+    return numbered(sets[own])

@@ -13,18 +13,16 @@ from reprlib import repr as abridged
 from typing import Any
 
 from hxalloc import _plugins
-from hxalloc._errors import InputError, blame
-from hxalloc._files import opened, unpacked
+from hxalloc._errors import InputError
+from hxalloc._files import opened
 from hxalloc._schema import Table, as_key, as_name, choose
 from hxalloc._workloads import schema
+from hxalloc._workloads.recorded.kinds import is_json_trace, kind_of
 from hxalloc._workloads.recorded.mpi import is_mpi_recording
 from hxalloc._workloads.recorded.open_mpi import find_run
 from hxalloc._workloads.sizes import is_kernel, kernel_name, sized_workload
 
 DEFAULT_PACKETS = 128
-
-_GOAL_OPENING = re.compile(rb"^\W*num_ranks\s+\d", re.IGNORECASE | re.MULTILINE)
-_OPENING_BYTES = 1 << 16
 
 
 class _Given(Table):
@@ -113,13 +111,7 @@ def recording_table(path: Path) -> dict[str, str]:
     """The workload that replays a file or a folder."""
     if is_mpi_recording(path):
         return {"kind": "mpi", "file": str(path)}
-    is_goal = ".goal" in map(str.lower, path.suffixes)
-    if _exists(path) and path.is_dir():
-        is_goal = False
-    elif _exists(path) and not is_goal:
-        with blame(path), unpacked(path) as file:
-            is_goal = bool(_GOAL_OPENING.search(file.read(_OPENING_BYTES)))
-    return {"kind": "goal" if is_goal else "matrix", "file": str(path)}
+    return {"kind": kind_of(path) if _exists(path) else "matrix", "file": str(path)}
 
 
 def _exists(path: str | Path) -> bool:
@@ -144,7 +136,7 @@ def _written(given: Any, amended: Callable[[Any], Any]) -> schema.Workload:
     if not is_path(given):
         return _parse(amended(given))
     path = Path(given).expanduser()
-    if path.suffix.lower() not in (".toml", ".json"):
+    if not _holds_a_table(path):
         return _parse(amended(recording_table(path)))
     with opened(path) as (document, folder):
         keys = {as_key(key): value for key, value in document.items()}
@@ -154,6 +146,12 @@ def _written(given: Any, amended: Callable[[Any], Any]) -> schema.Workload:
         if "jobs" in keys:
             raise InputError("this is a scenario; give a file with only a job's `workload` table")
         return _parse(amended(keys.get("workload", document)), folder)
+
+
+def _holds_a_table(path: Path) -> bool:
+    if path.suffix.lower() == ".json" and _exists(path):
+        return not path.is_dir() and not is_json_trace(path)
+    return path.suffix.lower() in (".toml", ".json")
 
 
 def _inline_table(text: str) -> Any:

@@ -13,7 +13,8 @@
 Labels are optional, belong to their block, and may be used before they are defined. An operation
 may end in `cpu C` and `nic K`. A tag or cpu that is left out is 0, and `nic` is ignored. Blocks
 may come in any order, and a rank without one does nothing. A send that nobody receives is legal.
-`text` states the limits of size; tags and cpus may have 18 digits.
+Tools also write "any" as an unsigned -1 of 32 or 64 bits. `text` states the limits of size; tags
+have 64 bits, and cpus 18 digits.
 """
 
 import re
@@ -31,12 +32,14 @@ from hxalloc._workloads.recorded.goal_checks import ANY, find_cycle, unmatched_r
 from hxalloc._workloads.recorded.text import MAX_AMOUNT, MAX_RANKS, at_line, numbered_lines, quoted
 
 _NUMBER = r"\d{1,18}+"
+_WIDE = r"\d{1,20}+"
+_ANY = (-1, 2**32 - 1, 2**64 - 1)
 _OPERATION = re.compile(
     rf"""(?:(\w++)\s*+:\s*+)?
     (?: send \s*+({_NUMBER})\s*+b\s*+ to \s*+(-?{_NUMBER})
-      | recv \s*+({_NUMBER})\s*+b\s*+ from \s*+(-?{_NUMBER})
+      | recv \s*+({_NUMBER})\s*+b\s*+ from \s*+(-?{_WIDE})
       | calc \s*+({_NUMBER})(?!\s*+tag) )
-    (?:\s*+tag\s*+(-1|{_NUMBER}))? (?:\s*+cpu\s*+({_NUMBER}))? (?:\s*+nic\s*+{_NUMBER})?""",
+    (?:\s*+tag\s*+(-1|{_WIDE}))? (?:\s*+cpu\s*+({_NUMBER}))? (?:\s*+nic\s*+{_NUMBER})?""",
     re.VERBOSE | re.IGNORECASE,
 )
 _DEPENDENCY = re.compile(r"(\w++)\s++(i?)requires\s++(\w++)", re.IGNORECASE)
@@ -70,7 +73,7 @@ class Schedule:
     """Bytes, or the nanoseconds of a calc."""
     peer: Ints
     tag: Ints
-    """Like `peer`, it is ANY where a receive takes any, and 0 for a calc."""
+    """Numbered as they first appear. Like `peer`, it is ANY where a receive takes any."""
     cpu: Ints
     line: Ints
     before: Ints
@@ -89,7 +92,7 @@ class Schedule:
 
 def read_goal(path: Path) -> Schedule:
     with blame(path):
-        parser = _GoalParser(_statements(numbered_lines(path)))
+        parser = _GoalParser(_statements(numbered_lines(path, "goal")))
         operations = np.frombuffer(parser.operations, np.int64).reshape(-1, 7)
         before, after, on_start, lines = np.frombuffer(parser.edges, np.int64).reshape(-1, 4).T
         order = operations[:, 0].argsort(kind="stable")
@@ -98,7 +101,7 @@ def read_goal(path: Path) -> Schedule:
         edges = places[before], places[after], on_start.astype(np.bool_)
         schedule = Schedule(path, parser.ranks, rank, kind, amount, peer, tag, cpu, line, *edges)
         _check_cycles(schedule, lines)
-        _check_receives(schedule)
+        _check_receives(schedule, list(parser.tags))
     return schedule
 
 
@@ -128,6 +131,7 @@ class _GoalParser:
         self.statements = statements
         self.operations = array("q")  # rows of rank, kind, amount, peer, tag, cpu and line
         self.edges = array("q")  # rows of before, after, on_start and line
+        self.tags = {0: 0}
         number, self.ranks = self._heading(*next(statements, (1, "")), "num_ranks")
         if not 1 <= self.ranks <= MAX_RANKS:
             raise at_line(number, f"num_ranks must be from 1 to the limit of {MAX_RANKS:,}")
@@ -183,13 +187,17 @@ class _GoalParser:
         _, sent, destination, received, source, time, tag, cpu = operation.groups()
         kind = Action.CALC if time else Action.SEND if sent else Action.RECEIVE
         amount, peer = int(time or sent or received), int(destination or source or 0)
+        peer = ANY if source and peer in _ANY else peer
         if not (ANY if source else 0) <= peer < self.ranks:
             raise self._out_of_range(number, peer)
         if sent and tag == "-1":
             raise at_line(number, "only a receive may have any tag; give this send 0 or more")
+        if (tag := int(tag or 0)) >= 2**64:
+            raise at_line(number, f"the tag {tag} has more than 64 bits; choose a smaller one")
+        tag = ANY if source and tag in _ANY else self.tags.setdefault(tag, len(self.tags))
         if amount > MAX_AMOUNT:
             raise at_line(number, f"{amount:,} is past the limit of {MAX_AMOUNT:.0e}; split it")
-        self.operations.fromlist([rank, kind, amount, peer, int(tag or 0), int(cpu or 0), number])
+        self.operations.fromlist([rank, kind, amount, peer, tag, int(cpu or 0), number])
 
     def _add_edges(
         self, rank: int, labels: dict[str, int], dependencies: list[tuple[int, tuple[str, ...]]]
@@ -220,7 +228,7 @@ def _check_cycles(schedule: Schedule, lines: Ints) -> None:
         raise at_line(last, f"this dependency closes a cycle{company}; remove a dependency")
 
 
-def _check_receives(schedule: Schedule) -> None:
+def _check_receives(schedule: Schedule, tags: list[int]) -> None:
     sends, receives = (np.flatnonzero(schedule.kind == a) for a in (Action.SEND, Action.RECEIVE))
     found = unmatched_receive(
         np.stack([schedule.peer, schedule.rank, schedule.tag])[:, sends],
@@ -229,7 +237,7 @@ def _check_receives(schedule: Schedule) -> None:
     if found is not None:
         at = receives[found]
         source = "any rank" if schedule.peer[at] == ANY else f"rank {schedule.peer[at]}"
-        tag = "any tag" if schedule.tag[at] == ANY else f"tag {schedule.tag[at]}"
+        tag = "any tag" if schedule.tag[at] == ANY else f"tag {tags[schedule.tag[at]]}"
         raise at_line(
             int(schedule.line[at]),
             f"nothing matches this receive, as too few messages go to rank {schedule.rank[at]} "

@@ -1,7 +1,7 @@
 """How much each rank sent to each other, from a CSV or from Open MPI's monitoring files.
 
-`matrix_csv` and `open_mpi` describe the formats, and `text` the limits of a file. All the bytes
-of a matrix may add up to 10^18.
+`matrix_csv`, `matrix_square` and `open_mpi` describe the formats, and `text` the limits of a file.
+All the bytes of a matrix may add up to 10^18.
 """
 
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ import numpy as np
 from hxalloc._arrays import Ints
 from hxalloc._errors import InputError, blame
 from hxalloc._workloads.recorded.matrix_csv import read_rows
-from hxalloc._workloads.recorded.open_mpi import find_run, read_run
+from hxalloc._workloads.recorded.open_mpi import find_run, is_joined, read_joined, read_run
 
 MAX_TOTAL = 10**18
 
@@ -36,10 +36,18 @@ def read_matrix(path: Path, ranks: int | None = None) -> TrafficMatrix:
     """
     if files := find_run(path):
         recorded, rows = read_run(files, ranks)
+    elif is_joined(path):
+        with blame(path):
+            recorded, rows = read_joined(path, ranks)
     else:
         with blame(path):
             rows = np.fromiter(chain.from_iterable(read_rows(path, ranks)), np.int64).reshape(-1, 4)
         recorded = int(rows[:, :2].max()) + 1
+    if not rows[:, 2:].any():
+        raise InputError(
+            f"{path}: it has no traffic. Open MPI's monitoring misses persistent and one-sided "
+            "messages; `hxalloc record` follows more"
+        )
     if rows[:, 2:].sum(axis=0, dtype=np.float64).max() > MAX_TOTAL:
         raise InputError(f"{path}: its sum is past the limit of {MAX_TOTAL:.0e}; scale it down")
     return _summed(max(recorded, ranks or 0), rows[rows[:, 2:].any(axis=1)])

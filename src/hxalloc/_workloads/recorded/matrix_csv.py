@@ -1,35 +1,52 @@
-"""A table of `source,destination,bytes`, as a program writes it or a spreadsheet saves it again.
+"""A table of `source,destination,bytes`, or else a square one.
 
-Ranks count from 0. Each row is one message, and rows of the same pair add up. Commas, semicolons,
-tabs, bars or spaces part the columns. A header is optional. With one, the columns may come in any
-order and among others, and a title may stand above it. Blank rows and `#` comments are skipped.
+Ranks count from 0. Each row is one message, or as many as a column `messages` says, and rows of the
+same pair add up. Commas, semicolons, tabs, bars or spaces part the columns. A header is optional.
+With one, the columns may come in any order and among others, the sizes may have a unit, and a title
+may stand above it. Blank rows and `#` comments are skipped.
 """
 
-import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from decimal import Decimal
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 from hxalloc._errors import InputError
-from hxalloc._workloads.recorded.text import at_line, check_message, numbered_lines, quoted
+from hxalloc._workloads.recorded.cells import COMMENT, FORM, SEPARATORS, split, whole
+from hxalloc._workloads.recorded.matrix_square import read_square
+from hxalloc._workloads.recorded.text import (
+    NumberedLine,
+    at_line,
+    check_message,
+    numbered_lines,
+    quoted,
+)
 
+_RANK = "(id|pe|proc|process|task)?"
+_AMOUNT = "(total|sent|n|num)?(data|traffic)?(size|volume|length|len|amount|weight|value)?"
+_IN_BYTES = f"{_AMOUNT}(in)?bytes?(sent|total)?"
+_IN_UNITS = (
+    f"{_AMOUNT}(in)?(?P<prefix>[kmgt])(?P<binary>i?)(b|(ilo|ega|iga|era)?bytes?)(sent|total)?"
+)
+# For each column, the surest names first: beside `bytes`, a `size` is something else.
 _NAMES = {
-    "source": {"source", "src", "from", "sender"},
-    "destination": {"destination", "dest", "dst", "to", "receiver", "target"},
-    "bytes": {"bytes", "byte", "size", "sizebytes"},
+    "source": ["source", "src|from|sender", f"(source|src|from|send(er|ing)?|origin){_RANK}"],
+    "destination": [
+        "destination",
+        "dest|dst|to|receiver|target",
+        f"(destination|de?st|to|re?cv|receiv(e|er|ing)|target){_RANK}",
+    ],
+    "bytes": ["bytes", _IN_BYTES, _IN_UNITS, "size", f"(?=.){_AMOUNT}"],
+    "messages": ["(total|n|num)?(messages|msgs)(sent)?|(message|msg)count"],
 }
-_SEPARATORS = ";\t|, "  # where an earlier one parts the columns, a later may stand in numbers
+_LARGER_UNIT = re.compile(
+    r"(?<!\d )\b([kmgt]i?b|([kmgt]i?|kilo|mega|giga|kibi|mebi|gibi)(byte|bit)s?|bits)\b(?!/)",
+    re.IGNORECASE,
+)
+_NUMERIC = re.compile(r"\s*\d[\d\W_eE]*")
 _LINES_TO_FIND_A_HEADER = 20
 _LONGEST_HEADER = 10_000
-_FORM = "write rows of source,destination,bytes, like 0,1,4096"
-_COMMENT = re.compile(r'[\s"]*#(?!N/A|[A-Z/0]+[!?])')  # a spreadsheet's errors are no comments
-_GROUPED = re.compile(r"[1-9]\d{0,2}([,.'_\s\u2019])\d{3}(\1\d{3}){0,5}")
-_DECIMAL = re.compile(r"\+?\d{1,20}([.,]\d{0,20})?([eE][+-]?\d\d?)?")
-
-NumberedLine = tuple[int, str]
 
 
 @dataclass(frozen=True)
@@ -37,114 +54,148 @@ class _Columns:
     separator: str
     count: int
     positions: tuple[int, ...]
+    """Of the source, the destination, the size, and perhaps the messages."""
+    unit: int | None = None
+    """In bytes, if the header says."""
 
 
 def read_rows(path: Path, ranks: int | None) -> Iterator[tuple[int, int, int, int]]:
     """Each row's source, destination, bytes and messages. There is at least one."""
-    lines = (each for each in numbered_lines(path) if each[1].strip(_SEPARATORS + '"'))
-    columns, opening = _find_columns(lines)
+    lines = (each for each in numbered_lines(path, "matrix") if each[1].strip(SEPARATORS + '"'))
+    columns, opening, separator = _find_columns(lines)
+    if not columns and opening:
+        rest = (each for each in lines if not COMMENT.match(each[1]))
+        opening += islice(rest, len(split(opening[-1][1], separator)) + 1)
+        if square := read_square(opening, separator, ranks):
+            yield from square
+            return
+    columns = columns or _Columns(separator, 3, (0, 1, 2))
     plain = re.compile(re.escape(columns.separator).join([r"(\d{1,18})"] * columns.count))
     groups = [at + 1 for at in columns.positions]
-    is_empty = True
+    is_empty, in_bytes = True, columns.unit in (None, 1)
     for number, line in chain(opening, lines):
-        if digits := plain.fullmatch(line):  # as nearly all rows are
-            source, destination, size = map(int, digits.group(*groups))
+        if in_bytes and (digits := plain.fullmatch(line)):  # as nearly all rows are
+            source, destination, size, *counted = map(int, digits.group(*groups))
         elif row := _read_row(number, line, columns):
-            source, destination, size = row
+            source, destination, size, *counted = row
         else:
             continue
-        check_message(number, source, destination, size, ranks)
+        messages = counted[0] if counted else 1
+        check_message(number, source, destination, max(size, messages), ranks)
         is_empty = False
-        yield source, destination, size, 1
+        yield source, destination, size, messages
     if is_empty:
-        raise InputError(f"it has no traffic; {_FORM}")
+        raise InputError(f"it has no traffic; {FORM}")
 
 
 def _read_row(number: int, line: str, columns: _Columns) -> list[int] | None:
     """None for a comment, or for the header again, where files were joined."""
-    if _COMMENT.match(line):
+    if COMMENT.match(line):
         return None
-    cells = _split(line, columns.separator)
+    cells, units = split(line, columns.separator), (1, 1, columns.unit or 1, 1)
     if not max(columns.positions) < len(cells) <= columns.count:
         found = f"{len(cells)} column{'s' * (len(cells) != 1)}"
-        raise at_line(number, f"{quoted(line)} has {found}, not {columns.count}; {_FORM}")
+        raise at_line(
+            number,
+            f"{quoted(line)} has {found}, not {columns.count}; {FORM}, or a square matrix",
+        )
     try:
-        return [_whole(cells[at], columns.separator) for at in columns.positions]
+        return [
+            whole(cells[at], columns.separator, unit)
+            for at, unit in zip(columns.positions, units, strict=False)
+        ]
     except InputError as error:
         if _header(number, line) == columns:
             return None
         raise at_line(number, str(error)) from None
 
 
-def _find_columns(lines: Iterator[NumberedLine]) -> tuple[_Columns, list[NumberedLine]]:
-    """Read as far as the first row. Returns the columns, and the lines read below the header."""
+def _find_columns(lines: Iterator[NumberedLine]) -> tuple[_Columns | None, list[NumberedLine], str]:
+    """Read as far as the first row. Returns the header's columns, the lines read below the header,
+    and what parts that row.
+    """
     opening: list[NumberedLine] = []
-    commented, row, separator = None, [], ","
+    comments, row, separator = [], [], ","
     for number, line in lines:
-        if comment := _COMMENT.match(line):
-            commented = _header(number, line[comment.end() :]) or commented
+        if comment := COMMENT.match(line):
+            comments.append((number, line[comment.end() :]))
             continue
-        if line.lstrip().startswith("num_ranks"):
-            raise at_line(number, 'this is a GOAL schedule; give it as kind = "goal"')
         opening.append((number, line))
-        if fitting := [each for each in _SEPARATORS if _is_row(_split(line, each))]:
-            separator, row = fitting[0], _split(line, fitting[0])
+        most = max(SEPARATORS, key=lambda each: min(_numbers(line, each), 3))
+        if (count := _numbers(line, most)) > 1:
+            separator, row = most, split(line, most) if count > 2 else []
         if row or len(opening) == _LINES_TO_FIND_A_HEADER:
             break
     for at in reversed(range(len(opening))):
         if header := _header(*opening[at]):
-            return header, opening[at + 1 :]
+            _check_unit(header, comments + opening[: at + 1])
+            return header, opening[at + 1 :], separator
     if opening and not re.search(r"\d", opening[0][1]):
-        number, line = opening[0]
-        raise at_line(number, f"{quoted(line)} does not name the columns; {_FORM}")
+        raise _unnamed(*opening[0])
     # NumPy writes its header as a comment, but a comment may also just happen to use our words.
-    if commented and commented.count == len(row):
-        return replace(commented, separator=separator), opening
-    return _Columns(separator, 3, (0, 1, 2)), opening
+    for number, line in reversed(comments):
+        if (header := _header(number, line)) and header.count == len(row):
+            _check_unit(header, comments)
+            return replace(header, separator=separator), opening, separator
+        for cells in (split(line, each) for each in SEPARATORS):
+            if len(cells) == len(row) and {"source", "destination"} <= _named(cells).keys():
+                raise _unnamed(number, line.strip())
+    _check_unit(None, comments)
+    return None, opening, separator
 
 
-def _is_row(cells: list[str]) -> bool:
-    return sum(cell.strip()[:1].isdecimal() for cell in cells) >= 3
+def _numbers(line: str, separator: str) -> int:
+    return sum(bool(_NUMERIC.fullmatch(cell)) for cell in split(line, separator))
+
+
+def _unnamed(number: int, line: str) -> InputError:
+    return at_line(number, f"{quoted(line)} does not name the columns and their unit; {FORM}")
+
+
+def _check_unit(header: _Columns | None, above: list[NumberedLine]) -> None:
+    """Sizes without a unit are bytes, unless the file's own words raise a doubt."""
+    for number, line in () if header and header.unit else above:
+        if unit := _LARGER_UNIT.search(line):
+            raise at_line(
+                number,
+                f"{unit[0]!r} may be the unit of the sizes; name the unit in a header, "
+                "like source,destination,bytes or source,destination,MB, or drop the word",
+            )
 
 
 def _header(number: int, line: str) -> _Columns | None:
     if len(line) > _LONGEST_HEADER:
         return None
-    for separator in _SEPARATORS:
-        names = [re.sub(r"rank|[\W_]", "", cell.lower()) for cell in _split(line, separator)]
-        positions = []
-        for column, known in _NAMES.items():
-            # Beside a column named bytes, one named size is something else.
-            fitting = {column} if column in names else known
-            positions.append([at for at, name in enumerate(names) if name in fitting])
-        if all(positions):
-            if twice := [name for name, at in zip(_NAMES, positions, strict=True) if at[1:]]:
+    for separator in SEPARATORS:
+        cells = split(line, separator)
+        named = _named(cells)
+        if {"source", "destination", "bytes"} <= named.keys():
+            if twice := [name for name, at in named.items() if at[1:]]:
                 raise at_line(number, f"the column {twice[0]!r} appears twice; remove one")
-            return _Columns(separator, len(names), tuple(at[0] for at in positions))
+            positions = tuple(at[0] for at in named.values())
+            return _Columns(separator, len(cells), positions, _unit(number, cells[positions[2]]))
     return None
 
 
-def _split(line: str, separator: str) -> list[str]:
-    if separator == " ":
-        return line.split()
-    line = line.rstrip(separator + " ")
-    if '"' in line:
-        try:
-            return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-        except csv.Error:
-            return [line]
-    return line.split(separator)
+def _bare(cell: str) -> str:
+    return re.sub(r"rank|[\W_]", "", cell.lower())
 
 
-def _whole(cell: str, separator: str) -> int:
-    cell = cell.strip()
-    if cell.isdecimal() and len(cell) < 20:
-        return int(cell)
-    if grouped := _GROUPED.fullmatch(cell):
-        mark, digits = grouped[1], cell.replace(grouped[1], "")
-        if grouped[2] or mark not in ",." or mark == separator:
-            return int(digits)
-        raise InputError(f"{cell!r} may be {digits} or a fraction; write it in digits alone")
-    if _DECIMAL.fullmatch(cell) and (value := Decimal(cell.replace(",", "."))) == int(value):
-        return int(value)
-    raise InputError(f"{quoted(cell)} is not a whole number of 0 or more; {_FORM}")
+def _named(cells: list[str]) -> dict[str, list[int]]:
+    """Where each of our columns stands."""
+    names, found = [_bare(cell) for cell in cells], dict[str, list[int]]()
+    for column, forms in _NAMES.items():
+        for form in forms:
+            if places := [at for at, name in enumerate(names) if re.fullmatch(form, name)]:
+                found.setdefault(column, places)
+    return found
+
+
+def _unit(number: int, cell: str) -> int | None:
+    if re.fullmatch(_IN_BYTES, _bare(cell)):
+        return 1
+    if not (unit := re.fullmatch(_IN_UNITS, _bare(cell))):
+        return None
+    if re.search(r"[KMGT]i?b\b", cell):
+        raise at_line(number, f"the unit of {cell.strip()!r} would be bits; for bytes, write B")
+    return int((1024 if unit["binary"] else 1000) ** (1 + "kmgt".index(unit["prefix"])))

@@ -10,6 +10,8 @@ from pathlib import Path
 
 from hxalloc import _files
 from hxalloc._errors import InputError
+from hxalloc._formats import OPENING_BYTES
+from hxalloc._workloads.recorded.kinds import check_kind
 
 MAX_FILE_BYTES = 512 << 20
 MAX_LINES = 30_000_000
@@ -17,19 +19,25 @@ MAX_LINE_LENGTH = 8 << 20
 MAX_RANKS = 1 << 20
 MAX_AMOUNT = 10**15
 
+NumberedLine = tuple[int, str]
 
-def numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
-    """Lines that are not blank, without trailing space. The file's size is checked first."""
+
+def contents(path: Path, kind: str) -> bytes:
+    """Of a file of this kind of workload, unpacked."""
     with _files.unpacked(path) as stream:
-        data = stream.read(MAX_FILE_BYTES + 1)
+        check_kind(path, opening := stream.read(OPENING_BYTES), kind)
+        data = opening + stream.read(MAX_FILE_BYTES)
     if len(data) > MAX_FILE_BYTES or max(map(data.count, b"\r\n")) > MAX_LINES:
         raise InputError(
             f"the file is past the limit of {MAX_FILE_BYTES >> 20} MiB or {MAX_LINES:,} lines, "
             "unpacked; record a shorter run"
         )
-    if b"\0" in data:
-        raise InputError("this is not UTF-8 text, plain or gzipped; save it again as UTF-8 text")
-    return _files.numbered_lines(BytesIO(data), MAX_FILE_BYTES, MAX_LINE_LENGTH)
+    return data
+
+
+def numbered_lines(path: Path, kind: str) -> Iterator[NumberedLine]:
+    """Lines that are not blank, without trailing space. The file's size is checked first."""
+    return _files.numbered_lines(BytesIO(contents(path, kind)), MAX_FILE_BYTES, MAX_LINE_LENGTH)
 
 
 def at_line(number: int, problem: str) -> InputError:
