@@ -105,6 +105,7 @@ def test_a_square_matrix_has_a_row_for_each_sender(tmp_path, ranks, separator, c
         ("0 40 12 \n40 0 25 \n12 25 0 \n", 3, 154),
         ("0 1 0 0\n1 0 0 0\n0 0 0 0\n0 0 0 0\n", 4, 2),
         ("0,40,500\n40,0,500\n12,25,500\n", 41, 1500),
+        ("Halo traffic\n\n0;40;12\n40;0;25\n12;25;0\n", 3, 154),
         ("2,0,1\n0,1,100\n1,2,100\n", 3, 201),
     ],
 )
@@ -131,6 +132,8 @@ def test_rows_add_up_exactly(tmp_path_factory, rows):
         (ROWS + "\n0,1\n", "line 5: '0,1' has 2 columns"),
         (HEADER + "0,1,4,096\n", "line 2: '0,1,4,096' has 4 columns"),
         ("0,1,64,2\n1,2,64,2\n2,3,64,2\n3,0,64,2\n", "line 1: '0,1,64,2' has 4 columns"),
+        ("0,9,9,9\n" * 3 + "9,NaN,9,0\n", "line 4: 'NaN' is not a whole number"),
+        ("In MB\n0,40\n40,0\n", "line 1: 'MB' may be the unit"),
         ("0,1\n1,2\n", "line 1: '0,1' has 2 columns"),
         ("5 40 12\n40 7 25\n12 25 9\n", "it is ambiguous"),
         ("0 1 9\n1 0 9\n1 2 0\n", "it is ambiguous"),

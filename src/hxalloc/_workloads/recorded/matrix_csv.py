@@ -9,7 +9,7 @@ may stand above it. Blank rows and `#` comments are skipped.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 
 from hxalloc._errors import InputError
@@ -66,9 +66,14 @@ def read_rows(path: Path, ranks: int | None) -> Iterator[tuple[int, int, int, in
     if not columns and opening:
         rest = (each for each in lines if not COMMENT.match(each[1]))
         opening += islice(rest, len(split(opening[-1][1], separator)) + 1)
-        if square := read_square(opening, separator, ranks):
-            yield from square
-            return
+        rows = list(dropwhile(lambda each: not _numbers(each[1], separator), opening))
+        for candidate in filter(None, (opening, rows)):
+            if square := read_square(candidate, separator, ranks):
+                _check_unit(None, opening[: len(opening) - len(rows)])
+                yield from square
+                return
+        if not re.search(r"\d", opening[0][1]):
+            raise _unnamed(*opening[0])
     columns = columns or _Columns(separator, 3, (0, 1, 2))
     plain = re.compile(re.escape(columns.separator).join([r"(\d{1,18})"] * columns.count))
     groups = [at + 1 for at in columns.positions]
@@ -130,8 +135,6 @@ def _find_columns(lines: Iterator[NumberedLine]) -> tuple[_Columns | None, list[
         if header := _header(*opening[at]):
             _check_unit(header, comments + opening[: at + 1])
             return header, opening[at + 1 :], separator
-    if opening and not re.search(r"\d", opening[0][1]):
-        raise _unnamed(*opening[0])
     # NumPy writes its header as a comment, but a comment may also just happen to use our words.
     for number, line in reversed(comments):
         if (header := _header(number, line)) and header.count == len(row):

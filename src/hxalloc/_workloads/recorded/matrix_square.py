@@ -47,7 +47,7 @@ def _is_square(edge: list[list[str]], separator: str) -> bool:
     try:
         rows = [[whole(cell, separator) for cell in cells] for cells in edge]
     except InputError:
-        return len(edge) > 4  # the reader that is likelier to be right names the cell
+        return len(edge) > 3  # the reader that is likelier to be right names the cell
     highest, least_bytes = max(max(row[:2]) for row in rows), min(row[2] for row in rows)
     begins_with_ranks = highest < max(2 * len(rows), least_bytes)
     is_hollow = not any(row[-1] for row in rows)
