@@ -193,7 +193,7 @@ def _machine(given: Any, topology: Any, concentration: int | None, seed: int) ->
 
 def _template(site: Machine, options: _Options, given: Any, settings: dict[str, Any]) -> Scenario:
     """What all the runs share, checked before any of them starts."""
-    ranks = options.ranks or own_ranks(given, options.bytes) or _PAPERS_RANKS
+    ranks = options.ranks or own_ranks(given, options.bytes, or_usual=True) or _PAPERS_RANKS
     if ranks > len(site.endpoints) * options.ranks_per_node:
         places = "nodes" if site.nodes or site.has_several_adapters else "endpoints"
         raise InputError(

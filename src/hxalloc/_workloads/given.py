@@ -65,10 +65,15 @@ def endless_table(given: Any, load: float | None = None) -> schema.Workload:
     return _written(given, loaded)
 
 
-def own_ranks(given: Any, bytes: int | str | None = None) -> int | None:
-    """How many ranks the workload has, if it says: a recording does, and a stencil's grid."""
+def own_ranks(given: Any, bytes: int | str | None = None, or_usual: bool = False) -> int | None:
+    """How many ranks the workload has, if it says: a recording does, and a stencil's grid.
+
+    One rank's trace fits any job, but its usual size is the recorded one.
+    """
     match None if _is_name(given) else _written(given, partial(_with_bytes, size=bytes)):
         case schema.Workload() as workload if workload.group_size or workload.group_stride > 1:
+            return None
+        case schema.PyTorch() as traced if traced.recording.is_scalable and not or_usual:
             return None
         case schema.Recorded() as recorded:
             return recorded.ranks

@@ -29,6 +29,9 @@ def write_script(workload: schema.Workload | None, ranks: int, context: Context)
     pattern = Pattern(ranks, context.units)
     if workload is None or not ranks:
         return pattern._script(load)
+    if isinstance(workload, schema.PyTorch):
+        workload.check_ranks(ranks)
+        return script_of(workload.recording.program(ranks), context)
     if isinstance(workload, schema.Goal):
         workload.check_ranks(ranks)
         return _of_schedule(workload.recording, context.units)

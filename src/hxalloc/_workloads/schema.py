@@ -28,6 +28,7 @@ from hxalloc._workloads.recorded.calls import WholeProgram
 from hxalloc._workloads.recorded.goal import Schedule, read_goal
 from hxalloc._workloads.recorded.matrix import TrafficMatrix, read_matrix
 from hxalloc._workloads.recorded.mpi import read_mpi
+from hxalloc._workloads.recorded.pytorch import Profile, read_profile
 
 MAX_COUNT = 10**9
 MAX_PAUSE = 10**12
@@ -390,6 +391,14 @@ class Mpi(Traced):
     @property
     def recording(self) -> WholeProgram:
         return remembered(read_mpi, Path(self.file))
+class PyTorch(Ordered):
+    @property
+    def recording(self) -> Profile:
+        return remembered(read_profile, Path(self.file))
+
+    def check_ranks(self, ranks: int) -> None:
+        if not self.recording.is_scalable:
+            super().check_ranks(ranks)
 
 
 def _check_pattern(value: Any, info: ValidationInfo) -> Any:
@@ -470,6 +479,7 @@ KINDS: dict[str, type[Workload]] = {
     "matrix": Matrix,
     "goal": Goal,
     "mpi": Mpi,
+    "pytorch": PyTorch,
     "compute": Compute,
     "training": Training,
     "phases": Phases,

@@ -1,6 +1,7 @@
 """Which kind of workload a file or a folder is, and what it is if we cannot read it."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from hxalloc._errors import InputError, blame
@@ -40,9 +41,17 @@ _GIVE = (
 def kind_of(path: Path) -> str:
     """A matrix unless it is something else, as that reader words what is missing."""
     if path.is_dir():
-        return "matrix"
+        return "pytorch" if any(profiler_traces(path)) else "matrix"
     opening = opening_of(path)
     return _kind(opening) or ("goal" if ".goal" in map(str.lower, path.suffixes) else "matrix")
+
+
+def profiler_traces(folder: Path) -> Iterator[Path]:
+    """Hidden files and other JSON may lie among them."""
+    for file in sorted(folder.glob("[!.]*")):
+        is_json = file.name.lower().endswith((".json", ".json.gz")) and file.is_file()
+        if is_json and _kind(opening_of(file)) == "pytorch":
+            yield file
 
 
 def is_json_trace(path: Path) -> bool:
