@@ -66,6 +66,9 @@ def test_a_tiny_all_reduce_takes_microseconds_wherever_it_runs():
 def test_a_matrix_pays_for_its_messages_and_is_called_a_lower_bound(all_reduces, scenario):
     comparison = hxalloc.compare(workload=all_reduces, noise_load=0)
     assert comparison.rows[0].alone.seconds > 100e-6 and "lower bound" in comparison.notes[0]
+    machine = {"nodes": "n[0-15]", "topology": {"sides": [4], "concentration": 4}}
+    placed = hxalloc.place(machine, 16, workload=all_reduces).predictions[0]
+    assert placed.seconds > 100e-6 and placed.is_lower_bound
     matrix = {"kind": "matrix", "file": all_reduces}
     scenario["jobs"][0]["workload"] = {"kind": "phases", "phases": [matrix]}
     assert "lower bound" in hxalloc.simulate(scenario).remarks[0]

@@ -162,6 +162,8 @@ def _explanation(placement: "Placement") -> list[str]:
         for each in placement.predictions
     ]
     lines.append("These times are for the job alone.")
+    if placement.predictions[0].is_lower_bound:
+        lines.append("They are lower bounds, as a matrix does not say who waits for whom.")
     if placement.workload is None:
         lines.append("They have one rank on each node. Name your own traffic with --workload.")
     return lines

@@ -9,6 +9,7 @@ from hxalloc._placement.common_workloads import common_workloads
 from hxalloc._placement.judge import Judge
 from hxalloc._placement.ranks import script_for
 from hxalloc._seeds import Stream, generator
+from hxalloc._workloads.steps import Op
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Prediction:
     model: str
     stands_in: bool
     """Whether `simulate` would take the packet model, for which the job is too long here."""
+    is_lower_bound: bool
+    """As for any matrix."""
 
 
 def predict(name: str, judge: Judge, endpoints: Ints, first_fit: Ints) -> list[Prediction]:
@@ -33,7 +36,9 @@ def predict(name: str, judge: Judge, endpoints: Ints, first_fit: Ints) -> list[P
     ours, theirs = judge.seconds(endpoints), judge.seconds(first_fit)
     cycle, (model, _, stands_in) = judge.machine.units.cycle_seconds, judge.trial
     times = round(ours / cycle), round(theirs / cycle), ours, theirs
-    return [Prediction(name, *times, judge.speedup(endpoints, first_fit), model, stands_in)]
+    is_matrix = bool((judge.script.steps["op"] == Op.INTERLEAVE).any())
+    speedup = judge.speedup(endpoints, first_fit)
+    return [Prediction(name, *times, speedup, model, stands_in, is_matrix)]
 
 
 def predict_common(machine: Machine, nodes: Ints, first_fit: Ints, seed: int) -> list[Prediction]:
