@@ -14,7 +14,7 @@ from hxalloc import InputError
 from hxalloc._workloads.recorded.goal import Action, read_goal
 from hxalloc._workloads.recorded.goal_checks import find_cycle, unmatched_receive
 
-SEND, RECEIVE, CALC = Action
+SEND, RECEIVE, CALC = Action.SEND, Action.RECEIVE, Action.CALC
 TRACE = """num_ranks 4
 rank 2 {
 l1: recv 64b from -1 tag -1 nic 1

@@ -12,6 +12,7 @@ import pytest
 
 import hxalloc
 from hxalloc._workloads.given import own_ranks, workload_table
+from hxalloc._workloads.recorded.pytorch import read_profile
 
 MAIN, NCCL = 7, 20
 _numbers = count(1)
@@ -250,6 +251,7 @@ UNSIZED = kernel(9, 10, 9, "ncclKernel", NCCL)
         (trace([kernel(0, 5)], backend="gloo"), "its back end is 'gloo'"),
         (trace([UNSIZED]), "its NCCL kernels have no sizes"),
         (trace([*BLOCKING, UNSIZED]), "1 of its NCCL kernels have no sizes"),
+        (trace([UNSIZED, nccl(11, 12, 11)]), "1 of its NCCL kernels have no sizes"),
         (trace(BLOCKING).replace('"dtype"', '"type"'), "it lacks 'dtype'"),
         (trace(BLOCKING).replace("Float", "Quad"), "the size of its dtype 'Quad' is unknown"),
         (trace([kernel(0, float("nan"))]), "a value is wrong"),
@@ -263,6 +265,12 @@ def test_a_bad_trace_is_refused_by_name(tmp_path, text, message):
     (path := tmp_path / "trace.json").write_text(text)
     with pytest.raises(hxalloc.InputError, match=rf"trace\.json: {message}"):
         hxalloc.simulate(scenario(path))
+
+
+def test_a_job_past_the_limit_is_refused_at_once(write):
+    profile = read_profile(write([nccl(at, at + 1, at) for at in range(5)]))
+    with pytest.raises(hxalloc.InputError, match="past the limit of 10,000,000 operations"):
+        profile.program(2**20)
 
 
 def test_a_folder_holds_each_rank_once_and_the_same_steps(write, tmp_path):

@@ -14,7 +14,7 @@ _KINDS = {
         _START + rb'\{.*"(?:traceEvents|deviceProperties|distributedInfo)"\s*:',
         "a profiler's trace",
     ),
-    "goal": (rb"(?i)^[^\w\n]*num_ranks\s+\d", "a GOAL schedule"),
+    "goal": (rb"(?i)^[^\w\n#]*num_ranks\s+\d", "a GOAL schedule"),
 }
 _OTHER_TEXTS = {
     rb"\A#Paraver": "a Paraver trace of Extrae",

@@ -167,7 +167,7 @@ def _described(
     launches, starts = sorted(each.launch for each, _ in nccl), [each.start for each in asked]
     described: list[tuple[Kernel, list[dict[str, Any]]]] = []
     places: dict[object, int] = {}
-    unknown = []
+    unknown = 0
     for kernel, args in nccl:
         some = [args]
         if not _kind(args):
@@ -182,11 +182,11 @@ def _described(
             if args.get("External id"):
                 places[args["External id"]] = len(described)
             described.append((kernel, some))
-        elif described:  # those before were asked for before the profiler began
-            unknown.append(kernel)
-    if unknown:
+        elif described or kernel.launch > -inf:  # others were asked for before the trace began
+            unknown += 1
+    if unknown and described:
         raise InputError(
-            f"{len(unknown):,} of its NCCL kernels have no sizes, as in a CUDA graph or outside "
+            f"{unknown:,} of its NCCL kernels have no sizes, as in a CUDA graph or outside "
             "torch.distributed; profile a step without those"
         )
     return described

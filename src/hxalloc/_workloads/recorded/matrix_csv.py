@@ -24,7 +24,9 @@ from hxalloc._workloads.recorded.text import (
 )
 
 _RANK = "(id|pe|proc|process|task)?"
-_AMOUNT = "(total|sent|n|num)?(data|traffic)?(size|volume|length|len|amount|weight|value)?"
+_AMOUNT = (
+    "(total|sent|n|num)?(data|traffic|msg|message)?(size|volume|length|len|amount|weight|value)?"
+)
 _IN_BYTES = f"{_AMOUNT}(in)?bytes?(sent|total)?"
 _IN_UNITS = (
     f"{_AMOUNT}(in)?(?P<prefix>[kmgt])(?P<binary>i?)(b|(ilo|ega|iga|era)?bytes?)(sent|total)?"
@@ -37,7 +39,7 @@ _NAMES = {
         "dest|dst|to|receiver|target",
         f"(destination|de?st|to|re?cv|receiv(e|er|ing)|target){_RANK}",
     ],
-    "bytes": ["bytes", _IN_BYTES, _IN_UNITS, "size", f"(?=.){_AMOUNT}"],
+    "bytes": ["bytes", _IN_BYTES, _IN_UNITS, "size", f"(?!(msg|message)?$){_AMOUNT}"],
     "messages": ["(total|n|num)?(messages|msgs)(sent)?|(message|msg)count"],
 }
 _LARGER_UNIT = re.compile(
@@ -176,6 +178,8 @@ def _header(number: int, line: str) -> _Columns | None:
             if twice := [name for name, at in named.items() if at[1:]]:
                 raise at_line(number, f"the column {twice[0]!r} appears twice; remove one")
             positions = tuple(at[0] for at in named.values())
+            if "messages" in named and re.search("msg|message", _bare(cells[positions[2]])):
+                raise at_line(number, "beside `messages`, give their sum in a column named bytes")
             return _Columns(separator, len(cells), positions, _unit(number, cells[positions[2]]))
     return None
 

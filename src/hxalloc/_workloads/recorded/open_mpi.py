@@ -36,7 +36,7 @@ _SENT = re.compile(
     r"[EI]\s+(\d{1,18})\s+(\d{1,18})\s+(\d{1,18}) bytes\s+(\d{1,18}) msgs sent(\s+[\d,]+)?"
 )
 _WORLD = re.compile(r"D\s+MPI_COMM_WORLD\s+procs:")
-_OPENING = re.compile(rb"^[^\w\n]*(?:POINT TO POINT|[EI]\s+\d+\s+\d+\s+\d+ bytes)", re.MULTILINE)
+_OPENING = re.compile(rb"^(?:# OSC\r?$|[EI]\s+\d+\s+\d+\s+\d+ bytes)", re.MULTILINE)
 _OTHER = re.compile(r"#|(?:[CDRS]|O2A|A2O|A2A)\s")
 
 
