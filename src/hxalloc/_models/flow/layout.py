@@ -51,6 +51,7 @@ def build_world(plan: FlowPlan, routing: int, hop: Array, links: bool, leeway: f
             endpoints_read(routed),
             bool(routed.reads_occupancy),
             bool(links),
+            plan.is_instant,
         ),
         clock=_clock(plan, leeway),
         jobs=_jobs(plan, ranks, strands),
@@ -99,6 +100,7 @@ def build_world(plan: FlowPlan, routing: int, hop: Array, links: bool, leeway: f
         strand_ledgers=np.zeros(len(strands), state.LEDGER),
         message_ledgers=np.empty(0, state.LEDGER),
         holds=np.zeros(holds * (holds <= _MOST_HOLDS), state.HOLD),
+        spans=np.empty(0, state.TASK_SPAN),
     )
     world.routes["counts"][:, 0] = world.routes["tiers"] = 1
     return with_more_routes(with_more_messages(world))
@@ -149,7 +151,7 @@ def _strands(plan: FlowPlan) -> Array:
     program, count = plan.program, len(plan.endpoints)
     graph, steps = program.dependencies, program.steps
     strands = np.zeros(count + len(graph.operations), state.STRAND)
-    strands["turn"] = strands["resource"] = NONE
+    strands["turn"] = strands["resource"] = strands["task"] = NONE
     own, others = strands[:count], strands[count:]
     own["rank"], own["position"] = np.arange(count), program.starts
     own["stop"] = np.append(program.starts[1:], len(steps)) - 1

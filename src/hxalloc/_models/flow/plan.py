@@ -26,6 +26,8 @@ class FlowPlan(Plan):
     model = "flow"
     left_out: tuple[str, ...] = ()
     """What the scenario asks for, and only packets have."""
+    is_instant: bool = False
+    """Whether messages between nodes take no time. Those within a node still do."""
 
     @cached_property
     def wiring(self) -> Wiring:
@@ -55,7 +57,10 @@ class FlowPlan(Plan):
 
     @cached_property
     def program(self) -> FlowProgram:
-        return link_flows(self)
+        program = link_flows(self)
+        if self.is_instant:
+            program.terms["gap"][:, 0] = program.terms["latency"][:, 0] = 0
+        return program
 
     @cached_property
     def work(self) -> float:

@@ -135,9 +135,8 @@ def _start(world: World, number: int, time: float) -> None:
         message.journey = Journey.DUE.value
         push(world.timers, message.start_time, number)
         return
-    if local and (
-        message.count == inf or source.local_out == NONE or message.source == message.target
-    ):
+    is_free = message.count == inf or source.local_out == NONE or message.source == message.target
+    if is_free if local else world.constants.is_instant:
         _leave(world, number, time, 0.0)
         return
     is_whole = local or message.count * terms.bytes <= world.constants.eager_bytes

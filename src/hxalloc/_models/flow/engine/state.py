@@ -79,6 +79,7 @@ CLOCK = record(
     ("adapts", "?"),  # some flow of the present sharing has a choice of paths
     *_fields("f8", "caught_up watched next_watch"),
     *_fields("i8", "halt work work_limit open_jobs"),
+    ("spans", "i8"),  # since the driver last took them
     ("sharing", "i8"),  # how many there have been. What has this `stamp` is in the present one
     *_fields("i8", "messages fresh_message free_message"),
     # How many elements of these arrays are in use:
@@ -90,6 +91,7 @@ CLOCK = record(
 EVENT = record(("time", "f8"), ("subject", "i8"))
 QUEUE = record(*_fields("i4", "first last"))
 SAMPLE = record(*_fields("f8", "time moved"))
+TASK_SPAN = record(("task", "i8"), *_fields("f8", "start end"))
 LEDGER = record(
     ("time", "f8"),
     ("spent", "f8", (len(Cause),)),
@@ -123,6 +125,8 @@ STRAND = record(
     ("purpose", "i8"),  # of its latest task
     ("free_time", "f8"),  # when it may start another message
     ("pause", "f8"),  # after its present wait
+    ("task", "i8"),  # that it took last and `since` when, if spans are kept
+    ("since", "f8"),
 )
 MAILBOX = record(("messages", QUEUE), ("receives", QUEUE))
 MESSAGE = record(
@@ -196,6 +200,7 @@ class Constants(NamedTuple):
     endpoints_read: int  # by the routing
     reads_occupancy: bool
     counts_links: bool
+    is_instant: bool  # messages between nodes take no time
 
 
 class World(NamedTuple):
@@ -252,3 +257,4 @@ class World(NamedTuple):
     strand_ledgers: Array
     message_ledgers: Array
     holds: Array
+    spans: Array  # empty, or as long as a slice has work

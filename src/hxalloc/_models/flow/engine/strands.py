@@ -39,6 +39,7 @@ def wake(world: World, number: int, time: float) -> None:
             push(world.timers, time, FIRST_STRAND + number)
             return
         strand.pause, strand.pauses_for = 0, NONE
+        _note_span(world, strand, time)
         if not _take_task(world, number, time):
             continue
         if strand.pending:
@@ -48,7 +49,19 @@ def wake(world: World, number: int, time: float) -> None:
         if later > time:
             push(world.timers, later, FIRST_STRAND + number)
             return
+    _note_span(world, strand, time)
     _end(world, number, time)
+
+
+@inlined
+def _note_span(world: World, strand: Record, time: float) -> None:
+    """Of the task that the strand has left, if that took any time."""
+    if len(world.spans) and strand.task != strand.position:
+        if strand.task != NONE and time > strand.since:
+            span = at(world.spans, at(world.clock, 0).spans)
+            span.task, span.start, span.end = strand.task, strand.since, time
+            at(world.clock, 0).spans += 1
+        strand.task, strand.since = strand.position, time
 
 
 @inlined
