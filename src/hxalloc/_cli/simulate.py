@@ -10,6 +10,7 @@ from hxalloc._cli.terminal import (
     HostOption,
     JsonFlag,
     ModelOption,
+    PerfettoOption,
     ScenarioFile,
     SeedOption,
     plain,
@@ -18,7 +19,6 @@ from hxalloc._cli.terminal import (
     progress_bar,
     remark,
 )
-from hxalloc._errors import InputError
 
 if TYPE_CHECKING:
     from hxalloc._models.result import SimulationResult, Timeline
@@ -44,6 +44,7 @@ def simulate(
         Path | None,
         typer.Option(metavar="FILE", help="Write every hop of every packet as CSV (packet model)."),
     ] = None,
+    perfetto: PerfettoOption = None,
     model: ModelOption = None,
     host: HostOption = None,
     exact: ExactFlag = False,
@@ -59,11 +60,10 @@ def simulate(
 ) -> None:
     """Run a scenario, and report the run and each job."""
     import hxalloc
-    from hxalloc._reports.files import check_report_path
+    from hxalloc._reports.files import check_apart, check_report_path
     from hxalloc._scenarios.schema import open_scenario
 
-    if report and trace and report.resolve() == trace.resolve():
-        raise InputError(f"{report}: the report would replace the trace; name two files")
+    check_apart(report, trace, perfetto)
     with progress_bar("simulate") as progress, open_scenario(file) as scenario:
         if report:
             check_report_path(report)
@@ -71,7 +71,9 @@ def simulate(
             scenario,
             seed=seed,
             links=links or bool(report),
+            spans=bool(report),
             trace=trace,
+            perfetto=perfetto,
             model=model,
             host=host,
             exact=exact,
@@ -90,7 +92,7 @@ def simulate(
         _print_run(result)
     for text in result.remarks:
         remark(text)
-    for path in filter(None, (report, trace if result.model == "packet" else None)):
+    for path in filter(None, (report, perfetto, trace if result.model == "packet" else None)):
         remark(f"Wrote {path}.")
 
 

@@ -20,6 +20,10 @@ ModelOption = Annotated[
         show_default="auto: flow for bytes and recordings, else packet",
     ),
 ]
+PerfettoOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Write the ranks' computing and waiting as a JSON trace."),
+]
 HostOption = Annotated[
     str | None,
     typer.Option(

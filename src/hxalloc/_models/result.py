@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from hxalloc._arrays import Floats
 from hxalloc._models.limit import Limit
 from hxalloc._models.link_use import Links, NodeLinks
+from hxalloc._models.spans import Spans
 from hxalloc._network.fabric import Fabric
 from hxalloc._units import time_text
 
@@ -110,6 +111,8 @@ class SimulationResult(Figures):
     """Which told the time: ``packet``, or ``flow``, which has no latencies."""
     host: str | None = None
     """The preset behind the `seconds`, if there are any."""
+    spans: Spans | None = field(default=None, repr=False, compare=False)
+    """What the ranks did over time. Only with ``spans=True``, in the flow model."""
 
     def without_links(self) -> "SimulationResult":
         return replace(self, links=None, node_links=None)
@@ -118,7 +121,7 @@ class SimulationResult(Figures):
         """What ``hxalloc simulate --json`` prints."""
         fields = {**_given(self), "timeline": asdict(self.timeline)}
         fields["jobs"] = [_given(job) for job in self.jobs]
-        del fields["machine"], fields["links"], fields["node_links"]
+        del fields["machine"], fields["links"], fields["node_links"], fields["spans"]
         fields["topology"] = self.machine.to_dict()
         if self.links and self.node_links:
             fields["links"] = self.links.hottest(None)

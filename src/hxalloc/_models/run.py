@@ -9,7 +9,7 @@ from hxalloc._models.channels import assign_channels
 from hxalloc._models.flow.plan import FlowPlan
 from hxalloc._models.job import PlacedJob
 from hxalloc._models.packet.plan import PacketPlan
-from hxalloc._models.plan import Window
+from hxalloc._models.plan import Plan, Window
 from hxalloc._models.result import SimulationResult
 from hxalloc._network.machine import Machine
 
@@ -68,6 +68,7 @@ def run_plan(
     plan: FlowPlan | PacketPlan,
     *,
     links: bool = False,
+    spans: bool = False,
     trace: Path | None = None,
     progress: Progress | None = None,
     threads: int | None = 1,
@@ -79,7 +80,13 @@ def run_plan(
     if isinstance(plan, FlowPlan):
         from hxalloc._models.flow.driver import run_flows
 
-        return run_flows(plan, links, progress)
+        return run_flows(plan, links, progress, spans=spans)
     from hxalloc._models.packet.driver import run_packets
 
     return run_packets(plan, links, trace, progress, threads)
+
+
+def instant_seconds(plan: Plan, progress: Progress | None = None) -> float:
+    """The first job's time if messages between nodes took none, whichever model the plan has."""
+    terms = plan.machine, plan.jobs, plan.seed, plan.window, assign_channels(plan.machine, 1)
+    return run_plan(FlowPlan(*terms, is_instant=True), progress=progress).jobs[0].seconds or 0.0

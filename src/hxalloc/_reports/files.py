@@ -2,6 +2,8 @@
 
 import csv
 import re
+from itertools import combinations
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,6 +23,13 @@ def check_report_path(path: Path) -> None:
     if path.suffix.lower() in _FIGURE_SUFFIXES:
         raise InputError(f"{path}: the report is a web page; name a file such as report.html")
     check_destination(path, "report", "report.html")
+
+
+def check_apart(*outputs: str | PathLike[str] | None) -> None:
+    paths = [Path(each) for each in outputs if each is not None]
+    for one, other in combinations(paths, 2):
+        if one.resolve() == other.resolve():
+            raise InputError(f"{one}: one output would replace the other; name two files")
 
 
 def _as_text(cell: object) -> object:

@@ -12,6 +12,7 @@ from hxalloc._network.fabric import Fabric
 from hxalloc._reports.figures import panels
 from hxalloc._reports.maps import HEAT_KEY, PLACEMENT_KEY, Drawn, link_heat_maps, placement_maps
 from hxalloc._reports.page import Page
+from hxalloc._reports.ranks_over_time import COMPUTING_COLOR, WAITING_COLOR, add_ranks_over_time
 from hxalloc._reports.run_tables import (
     heading,
     hottest_links,
@@ -45,7 +46,9 @@ def write_simulation_report(result: SimulationResult, path: Path) -> None:
             "to leave, for the network, or for other ranks."
         )
         page.table(waits[0], waits[1:], caption=caption)
-        for job in [job for job in jobs if any(job.compute_seconds or ())][:_JOBS_DRAWN]:
+        computing = [(at, job) for at, job in enumerate(jobs) if any(job.compute_seconds or ())]
+        for at, job in computing[:_JOBS_DRAWN]:
+            add_ranks_over_time(page, result, at, job.name)
             page.figure(_rank_times(job), "time of each rank", f"Each rank of {job.name}.")
     page.section("Throughput over time")
     page.figure(_timeline(result), "throughput over time", "The whole machine, with any warm-up.")
@@ -80,8 +83,8 @@ def _rank_times(job: JobResult) -> Figure:
     computing, waiting = (np.array(each) / unit for each in (job.compute_seconds, job.wait_seconds))
     edges = np.arange(job.ranks + 1) - 0.5
     with panels(size=(8, 2.6)) as (figure, [axes]):
-        axes.stairs(computing + waiting, edges, fill=True, color="#DDCC77", label="waiting")
-        axes.stairs(computing, edges, fill=True, color="#332288", label="computing")
+        axes.stairs(computing + waiting, edges, fill=True, color=WAITING_COLOR, label="waiting")
+        axes.stairs(computing, edges, fill=True, color=COMPUTING_COLOR, label="computing")
         axes.set(xlabel="rank", ylabel=f"time ({name})", xlim=(edges[0], edges[-1]))
         axes.locator_params("x", integer=True)
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))

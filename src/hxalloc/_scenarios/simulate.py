@@ -16,6 +16,7 @@ from hxalloc._models.packet.threads import MAX_THREADS
 from hxalloc._models.plan import MAX_JOBS
 from hxalloc._models.result import SimulationResult
 from hxalloc._models.run import Progress, make_plan, run_plan
+from hxalloc._models.spans import check_trace_path
 from hxalloc._scenarios.jobs import place_jobs
 from hxalloc._scenarios.schema import Scenario, open_scenario
 from hxalloc._schema import Count, Table
@@ -36,7 +37,9 @@ def simulate(
     *,
     seed: int | None = None,
     links: bool = False,
+    spans: bool = False,
     trace: str | PathLike[str] | None = None,
+    perfetto: str | PathLike[str] | None = None,
     model: str | None = None,
     host: str | None = None,
     exact: bool = False,
@@ -48,6 +51,8 @@ def simulate(
     ``seed``, ``model`` (auto, flow or packet) and ``host`` (mpi, gpu or ideal) replace the
     scenario's own; ``exact`` is ``model="packet"``. ``links`` adds the utilisation of every link.
     ``trace`` names a CSV file for every hop of every packet, which only the packet model writes.
+    In the flow model, ``spans`` adds what each rank did over time, and ``perfetto`` names a JSON
+    file for that.
     ``threads`` never changes the result; by default, a large run of packets takes the idle cores.
     ``progress(done, total)`` is called many times a second, and may raise to stop the run.
     """
@@ -60,9 +65,24 @@ def simulate(
         if progress:
             progress(0.0, 1.0)  # a large run's set-up takes a while too
         plan = plan_scenario(parsed, traces=path is not None)
-        result = run_plan(plan, links=links, trace=path, progress=progress, threads=threads)
+        if perfetto is not None:
+            check_perfetto(Path(perfetto), plan.model)
+        spans = spans or perfetto is not None
+        result = run_plan(
+            plan, links=links, spans=spans, trace=path, progress=progress, threads=threads
+        )
     remarks = [*result.remarks, *_remarks(parsed, plan.host.name)]
+    if result.spans and result.spans.remark:
+        remarks.append(result.spans.remark)
+    if result.spans and perfetto is not None:
+        result.spans.write(perfetto)
     return replace(result, remarks=remarks, host=None if result.seconds is None else plan.host.name)
+
+
+def check_perfetto(path: Path, model: str) -> None:
+    if model != "flow":
+        raise InputError("perfetto: only the flow model follows ranks over time; give --model flow")
+    check_trace_path(path)
 
 
 def _remarks(scenario: Scenario, host: str) -> Iterator[str]:

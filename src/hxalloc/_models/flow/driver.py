@@ -1,6 +1,7 @@
 """Drive the flow engine in slices, so that progress, Ctrl-C and skipping get their turn."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from math import inf
 
 import numpy as np
@@ -11,9 +12,10 @@ from hxalloc._models.compiled.packed import Packed
 from hxalloc._models.compiled.routings import compile_routing
 from hxalloc._models.dependencies import instruction_numbers
 from hxalloc._models.flow.engine.loop import advance
-from hxalloc._models.flow.engine.state import Halt, World
+from hxalloc._models.flow.engine.state import TASK_SPAN, Halt, World
 from hxalloc._models.flow.layout import LEEWAY, build_world, with_more_messages, with_more_routes
 from hxalloc._models.flow.plan import FlowPlan
+from hxalloc._models.flow.span_log import SpanLog
 from hxalloc._models.flow.steady import Skips
 from hxalloc._models.flow.summary import summarize
 from hxalloc._models.hop import hop_tables, new_hop, routing_error
@@ -35,19 +37,21 @@ def run_flows(
     links: bool,
     progress: Callable[[float, float], None] | None,
     leeway: float = LEEWAY,
+    spans: bool = False,
 ) -> SimulationResult:
     """With a `leeway` of 0, nothing is put off and nothing skipped."""
     check_link_counters(len(plan.wiring.speeds) * links, plan)
     with blame("routing"):
         routing = compile_routing(plan.channels.routing)
     tables = hop_tables(plan)  # the engine holds only their addresses, and that of the routing
-    run = _Run(plan, build_world(plan, routing.address, new_hop(plan, tables), links, leeway))
+    hop, log = new_hop(plan, tables), SpanLog(plan) if spans else None
+    run = _Run(plan, build_world(plan, routing.address, hop, links, leeway), log)
     run.progress, cycle = progress, plan.units.cycle_seconds
     if plan.warmup:
         run.until(plan.warmup * cycle)
         run.start_measuring()
     run.until((plan.warmup + plan.window.measure) * cycle if plan.window else inf)
-    return summarize(plan, run.world, run.skips)
+    return replace(summarize(plan, run.world, run.skips), spans=log.spans() if log else None)
 
 
 def _engine_for(world: World) -> Engine:
@@ -64,8 +68,10 @@ def _engine_for(world: World) -> Engine:
 
 
 class _Run:
-    def __init__(self, plan: FlowPlan, world: World) -> None:
-        self.plan, self.world, self.skips = plan, world, Skips(plan)
+    def __init__(self, plan: FlowPlan, world: World, log: SpanLog | None) -> None:
+        if log:
+            world = world._replace(spans=np.empty(_MOST_WORK + 2, TASK_SPAN))
+        self.plan, self.world, self.log, self.skips = plan, world, log, Skips(plan, log)
         self.progress: Callable[[float, float], None] | None = None
         self._engine, self._packed = _engine_for(world), Packed(world)
 
@@ -89,6 +95,10 @@ class _Run:
             interruptibly(lambda: self._engine(self._packed, int(work) + 1))
         else:
             self._engine(self._packed, int(work) + 1)
+        if self.log:
+            ended = self.world.spans[: self.world.clock["spans"][0]]
+            self.log.add(ended["task"], *map(self.skips.real, (ended["start"], ended["end"])))
+            self.world.clock["spans"] = 0
         halt = self.world.clock["halt"][0]
         if halt > Halt.NEEDS_ROUTES:
             raise routing_error(self.plan, self.world.hop[0], halt)

@@ -19,6 +19,7 @@ from hxalloc._models.flow.engine.messages import FIRST_STRAND
 from hxalloc._models.flow.engine.state import Cause, World
 from hxalloc._models.flow.plan import FlowPlan
 from hxalloc._models.flow.program import NONE
+from hxalloc._models.flow.span_log import SpanLog
 from hxalloc._workloads.exchanges import Rule
 from hxalloc._workloads.steps import Op, is_among
 
@@ -91,8 +92,8 @@ def _charge_skip(world: World, ranks: Ints, party: Ints, lately: Floats, seconds
 
 
 class Skips:
-    def __init__(self, plan: FlowPlan) -> None:
-        self._plan, steps = plan, plan.program.steps
+    def __init__(self, plan: FlowPlan, log: SpanLog | None) -> None:
+        self._plan, self._log, steps = plan, log, plan.program.steps
         is_loop = (steps["op"] == Op.REPEAT) & (steps["count"] > 4 * _FEWEST_LAPS)
         exchanges = plan.script.exchanges
         if (exchanges["messages"][exchanges["rule"] == Rule.SHIFT] > 4 * _FEWEST_LAPS).any():
@@ -131,12 +132,15 @@ class Skips:
             return 0.25
         return 1 if len(self._histories[0]) < _GLIMPSES else 1.5
 
+    def _now(self, world: World) -> float:
+        return float(world.clock["now"][0] + sum(leap.seconds for leap in self.made))
+
     def _glimpse(self, world: World) -> _Glimpse:
         tasks, flows = world.tasks, world.flows[: world.clock["flows"][0]]
         is_sending = np.zeros(len(world.ranks), bool)
         is_sending[flows["source"][(flows["message"] != NONE) & np.isfinite(flows["left"])]] = True
         return _Glimpse(
-            world.clock["now"][0] + sum(leap.seconds for leap in self.made),
+            self._now(world),
             tasks["done"][self._rows],
             tasks["laps"][self._rows],
             self.real(tasks["lap_time"][self._rows]),
@@ -204,6 +208,8 @@ class Skips:
         self._extrapolate(world, rows, skipped[party], seconds, first)
         ranks = self._plan.program.steps["rank"][rows]
         _charge_skip(world, ranks, party, (self._spent(world) - first.spent)[ranks], seconds)
+        if self._log:
+            self._log.add_skip(rows, skipped[party], self._now(world), seconds)
         self.made.append(Leap(now, seconds, float(world.jobs["bytes"].sum() - moved)))
         return True
 
