@@ -13,6 +13,7 @@ from hxalloc._cli.terminal import (
     HostOption,
     JsonFlag,
     ModelOption,
+    PerfettoOption,
     WorkersOption,
     plain,
     print_json,
@@ -130,6 +131,7 @@ def compare(
     report: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write an HTML report.")
     ] = None,
+    perfetto: PerfettoOption = None,
     as_json: JsonFlag = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV and nothing else.")] = False,
 ) -> None:
@@ -169,6 +171,7 @@ def compare(
             seeds=seeds,
             seed=seed,
             report=report,
+            perfetto=perfetto,
             workers=workers,
             progress=progress,
         )
@@ -180,8 +183,8 @@ def compare(
             remark(f"note: {note}")
     else:
         print(plain(comparison))
-    if report is not None:
-        remark(f"Wrote {report}.")
+    for path in filter(None, (report, perfetto)):
+        remark(f"Wrote {path}.")
 
 
 def register(app: typer.Typer) -> None:

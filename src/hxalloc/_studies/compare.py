@@ -31,10 +31,10 @@ from hxalloc._network.sources import machine_from_topology
 from hxalloc._placement.mappings import MappingField, RanksPerNode
 from hxalloc._placement.orders import ORDERS
 from hxalloc._placement.strategies import Strategy, StrategyField
-from hxalloc._reports.files import check_report_path
+from hxalloc._reports.files import check_apart, check_report_path
 from hxalloc._runs.runner import run_all
 from hxalloc._scenarios.schema import Scenario, StartField
-from hxalloc._scenarios.simulate import plan_scenario
+from hxalloc._scenarios.simulate import check_perfetto, plan_scenario
 from hxalloc._schema import Count, Real, Seed, Table
 from hxalloc._studies.candidates import Candidate, measure_candidates, place_candidates
 from hxalloc._studies.comparison import Comparison, Row
@@ -91,6 +91,7 @@ def compare(
     seeds: int | None = None,
     seed: int = 1,
     report: str | PathLike[str] | None = None,
+    perfetto: str | PathLike[str] | None = None,
     executor: Executor | None = None,
     workers: int | None = None,
     progress: Progress | None = None,
@@ -112,6 +113,7 @@ def compare(
     :param host: ``mpi``, ``gpu`` or ``ideal``, in place of the hardware's own.
     :param strategies: names, functions or ``"file.py:function"``. By default the paper's seven,
         and ``balanced`` too for a machine file, several adapters, unlike speeds or ``optimized``.
+        For a job that computes and hardly waits for the network, only ``row``.
     :param noise: what all other nodes send: a pattern's name, a workload table, a traffic
         matrix's path or your own pattern.
     :param noise_load: by default 1. With 0, the job runs only alone.
@@ -120,6 +122,7 @@ def compare(
     :param seeds: how many seeds to use, counting up from `seed`. By default 3, and more while the
         verdict is open and runs are cheap.
     :param report: where to write an HTML report.
+    :param perfetto: where to write a JSON trace of the ranks, alone in the best placement.
     """
     site = _machine(machine, topology, concentration, _FirstSeed.parse({"seed": seed}).seed)
     options = _Options.parse(
@@ -136,22 +139,39 @@ def compare(
         "exact": exact,
     }
     run = partial(run_all, executor=executor, workers=workers, links=report is not None)
+    progress = progress or (lambda *_: None)
     with _in_the_callers_words():
         template = _template(site, options, workload, settings).changed(host=host)
         wanted = _noise(noise, options, template)
+        check_apart(report, perfetto)
         if report is not None:
             check_report_path(Path(report))
         searches = site.nodes or site.beyond_packets or "optimized" in options.mapping
-        tried = options.strategies or [*ORDERS, *["balanced"] * bool(searches)]
-        candidates, notes = place_candidates(template, tried, options.mapping, options.seed)
-        trials = Trials(candidates, wanted, options.seed, run)
-        trials.run(options.seeds, progress or (lambda *_: None))
+        others = [*[name for name in ORDERS if name != "row"], *["balanced"] * bool(searches)]
+        place = partial(place_candidates, template, mappings=options.mapping, seed=options.seed)
+        candidates, notes = place(options.strategies or ["row"])
+        trials = Trials(candidates, wanted, options.seed, run, progress)
+        if perfetto is not None:
+            check_perfetto(Path(perfetto), trials.model)
+        if options.strategies:
+            trials.run(options.seeds)
+        elif len(candidates) == 1 and trials.network_hardly_matters(options.seeds):
+            notes = ["no other strategy was run; name some with --strategy to see them even so"]
+        else:
+            candidates, notes = place(others)
+            trials.candidates += candidates
+            trials.run(options.seeds)
     comparison = _comparison(workload, trials, notes)
+    if perfetto is not None:
+        spans = trials.run_with_spans(trials.candidate_of(comparison.rows[0])).spans
+        assert spans is not None
+        spans.write(perfetto)
+        comparison.notes.extend(as_notes(filter(None, [spans.remark])))
     if report is not None:
         from hxalloc._studies.compare_report import write_compare_report
 
-        alone = {(each.strategy, each.mapping): trials.of(each, False)[0] for each in candidates}
-        write_compare_report(comparison, site, alone, Path(report))
+        write_compare_report(comparison, site, trials, Path(report))
+    progress(1, 1)
     return comparison
 
 
@@ -248,7 +268,10 @@ def _comparison(given: Any, trials: Trials, notes: list[str]) -> Comparison:
         model=trials.model,
         seeds_matter=trials.seeds_matter,
     )
-    return replace(comparison, rows=comparison.ranked())
+    comparison = replace(comparison, rows=comparison.ranked())
+    usual = trials.candidate_of(comparison.first_fit)
+    instant = trials.instant_seconds(usual) if trials.computes else None
+    return replace(comparison, seconds_instant=instant)
 
 
 def _hardware(machine: Machine, host: Host) -> dict[str, Any]:
@@ -262,7 +285,6 @@ def _hardware(machine: Machine, host: Host) -> dict[str, Any]:
 def _row(candidate: Candidate, metrics: Metrics, trials: Trials) -> Row:
     jobs = [run.result.jobs[0] for run in trials.of(candidate, False)]
     ranks = next(iter(candidate.endpoints.values()))
-    computes = any(jobs[0].compute_seconds or ())
     return Row(
         strategy=candidate.strategy,
         metrics=metrics,
@@ -273,7 +295,7 @@ def _row(candidate: Candidate, metrics: Metrics, trials: Trials) -> Row:
         rank_endpoints=jobs[0].rank_endpoints,
         node_bytes=round(candidate.carried.node_bytes),
         hop_bytes=round(candidate.carried.hop_bytes),
-        wait_share=fmean(job.wait_share or 0 for job in jobs) if computes else None,
+        wait_share=fmean(job.wait_share or 0 for job in jobs) if trials.computes else None,
         limit=trials.of(candidate, bool(trials.noise))[0].result.jobs[0].limit,
     )
 

@@ -1,6 +1,6 @@
 """The report of `compare`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -12,17 +12,19 @@ from hxalloc._network.machine import Machine
 from hxalloc._reports.figures import draw_bars, panels, wrapped
 from hxalloc._reports.maps import HEAT_KEY, PLACEMENT_KEY, link_heat_maps, placement_maps
 from hxalloc._reports.page import Page
+from hxalloc._reports.ranks_over_time import add_ranks_over_time
 from hxalloc._reports.style import style_of
 from hxalloc._runs.statistics import mean_interval
-from hxalloc._runs.store import Run
 from hxalloc._studies.comparison import Comparison
+from hxalloc._studies.trials import Trials
 
 
 def write_compare_report(
-    comparison: Comparison, machine: Machine, alone: Mapping[tuple[str, str], Run], path: Path
+    comparison: Comparison, machine: Machine, trials: Trials, path: Path
 ) -> None:
-    """`alone` holds the run of each strategy and mapping without noise, with the first seed."""
     page = Page("Where should the job go?", comparison.question.replace("\n", ", "))
+    if comparison.answer:
+        page.callout(str(comparison.answer), title="The answer", tone="good")
     headline, *rest = comparison.verdict.splitlines()
     page.callout(
         " ".join(rest),
@@ -43,6 +45,13 @@ def write_compare_report(
     page.figure(_makespans(comparison), "makespan", f"Lower is better{intervals}.")
 
     rows = comparison.rows
+    if comparison.answer and comparison.model == "flow":
+        page.section("Computing and waiting")
+        shown = {comparison.name_of(row): row for row in (comparison.first_fit, rows[0])}
+        until = max(row.alone.times[0] for row in shown.values())
+        for name, row in shown.items():
+            result = trials.run_with_spans(trials.candidate_of(row))
+            add_ranks_over_time(page, result, 0, f"{name}, alone and with the first seed", until)
     page.section("Placements")
     firsts = {row.strategy: row for row in reversed(rows)}
     drawn = [row for row in rows if firsts[row.strategy] is row]
@@ -55,7 +64,7 @@ def write_compare_report(
     heat = [
         (comparison.name_of(row), machine, use)
         for row in rows
-        if (use := alone[row.strategy, row.mapping].links)
+        if (use := trials.of(trials.candidate_of(row), False)[0].links)
     ]
     page.figure(link_heat_maps(heat), "link use", f"The job alone, with the first seed. {HEAT_KEY}")
     names = LinkNames(machine)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from html import escape
 from math import inf
 from operator import attrgetter
@@ -13,6 +14,7 @@ from hxalloc._metrics.metrics import Metrics
 from hxalloc._models.limit import Limit
 from hxalloc._models.result import model_text
 from hxalloc._network.fabric import Fabric
+from hxalloc._studies.answer import Answer
 from hxalloc._studies.columns import Column, bandwidth_text, ruled, with_spreads
 from hxalloc._studies.verdict import TIE, Lead, in_words, leads
 from hxalloc._units import size_text, time_unit
@@ -124,6 +126,8 @@ class Comparison:
     """Which told all the times."""
     seeds_matter: bool = True
     """False if nothing in these runs is left to chance."""
+    seconds_instant: float | None = None
+    """Of a job that computes, placed as `first_fit`, if messages between nodes took no time."""
 
     @property
     def host(self) -> str | None:
@@ -200,15 +204,37 @@ class Comparison:
         return f"{self.routing} routing{' with fabric partitioning' * self.fabric_partitioning}"
 
     @property
-    def _first_fit(self) -> Row:
+    def first_fit(self) -> Row:
+        """What the best is measured against: `row`, or without it the slowest."""
         return max(
             self.rows[::-1], key=lambda row: (row.strategy == "row", row.mapping == "linear")
         )
 
     @property
+    def answer(self) -> Answer | None:
+        """Only for a job that computes."""
+        if self.seconds_instant is None:
+            return None
+        usual, best = self.first_fit, self.rows[0]
+        lead = next((each for each in self._leads() if each.over == self.name_of(usual)), None)
+        kind = "tie" if lead is None or lead.is_tie else "clear" if lead.is_clear else "open"
+        if kind == "tie":
+            best = min(usual, *self.rows, key=attrgetter("deciding.time"))
+        return Answer(
+            placement=self.name_of(usual),
+            seconds=usual.deciding.time,
+            seconds_alone=usual.alone.time,
+            seconds_instant=self.seconds_instant,
+            under_noise=usual.under_noise is not None,
+            best=self.name_of(best) if len(self.rows) > 1 else None,
+            seconds_best=best.deciding.time,
+            lead=kind,
+        )
+
+    @property
     def limits(self) -> list[str]:
         """A sentence on the best placement, and one on that with which it is compared."""
-        rows = {self.name_of(row): row for row in (self.rows[0], self._first_fit)}
+        rows = {self.name_of(row): row for row in (self.rows[0], self.first_fit)}
         noise = ", under noise" * bool(self.noise)
         return [f"{name}{noise}: {row.limit}" for name, row in rows.items() if row.limit]
 
@@ -216,8 +242,10 @@ class Comparison:
     def verdict(self) -> str:
         """One paragraph for the job under noise, and one for the job alone."""
         best, noisy = self.rows[0], self.rows[0].under_noise is not None
+        if len(self.rows) == 1 and (answer := self.answer) and answer.hardly_matters:
+            return f"No choice of nodes can beat {self.name_of(best)} by {TIE:.0%}."
         lead = f"Best for {self._routing}{', under noise' * noisy}: {self.name_of(best)}"
-        first_fit = self._first_fit
+        first_fit = self.first_fit
         if (ratio := first_fit.deciding.time / (best.deciding.time or inf)) >= 1 + TIE:
             lead += f", {ratio:.2f}× as fast as {self.name_of(first_fit)}"
         lines = [" ".join([f"{lead}.", *self._in_words(attrgetter("deciding"), best)])]
@@ -292,7 +320,7 @@ class Comparison:
         sentences: dict[str, object] = {
             "Node bytes leave a node; hop bytes count once for each hop.": self._shows_bytes,
             f"PB is partition bandwidth{dor}.": not self._has_mappings,
-            "Waiting is the share of the ranks' time, alone, that is not spent computing.": (
+            "Waiting is the ranks' time, alone, that goes to messages or to slower ranks.": (
                 self.rows[0].wait_share is not None
             ),
             f"{'Times are means' if self.hardware else 'Makespans are cycles'}{spread}.": (
@@ -310,10 +338,10 @@ class Comparison:
     def __repr__(self) -> str:
         prose = [self.legend, *(f"Note: {note}." for note in self.notes), ""]
         prose += [*self.limits, *[""] * bool(self.limits), *self.verdict.splitlines()]
-        return "\n".join(
-            [self.question, "", *ruled(self._columns()), ""]
-            + [fill(text, _PAGE_WIDTH, break_on_hyphens=False) for text in prose]
-        )
+        filled = partial(fill, width=_PAGE_WIDTH, break_on_hyphens=False)
+        opening = [filled(str(self.answer)), ""] if self.answer else []
+        table = ruled(self._columns())
+        return "\n".join([*opening, self.question, "", *table, "", *map(filled, prose)])
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(repr(self))}</pre>"
@@ -322,6 +350,7 @@ class Comparison:
         """What ``hxalloc compare --json`` prints."""
         plain = ("ranks", "workload", "packets_per_rank", "routing", "fabric_partitioning")
         return {
+            **({"answer": self.answer.to_dict()} if self.answer else {}),
             "topology": self.machine.to_dict(),
             **{key: getattr(self, key) for key in plain},
             "ranks_per_node": self.ranks_per_node,

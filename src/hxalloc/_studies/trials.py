@@ -3,23 +3,26 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from hxalloc._models.flow.plan import FlowPlan
-from hxalloc._models.run import Progress
+from hxalloc._models.result import SimulationResult
+from hxalloc._models.run import Progress, instant_seconds
 from hxalloc._network.adapters import adapters_of
 from hxalloc._network.routings import ROUTINGS
 from hxalloc._runs.runner import Outcome
 from hxalloc._runs.store import Run
 from hxalloc._scenarios.schema import Scenario
-from hxalloc._scenarios.simulate import plan_scenario
+from hxalloc._scenarios.simulate import plan_scenario, simulate
+from hxalloc._studies.answer import share_saved
 from hxalloc._studies.candidates import Candidate
-from hxalloc._studies.comparison import Makespan
-from hxalloc._studies.verdict import leads
+from hxalloc._studies.comparison import Makespan, Row
+from hxalloc._studies.verdict import TIE, leads
 from hxalloc._workloads.given import workload_name
-from hxalloc._workloads.schema import Workload
+from hxalloc._workloads.schema import Recorded, Workload
 
 WARMUP_PACKETS = 200
 """The noise's default warm-up, in the times that a link takes for a packet."""
@@ -27,6 +30,7 @@ WARMUP_PACKETS = 200
 _SEED_COUNTS = (3, 6, 9, 12, 18, 24)
 _SHARE_OF_A_BATCH = 0.7
 """Of the progress that is left, while more seeds may follow."""
+_SHARE_OF_A_FIRST_LOOK = 0.1
 _SEEDLESS_ROUTINGS = ROUTINGS.keys() - {"ecmp", "valiant", "ugal"}
 """As flows."""
 
@@ -60,11 +64,14 @@ class Trials:
         noise: Noise | None,
         seed: int,
         run_all: Callable[..., list[Outcome]],
+        progress: Progress,
     ) -> None:
-        self.candidates, self.noise, self._seed, self._run_all = candidates, noise, seed, run_all
+        self.candidates, self.noise, self._seed = list(candidates), noise, seed
+        self._run_all, self._progress, self._done = run_all, progress, 0.0
         self.notes: list[str] = []
         self._seeds = range(seed, seed)
         self._runs: dict[tuple[bytes, int, bool], Run] = {}
+        self._instants: dict[tuple[bytes, int], float] = {}
         self._pinned: dict[str, Any] = {}
         self._pinned_for_noise: dict[str, Any] = {}
         self.plan = plan_scenario(self._scenario(candidates[0], seed, False, seed))
@@ -109,9 +116,14 @@ class Trials:
     def _messages(self) -> float:
         """Those that count in the flow model's effort. A loop soon reaches a steady state."""
         sent = self.plan.sent.messages
-        if self.plan.jobs[0].script.schedule is not None:
+        is_recorded = isinstance(self.candidates[0].scenario.jobs[0].workload, Recorded)
+        if self.plan.jobs[0].script.schedule is not None or (is_recorded and self.computes):
             return float(sent.sum())
         return float(sent.clip(max=max(len(sent), _LAPS)).sum()) / _ENDING_TOGETHER
+
+    def candidate_of(self, row: Row) -> Candidate:
+        named = {(each.strategy, each.mapping): each for each in self.candidates}
+        return named[row.strategy, row.mapping]
 
     def of(self, candidate: Candidate, noisy: bool) -> list[Run]:
         """With each seed."""
@@ -150,19 +162,44 @@ class Trials:
     def _key(self, candidate: Candidate, seed: int, noisy: bool) -> tuple[bytes, int, bool]:
         return candidate.place(seed).tobytes(), seed if self._draws(noisy) else self._seed, noisy
 
-    def run(self, seeds: int | None, progress: Progress) -> None:
+    @property
+    def computes(self) -> bool:
+        """Whether the job is a whole program, with times in seconds."""
+        return (self.plan.is_timed or self.model == "flow") and bool(self.plan.sent.seconds.any())
+
+    def instant_seconds(self, candidate: Candidate) -> float:
+        """On a network that takes no time, where it only matters which ranks share a node."""
+        times, workload = [], candidate.scenario.jobs[0].workload
+        for seed in self._seeds:
+            _, firsts, nodes = np.unique(candidate.place(seed), True, True)
+            key = firsts[nodes].tobytes(), self._seed if workload and workload.is_fixed else seed
+            if key not in self._instants:
+                plan = plan_scenario(self._scenario(candidate, seed, False, seed))
+                self._instants[key] = instant_seconds(plan)
+            times.append(self._instants[key])
+        return fmean(times)
+
+    def network_hardly_matters(self, seeds: int | None) -> bool:
+        """Runs the first candidate, if the job computes, to see whether another could beat it."""
+        if not self.computes:
+            return False
+        self._run(seeds or 1, _SHARE_OF_A_FIRST_LOOK)
+        first = self.candidates[0]
+        return share_saved(self.deciding(first).time, self.instant_seconds(first)) < TIE
+
+    def run_with_spans(self, candidate: Candidate) -> SimulationResult:
+        """Once more: alone, with the first seed."""
+        return simulate(self._scenario(candidate, self._seed, False, self._seed), spans=True)
+
+    def run(self, seeds: int | None) -> None:
         """Without a number, add seeds while a lead is open and more runs are cheap."""
         counts = [seeds] if seeds else _SEED_COUNTS if self.seeds_matter else [1]
-        start = 0.0
         for done, wanted in pairwise((0, *counts)):
             if done and (not self._is_open or self._effort * wanted / done > _MOST_EFFORT_IN_ALL):
                 break
-            share = (1 - start) * (1 if wanted == counts[-1] else _SHARE_OF_A_BATCH)
-            self._run(wanted, lambda x, total, a=start, b=share: progress(a + b * x / total, 1))
-            start += share
-        progress(1, 1)
+            self._run(wanted, 1 if wanted == counts[-1] else _SHARE_OF_A_BATCH)
 
-    def _run(self, seeds: int, progress: Callable[..., None]) -> None:
+    def _run(self, seeds: int, share_of_the_rest: float) -> None:
         self._seeds = range(self._seed, self._seed + seeds)
         new = {
             key: self._scenario(candidate, key[1], noisy, seed)
@@ -171,7 +208,11 @@ class Trials:
             for seed in self._seeds
             if (key := self._key(candidate, seed, noisy)) not in self._runs
         }
-        outcomes = self._run_all(new.values(), progress=progress)
+        start, share = self._done, (1 - self._done) * share_of_the_rest
+        outcomes = self._run_all(
+            new.values(), progress=lambda done, all: self._progress(start + share * (done / all), 1)
+        )
+        self._done += share
         self._runs |= {key: each.unwrap() for key, each in zip(new, outcomes, strict=True)}
 
     @property
