@@ -100,9 +100,16 @@ def test_seeds_are_added_only_while_the_verdict_is_open():
         2,
         3,
     )
-    close = hxalloc.compare(**options, strategies=["diagonal", "random-switch", "rectangular"])
-    assert len(close.seeds) > 3
-    assert {len(row.under_noise.runs) for row in close.rows} == {len(close.seeds)}
+
+
+def test_no_more_seeds_go_to_a_strategy_that_has_clearly_lost():
+    options = SMALL | {"packets": 64, "seeds": None}
+    close = hxalloc.compare(**options)
+    counts = [len(row.under_noise.runs) for row in close.rows]
+    assert counts[-1] == 3 < counts[0] == len(close.seeds) and not close.within_noise
+    assert f"3 to {counts[0]} seeds" in close.question
+    last = close.rows[-1]
+    assert hxalloc.compare(**options | {"seeds": 3}, strategies=last.strategy).rows == [last]
 
 
 def test_the_noise_is_warm_unless_it_is_told_otherwise():

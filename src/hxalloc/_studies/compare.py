@@ -119,8 +119,8 @@ def compare(
     :param noise_load: by default 1. With 0, the job runs only alone.
     :param noise_warmup: how long the noise runs before the job starts: cycles, or a time such as
         ``"20 us"``. By default, the time of 200 packets.
-    :param seeds: how many seeds to use, counting up from `seed`. By default 3, and more while the
-        verdict is open and runs are cheap.
+    :param seeds: how many seeds to use, counting up from `seed`. By default 3, and more for the
+        strategies whose lead is open, while runs are cheap.
     :param report: where to write an HTML report.
     :param perfetto: where to write a JSON trace of the ranks, alone in the best placement.
     """
@@ -259,7 +259,7 @@ def _comparison(given: Any, trials: Trials, notes: list[str]) -> Comparison:
         routing=routing_name(scenario.routing),
         static_routing=machine.static_routing,
         fabric_partitioning=scenario.fabric_partitioning,
-        seeds=tuple(candidates[0].endpoints),
+        seeds=max(tuple(each.endpoints) for each in candidates),
         rows=rows,
         notes=notes + trials.notes + _remarks(rows, trials) + _mapping_remarks(candidates),
         ranks_per_node=job.ranks_per_node,

@@ -114,6 +114,7 @@ class Comparison:
     static_routing: bool
     fabric_partitioning: bool
     seeds: tuple[int, ...]
+    """A row whose place was settled early has only the first of them."""
     rows: list[Row]
     """The best first."""
     notes: list[str]
@@ -184,6 +185,8 @@ class Comparison:
     @property
     def question(self) -> str:
         seeds = f"{len(self.seeds)} seeds" if len(self.seeds) > 1 else f"seed {self.seeds[0]}"
+        if (fewest := min(len(row.alone.runs) for row in self.rows)) < len(self.seeds):
+            seeds = f"{fewest} to {seeds}"
         each = f", {self.ranks_per_node} a node," * (self.ranks_per_node > 1)
         size = f" ({self.packets_per_rank:,.0f} packets each)" * (not each and not self.hardware)
         facts = [self._routing]

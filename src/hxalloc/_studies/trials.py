@@ -28,7 +28,8 @@ WARMUP_PACKETS = 200
 """The noise's default warm-up, in the times that a link takes for a packet."""
 
 _SEED_COUNTS = (3, 6, 9, 12, 18, 24)
-_SHARE_OF_A_BATCH = 0.7
+_NEXT_COUNTS = dict(pairwise(_SEED_COUNTS))
+_SHARE_OF_A_BATCH = 0.4
 """Of the progress that is left, while more seeds may follow."""
 _SHARE_OF_A_FIRST_LOOK = 0.1
 _SEEDLESS_ROUTINGS = ROUTINGS.keys() - {"ecmp", "valiant", "ugal"}
@@ -69,7 +70,7 @@ class Trials:
         self.candidates, self.noise, self._seed = list(candidates), noise, seed
         self._run_all, self._progress, self._done = run_all, progress, 0.0
         self.notes: list[str] = []
-        self._seeds = range(seed, seed)
+        self._counts: dict[Candidate, int] = {}
         self._runs: dict[tuple[bytes, int, bool], Run] = {}
         self._instants: dict[tuple[bytes, int], float] = {}
         self._pinned: dict[str, Any] = {}
@@ -125,9 +126,12 @@ class Trials:
         named = {(each.strategy, each.mapping): each for each in self.candidates}
         return named[row.strategy, row.mapping]
 
+    def _seeds(self, candidate: Candidate) -> range:
+        return range(self._seed, self._seed + self._counts[candidate])
+
     def of(self, candidate: Candidate, noisy: bool) -> list[Run]:
         """With each seed."""
-        return [self._runs[self._key(candidate, seed, noisy)] for seed in self._seeds]
+        return [self._runs[self._key(candidate, seed, noisy)] for seed in self._seeds(candidate)]
 
     def makespan(self, candidate: Candidate, noisy: bool) -> Makespan:
         jobs = [run.result.jobs[0] for run in self.of(candidate, noisy)]
@@ -170,7 +174,7 @@ class Trials:
     def instant_seconds(self, candidate: Candidate) -> float:
         """On a network that takes no time, where it only matters which ranks share a node."""
         times, workload = [], candidate.scenario.jobs[0].workload
-        for seed in self._seeds:
+        for seed in self._seeds(candidate):
             _, firsts, nodes = np.unique(candidate.place(seed), True, True)
             key = firsts[nodes].tobytes(), self._seed if workload and workload.is_fixed else seed
             if key not in self._instants:
@@ -180,11 +184,11 @@ class Trials:
         return fmean(times)
 
     def network_hardly_matters(self, seeds: int | None) -> bool:
-        """Runs the first candidate, if the job computes, to see whether another could beat it."""
+        """Runs the only candidate, if the job computes, to see whether another could beat it."""
         if not self.computes:
             return False
-        self._run(seeds or 1, _SHARE_OF_A_FIRST_LOOK)
-        first = self.candidates[0]
+        (first,) = self.candidates
+        self._run({first: seeds or 1}, _SHARE_OF_A_FIRST_LOOK)
         return share_saved(self.deciding(first).time, self.instant_seconds(first)) < TIE
 
     def run_with_spans(self, candidate: Candidate) -> SimulationResult:
@@ -192,20 +196,34 @@ class Trials:
         return simulate(self._scenario(candidate, self._seed, False, self._seed), spans=True)
 
     def run(self, seeds: int | None) -> None:
-        """Without a number, add seeds while a lead is open and more runs are cheap."""
-        counts = [seeds] if seeds else _SEED_COUNTS if self.seeds_matter else [1]
-        for done, wanted in pairwise((0, *counts)):
-            if done and (not self._is_open or self._effort * wanted / done > _MOST_EFFORT_IN_ALL):
-                break
-            self._run(wanted, 1 if wanted == counts[-1] else _SHARE_OF_A_BATCH)
+        """Without a number, add seeds where a lead is open, while more runs are cheap."""
+        if seeds or not self.seeds_matter:
+            self._run(dict.fromkeys(self.candidates, seeds or 1), 1)
+            return
+        wanted = dict.fromkeys(self.candidates, _SEED_COUNTS[0])
+        while True:
+            self._run(wanted, _SHARE_OF_A_BATCH)
+            wanted = self._counts | self._more_for_contenders()
+            growth = sum(wanted.values()) / sum(self._counts.values())
+            if growth == 1 or self._effort * growth > _MOST_EFFORT_IN_ALL:
+                return
 
-    def _run(self, seeds: int, share_of_the_rest: float) -> None:
-        self._seeds = range(self._seed, self._seed + seeds)
+    def _more_for_contenders(self) -> dict[Candidate, int]:
+        """For the fastest, and those it has neither beaten nor tied with. Any may come back."""
+        named = {str(at): each for at, each in enumerate(self.candidates)}
+        found = leads({name: self.deciding(each).times for name, each in named.items()})
+        rivals = [named[lead.over] for lead in found if lead.is_open]
+        (fastest,) = set(self.candidates) - {named[lead.over] for lead in found}
+        counts = {each: _NEXT_COUNTS.get(self._counts[each], _SEED_COUNTS[-1]) for each in rivals}
+        return counts | {fastest: max([self._counts[fastest], *counts.values()])}
+
+    def _run(self, counts: dict[Candidate, int], share_of_the_rest: float) -> None:
+        self._counts = counts
         new = {
             key: self._scenario(candidate, key[1], noisy, seed)
             for candidate in self.candidates
             for noisy in self._conditions
-            for seed in self._seeds
+            for seed in self._seeds(candidate)
             if (key := self._key(candidate, seed, noisy)) not in self._runs
         }
         start, share = self._done, (1 - self._done) * share_of_the_rest
@@ -214,11 +232,6 @@ class Trials:
         )
         self._done += share
         self._runs |= {key: each.unwrap() for key, each in zip(new, outcomes, strict=True)}
-
-    @property
-    def _is_open(self) -> bool:
-        times = {str(at): self.deciding(each).times for at, each in enumerate(self.candidates)}
-        return any(lead.is_open for lead in leads(times))
 
     @property
     def _effort(self) -> float:

@@ -53,7 +53,7 @@ def leads(runs: Mapping[str, Sequence[float]], best: str | None = None) -> list[
     scale = fmean(runs[best]) or 1
     gaps = {name: difference_interval(runs[name], runs[best]) for name in others}
     return [
-        Lead(name, Estimate(*(each / scale for each in gap)), len(runs[best]))
+        Lead(name, Estimate(*(each / scale for each in gap)), min(len(runs[best]), len(runs[name])))
         for name, gap in gaps.items()
     ]
 
