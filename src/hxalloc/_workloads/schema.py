@@ -391,6 +391,8 @@ class Mpi(Traced):
     @property
     def recording(self) -> WholeProgram:
         return remembered(read_mpi, Path(self.file))
+
+
 class PyTorch(Ordered):
     @property
     def recording(self) -> Profile:
