@@ -57,9 +57,12 @@ def wake(world: World, number: int, time: float) -> None:
 def _note_span(world: World, strand: Record, time: float) -> None:
     """Of the task that the strand has left, if that took any time."""
     if len(world.spans) and strand.task != strand.position:
-        if strand.task != NONE and time > strand.since:
+        task = at(world.tasks, max(strand.task, 0))
+        runs_aside = (task.op == Op.COMPUTE) & (task.span > 0)
+        end = strand.since + task.seconds if runs_aside else time
+        if strand.task != NONE and end > strand.since:
             span = at(world.spans, at(world.clock, 0).spans)
-            span.task, span.start, span.end = strand.task, strand.since, time
+            span.task, span.start, span.end = strand.task, strand.since, end
             at(world.clock, 0).spans += 1
         strand.task, strand.since = strand.position, time
 
