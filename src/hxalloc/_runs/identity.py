@@ -18,6 +18,7 @@ from hxalloc._network.router import Router
 from hxalloc._runs.own_code import libraries, release
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._workloads.recorded.kinds import profiler_traces
+from hxalloc._workloads.recorded.mpi import mpi_files
 from hxalloc._workloads.recorded.open_mpi import find_run
 from hxalloc._workloads.schema import Recorded
 
@@ -38,7 +39,7 @@ class Identity:
 def file_digest(path: Path) -> str:
     """Of a file's unpacked contents, or of all the files of a recorded run."""
     digest = sha256()
-    for each in [*profiler_traces(path)] or find_run(path).values() or [path]:
+    for each in mpi_files(path) or [*profiler_traces(path)] or find_run(path).values() or [path]:
         with blame(each), unpacked(each) as file:
             while block := file.read(1 << 20):
                 digest.update(block)

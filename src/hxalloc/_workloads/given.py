@@ -18,7 +18,7 @@ from hxalloc._files import opened
 from hxalloc._schema import Table, as_key, as_name, choose
 from hxalloc._workloads import schema
 from hxalloc._workloads.recorded.kinds import is_json_trace, kind_of
-from hxalloc._workloads.recorded.mpi import is_mpi_recording
+from hxalloc._workloads.recorded.mpi import mpi_files
 from hxalloc._workloads.recorded.open_mpi import find_run
 from hxalloc._workloads.sizes import is_kernel, kernel_name, sized_workload
 
@@ -114,7 +114,7 @@ def is_path(given: object) -> bool:
 
 def recording_table(path: Path) -> dict[str, str]:
     """The workload that replays a file or a folder."""
-    if is_mpi_recording(path):
+    if mpi_files(path):
         return {"kind": "mpi", "file": str(path)}
     return {"kind": kind_of(path) if _exists(path) else "matrix", "file": str(path)}
 

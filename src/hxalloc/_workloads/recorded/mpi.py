@@ -82,21 +82,18 @@ def survey(folder: Path) -> Survey:
     return Survey(files, shares_cores, remarks)
 
 
-def is_mpi_recording(path: Path) -> bool:
-    return bool(_anchors(path) or rank_files(path) or _NAME.fullmatch(path.name))
+def mpi_files(path: Path) -> list[Path]:
+    """Ours, by their folder or by one of them; or else OTF2's anchors, which have a run's own id."""
+    ours = rank_files(path.parent if _NAME.fullmatch(path.name) else path)
+    return ours or sorted(path.glob("[!.]*.otf2")) or [path] * (path.suffix.lower() == ".otf2")
 
 
 def read_mpi(path: Path) -> WholeProgram:
-    """A folder of ours or one of its files, or an OTF2 archive by its folder or its anchor."""
-    if rank_files(path) or not (anchors := _anchors(path)):
-        return _read_folder(path.parent if _NAME.fullmatch(path.name) else path)
-    if len(anchors) > 1:
-        raise InputError(f"{path}: it has {len(anchors)} OTF2 archives; name one's .otf2 file")
-    return read_archive(anchors[0])
-
-
-def _anchors(path: Path) -> list[Path]:
-    return sorted(path.glob("[!.]*.otf2")) or [path] * (path.suffix.lower() == ".otf2")
+    if not (files := mpi_files(path)) or _NAME.fullmatch(files[0].name):
+        return _read_folder(files[0].parent if files else path)
+    if len(files) > 1:
+        raise InputError(f"{path}: it has {len(files)} OTF2 archives; name one's .otf2 file")
+    return read_archive(files[0])
 
 
 def _read_folder(folder: Path) -> WholeProgram:
