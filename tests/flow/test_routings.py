@@ -53,7 +53,8 @@ def workloads(tmp_path_factory):
         | {"parameters": 8e4, "sequence": 1000, "tflops": 1},
         "custom": {"pattern": lambda pattern, _: pattern.send([0, 1], 15, **size)},
     }
-    return [{"kind": kind, **special.get(kind, size)} for kind in KINDS if kind != "compute"]
+    kinds = [kind for kind in KINDS if kind not in ("compute", "mpi", "pytorch")]  # schedules too
+    return [{"kind": kind, **special.get(kind, size)} for kind in kinds]
 
 
 @pytest.mark.parametrize(("fabric", "routing"), CASES, ids=lambda name: name[-12:])

@@ -105,3 +105,11 @@ def test_a_trace_replaces_only_an_earlier_trace(two_jobs, tmp_path):
         assert (tmp_path / name).read_text() == before
     with pytest.raises(hxalloc.InputError, match="give --model flow"):
         hxalloc.simulate(two_jobs, perfetto=tmp_path / "trace.json", model="packet")
+
+
+def test_computation_that_overlaps_communication_is_drawn_as_computation():
+    sizes = {"parameters": 1e9, "layers": 8, "hidden": 1024, "sequence": 2048, "tflops": 100}
+    step = {"kind": "training", "micro_batch": 1, "micro_batches": 2, **sizes}
+    jobs = [{"strategy": "row", "ranks": 4, "workload": step}]
+    result = hxalloc.simulate({"topology": {"sides": [2, 2]}, "jobs": jobs}, spans=True)
+    assert computed(result.spans.tables[0], 4) == pytest.approx(2 * 6e9 * 2048 / 100e12)
