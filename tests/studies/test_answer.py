@@ -79,7 +79,7 @@ def test_the_best_placement_saves_a_share_of_the_whole(cli, tmp_path):
 @pytest.mark.parametrize(
     ("times", "words"),
     [
-        ((1.0, 1.0, 1.0), "None of the other placements is faster."),
+        ((0.9999,) * 3, "None of the other placements saves as much as 0.1%."),
         (
             (0.99, 0.99, 0.99),
             "diagonal, saves 1.0% of the whole (10.00 ms), which counts as a tie.",

@@ -6,13 +6,15 @@ from typing import Any
 from hxalloc._studies.verdict import TIE
 from hxalloc._units import time_text
 
+_LEAST_SHARE = 0.001
+
 
 def share_saved(seconds: float, shorter: float) -> float:
     return max(1 - shorter / seconds, 0.0) if seconds else 0.0
 
 
 def _percent(share: float) -> str:
-    return f"{share:.1%}" if share >= 0.001 else "under 0.1%"
+    return f"{share:.1%}" if share >= _LEAST_SHARE else f"under {_LEAST_SHARE:.1%}"
 
 
 @dataclass(frozen=True)
@@ -61,8 +63,8 @@ class Answer:
 
     @property
     def _saving(self) -> str:
-        if self.best == self.placement or not self.saved_share:
-            return "None of the other placements is faster"
+        if self.saved_share < _LEAST_SHARE:
+            return f"None of the other placements saves as much as {_LEAST_SHARE:.1%}"
         gain = time_text(self.seconds - self.seconds_best)
         saves = f"{self.best}, saves {_percent(self.saved_share)} of the whole ({gain})"
         if self.lead == "tie":
