@@ -22,7 +22,7 @@ from hxalloc._studies.candidates import Candidate
 from hxalloc._studies.comparison import Makespan, Row
 from hxalloc._studies.verdict import TIE, leads
 from hxalloc._workloads.given import workload_name
-from hxalloc._workloads.schema import Recorded, Workload
+from hxalloc._workloads.schema import Workload
 
 WARMUP_PACKETS = 200
 """The noise's default warm-up, in the times that a link takes for a packet."""
@@ -117,8 +117,7 @@ class Trials:
     def _messages(self) -> float:
         """Those that count in the flow model's effort. A loop soon reaches a steady state."""
         sent = self.plan.sent.messages
-        is_recorded = isinstance(self.candidates[0].scenario.jobs[0].workload, Recorded)
-        if self.plan.jobs[0].script.schedule is not None or (is_recorded and self.computes):
+        if self.plan.jobs[0].script.schedule is not None:
             return float(sent.sum())
         return float(sent.clip(max=max(len(sent), _LAPS)).sum()) / _ENDING_TOGETHER
 
@@ -228,7 +227,7 @@ class Trials:
         }
         start, share = self._done, (1 - self._done) * share_of_the_rest
         outcomes = self._run_all(
-            new.values(), progress=lambda done, all: self._progress(start + share * (done / all), 1)
+            new.values(), progress=lambda x, total: self._progress(start + share * (x / total), 1)
         )
         self._done += share
         self._runs |= {key: each.unwrap() for key, each in zip(new, outcomes, strict=True)}
