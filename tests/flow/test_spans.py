@@ -107,9 +107,11 @@ def test_a_trace_replaces_only_an_earlier_trace(two_jobs, tmp_path):
         hxalloc.simulate(two_jobs, perfetto=tmp_path / "trace.json", model="packet")
 
 
-def test_computation_that_overlaps_communication_is_drawn_as_computation():
-    sizes = {"parameters": 1e9, "layers": 8, "hidden": 1024, "sequence": 2048, "tflops": 100}
-    step = {"kind": "training", "micro_batch": 1, "micro_batches": 2, **sizes}
-    jobs = [{"strategy": "row", "ranks": 4, "workload": step}]
-    result = hxalloc.simulate({"topology": {"sides": [2, 2]}, "jobs": jobs}, spans=True)
-    assert computed(result.spans.tables[0], 4) == pytest.approx(2 * 6e9 * 2048 / 100e12)
+def test_computation_beside_traffic_counts_and_waits_are_named_by_their_parallelism():
+    sizes = {"parameters": 1e8, "layers": 8, "hidden": 512, "sequence": 512, "tflops": 100}
+    groups = {"tensor": 2, "pipeline": 2, "micro_batches": 3, "sharding": "full"}
+    result = hxalloc.simulate(on_one_switch({"kind": "training"} | sizes | groups, 8), spans=True)
+    [table] = result.spans.tables
+    assert computed(table, 8) == pytest.approx(result.jobs[0].compute_seconds)
+    waits = {f"waiting ({kind})" for kind in ("tensor", "pipeline", "data")}
+    assert set(np.take(NAMES, table["kind"])) == {"computing", *waits}

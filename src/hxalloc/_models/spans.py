@@ -11,11 +11,20 @@ import numpy as np
 
 from hxalloc._arrays import Array, Ints, record
 from hxalloc._files import is_input
+from hxalloc._workloads.steps import Parallelism
 from hxalloc._writing import check_destination, drafted
 
 MAX_SPANS = 2_000_000
-NAMES = ("computing", "repeating", "sending", "receiving", "in a collective", "waiting")
+NAMES: tuple[str, ...] = (
+    "computing",
+    "repeating",
+    "sending",
+    "receiving",
+    "in a collective",
+    "waiting",
+)
 COMPUTING, REPEATING, SENDING, RECEIVING, IN_A_COLLECTIVE, WAITING = range(len(NAMES))
+NAMES += tuple(f"waiting ({each.name.lower()})" for each in Parallelism)
 SPAN = record(
     *((name, "i4") for name in ("rank", "kind")),
     ("peer", "i4"),  # negative if there is no single one

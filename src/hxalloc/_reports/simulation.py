@@ -19,6 +19,7 @@ from hxalloc._reports.run_tables import (
     job_table,
     limit_lines,
     link_table,
+    training_table,
     waiting_table,
 )
 from hxalloc._units import time_unit
@@ -46,6 +47,8 @@ def write_simulation_report(result: SimulationResult, path: Path) -> None:
             "to leave, for the network, or for other ranks."
         )
         page.table(waits[0], waits[1:], caption=caption)
+        if steps := training_table(jobs):
+            page.table(steps[0], steps[1:], caption="Exposed traffic is what no computation hides.")
         computing = [(at, job) for at, job in enumerate(jobs) if any(job.compute_seconds or ())]
         for at, job in computing[:_JOBS_DRAWN]:
             add_ranks_over_time(page, result, at, job.name)

@@ -45,6 +45,8 @@ class SpanLog:
         steps, new = self._steps.take(rows[is_kept]), np.zeros(is_kept.sum(), SPAN)
         new["rank"], new["group_size"] = steps["rank"], steps["group_size"]
         new["kind"] = np.take([_KINDS.get(op, WAITING) for op in Op], steps["op"])
+        purposes = self._plan.program.tasks["purpose"][rows[is_kept]]
+        new["kind"] = np.where(purposes, WAITING + purposes, new["kind"])
         has_peer = np.isin(steps["op"], (Op.SEND, Op.RECEIVE)) & (steps["group_size"] == 0)
         first = self._plan.first_ranks[self._plan.rank_jobs[steps["rank"]]]
         new["peer"] = np.where(has_peer, (steps["peer"] - first).clip(NONE), NONE)
