@@ -14,6 +14,7 @@ from io import StringIO
 from pathlib import Path
 
 import pytest
+from mpi import compile_program, hxalloc_record, mpirun
 
 from hxalloc._cli import main
 
@@ -23,6 +24,8 @@ PAGES = [ROOT / "README.md", *(page for name in FOLDERS for page in (ROOT / name
 COMMAND_AND_OUTPUT = re.compile(r"(?<=```console\n)\$ (hxalloc [^\n]*)\n(.*?)(?=```)", re.DOTALL)
 PROGRESS = re.compile(r"Compiling .*|[\w ]+: \d+%(, about .* left)?")
 GAP = "...\n"
+FOR_USERS = ROOT / "docs" / "for-users.md"
+FIGURE = re.compile(r"(under )?\d[\d.,]*(%| [mµ]?s\b)")
 
 
 def prose(page):
@@ -64,7 +67,7 @@ def test_the_python_runs(page, tmp_path):
 def terminal(tmp_path, monkeypatch):
     """Runs a command in a clone without Slurm; in this process, to load the engine only once."""
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    (tmp_path / "out").mkdir()
+    (tmp_path / "out").mkdir(exist_ok=True)
     (tmp_path / "slurm.conf").touch()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(tmp_path))
@@ -102,14 +105,42 @@ def excerpt(printed, shown):
     return GAP.join(passages)
 
 
-@pytest.mark.parametrize("name", ["for-researchers.md", "for-operators.md", "host.md"])
-def test_the_walk_through_prints_what_it_shows(name, terminal):
-    page = ROOT / "docs" / name
+def check_walk_through(page, output_of):
     text = page.read_text()
     today, commands = COMMAND_AND_OUTPUT.subn(
-        lambda block: f"$ {block[1]}\n{excerpt(terminal(block[1]), block[2])}", text
+        lambda block: f"$ {block[1]}\n{output_of(block[1], block[2])}", text
     )
     assert commands == text.count("$ hxalloc") > 0
     if os.environ.get("HXALLOC_UPDATE_DOCS"):
         page.write_text(today)
     assert page.read_text() == today, "if this is meant, run again with HXALLOC_UPDATE_DOCS=1"
+
+
+@pytest.mark.parametrize("name", ["for-researchers.md", "for-operators.md", "host.md"])
+def test_the_walk_through_prints_what_it_shows(name, terminal):
+    check_walk_through(ROOT / "docs" / name, lambda line, shown: excerpt(terminal(line), shown))
+
+
+@pytest.fixture
+def recording(tmp_path):
+    """Where the page's own lines put it. Its `mpirun` gets the flags that keep it on this host."""
+    lines = r"mpicc (\S+) -o (\S+) (\S+)\nhxalloc record --out (\S+) -- mpirun -n (\d+) \2\n"
+    flag, _, source, out, ranks = re.search(lines, FOR_USERS.read_text()).groups()
+    program = compile_program((ROOT / source).read_text(), tmp_path, flags=[flag])
+    done = hxalloc_record(tmp_path / out, *mpirun("openmpi", ranks), program)
+    assert "holds 400 units of heat" in done.stdout
+    return out
+
+
+def test_the_walk_through_for_users_reaches_its_answers(recording, terminal):
+    def words(text):
+        return FIGURE.sub("#", " ".join(text.removesuffix(GAP).split()))
+
+    def output_of(line, shown):
+        today = excerpt(printed := terminal(line), shown)
+        if recording not in line:
+            return today
+        opening = "".join(printed).partition("\n\n")[0]  # whose figures rest on recorded times
+        return shown if words(opening) == words(shown) else f"{opening}\n{GAP}"
+
+    check_walk_through(FOR_USERS, output_of)
