@@ -9,7 +9,7 @@ static double out[1 << 18], in[1 << 18];
 
 static void ping_pong(int rank) {
     for (int size = 4; size <= sizeof out; size *= 2) {
-        for (int laps = size < 1 << 15 ? 21 : size < 1 << 19 ? 5 : 1; laps--;) {
+        for (int laps = size < 1 << 16 ? 31 : size < 1 << 19 ? 9 : 3; laps--;) {
             double start = MPI_Wtime();
             if (rank) MPI_Recv(in, size, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
             MPI_Send(out, size, MPI_BYTE, !rank, 0, WORLD);

@@ -2,7 +2,9 @@
 
 import gzip
 import os
+import re
 import shutil
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -139,9 +141,29 @@ def test_fortran(tmp_path):
     assert [(each.kind, each.bytes) for each in read_mpi(tmp_path).meetings] == [("all-reduce", 20)]
 
 
+def test_a_library_that_python_loads_privately(tmp_path):
+    library = compile_program(SOURCE, tmp_path, "mpich", flags=["-shared", "-fPIC"])
+    code = f"from ctypes import *; CDLL('{library}').main(2, (c_char_p * 3)(b'', b'awkward'))"
+    hxalloc_record(tmp_path, *mpirun("mpich", 2), sys.executable, "-c", code)
+    assert len(read_mpi(tmp_path).sends) == 80
+
+
 def test_a_run_without_mpi_is_an_error_and_keeps_its_signal(built, tmp_path):
     built("openmpi")
     assert "no rank was seen" in hxalloc_record(tmp_path, "sh", "-c", "kill $$", status=143).stderr
+
+
+@pytest.mark.parametrize("has_list", [False, True])
+def test_open_mpi_takes_the_library_to_other_nodes_unless_it_would_refuse(has_list, tmp_path):
+    agent = tmp_path / "agent"  # in place of ssh
+    agent.write_text('#!/bin/sh\nshift\nunset LD_PRELOAD\nexec sh -c "$*"\n')
+    agent.chmod(0o755)
+    settings = {"plm_rsh_agent": agent, "if_base_do_not_resolve": 1, "oob_tcp_if_include": "lo"}
+    settings |= {"rtc_hwloc_vmhole": "none"} | ({"mca_base_env_list": "HOME"} if has_list else {})
+    variables = {f"OMPI_MCA_{name}": str(value) for name, value in settings.items()}
+    command = *mpirun("openmpi", 1)[:4], "--host", "far", "sh", "-c", "echo ran $LD_PRELOAD"
+    printed = hxalloc_record(tmp_path, *command, status=2, **variables).stdout
+    assert re.fullmatch("ran\n" if has_list else "ran .*/front.so\n", printed)
 
 
 def test_nothing_in_the_folder_is_lost(recorded):

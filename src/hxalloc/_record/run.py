@@ -16,6 +16,7 @@ from hxalloc._workloads.recorded.mpi import rank_files, survey
 from hxalloc._writing import make_folder
 
 _SOURCES = Path(__file__).parent
+_MPIRUN = re.compile(r"^mpi(run|exec)")
 _MARKS = {
     "other-mpi": "the program uses another MPI than {mpicc}; name its own compiler with --mpicc",
     "second-run": "the command started several MPI runs; record each on its own",
@@ -39,9 +40,9 @@ class Outcome:
 def record(command: Sequence[str], out: Path, mpicc: str | None = None) -> Outcome:
     if not (launcher := shutil.which(command[0])):
         raise InputError(f"{command[0]}: no such command; give the line that starts your program")
-    if re.search(r"[\s:,$]", str(out.resolve())):
+    if re.search(r"[\s:$]", str(out.resolve())):
         raise InputError(
-            f"{out.resolve()}: LD_PRELOAD cannot name a path with a space, a colon, a comma or $; "
+            f"{out.resolve()}: LD_PRELOAD cannot name a path with a space, a colon or $; "
             "name another folder"
         )
     make_folder(out)
@@ -52,7 +53,7 @@ def record(command: Sequence[str], out: Path, mpicc: str | None = None) -> Outco
     with TemporaryDirectory(None, ".recording-", out.resolve(), ignore_cleanup_errors=True) as name:
         draft = Path(name)
         _build(mpicc, draft)
-        status = _run(command, _environment(draft))
+        status = _run(_exporting(command, Path(launcher)), _environment(draft))
         try:
             for mark, problem in _MARKS.items():
                 if (draft / mark).exists():
@@ -71,21 +72,18 @@ def record(command: Sequence[str], out: Path, mpicc: str | None = None) -> Outco
 
 def _compiler_beside(launcher: Path) -> str:
     """For mpirun.mpich it is mpicc.mpich."""
-    name, count = re.subn(r"^mpi(run|exec)", "mpicc", launcher.name)
+    name, count = _MPIRUN.subn("mpicc", launcher.name)
     return (count and shutil.which(launcher.with_name(name))) or "mpicc"
 
 
 def _build(mpicc: str, folder: Path) -> None:
+    if not shutil.which(mpicc):
+        raise InputError(f"{mpicc}: no such command; load your MPI's module, or give --mpicc")
     # The front calls nothing in MPI, so --as-needed keeps MPI out of the launcher and of shells.
     for name, flags in (("front", ["-Wl,--as-needed"]), ("recorder", [])):
         files = ["-o", str(folder / f"{name}.so"), str(_SOURCES / f"{name}.c")]
         line = [mpicc, "-std=gnu11", "-O1", "-shared", "-fPIC", *flags, *files, "-ldl", "-lpthread"]
-        if not shutil.which(mpicc):
-            raise InputError(f"{mpicc}: no such command; load your MPI's module, or give --mpicc")
-        done = subprocess.run(
-            line, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
-        )
-        if done.returncode:
+        if (done := _captured(*line)).returncode:
             raise InputError(
                 f"{shlex.join(line)} failed; give the program's C compiler for MPI with --mpicc\n"
                 + done.stderr[-1000:].rstrip()
@@ -93,18 +91,36 @@ def _build(mpicc: str, folder: Path) -> None:
 
 
 def _environment(folder: Path) -> dict[str, str]:
-    # Open MPI takes to other nodes only the variables that it is told of. Unlike -x and
-    # mca_base_env_list, which exclude each other, a file of options goes with either.
-    (folder / "options").write_text("-x LD_PRELOAD\n")
     additions = {
-        "LD_PRELOAD": (":", folder / "front.so"),
-        "OMPI_MCA_mca_base_envar_file_prefix": (",", folder / "options"),
-        "ASAN_OPTIONS": (":", "verify_asan_link_order=0"),  # it would refuse any preload
+        "LD_PRELOAD": str(folder / "front.so"),
+        "ASAN_OPTIONS": "verify_asan_link_order=0",  # it would refuse any preload
     }
     return os.environ | {
-        name: separator.join(filter(None, [os.environ.get(name), str(value)]))
-        for name, (separator, value) in additions.items()
+        name: ":".join(filter(None, [os.environ.get(name), value]))
+        for name, value in additions.items()
     }
+
+
+def _exporting(command: Sequence[str], launcher: Path) -> Sequence[str]:
+    """Open MPI takes over ssh only the variables that it is told of.
+
+    It refuses -x where mca_base_env_list is set, so we must be sure that it is not.
+    """
+    info = shutil.which(launcher.resolve().with_name("ompi_info"))
+    may_have_list = re.search(r"env_list|(^| )--?(tune|am|app)\b", " ".join(command))
+    if not info or not _MPIRUN.match(launcher.name) or may_have_list:
+        return command
+    if "Open" not in _captured(launcher, "--version").stdout.partition("\n")[0]:
+        return command
+    settings = _captured(info, "--parsable", "--level", "9", "--param", "mca", "base").stdout
+    is_safe = re.search(r":mca_base_env_list:value:$", settings, re.MULTILINE)
+    return [command[0], "-x", "LD_PRELOAD", *command[1:]] if is_safe else command
+
+
+def _captured(*line: str | Path) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        line, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+    )
 
 
 def _run(command: Sequence[str], environment: dict[str, str]) -> int:

@@ -59,7 +59,7 @@ class Volumes:
             parts.append((own["rank"][sends], peers[sends], size * own["runs"][sends]))
         sources, destinations, sizes = map(np.concatenate, zip(*parts, strict=True))
         ends = sources.astype(np.int64), destinations.astype(np.int64, copy=False)
-        return cls(script.ranks, *ends, sizes, cliques)
+        return cls(script.ranks, *ends, sizes, _merged(cliques))
 
     @property
     def pairs(self) -> int:
@@ -109,6 +109,16 @@ def _cliques(script: Script, steps: Steps, pair_bytes: Floats) -> list[Clique]:
         Clique(script.members[first : first + count], size, scope)
         for (first, count, scope), size in zip(rows, sizes, strict=True)
     ]
+
+
+def _merged(cliques: list[Clique]) -> list[Clique]:
+    """A recorded program has an all-to-all of its own for each time that it ran one."""
+    merged: dict[tuple[bytes, int], Clique] = {}
+    for clique in cliques:
+        key = clique.ranks.tobytes(), clique.phase
+        before = merged[key].bytes if key in merged else 0
+        merged[key] = clique._replace(bytes=before + clique.bytes)
+    return list(merged.values())
 
 
 class Sent(NamedTuple):

@@ -52,11 +52,13 @@ def script_of(program: WholeProgram, context: Context) -> Script:
         )
 
     seats: list[int] = []
-    rows = []
+    rows: list[tuple[int, ...]] = []
+    scopes: dict[tuple[int, ...], int] = {}
     for meeting in program.meetings:
         members, root = meeting.group.members, meeting.root
         first, span = shared(meeting.kind, len(members), meeting.bytes, rails_of(meeting.group))
-        rows.append((len(seats), len(members), first, span, len(rows)))
+        scope = scopes.setdefault(members, len(scopes))
+        rows.append((len(seats), len(members), first, span, scope))
         seats += [meeting.operations[rank] for rank in members[root:] + members[:root]]
     seated, table = np.array(seats, np.int64), np.array(rows, np.int64).reshape(-1, 5)
     columns = table.repeat(table[:, 1], axis=0).T
