@@ -108,7 +108,8 @@ def prediction(folder: Path) -> None:
             print(
                 f"{name} at {megabits} Mb/s: predicted {time:.2f} s, "
                 f"measured {wall - launch:.2f} s ({time / (wall - launch) - 1:+.0%}) "
-                f"beyond a launch of {launch:.2f} s; {predicted(folder / name):.2f} s on a fast network",
+                f"beyond a launch of {launch:.2f} s; "
+                f"{predicted(folder / name):.2f} s on a fast network",
                 flush=True,
             )
 
@@ -135,9 +136,7 @@ def scaling(folder: Path) -> None:
         record(out, *lammps(folder, steps)[:-1], folder / "small")
         start, size = process_time(), sum(file.stat().st_size for file in out.iterdir())
         predicted(out)
-        print(
-            f"{steps:,} steps, {size / 1e6:.1f} MB: read and timed in {process_time() - start:.2f} s of CPU"
-        )
+        print(f"{steps:,} steps, {size / 1e6:.1f} MB: {process_time() - start:.2f} s of CPU")
 
 
 if __name__ == "__main__":

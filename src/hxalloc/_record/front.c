@@ -26,13 +26,15 @@ static void *recorder;
 static void (*count_unfollowed)(const char *name);
 static _Thread_local bool is_inside; /* what MPI calls on its own behalf is not recorded */
 
-/* Python loads MPI privately, where RTLD_NEXT does not look. */
+/* In a library that came after this one. Python loads MPI privately, where RTLD_NEXT is blind. */
 static void *find(const char *name) {
-    void *found = dlsym(RTLD_NEXT, name), *own = dlsym(RTLD_DEFAULT, name);
-    for (struct link_map *map = _r_debug.r_map; map && !found; map = map->l_next) {
-        void *library = *map->l_name ? dlopen(map->l_name, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-        if (library && (found = dlsym(library, name)) == own) found = NULL;
-        if (library && !found) dlclose(library);
+    Dl_info self;
+    struct link_map *map;
+    void *found = dlsym(RTLD_NEXT, name);
+    if (found || !dladdr1(&recorder, &self, (void **)&map, RTLD_DL_LINKMAP)) return found;
+    while (!found && (map = map->l_next)) {
+        void *library = dlopen(map->l_name, RTLD_LAZY | RTLD_NOLOAD);
+        if (library && !(found = dlsym(library, name))) dlclose(library);
     }
     return found;
 }
@@ -45,7 +47,7 @@ static void load_recorder(void) {
     snprintf(folder, sizeof folder, "%s", self.dli_fname);
     *strrchr(folder, '/') = 0;
     snprintf(path, sizeof path, "%s/recorder.so", folder);
-    bool is_open_mpi = find("ompi_mpi_comm_world") || dlsym(RTLD_DEFAULT, "ompi_mpi_comm_world");
+    bool is_open_mpi = find("ompi_mpi_comm_world");
 #ifdef OPEN_MPI
     if (is_open_mpi)
 #else

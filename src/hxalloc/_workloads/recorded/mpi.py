@@ -83,7 +83,7 @@ def survey(folder: Path) -> Survey:
 
 
 def mpi_files(path: Path) -> list[Path]:
-    """Ours, by their folder or by one of them; or else OTF2's anchors, which have a run's own id."""
+    """Ours, by their folder or one of them; or else OTF2's anchors, which have a run's id."""
     ours = rank_files(path.parent if _NAME.fullmatch(path.name) else path)
     return ours or sorted(path.glob("[!.]*.otf2")) or [path] * (path.suffix.lower() == ".otf2")
 
