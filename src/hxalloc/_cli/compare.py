@@ -23,7 +23,7 @@ from hxalloc._cli.terminal import (
 from hxalloc._errors import InputError
 
 _WORKLOADS = (
-    "A recording (Open MPI's monitoring folder, a CSV matrix, a GOAL file); a table, like "
+    "A recording (from `record`, OTF2, PyTorch's profiler, GOAL or a matrix); a table, like "
     """'kind="stencil", grid=[8,8,8]'; FILE.py:NAME; or all-to-all, all-reduce, """
     "ring-all-reduce, all-gather, reduce-scatter, broadcast, pipeline, stencil-von-neumann, "
     "stencil-moore, uniform or another pattern of --noise."

@@ -58,7 +58,7 @@ def place(
         typer.Option(
             metavar="WHAT",
             help="Choose nodes and order for this: a kernel such as all-reduce, a workload table, "
-            "FILE.py:FUNCTION, a traffic matrix, a folder of Open MPI's monitoring or a GOAL file.",
+            "FILE.py:FUNCTION, or a recording: MPI's, PyTorch's, a GOAL file or a matrix.",
         ),
     ] = None,
     ranks_per_node: Annotated[
