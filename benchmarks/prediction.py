@@ -89,8 +89,8 @@ def prediction(folder: Path) -> None:
     program = folder / "program"
     run("mpicc.openmpi", "-O2", "-o", program, Path(__file__).with_suffix(".c"))
     programs = {
-        "LAMMPS": (lammps(folder, 100), lammps(folder, 0)),
-        "collectives": ([program, 60], [program, 0]),
+        "LAMMPS": (lammps(folder, 200), lammps(folder, 0)),
+        "collectives": ([program, 120], [program, 0]),
     }
     for name, (whole, _) in programs.items():
         record(folder / name, *whole)
@@ -119,8 +119,8 @@ def overhead(folder: Path) -> None:
     plain, recorded = [], []
     for turn in range(7):
         outputs = (
-            run(*SHARED, *lammps(folder, 300))[1],
-            record(folder / f"turn-{turn}", *lammps(folder, 300)),
+            run(*SHARED, *lammps(folder, 1000))[1],
+            record(folder / f"turn-{turn}", *lammps(folder, 1000)),
         )
         for times, output in zip((plain, recorded), outputs, strict=True):
             times.append(float(re.search(r"Loop time of (\S+)", output)[1]))

@@ -3,13 +3,24 @@ from host.outputs import MIB, NETWORK, SHARED_MEMORY, imb, nccl, osu
 
 from hxalloc import InputError
 from hxalloc._network.hardware import Hardware
-from hxalloc._network.timings import ALL_REDUCE, PING_PONG, read_benchmarks, read_timings
+from hxalloc._network.timings import (
+    ALL_REDUCE,
+    PING_PONG,
+    peak_speed,
+    read_benchmarks,
+    read_timings,
+)
 
 TIMES = {8: 20.0, MIB: 120.0}
 SENDRECV = nccl(TIMES, wrong=("0", "N/A"))
 UNCHECKED = ("N/A", "N/A")
 LOG = "node1:7:7 [0] NCCL INFO Launch mode Parallel\n"
 MIXED = imb({8: 5.0}, "Allreduce", 8) + imb({8: 7.0}, "Bcast") + imb({8: 3.0}, "Allreduce")
+
+
+def test_a_burst_is_not_the_links_speed():
+    burst_then_100_mbps = [(2048, 20e-6), (MIB, MIB / 12.5e6), (2 * MIB, 2 * MIB / 12.5e6)]
+    assert peak_speed(burst_then_100_mbps) == pytest.approx(12.5e6)
 
 
 def microseconds(benchmark):

@@ -85,7 +85,8 @@ def peak_speed(points: Points) -> float | None:
         return None
     # Between times that lie close together, a slope would be noise.
     slopes = [(size - less) / (time - sooner) for less, sooner in points if sooner < time * 0.75]
-    return max([*slopes[-1:], *(size / time for size, time in points)])
+    # A shaped link lets short messages through faster than it can keep up.
+    return max([*slopes[-1:], *(size / time for size, time in points if size >= WIRE_BOUND_BYTES)])
 
 
 def read_timings(path: Path, kind: str) -> Benchmark:
