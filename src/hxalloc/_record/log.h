@@ -16,7 +16,7 @@
 typedef long long Number;
 typedef struct { Number wall, cpu; } Time; /* in nanoseconds */
 
-enum { LONGEST_NOTE = 512, SPIN_NANOSECONDS = 2000 };
+enum { LONGEST_NOTE = 512, SPIN_NANOSECONDS = 2000, FRESH_NANOSECONDS = 10000 };
 static const Number MOST_BYTES = 4LL << 30; /* of all ranks, which is more than can be read */
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -73,24 +73,33 @@ static void open_log(const char *folder, int rank, int ranks, bool has_threads) 
 }
 
 static Number read_clock(clockid_t clock) {
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return now.tv_sec * 1000000000LL + now.tv_nsec;
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
+
+/* The CPU's clock takes a system call, so shortly after one it is taken to follow the wall's. */
+static Time now(void) {
+    static Time known;
+    Number wall = read_clock(CLOCK_MONOTONIC);
+    if (wall - known.wall > FRESH_NANOSECONDS)
+        known = (Time){wall, read_clock(CLOCK_PROCESS_CPUTIME_ID)};
+    return (Time){wall, known.cpu + wall - known.wall};
 }
 
 /* Computation is the time between calls. */
 static Time resumed, computed;
 
 static void resume_computing(void) {
-    resumed.cpu = read_clock(CLOCK_PROCESS_CPUTIME_ID);
-    resumed.wall = read_clock(CLOCK_MONOTONIC);
+    now(); /* so that the system call is not the program's time */
+    resumed = now();
 }
 
 /* A program that only spins between two polls is waiting. */
 static void pause_computing(bool is_between_polls) {
-    Number wall = read_clock(CLOCK_MONOTONIC) - resumed.wall;
-    Number cpu = read_clock(CLOCK_PROCESS_CPUTIME_ID) - resumed.cpu;
-    if (cpu > wall) cpu = wall; /* several threads ran */
+    Time paused = now();
+    Number wall = paused.wall - resumed.wall, cpu = paused.cpu - resumed.cpu;
+    cpu = cpu < 0 ? 0 : cpu > wall ? wall : cpu; /* several threads may have run */
     if (is_between_polls && cpu < SPIN_NANOSECONDS) return;
     computed.wall += wall;
     computed.cpu += cpu;
