@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from hxalloc._fingerprint import fingerprint
+from hxalloc._support.fingerprint import fingerprint
 
 # Each defines `f`, whose behaviour depends on the N in it.
 PROGRAMS = {

@@ -16,8 +16,9 @@ LAYERS = [
     {"_placement"},
     {"_models", "_metrics"},
     {"_network", "_workloads"},
+    {"routing"},
+    {"_support"},
 ]
-BASE = len(LAYERS)
 MODULES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): ast.parse(
         path.read_text(encoding="utf-8")
@@ -42,11 +43,11 @@ def part(module):
 
 
 def layer(module):
-    return next((at for at, parts in enumerate(LAYERS) if part(module) in parts), BASE)
+    return next(at for at, parts in enumerate(LAYERS) if part(module) in parts)
 
 
 def test_every_folder_has_its_layer():
-    assert {part(module) for module in MODULES if "." in module} <= set().union(*LAYERS)
+    assert {part(module) for module in MODULES} <= set().union(*LAYERS)
 
 
 def test_imports_point_downward():
@@ -54,7 +55,7 @@ def test_imports_point_downward():
         (module, other)
         for module in MODULES
         for other in imports(module)
-        if part(module) != part(other) and layer(other) <= layer(module) and layer(other) < BASE
+        if part(module) != part(other) and layer(other) <= layer(module)
     ]
     assert [pair for pair in upward if pair != ("__main__", "_cli")] == []
 

@@ -6,7 +6,7 @@ The names in ``__all__`` and the module :mod:`hxalloc.routing` are the public AP
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Analysis",
@@ -38,7 +38,6 @@ __all__ = [
 if TYPE_CHECKING:
     from hxalloc._calibrate.calibration import Calibration, calibrate
     from hxalloc._discover.discovery import Discovery, discover
-    from hxalloc._errors import InputError, SimulationError
     from hxalloc._models.result import SimulationResult
     from hxalloc._network.fabric import Fabric
     from hxalloc._network.hyperx import HyperX
@@ -54,12 +53,13 @@ if TYPE_CHECKING:
     from hxalloc._studies.paper.reproduction import Reproduction
     from hxalloc._studies.paper.run import paper
     from hxalloc._studies.study import study
+    from hxalloc._support.errors import InputError, SimulationError
     from hxalloc._workloads.pattern import Pattern
 else:
     # The same names, imported on first use, so that the command line starts at once.
     _HOMES = {
         "_scenarios.analysis": ["Analysis", "analyze"],
-        "_errors": ["InputError", "SimulationError"],
+        "_support.errors": ["InputError", "SimulationError"],
         "_calibrate.calibration": ["Calibration", "calibrate"],
         "_discover.discovery": ["Discovery", "discover"],
         "_placement.place": ["Placement", "place"],

@@ -9,7 +9,6 @@ from allocation import naive
 from hypothesis import assume, given, settings
 from network.fabrics import KINDS, build, random_topology
 
-from hxalloc._errors import InputError
 from hxalloc._metrics import bandwidth, best_split
 from hxalloc._metrics.bandwidth import (
     Footprint,
@@ -21,6 +20,7 @@ from hxalloc._metrics.metrics import measure, measure_each
 from hxalloc._metrics.program import SplitProgram
 from hxalloc._network.hyperx import HyperX
 from hxalloc._placement.orders import ORDERS
+from hxalloc._support.errors import InputError
 
 DATA = Path(__file__).parent / "data"
 RECORDS = [json.loads(line) for line in (DATA / "partition-metrics.jsonl").read_text().splitlines()]

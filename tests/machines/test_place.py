@@ -11,7 +11,7 @@ import hxalloc
 from hxalloc import InputError
 from hxalloc._network.hostlist import expand, name_order
 from hxalloc._network.machine_file import load_machine
-from hxalloc._units import time_text
+from hxalloc._support.units import time_text
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PAPER = EXAMPLES / "machine.toml"

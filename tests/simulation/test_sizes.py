@@ -85,7 +85,7 @@ def test_replicas_share_their_steps_unless_those_are_drawn():
 
 
 def test_a_run_that_cannot_fit_is_refused_with_its_size(monkeypatch):
-    monkeypatch.setattr("hxalloc._memory._available", lambda: 1e9)
+    monkeypatch.setattr("hxalloc._support.memory._available", lambda: 1e9)
     with pytest.raises(hxalloc.InputError, match=r"needs about 2.0 GB of memory, and 1.0 GB are"):
         hxalloc.simulate(scenario(ALL_TO_ALL, (32, 32, 32), 32, 4))
 
@@ -109,8 +109,8 @@ def test_the_limit_of_a_slurm_job_or_a_container_counts(own, limits, tmp_path, m
     for name, text in {"own": own, **limits}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    monkeypatch.setattr("hxalloc._memory._OWN_GROUPS", tmp_path / "own")
-    monkeypatch.setattr("hxalloc._memory._GROUPS", tmp_path)
+    monkeypatch.setattr("hxalloc._support.memory._OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr("hxalloc._support.memory._GROUPS", tmp_path)
     with pytest.raises(hxalloc.InputError, match=r"needs about 2.0 GB of memory, and 0.[01] GB"):
         hxalloc.simulate(scenario(ALL_TO_ALL, (32, 32, 32), 32, 4))
 

@@ -5,7 +5,7 @@ from simulation.scenarios import scenario
 from workloads.jobs import application
 
 import hxalloc
-from hxalloc._units import parse_bytes, parse_seconds, size_text, time_text
+from hxalloc._support.units import parse_bytes, parse_seconds, size_text, time_text
 
 
 @pytest.mark.parametrize(

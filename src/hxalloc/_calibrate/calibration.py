@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from hxalloc._calibrate import storing
-from hxalloc._errors import InputError
 from hxalloc._models.host import Host
 from hxalloc._network.hardware import Hardware, link_gbps_for
 from hxalloc._network.machine_file import load_machine
@@ -26,7 +25,8 @@ from hxalloc._network.timings import (
     read_benchmarks,
     summary,
 )
-from hxalloc._units import BYTES_PER_GIGABIT, NANOSECOND
+from hxalloc._support.errors import InputError
+from hxalloc._support.units import BYTES_PER_GIGABIT, NANOSECOND
 
 _USUAL_EFFICIENCY = 0.8
 _ALL_REDUCE_IN_PING_PONGS = (0.8, 3)

@@ -9,10 +9,10 @@ from typing import Any
 
 import tomlkit
 
-from hxalloc._errors import InputError, blame
-from hxalloc._files import read_document, read_text
-from hxalloc._schema import as_key
-from hxalloc._writing import write_whole
+from hxalloc._support.errors import InputError, blame
+from hxalloc._support.files import read_document, read_text
+from hxalloc._support.schema import as_key
+from hxalloc._support.writing import write_whole
 
 
 def as_toml(keys: Mapping[str, Any]) -> str:

@@ -25,7 +25,7 @@ from hxalloc._cli import (
     what_if,
 )
 from hxalloc._cli.terminal import remark
-from hxalloc._errors import InputError, SimulationError
+from hxalloc._support.errors import InputError, SimulationError
 
 app = typer.Typer(
     no_args_is_help=True,

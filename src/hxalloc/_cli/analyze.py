@@ -50,7 +50,7 @@ def analyze(file: ScenarioFile, seed: SeedOption = None, as_json: JsonFlag = Fal
 def _show(analysis: "Analysis") -> None:
     import numpy as np
 
-    from hxalloc._units import size_text
+    from hxalloc._support.units import size_text
 
     print(plain(f"{analysis.machine}, {analysis.routing} routing, seed {analysis.seed}\n"))
     placed = [(job.name, np.array(job.adapters or job.endpoints, int)) for job in analysis.jobs]

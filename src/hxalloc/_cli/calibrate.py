@@ -34,7 +34,7 @@ def calibrate(
 ) -> None:
     """Fit what a message costs to benchmarks of your machine."""
     from hxalloc._calibrate import calibration
-    from hxalloc._units import size_text
+    from hxalloc._support.units import size_text
 
     found = calibration.calibrate(files, machine)
     if machine:

@@ -20,7 +20,7 @@ from hxalloc._cli.terminal import (
     progress_bar,
     remark,
 )
-from hxalloc._errors import InputError
+from hxalloc._support.errors import InputError
 
 _WORKLOADS = (
     "A recording (from `record`, OTF2, PyTorch's profiler, GOAL or a matrix); a table, like "

@@ -15,7 +15,7 @@ from hxalloc._cli.terminal import (
     progress_bar,
     remark,
 )
-from hxalloc._errors import InputError
+from hxalloc._support.errors import InputError
 
 PATTERN_HELP = (
     "uniform, permutation, switch-permutation, involution, tornado, bit-complement, bit-reversal, "

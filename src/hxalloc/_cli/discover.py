@@ -7,7 +7,7 @@ from typing import Annotated, BinaryIO
 import typer
 
 from hxalloc._cli.terminal import JsonFlag, print_json, printing_aside, remark
-from hxalloc._errors import InputError
+from hxalloc._support.errors import InputError
 
 
 def register(app: typer.Typer) -> None:

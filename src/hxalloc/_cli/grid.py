@@ -12,9 +12,9 @@ from hxalloc._cli.terminal import plain
 if TYPE_CHECKING:
     from rich.text import Text
 
-    from hxalloc._arrays import Ints
     from hxalloc._network.fabric import Fabric
     from hxalloc._network.hyperx import HyperX
+    from hxalloc._support.arrays import Ints
 
 MAX_SWITCHES = 8192
 MAX_LEGEND = 64

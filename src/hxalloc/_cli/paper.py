@@ -16,7 +16,7 @@ from hxalloc._cli.terminal import (
     progress_bar,
     remark,
 )
-from hxalloc._errors import InputError
+from hxalloc._support.errors import InputError
 
 if TYPE_CHECKING:
     from hxalloc._studies.paper.reproduction import Reproduction

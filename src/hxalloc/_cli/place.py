@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hxalloc._cli.terminal import JsonFlag, print_json, printing_aside, remark
-from hxalloc._errors import InputError
+from hxalloc._support.errors import InputError
 
 if TYPE_CHECKING:
     from hxalloc._placement.place import Placement
@@ -150,7 +150,7 @@ def place(
 
 
 def _explanation(placement: "Placement") -> list[str]:
-    from hxalloc._units import time_text
+    from hxalloc._support.units import time_text
 
     if not placement.predictions:
         return ["There is no predicted time: the job never ends, or is too large to simulate here."]
@@ -171,7 +171,7 @@ def _explanation(placement: "Placement") -> list[str]:
 
 def _on_the_order(best: "Placement", started: "Placement", explain: bool) -> list[str]:
     """What is lost with the order. Unasked, no more is simulated than the search could afford."""
-    from hxalloc._units import time_text
+    from hxalloc._support.units import time_text
 
     if best.rank_hosts == started.rank_hosts or not (explain or best.workload):
         return []

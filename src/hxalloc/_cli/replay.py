@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from hxalloc._cli.terminal import JsonFlag, plain, print_json, print_table, progress_bar, remark
-from hxalloc._errors import InputError
+from hxalloc._support.errors import InputError
 
 if TYPE_CHECKING:
     from hxalloc._replay.result import Replay

@@ -105,7 +105,7 @@ def _print_run(result: "SimulationResult") -> None:
         training_table,
         waiting_table,
     )
-    from hxalloc._units import time_text
+    from hxalloc._support.units import time_text
 
     print(f"{plain(heading(result))}\n")
     headers, *rows = job_table(result, result.jobs)

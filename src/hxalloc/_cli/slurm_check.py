@@ -11,7 +11,7 @@ import typer
 
 from hxalloc._cli.slurm_machine import NamedMachine, OptionalMachine, load_given_machine
 from hxalloc._cli.terminal import JsonFlag, plain, print_json
-from hxalloc._errors import blame, unknown
+from hxalloc._support.errors import blame, unknown
 
 if TYPE_CHECKING:
     from hxalloc._slurm.findings import CheckFinding

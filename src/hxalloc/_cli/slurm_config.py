@@ -11,7 +11,7 @@ from hxalloc._cli.place import MachineArgument
 from hxalloc._cli.slurm_check import print_findings
 from hxalloc._cli.slurm_trial import choose_groups
 from hxalloc._cli.terminal import plain, remark
-from hxalloc._errors import blame, unknown
+from hxalloc._support.errors import blame, unknown
 
 if TYPE_CHECKING:
     from hxalloc._network.machine import Machine
@@ -47,7 +47,7 @@ def config(
     from hxalloc._slurm.commands import SlurmError
     from hxalloc._slurm.config import FILES, SETTINGS_FILE, check_names, site_files
     from hxalloc._slurm.installation import read_installation, refuse_to_overwrite, write_files
-    from hxalloc._writing import check_folder
+    from hxalloc._support.writing import check_folder
 
     loaded = load_machine(machine)
     with blame(machine), blame("nodes"):
@@ -106,8 +106,8 @@ def _groupings(
 ) -> tuple[list[str], bool]:
     """Those to try, the installed one first; and whether the operator has chosen it."""
     from hxalloc._placement.groupings import grouping_names
-    from hxalloc._schema import choose
     from hxalloc._slurm.config import FORCED
+    from hxalloc._support.schema import choose
 
     names = grouping_names(machine)
     installed = [name for name in names if earlier and name.startswith(earlier.stem)]

@@ -10,7 +10,7 @@ import typer
 
 from hxalloc._cli.place import MACHINE_VARIABLE
 from hxalloc._cli.terminal import printing_aside
-from hxalloc._errors import InputError
+from hxalloc._support.errors import InputError
 
 if TYPE_CHECKING:
     from hxalloc._network.machine import Machine

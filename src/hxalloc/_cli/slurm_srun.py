@@ -16,7 +16,7 @@ import typer
 
 from hxalloc._cli.slurm_machine import load_given_machine
 from hxalloc._cli.terminal import remark
-from hxalloc._errors import InputError
+from hxalloc._support.errors import InputError
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection

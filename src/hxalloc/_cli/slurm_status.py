@@ -21,8 +21,8 @@ def status(
     as_json: JsonFlag = False,
 ) -> None:
     """Draw the running jobs with their bandwidth (PB), and list drained nodes."""
-    from hxalloc._plugins import label
     from hxalloc._slurm.status import drained_nodes, running_jobs
+    from hxalloc._support.plugins import label
 
     loaded = load_given_machine(machine or named)
     routing = label(loaded.routing)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from hxalloc._cli.terminal import plain, print_table, progress_bar, remark
-from hxalloc._errors import SimulationError
+from hxalloc._support.errors import SimulationError
 
 if TYPE_CHECKING:
     from hxalloc._network.machine import Machine
@@ -17,9 +17,9 @@ def choose_groups(
 ) -> Groups | None:
     """None if nothing gains. The first name wins a close call."""
     from hxalloc._models.result import model_text
-    from hxalloc._plugins import label
     from hxalloc._runs.moments import Timer
     from hxalloc._runs.site_trial import WORKLOADS, candidates, try_groups
+    from hxalloc._support.plugins import label
 
     tried, routing = candidates(machine, names), plain(label(machine.routing))
     timer = Timer(machine)

@@ -14,7 +14,7 @@ from hxalloc._cli.terminal import (
     progress_bar,
     remark,
 )
-from hxalloc._errors import InputError
+from hxalloc._support.errors import InputError
 
 _PARTS = "A switch, SWITCH:PORT, 'SWITCH to SWITCH', a host or HOST/ADAPTER. Repeat it."
 
@@ -70,7 +70,7 @@ def _part_and_speed(text: str) -> tuple[str, str]:
 
 
 def _print(answer: dict[str, Any]) -> None:
-    from hxalloc._units import time_text
+    from hxalloc._support.units import time_text
 
     for fault in answer["faults"]:
         state = f"At {fault['gbps']:g} Gb/s" if fault["gbps"] else "Failed"

@@ -17,8 +17,6 @@ from hxalloc._discover.recognition import Recognised, Recogniser
 from hxalloc._discover.remarks import on_nodes, on_rails, on_routes, summary
 from hxalloc._discover.routes import SubnetRoutes
 from hxalloc._discover.slurm_tree import as_machine, read_tree
-from hxalloc._errors import InputError, blame
-from hxalloc._files import Readable, blame_file, numbered_lines
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hardware import Hardware
 from hxalloc._network.hyperx import HyperX
@@ -27,7 +25,9 @@ from hxalloc._network.machine_file import read_names
 from hxalloc._network.rerouting import rerouted
 from hxalloc._network.routings import ANYWHERE, ENGINES, NAMED
 from hxalloc._network.tables import read_tables
-from hxalloc._schema import choose
+from hxalloc._support.errors import InputError, blame
+from hxalloc._support.files import Readable, blame_file, numbered_lines
+from hxalloc._support.schema import choose
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from hxalloc._discover.speeds import slower_of
-from hxalloc._errors import InputError
-from hxalloc._files import Readable, numbered_lines
+from hxalloc._support.errors import InputError
+from hxalloc._support.files import Readable, numbered_lines
 
 MAX_DUMP_BYTES = 256 << 20
 

@@ -12,9 +12,9 @@ from math import prod
 import numpy as np
 from numpy.typing import NDArray
 
-from hxalloc._arrays import Ints
 from hxalloc._network.fabric import MAX_RADIX
 from hxalloc._network.hyperx import MAX_DIMENSIONS, HyperX
+from hxalloc._support.arrays import Ints
 
 Neighbours = list[set[int]]
 """The neighbours of each switch."""

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from hxalloc._discover.dump import Adapter
-from hxalloc._errors import InputError
 from hxalloc._network.hostlist import compress_adapters, name_order
 from hxalloc._network.machine import node_name
+from hxalloc._support.errors import InputError
 
 _HOST_NAME = re.compile(r"\w[\w.-]{0,254}", re.ASCII)
 _DEVICE = r"(?:HCA-\d+|(?:mlx\d|hfi1)_\d+|(?:qib|mthca)\d+|ibp\d+s\w+)"

@@ -10,14 +10,14 @@ from pathlib import Path
 from textwrap import wrap
 from typing import Any
 
-from hxalloc._errors import InputError, blame
-from hxalloc._files import read_document, unpacked
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hostlist import compress_adapters
 from hxalloc._network.machine import Machine
 from hxalloc._network.machine_file import lift_stray_keys
-from hxalloc._schema import FORMAT_VERSION, as_key
-from hxalloc._writing import make_folder, write_together
+from hxalloc._support.errors import InputError, blame
+from hxalloc._support.files import read_document, unpacked
+from hxalloc._support.schema import FORMAT_VERSION, as_key
+from hxalloc._support.writing import make_folder, write_together
 
 _DISCOVERED = (
     *("format_version", "routing", "failed_cables", "failed_switches", "discovered_gbps"),

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from hxalloc._arrays import Ints
 from hxalloc._network.hyperx import HyperX
+from hxalloc._support.arrays import Ints
 
 
 def renumber(grid: HyperX, in_name_order: Ints) -> tuple[tuple[int, ...], Ints]:

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hxalloc._discover.dump import Adapter, Cabling, Plug, Trunk
-from hxalloc._errors import InputError
-from hxalloc._files import Readable, numbered_lines
 from hxalloc._network.hostlist import compress_adapters
 from hxalloc._network.paths import hops_from
 from hxalloc._network.tables import DUMP_AGAIN, NO_ENTRY
-from hxalloc._schema import FORMAT_VERSION
+from hxalloc._support.errors import InputError
+from hxalloc._support.files import Readable, numbered_lines
+from hxalloc._support.schema import FORMAT_VERSION
 
 MAX_TABLES_BYTES = 4 << 30
 

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import yaml
 
 from hxalloc._discover.hosts import chosen, some_hosts
-from hxalloc._errors import InputError, blame, unknown
 from hxalloc._network.fabric import as_cables
 from hxalloc._network.hardware import Hardware
 from hxalloc._network.hostlist import MAX_NAMES, expand, name_order
 from hxalloc._network.kinds import Graph
 from hxalloc._network.machine import Machine, RealSwitch, by_node
+from hxalloc._support.errors import InputError, blame, unknown
 
 _CONF_LINE = re.compile(
     r"\s*(switch|block|ring|torus\w*?)name\s*=|\s*include\s+\S+$", re.IGNORECASE

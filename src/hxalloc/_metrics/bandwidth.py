@@ -11,8 +11,6 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hxalloc._arrays import Ints
-from hxalloc._errors import InputError
 from hxalloc._metrics.best_split import Budget, lowest_peak
 from hxalloc._metrics.routes import IntactRoutes, Routes
 from hxalloc._metrics.searched_routes import SearchedRoutes
@@ -21,7 +19,9 @@ from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine
 from hxalloc._network.static_paths import follow_shortest
 from hxalloc._network.tables import follow
-from hxalloc._units import Units
+from hxalloc._support.arrays import Ints
+from hxalloc._support.errors import InputError
+from hxalloc._support.units import Units
 
 MAX_LINKS = 1 << 25
 """Cables in the part of a machine that a job spans. 256x256 and 64x64x64 fit whole."""

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from hxalloc._arrays import Floats
 from hxalloc._metrics.program import SplitProgram
 from hxalloc._metrics.routes import Routes
+from hxalloc._support.arrays import Floats
 
 MAX_PATHS = 500_000
 

@@ -4,10 +4,10 @@ from collections import defaultdict
 
 import numpy as np
 
-from hxalloc._arrays import Ints
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hyperx import HyperX, coordinate_grid
 from hxalloc._network.paths import UNREACHABLE
+from hxalloc._support.arrays import Ints
 from hxalloc._workloads.volumes import Volumes
 
 _PAIRS_AT_ONCE = 1 << 20

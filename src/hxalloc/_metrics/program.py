@@ -11,9 +11,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from hxalloc._arrays import Floats, Ints
 from hxalloc._metrics.routes import Routes
-from hxalloc._threads import interruptibly
+from hxalloc._support.arrays import Floats, Ints
+from hxalloc._support.threads import interruptibly
 
 _SHARPNESS = 48
 _MOMENTUM = 0.7

@@ -13,9 +13,9 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from hxalloc._arrays import Floats, Ints
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hyperx import HyperX
+from hxalloc._support.arrays import Floats, Ints
 
 Scalar = TypeVar("Scalar", bound=np.generic)
 

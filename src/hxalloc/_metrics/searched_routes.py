@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from hxalloc._arrays import Floats, Ints
 from hxalloc._metrics.routes import Routes
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.paths import NO_PEER, UNREACHABLE, Hops, hops_from
+from hxalloc._support.arrays import Floats, Ints
 
 _DENSE_SWITCHES = 256
 

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hxalloc._arrays import Ints
 from hxalloc._metrics.dilation import hops_apart, pairs_by_distance
 from hxalloc._network.adapters import rank_switches
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.machine import Machine
+from hxalloc._support.arrays import Ints
 from hxalloc._workloads.volumes import Volumes
 
 

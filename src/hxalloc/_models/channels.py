@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
-from hxalloc._errors import InputError, blame
 from hxalloc._network.hyperx import HyperX, coordinate_grid
 from hxalloc._network.kinds import FatTree, Graph
 from hxalloc._network.machine import Machine
 from hxalloc._network.routings import ANYWHERE, ON_A_GRID, find_routing, is_built_in
-from hxalloc._plugins import label, users_code
+from hxalloc._support.errors import InputError, blame
+from hxalloc._support.plugins import label, users_code
 from hxalloc.routing import Routing
 
 MAX_VCS = 1024

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from hxalloc._arrays import Flags, Ints
 from hxalloc._models.plan import Plan
+from hxalloc._support.arrays import Flags, Ints
 from hxalloc._workloads.recorded.goal import Action, Schedule
 from hxalloc._workloads.steps import numbered
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from hxalloc._arrays import Array, Record, record
-from hxalloc._errors import InputError
 from hxalloc._models.plan import Plan
 from hxalloc._network.fabric import MAX_RADIX
 from hxalloc._network.hyperx import MAX_DIMENSIONS, HyperX, coordinate_grid
 from hxalloc._network.link_names import switch_text
-from hxalloc._plugins import label
+from hxalloc._support.arrays import Array, Record, record
+from hxalloc._support.errors import InputError
+from hxalloc._support.plugins import label
 from hxalloc.routing import _MAX_OFFERS
 
 MAX_HOPS = 1000

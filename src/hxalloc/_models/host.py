@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hxalloc._arrays import Flags, Floats, Ints
 from hxalloc._network.hardware import Hardware
 from hxalloc._network.timings import NCCL_HOP_NS, SHORT_BYTES, WIRE_BOUND_BYTES, peak_speed
-from hxalloc._units import BYTES_PER_GIGABIT, NANOSECOND
+from hxalloc._support.arrays import Flags, Floats, Ints
+from hxalloc._support.units import BYTES_PER_GIGABIT, NANOSECOND
 from hxalloc._workloads.collectives import algorithm_for, exchanges_of
 
 SENDERS_SHARE = 0.4

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from hxalloc._arrays import Ints, distinct
-from hxalloc._errors import SimulationError
+from hxalloc._support.arrays import Ints, distinct
+from hxalloc._support.errors import SimulationError
 from hxalloc._workloads.script import Script
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from hxalloc._arrays import Floats, Ints
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.link_names import LinkNames
 from hxalloc._network.paths import NO_PEER
+from hxalloc._support.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)

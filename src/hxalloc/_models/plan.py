@@ -8,8 +8,6 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from hxalloc._arrays import Flags, Ints, places_among_equals
-from hxalloc._errors import InputError
 from hxalloc._models.channels import Channels
 from hxalloc._models.host import Host, host_of
 from hxalloc._models.job import PlacedJob
@@ -17,8 +15,10 @@ from hxalloc._network.fabric import Fabric
 from hxalloc._network.hardware import Hardware
 from hxalloc._network.link_names import LinkNames
 from hxalloc._network.machine import Machine
-from hxalloc._schema import Count, Table, Whole
-from hxalloc._units import NANOSECOND, Units
+from hxalloc._support.arrays import Flags, Ints, places_among_equals
+from hxalloc._support.errors import InputError
+from hxalloc._support.schema import Count, Table, Whole
+from hxalloc._support.units import NANOSECOND, Units
 from hxalloc._workloads.schema import MAX_PAUSE
 from hxalloc._workloads.script import Script
 from hxalloc._workloads.steps import Op

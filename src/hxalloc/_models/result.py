@@ -3,12 +3,12 @@
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from hxalloc._arrays import Floats
 from hxalloc._models.limit import Limit
 from hxalloc._models.link_use import Links, NodeLinks
 from hxalloc._models.spans import Spans
 from hxalloc._network.fabric import Fabric
-from hxalloc._units import time_text
+from hxalloc._support.arrays import Floats
+from hxalloc._support.units import time_text
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from hxalloc._errors import InputError
 from hxalloc._models.channels import assign_channels
 from hxalloc._models.flow.plan import FlowPlan
 from hxalloc._models.job import PlacedJob
@@ -12,6 +11,7 @@ from hxalloc._models.packet.plan import PacketPlan
 from hxalloc._models.plan import Plan, Window
 from hxalloc._models.result import SimulationResult
 from hxalloc._network.machine import Machine
+from hxalloc._support.errors import InputError
 
 MODELS = ("auto", "flow", "packet")
 PACKET_BUDGET = 2_000_000

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from hxalloc._arrays import Array, Ints, record
-from hxalloc._files import is_input
+from hxalloc._support.arrays import Array, Ints, record
+from hxalloc._support.files import is_input
+from hxalloc._support.writing import check_destination, drafted
 from hxalloc._workloads.steps import Parallelism
-from hxalloc._writing import check_destination, drafted
 
 MAX_SPANS = 2_000_000
 NAMES: tuple[str, ...] = (

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hxalloc._arrays import Ints, places_among_equals
 from hxalloc._network.hardware import Hardware
 from hxalloc._network.machine import Machine
+from hxalloc._support.arrays import Ints, places_among_equals
 
 _LARGE_PACKET = 1 << 16
 

@@ -12,10 +12,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hxalloc._arrays import Floats, Ints
-from hxalloc._errors import InputError
 from hxalloc._network import paths
 from hxalloc._network.paths import NO_PEER, Hops, Peers
+from hxalloc._support.arrays import Floats, Ints
+from hxalloc._support.errors import InputError
 
 MAX_ENDPOINTS = 1 << 20
 MAX_RADIX = 1024

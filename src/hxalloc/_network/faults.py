@@ -7,13 +7,13 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from hxalloc._errors import InputError, blame
 from hxalloc._network.hardware import Gbps
 from hxalloc._network.machine import Machine, PartFault, by_node
 from hxalloc._network.parts import Part, Parts, bundle, real_ports
 from hxalloc._network.paths import NO_PEER
 from hxalloc._network.topology import check_connected
-from hxalloc._schema import Table
+from hxalloc._support.errors import InputError, blame
+from hxalloc._support.schema import Table
 
 
 def _as_names(given: Any) -> Any:

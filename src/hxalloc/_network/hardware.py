@@ -8,10 +8,10 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
-from hxalloc._errors import InputError, blame
 from hxalloc._network.timings import KEYS, peak_speed, read_timings
-from hxalloc._schema import Count, Real, Table, one_of
-from hxalloc._units import BYTES_PER_GIGABIT, NANOSECOND, Bytes, Seconds, parse_bytes
+from hxalloc._support.errors import InputError, blame
+from hxalloc._support.schema import Count, Real, Table, one_of
+from hxalloc._support.units import BYTES_PER_GIGABIT, NANOSECOND, Bytes, Seconds, parse_bytes
 
 HOSTS = ("mpi", "gpu", "ideal")
 _USUAL_GBPS = (1, 10, 25, 32, 40, 54.56, 100, 200, 400, 800)

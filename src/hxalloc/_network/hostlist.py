@@ -6,8 +6,8 @@ from itertools import groupby, product
 from math import prod
 from reprlib import repr as abridged
 
-from hxalloc._errors import InputError
 from hxalloc._network.fabric import MAX_ENDPOINTS
+from hxalloc._support.errors import InputError
 
 MAX_NAMES = MAX_ENDPOINTS
 MAX_NAME_LENGTH = 255

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hxalloc._arrays import Ints, unravelled
-from hxalloc._errors import InputError
 from hxalloc._network.fabric import MAX_RADIX, Fabric, as_cables
 from hxalloc._network.paths import NO_PEER, Peers
+from hxalloc._support.arrays import Ints, unravelled
+from hxalloc._support.errors import InputError
 
 MAX_DIMENSIONS = 16
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from hxalloc._arrays import Ints
-from hxalloc._errors import InputError
 from hxalloc._network.fabric import MAX_RADIX, Cable, Fabric, port_table
 from hxalloc._network.paths import MAX_SWITCHES, Peers
+from hxalloc._support.arrays import Ints
+from hxalloc._support.errors import InputError
 
 _WIDEST_ROW = 32
 

@@ -6,9 +6,9 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from hxalloc._arrays import Ints
 from hxalloc._network.machine import Machine, RealSwitch
 from hxalloc._network.paths import NO_PEER
+from hxalloc._support.arrays import Ints
 
 _UNNAMED = RealSwitch()
 

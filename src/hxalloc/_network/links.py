@@ -5,11 +5,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from hxalloc._arrays import Floats, Ints
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hardware import Hardware
 from hxalloc._network.machine import Machine
-from hxalloc._units import BYTES_PER_GIGABIT
+from hxalloc._support.arrays import Floats, Ints
+from hxalloc._support.units import BYTES_PER_GIGABIT
 
 Ids = TypeVar("Ids", int, Ints)
 

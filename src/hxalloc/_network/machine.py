@@ -11,16 +11,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hxalloc._arrays import Ints
-from hxalloc._errors import InputError
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hardware import Hardware
 from hxalloc._network.hostlist import name_order
 from hxalloc._network.router import Router
 from hxalloc._network.routings import find_routing
 from hxalloc._network.tables import ForwardingTables
-from hxalloc._schema import Table, Whole
-from hxalloc._units import Units
+from hxalloc._support.arrays import Ints
+from hxalloc._support.errors import InputError
+from hxalloc._support.schema import Table, Whole
+from hxalloc._support.units import Units
 from hxalloc.routing import Routing
 
 _USUAL_HARDWARE = Hardware()

@@ -11,8 +11,6 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from hxalloc._errors import InputError, blame
-from hxalloc._files import Source, opened, read_packed_json
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.faults import Faults
 from hxalloc._network.hardware import Gbps, Hardware
@@ -23,7 +21,9 @@ from hxalloc._network.router import Router
 from hxalloc._network.routings import RoutingField
 from hxalloc._network.tables import ForwardingTables, read_tables
 from hxalloc._network.topology import Failures, Topology, check_connected, read_cable
-from hxalloc._schema import FORMAT_VERSION, FormatVersion, as_key
+from hxalloc._support.errors import InputError, blame
+from hxalloc._support.files import Source, opened, read_packed_json
+from hxalloc._support.schema import FORMAT_VERSION, FormatVersion, as_key
 
 
 class MachineFile(Faults):

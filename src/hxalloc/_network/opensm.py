@@ -13,13 +13,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hxalloc._errors import InputError, SimulationError
 from hxalloc._network.machine import Machine
 from hxalloc._network.parts import far_port, port_numbers
 from hxalloc._network.paths import NO_PEER, Peers
 from hxalloc._network.private_subnet import installed, swept
 from hxalloc._network.tables import NO_ENTRY
-from hxalloc._writing import write_whole
+from hxalloc._support.errors import InputError, SimulationError
+from hxalloc._support.writing import write_whole
 
 MAX_LIDS = 49_151
 MAX_ENTRIES = 1 << 23

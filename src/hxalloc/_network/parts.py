@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hxalloc._arrays import Ints
-from hxalloc._errors import InputError
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hostlist import compress
 from hxalloc._network.machine import Machine, RealSwitch, node_name
 from hxalloc._network.paths import NO_PEER
 from hxalloc._network.tables import NO_ENTRY
+from hxalloc._support.arrays import Ints
+from hxalloc._support.errors import InputError
 
 _PORT = re.compile(r"(.+?)(?:\s*:\s*|\s*\[|/p?|,?\s+(?:port\s*)?)(\d{1,9})\]?", re.IGNORECASE)
 _FORMS = "name a switch, SWITCH:PORT, 'SWITCH to SWITCH', a host or HOST/ADAPTER"

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from hxalloc._arrays import Ints
-from hxalloc._errors import InputError
+from hxalloc._support.arrays import Ints
+from hxalloc._support.errors import InputError
 
 Peers = NDArray[np.int32]
 Hops = NDArray[np.uint8]

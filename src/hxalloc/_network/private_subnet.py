@@ -19,7 +19,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from hxalloc._errors import InputError, SimulationError
+from hxalloc._support.errors import InputError, SimulationError
 
 MAX_SECONDS = 900
 

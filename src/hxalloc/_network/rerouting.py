@@ -6,7 +6,6 @@ from hashlib import sha256
 import numpy as np
 from numpy.typing import NDArray
 
-from hxalloc._errors import InputError, blame
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.faults import damaged
 from hxalloc._network.machine import Machine, PartFault
@@ -14,6 +13,7 @@ from hxalloc._network.opensm import opensm_tables
 from hxalloc._network.paths import NO_PEER, Peers
 from hxalloc._network.routings import ENGINES
 from hxalloc._network.tables import ForwardingTables, follow
+from hxalloc._support.errors import InputError, blame
 from hxalloc.routing import Routing
 
 _USUAL_ENGINES = ("ftree", "minhop", "updn", "opensm-dor", "dfsssp")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from hxalloc._schema import Count, Table, Whole
+from hxalloc._support.schema import Count, Table, Whole
 
 MAX_PENALTY = 10**8
 MAX_LINK_DELAY = 10_000

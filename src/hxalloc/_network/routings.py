@@ -5,11 +5,11 @@ from typing import Annotated
 
 from pydantic import PlainValidator, ValidationInfo
 
-from hxalloc import _plugins
-from hxalloc._errors import InputError
 from hxalloc._network import graph_routings as graph
 from hxalloc._network import grid_routings as grid
-from hxalloc._schema import choose
+from hxalloc._support import plugins
+from hxalloc._support.errors import InputError
+from hxalloc._support.schema import choose
 from hxalloc.routing import Routing
 
 ON_A_GRID = {
@@ -47,7 +47,7 @@ NAMED = ROUTINGS | dict.fromkeys(ENGINES, ANYWHERE["tables"])
 
 def find_routing(routing: str | Routing, *, on_grid: bool = True) -> Routing:
     """The routing behind a name, a `file.py:name` reference or a Routing."""
-    found = _plugins.load(str(routing)) if _plugins.is_reference(routing) else routing
+    found = plugins.load(str(routing)) if plugins.is_reference(routing) else routing
     if isinstance(found, Routing):
         return found
     if callable(found):
@@ -58,11 +58,11 @@ def find_routing(routing: str | Routing, *, on_grid: bool = True) -> Routing:
 
 def routing_name(routing: str | Routing) -> str:
     """A reference goes by the name in it, unless its Routing was given one."""
-    if _plugins.is_reference(routing):
+    if plugins.is_reference(routing):
         found = find_routing(routing)
         if found.name != replace(found, name="").name:
             return found.name
-    return _plugins.label(routing)
+    return plugins.label(routing)
 
 
 def is_built_in(routing: Routing) -> bool:
@@ -83,8 +83,8 @@ def endpoints_read(routing: Routing) -> int:
 
 def _check_routing(value: str | Routing, info: ValidationInfo) -> str | Routing:
     if isinstance(value, str):
-        is_reference = _plugins.is_reference(value)
-        value = _plugins.anchored(value, info) if is_reference else choose("routing", value, NAMED)
+        is_reference = plugins.is_reference(value)
+        value = plugins.anchored(value, info) if is_reference else choose("routing", value, NAMED)
     find_routing(value)
     return value
 

@@ -7,14 +7,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from hxalloc._errors import InputError, blame
-from hxalloc._files import opened
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine
 from hxalloc._network.machine_file import lift_stray_keys, load_machine
 from hxalloc._network.topology import Topology, connected_fabric, parse_sides
-from hxalloc._schema import Seed, Table, as_key
+from hxalloc._support.errors import InputError, blame
+from hxalloc._support.files import opened
+from hxalloc._support.schema import Seed, Table, as_key
 
 
 class _FabricOfFile(Table):

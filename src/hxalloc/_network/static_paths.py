@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hxalloc._arrays import Ints
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.graph_routings import ecmp_number
 from hxalloc._network.paths import NO_PEER, UNREACHABLE, hops_from
 from hxalloc._network.tables import Walk
+from hxalloc._support.arrays import Ints
 
 
 def follow_shortest(

@@ -13,12 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from hxalloc._arrays import Ints
-from hxalloc._errors import InputError, blame
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hostlist import expand
 from hxalloc._network.paths import MAX_DISTANCE, NO_PEER
-from hxalloc._schema import FORMAT_VERSION, FormatVersion, Table
+from hxalloc._support.arrays import Ints
+from hxalloc._support.errors import InputError, blame
+from hxalloc._support.schema import FORMAT_VERSION, FormatVersion, Table
 
 NO_ENTRY = 255
 """As in InfiniBand, whose ports are 1 to 254."""

@@ -9,9 +9,9 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from hxalloc._errors import InputError, blame
-from hxalloc._files import read_text
-from hxalloc._units import BYTES_PER_GIGABIT, MAX_BYTES, time_text
+from hxalloc._support.errors import InputError, blame
+from hxalloc._support.files import read_text
+from hxalloc._support.units import BYTES_PER_GIGABIT, MAX_BYTES, time_text
 
 Points = Sequence[tuple[int, float]]
 """Bytes and seconds, by size."""

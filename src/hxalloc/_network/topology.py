@@ -11,15 +11,15 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
-from hxalloc._arrays import Ints
-from hxalloc._errors import InputError, blame
 from hxalloc._network.fabric import Cable, Fabric, as_cables
 from hxalloc._network.hardware import Gbps
 from hxalloc._network.hyperx import MAX_DIMENSIONS, HyperX
 from hxalloc._network.kinds import Dragonfly, FatTree, Graph
 from hxalloc._network.paths import MAX_SWITCHES, spare_cables
-from hxalloc._schema import Count, Real, Table, Whole, one_of
-from hxalloc._seeds import Stream, generator
+from hxalloc._support.arrays import Ints
+from hxalloc._support.errors import InputError, blame
+from hxalloc._support.schema import Count, Real, Table, Whole, one_of
+from hxalloc._support.seeds import Stream, generator
 
 MAX_ADAPTERS = 64
 

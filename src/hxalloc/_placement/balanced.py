@@ -5,7 +5,6 @@ from functools import lru_cache
 
 import numpy as np
 
-from hxalloc._arrays import Ints
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.machine import Machine
 from hxalloc._placement.common_workloads import common_rounds, common_rounds_in_blocks
@@ -13,6 +12,7 @@ from hxalloc._placement.link_table import Forwarding, LinkTable
 from hxalloc._placement.load_model import LoadModel
 from hxalloc._placement.locality import on_one_island, plain_placements
 from hxalloc._placement.search import Blocks, improve
+from hxalloc._support.arrays import Ints
 
 _WORK_PER_NODE = 50_000
 _MOST_WORK = 5_000_000

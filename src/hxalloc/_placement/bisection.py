@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-from hxalloc._arrays import Flags, Floats, Ints
+from hxalloc._support.arrays import Flags, Floats, Ints
 
 ATTEMPTS = 4
 MANY_PARTS = 2048

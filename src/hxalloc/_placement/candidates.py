@@ -6,12 +6,12 @@ import numpy as np
 from numpy.random import Generator
 from scipy.sparse import csr_array
 
-from hxalloc._arrays import Ints, distinct
 from hxalloc._network.fabric import Fabric
 from hxalloc._placement.grouping import group
 from hxalloc._placement.load_model import LoadModel
 from hxalloc._placement.search import Blocks, improve
 from hxalloc._placement.switch_order import order_switches
+from hxalloc._support.arrays import Ints, distinct
 
 _SEARCHED = 3
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hxalloc._placement.rounds import Rounds
-from hxalloc._units import Units
+from hxalloc._support.units import Units
 from hxalloc._workloads import schema
 from hxalloc._workloads.context import Context
 from hxalloc._workloads.kernels import write_script

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array, eye_array
 from scipy.sparse.csgraph import connected_components, dijkstra
 
-from hxalloc._arrays import Flags, Ints
+from hxalloc._support.arrays import Flags, Ints
 
 HEAVY_SHARES = (0, 0.02, 0.3)
 """Edges below such a share of the heaviest may be other traffic, as of collectives."""

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from hxalloc._arrays import Ints
 from hxalloc._placement.bisection import bisect_recursively
 from hxalloc._placement.grids import best_blocks, find_grid
+from hxalloc._support.arrays import Ints
 
 SWAP_ROUNDS = 20
 SAMPLE = 2048

@@ -7,13 +7,13 @@ from functools import partial
 
 import numpy as np
 
-from hxalloc._arrays import Ints
 from hxalloc._network.fabric import Fabric, port_table
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.kinds import Dragonfly
 from hxalloc._network.machine import Machine
 from hxalloc._network.paths import NO_PEER, islands
 from hxalloc._placement.orders import UnsuitedShape, diagonal_lines, rectangular
+from hxalloc._support.arrays import Ints
 
 SWITCHES, _NESTED = "switches", "nested"
 _LINES = ("rows", "columns", "pillars")

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hxalloc._arrays import Ints
-from hxalloc._errors import InputError
 from hxalloc._models.flow.plan import FlowPlan
 from hxalloc._models.job import PlacedJob
 from hxalloc._models.packet.plan import PacketPlan
 from hxalloc._models.run import make_plan, run_plan
 from hxalloc._network.machine import Machine
+from hxalloc._support.arrays import Ints
+from hxalloc._support.errors import InputError
 from hxalloc._workloads.script import Script
 
 _MOST_WORK = {"packet": 2_100_000, "flow": 20_000_000}

@@ -5,8 +5,8 @@ import shlex
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from hxalloc._errors import InputError
 from hxalloc._network.hostlist import compress, name_order
+from hxalloc._support.errors import InputError
 
 # Open MPI insists on a slot. `*` means core 0 to it, and `*:*` the first socket.
 _ALL_SOCKETS = "S*"

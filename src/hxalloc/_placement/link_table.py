@@ -8,7 +8,6 @@ from typing import Self
 
 import numpy as np
 
-from hxalloc._arrays import Floats, Ints, places_among_equals
 from hxalloc._metrics.searched_routes import neighbours_in
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.machine import Machine
@@ -17,6 +16,7 @@ from hxalloc._network.routings import ROUTINGS, find_routing
 from hxalloc._network.static_paths import follow_shortest
 from hxalloc._network.tables import ForwardingTables, follow
 from hxalloc._placement.nodes import NodeTraits
+from hxalloc._support.arrays import Floats, Ints, places_among_equals
 
 DEROUTE_SHARE = 0.5
 """What a port that leads no nearer takes at the first hop, against one on a shortest path."""

@@ -10,9 +10,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from hxalloc._arrays import Floats, Ints
 from hxalloc._placement.link_table import LinkTable
 from hxalloc._placement.rounds import Rounds
+from hxalloc._support.arrays import Floats, Ints
 
 _HOP_PACKETS = 1 / 8
 """What a hop weighs, in packets, when a rank waits for it."""

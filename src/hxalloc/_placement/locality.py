@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from hxalloc._arrays import Ints
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hyperx import HyperX
 from hxalloc._placement.orders import diagonal_lines
+from hxalloc._support.arrays import Ints
 
 
 def on_one_island(fabric: Fabric, free: Ints, size: int) -> Ints:

@@ -9,14 +9,14 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 from pydantic import Field, PlainValidator, ValidationInfo
 
-from hxalloc import _plugins
-from hxalloc._arrays import Ints, distinct
-from hxalloc._errors import InputError
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.machine import Machine
 from hxalloc._placement.ranks import MAX_RANKS, Ranks
-from hxalloc._schema import Count, choose
-from hxalloc._seeds import Stream, generator
+from hxalloc._support import plugins
+from hxalloc._support.arrays import Ints, distinct
+from hxalloc._support.errors import InputError
+from hxalloc._support.schema import Count, choose
+from hxalloc._support.seeds import Stream, generator
 
 MAPPINGS = ("linear", "cyclic", "random", "optimized")
 MAX_RANKS_PER_NODE = 1024
@@ -27,9 +27,9 @@ RankMapping = str | tuple[int, ...] | OwnMapping
 
 
 def _check_mapping(value: Any, info: ValidationInfo) -> RankMapping:
-    if _plugins.is_reference(value):
-        value = _plugins.anchored(value, info)
-        if not callable(_plugins.load(value)):
+    if plugins.is_reference(value):
+        value = plugins.anchored(value, info)
+        if not callable(plugins.load(value)):
             raise InputError(f"{value} must be a function of (machine, nodes, job, rng)")
     elif isinstance(value, Iterable) and not isinstance(value, str | Mapping):
         value = tuple(value.tolist() if isinstance(value, np.ndarray) else value)
@@ -116,9 +116,9 @@ def _as_listed(places: Ints, linear: Ints, job: Ranks) -> Ints:
 def _as_programmed(
     mapping: str | OwnMapping, machine: Machine, nodes: Ints, job: Ranks, rng: Generator
 ) -> Ints:
-    function = _plugins.load(mapping) if isinstance(mapping, str) else mapping
-    name = f"mapping {_plugins.label(mapping)!r}"
-    with _plugins.users_code(name):
+    function = plugins.load(mapping) if isinstance(mapping, str) else mapping
+    name = f"mapping {plugins.label(mapping)!r}"
+    with plugins.users_code(name):
         answer: Any = function(machine.topology, nodes.copy(), job, rng)
         endpoints = np.asarray(answer if isinstance(answer, np.ndarray) else list(answer))
     if endpoints.shape != (job.ranks,) or endpoints.dtype.kind not in "iu":

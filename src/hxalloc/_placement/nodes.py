@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from hxalloc._arrays import Flags, Floats, Ints
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine
 from hxalloc._network.paths import hops_from
+from hxalloc._support.arrays import Flags, Floats, Ints
 
 _MOST_HOMES = 2048
 

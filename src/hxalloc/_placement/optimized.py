@@ -6,7 +6,6 @@ from itertools import takewhile
 
 import numpy as np
 
-from hxalloc._arrays import Ints, distinct
 from hxalloc._metrics.volume import carried
 from hxalloc._placement.candidates import between, numbered, plain_orders, regrouped, searched
 from hxalloc._placement.judge import Judge
@@ -16,6 +15,7 @@ from hxalloc._placement.locality import on_one_island, plain_placements
 from hxalloc._placement.ranks import Ranks
 from hxalloc._placement.rounds import Rounds
 from hxalloc._placement.search import Blocks
+from hxalloc._support.arrays import Ints, distinct
 
 KEPT_LINEAR = "no order that was tried beats the linear mapping, so it is kept"
 

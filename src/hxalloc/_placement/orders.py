@@ -6,10 +6,10 @@ from itertools import product
 import numpy as np
 from numpy.random import Generator
 
-from hxalloc._arrays import Ints
-from hxalloc._errors import InputError
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hyperx import HyperX
+from hxalloc._support.arrays import Ints
+from hxalloc._support.errors import InputError
 
 Order = Callable[[Fabric, Generator], Ints]
 

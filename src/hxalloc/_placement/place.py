@@ -7,9 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hxalloc._arrays import Ints, distinct
-from hxalloc._errors import InputError, blame
-from hxalloc._files import Source
 from hxalloc._network.hardware import Hardware
 from hxalloc._network.hostlist import compress, name_order
 from hxalloc._network.machine import Machine
@@ -19,9 +16,12 @@ from hxalloc._placement.locality import on_one_island, plain_placements
 from hxalloc._placement.mappings import RanksPerNode, in_blocks
 from hxalloc._placement.ranks import named_job
 from hxalloc._placement.strategies import Strategy, StrategyField, allocate
-from hxalloc._plugins import label
-from hxalloc._schema import Count, Seed, Table, as_key
-from hxalloc._seeds import Stream, generator
+from hxalloc._support.arrays import Ints, distinct
+from hxalloc._support.errors import InputError, blame
+from hxalloc._support.files import Source
+from hxalloc._support.plugins import label
+from hxalloc._support.schema import Count, Seed, Table, as_key
+from hxalloc._support.seeds import Stream, generator
 
 if TYPE_CHECKING:
     from hxalloc._metrics.metrics import Metrics

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from hxalloc._arrays import Ints
 from hxalloc._network.adapters import with_large_packets
 from hxalloc._network.machine import Machine
 from hxalloc._placement.common_workloads import common_workloads
 from hxalloc._placement.judge import Judge
 from hxalloc._placement.ranks import script_for
-from hxalloc._seeds import Stream, generator
+from hxalloc._support.arrays import Ints
+from hxalloc._support.seeds import Stream, generator
 from hxalloc._workloads.steps import Op
 
 

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.random import Generator
 
-from hxalloc._errors import InputError
 from hxalloc._models.host import host_of
 from hxalloc._network.hardware import Hardware
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine
-from hxalloc._seeds import Stream, generator
+from hxalloc._support.errors import InputError
+from hxalloc._support.seeds import Stream, generator
 from hxalloc._workloads.context import Context
 from hxalloc._workloads.given import own_ranks, workload_name, workload_table
 from hxalloc._workloads.kernels import write_script

@@ -9,8 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from hxalloc._arrays import Ints, distinct
-from hxalloc._errors import InputError
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.machine import Machine
 from hxalloc._placement.balanced import balanced
@@ -18,7 +16,9 @@ from hxalloc._placement.common_workloads import common_rounds
 from hxalloc._placement.link_table import Forwarding
 from hxalloc._placement.load_model import LoadModel
 from hxalloc._placement.ranks import Ranks, script_for, usual_ranks_per_node
-from hxalloc._seeds import Stream, generator
+from hxalloc._support.arrays import Ints, distinct
+from hxalloc._support.errors import InputError
+from hxalloc._support.seeds import Stream, generator
 from hxalloc._workloads.given import own_ranks, workload_name, workload_table
 
 _SEED = 1

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from hxalloc._arrays import Flags, Floats, Ints, places_among_equals
+from hxalloc._support.arrays import Flags, Floats, Ints, places_among_equals
 from hxalloc._workloads.exchanges import Rule
 from hxalloc._workloads.script import Script
 from hxalloc._workloads.steps import Op, Steps, is_among

@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 from numpy.random import Generator
 
-from hxalloc._arrays import Flags, Floats, Ints, places_among_equals
 from hxalloc._network.fabric import Fabric
 from hxalloc._placement.load_model import Loaded, LoadModel
+from hxalloc._support.arrays import Flags, Floats, Ints, places_among_equals
 
 _BATCH = 48
 _BATCH_WORK = 6000

@@ -9,10 +9,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from hxalloc._arrays import Flags, Ints
 from hxalloc._network.hostlist import name_order
 from hxalloc._network.machine import Machine
 from hxalloc._placement.groupings import Groups
+from hxalloc._support.arrays import Flags, Ints
 
 RECENT_SLURM = (24, 11)
 """From this release on, ranks follow the leaves, and a job keeps to its pod less strictly."""

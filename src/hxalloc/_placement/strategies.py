@@ -9,13 +9,13 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 from pydantic import PlainValidator, ValidationInfo
 
-from hxalloc import _plugins
-from hxalloc._arrays import Ints
-from hxalloc._errors import InputError
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.machine import Machine
 from hxalloc._placement.orders import ORDERS, Order
-from hxalloc._schema import choose
+from hxalloc._support import plugins
+from hxalloc._support.arrays import Ints
+from hxalloc._support.errors import InputError
+from hxalloc._support.schema import choose
 
 Strategy = Callable[[Fabric, Ints, int, Generator], ArrayLike]
 """(fabric, free endpoints in ascending order, size, generator) -> endpoints in rank order."""
@@ -34,8 +34,8 @@ def _find_strategy(strategy: str | Strategy) -> Strategy:
     """The function behind an order's name, a `file.py:name` reference or a function."""
     if callable(strategy):
         return strategy
-    if _plugins.is_reference(strategy):
-        loaded: Strategy = _plugins.load(strategy)
+    if plugins.is_reference(strategy):
+        loaded: Strategy = plugins.load(strategy)
         if not callable(loaded):
             raise InputError(f"{strategy} must be a function of (machine, free, size, rng)")
         return loaded
@@ -45,9 +45,9 @@ def _find_strategy(strategy: str | Strategy) -> Strategy:
 def check_strategy(value: str | Strategy, info: ValidationInfo) -> str | Strategy:
     if callable(value):
         return value
-    if not _plugins.is_reference(value):
+    if not plugins.is_reference(value):
         return choose("strategy", value, NAMES)
-    reference = _plugins.anchored(value, info)
+    reference = plugins.anchored(value, info)
     _find_strategy(reference)
     return reference
 
@@ -74,8 +74,8 @@ def allocate(
         from hxalloc._placement.balanced import balanced
 
         return balanced(machine, free, size, quick=quick)
-    function, name = _find_strategy(strategy), _plugins.label(strategy)
-    with _plugins.users_code(f"strategy {name!r}"):
+    function, name = _find_strategy(strategy), plugins.label(strategy)
+    with plugins.users_code(f"strategy {name!r}"):
         answer = function(machine.topology, free.copy(), size, rng)
         chosen = np.asarray(answer if isinstance(answer, np.ndarray) else list(answer))  # type: ignore[arg-type]
     if chosen.shape != (size,) or chosen.dtype.kind not in "iu":

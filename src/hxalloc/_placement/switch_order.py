@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from hxalloc._arrays import Ints
 from hxalloc._network.fabric import Fabric
+from hxalloc._support.arrays import Ints
 
 _MOST_SWITCHES = 4096
 _MOST_WORK = 100_000_000

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from hxalloc._errors import InputError
+from hxalloc._support.errors import InputError
+from hxalloc._support.writing import make_folder
 from hxalloc._workloads.recorded.mpi import rank_files, survey
-from hxalloc._writing import make_folder
 
 _SOURCES = Path(__file__).parent
 _MPIRUN = re.compile(r"^mpi(run|exec)")

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from hxalloc._models.result import model_text
 from hxalloc._network.machine import Machine
-from hxalloc._plugins import label
 from hxalloc._replay.options import ReplayOptions
 from hxalloc._replay.scores import Placements, SizeClass
+from hxalloc._support.plugins import label
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from math import hypot, log
 
 import numpy as np
 
-from hxalloc._arrays import Floats
 from hxalloc._replay.figures import Deployment, Gain, Saving
 from hxalloc._replay.options import AS_RUN, BALANCED, PLAIN, SITE, SITE_BY_LEAF, SITE_SRUN, SITES
 from hxalloc._replay.speedups import Simulated
 from hxalloc._replay.traces import HOUR, Trace, Tracer
+from hxalloc._support.arrays import Floats
 
 PLAUSIBLE_SHARES = (0.1, 0.5)
 NO_GAIN = 0.001

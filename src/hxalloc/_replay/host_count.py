@@ -4,7 +4,7 @@ import re
 from math import prod
 from reprlib import repr as abridged
 
-from hxalloc._errors import InputError
+from hxalloc._support.errors import InputError
 
 _ITEM = re.compile(r"(?:\[[^\[\]]*\]|[^\s,])+")
 _BRACKETS = re.compile(r"\[([^\[\]]*)\]")

@@ -12,14 +12,14 @@ from math import ceil
 from operator import attrgetter
 from pathlib import Path
 
-from hxalloc._errors import InputError, blame
-from hxalloc._files import unpacked
 from hxalloc._replay.host_count import count_hosts
 from hxalloc._replay.records import LogRecord, Reason, Skip
 from hxalloc._replay.sacct import read_sacct
 from hxalloc._replay.sacct_header import ADVICE, parse_header
 from hxalloc._replay.swf import read_swf
 from hxalloc._runs.job_queue import LoggedJob
+from hxalloc._support.errors import InputError, blame
+from hxalloc._support.files import unpacked
 
 MAX_LINES = 10_000_000
 MAX_LINE_LENGTH = 1 << 20

@@ -12,13 +12,13 @@ from pydantic import (
     model_validator,
 )
 
-from hxalloc._errors import InputError
 from hxalloc._network.machine import Machine
 from hxalloc._placement.strategies import NAMES, Strategy, check_strategy
-from hxalloc._plugins import is_reference, label
 from hxalloc._runs.moments import large_messages
-from hxalloc._schema import Count, Real, Seed, Table, Whole, choose
-from hxalloc._units import Bytes
+from hxalloc._support.errors import InputError
+from hxalloc._support.plugins import is_reference, label
+from hxalloc._support.schema import Count, Real, Seed, Table, Whole, choose
+from hxalloc._support.units import Bytes
 from hxalloc._workloads.schema import KINDS, Size, Workload, WorkloadField
 from hxalloc._workloads.sizes import kernel_name, sized_workload
 

@@ -6,8 +6,6 @@ from functools import lru_cache
 
 import numpy as np
 
-from hxalloc._arrays import Flags, Ints
-from hxalloc._errors import SimulationError
 from hxalloc._network.machine import Machine
 from hxalloc._placement.groupings import Groups, cut, grouping_names
 from hxalloc._placement.locality import on_one_island, plain_placements
@@ -18,7 +16,9 @@ from hxalloc._runs.job_queue import LoggedJob
 from hxalloc._runs.moments import Timer
 from hxalloc._runs.scheduler import Placer, first_fit
 from hxalloc._runs.site_trial import candidates, try_groups
-from hxalloc._seeds import Stream, generator
+from hxalloc._support.arrays import Flags, Ints
+from hxalloc._support.errors import SimulationError
+from hxalloc._support.seeds import Stream, generator
 
 _CACHED_ENDPOINTS = 1 << 26
 _SEARCHED_PART, _ALWAYS_SEARCHED = 0.7, 1000

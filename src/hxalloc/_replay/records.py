@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from math import nan
 
-from hxalloc._errors import InputError
+from hxalloc._support.errors import InputError
 
 MAX_VALUE = 1e11
 """Of a time in seconds or a size. Sums of such values stay exact in a float."""

@@ -6,8 +6,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from hxalloc._errors import InputError
-from hxalloc._files import Source
 from hxalloc._network.machine import Machine
 from hxalloc._network.machine_file import load_machine
 from hxalloc._placement.strategies import Strategy
@@ -18,7 +16,9 @@ from hxalloc._replay.result import Replay
 from hxalloc._replay.sacct import ADVICE
 from hxalloc._replay.work import Work
 from hxalloc._reports.files import check_report_path, write_csv
-from hxalloc._threads import allowed_cores
+from hxalloc._support.errors import InputError
+from hxalloc._support.files import Source
+from hxalloc._support.threads import allowed_cores
 
 
 def replay(

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from hxalloc._errors import InputError
 from hxalloc._replay.records import LogRecord, Reason, Skip
 from hxalloc._replay.sacct_alignment import JOB_ID, realigned
 from hxalloc._replay.sacct_fields import Columns, parse_row
 from hxalloc._replay.sacct_header import ADVICE, Header, parse_header, split_cells
+from hxalloc._support.errors import InputError
 
 __all__ = ["ADVICE", "read_sacct"]
 

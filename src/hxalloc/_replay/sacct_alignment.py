@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from hxalloc._errors import InputError
 from hxalloc._replay.host_count import count_hosts
 from hxalloc._replay.sacct_fields import Columns
 from hxalloc._replay.sacct_header import Header
+from hxalloc._support.errors import InputError
 
 JOB_ID = re.compile(r"\d+(_\d+|_\[.*|\+\d+)?(\.\S+)?")
 

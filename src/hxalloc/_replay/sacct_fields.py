@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from hxalloc._errors import InputError
 from hxalloc._replay.host_count import count_hosts
 from hxalloc._replay.records import LogRecord, Reason, Skip, number
 from hxalloc._replay.sacct_header import ADVICE, SPREADSHEET_SEPARATORS
+from hxalloc._support.errors import InputError
 
 _ABSENT = {"", "none", "unknown", "none assigned", "n/a"}
 _NO_LIMIT = {*_ABSENT, "unlimited", "partition_limit", "invalid"}

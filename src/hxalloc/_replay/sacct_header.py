@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from hxalloc._errors import InputError
+from hxalloc._support.errors import InputError
 
 # Without -D, sacct hides the earlier runs of a requeued job.
 COMMAND = (

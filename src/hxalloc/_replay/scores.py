@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from hxalloc._arrays import Floats, Ints
 from hxalloc._metrics.bandwidth import Footprint
 from hxalloc._metrics.metrics import measure
 from hxalloc._network.machine import Machine
 from hxalloc._replay.traces import Tick, Trace
+from hxalloc._support.arrays import Floats, Ints
 
 PERCENTILES = (10, 25, 50, 75, 90)
 

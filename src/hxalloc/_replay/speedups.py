@@ -11,8 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hxalloc._arrays import Flags, Floats, Ints
-from hxalloc._errors import InputError
 from hxalloc._models.run import Progress
 from hxalloc._network.machine import Machine
 from hxalloc._placement.ranks import script_for
@@ -22,7 +20,9 @@ from hxalloc._replay.scores import known, size_class
 from hxalloc._replay.traces import Trace
 from hxalloc._runs.moments import Scene, Timer, by_nodes, sample_moments
 from hxalloc._runs.statistics import geometric_interval
-from hxalloc._seeds import Stream, generator
+from hxalloc._support.arrays import Flags, Floats, Ints
+from hxalloc._support.errors import InputError
+from hxalloc._support.seeds import Stream, generator
 
 
 class Simulated(NamedTuple):

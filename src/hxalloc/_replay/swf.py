@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import takewhile
 from math import inf
 
-from hxalloc._errors import InputError
 from hxalloc._replay.records import LogRecord, Reason, Skip, number
+from hxalloc._support.errors import InputError
 
 FIELDS = 18
 _PARTIAL = (2, 3, 4)

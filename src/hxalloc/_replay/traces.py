@@ -8,14 +8,14 @@ from math import isnan, nan
 
 import numpy as np
 
-from hxalloc._arrays import Flags, Floats, Ints
-from hxalloc._errors import InputError, blame
 from hxalloc._network.hostlist import expand
 from hxalloc._network.machine import Machine
 from hxalloc._placement.slurm_selection import Selection
 from hxalloc._runs.job_queue import LoggedJob
 from hxalloc._runs.moments import Stay
 from hxalloc._runs.scheduler import Placer, Start, schedule
+from hxalloc._support.arrays import Flags, Floats, Ints
+from hxalloc._support.errors import InputError, blame
 
 Tick = Callable[[], None]
 """Called once for each job."""

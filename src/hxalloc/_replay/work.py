@@ -7,12 +7,10 @@ from reprlib import repr as abridged
 import numpy as np
 import pandas as pd
 
-from hxalloc._errors import InputError, SimulationError
 from hxalloc._network.machine import Machine
 from hxalloc._placement.groupings import Groups
 from hxalloc._placement.orders import UnsuitedShape
 from hxalloc._placement.strategies import Strategy
-from hxalloc._plugins import label
 from hxalloc._replay import scores
 from hxalloc._replay.figures import Gain, StrategyResult
 from hxalloc._replay.gain import Today
@@ -23,6 +21,8 @@ from hxalloc._replay.speedups import Sampler, Simulated
 from hxalloc._replay.traces import HOUR, Trace, Tracer
 from hxalloc._runs.job_queue import LoggedJob
 from hxalloc._runs.scheduler import Placer
+from hxalloc._support.errors import InputError, SimulationError
+from hxalloc._support.plugins import label
 
 _SIMULATIONS_SHARE = 0.4  # of the progress bar
 _NOTABLE_PART = 0.01  # of the node-hours

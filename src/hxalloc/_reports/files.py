@@ -7,8 +7,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from hxalloc._errors import InputError
-from hxalloc._writing import check_destination, write_whole
+from hxalloc._support.errors import InputError
+from hxalloc._support.writing import check_destination, write_whole
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -15,7 +15,6 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import ArrayLike
 
-from hxalloc._arrays import Floats, Ints
 from hxalloc._models.link_use import LinkLoads
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hyperx import HyperX
@@ -24,6 +23,7 @@ from hxalloc._network.paths import NO_PEER
 from hxalloc._reports.figures import panels
 from hxalloc._reports.sheets import Sheet
 from hxalloc._reports.style import style_of
+from hxalloc._support.arrays import Floats, Ints
 
 PLACEMENT_KEY = (
     "Each cell is a switch and each stripe an endpoint. Later jobs of one strategy are paler; "

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from hxalloc import __version__
 from hxalloc._reports.figures import render
 from hxalloc._reports.style import style_of
-from hxalloc._writing import check_folder, write_whole
+from hxalloc._support.writing import check_folder, write_whole
 
 Tone = Literal["plain", "good", "bad", "unsure"]
 

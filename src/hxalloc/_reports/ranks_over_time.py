@@ -5,12 +5,12 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.patches import Patch
 
-from hxalloc._arrays import Array, Floats, Ints
 from hxalloc._models.result import SimulationResult
 from hxalloc._models.spans import REPEATING
 from hxalloc._reports.figures import panels
 from hxalloc._reports.page import Page
-from hxalloc._units import time_text, time_unit
+from hxalloc._support.arrays import Array, Floats, Ints
+from hxalloc._support.units import time_text, time_unit
 
 COMPUTING_COLOR, WAITING_COLOR = "#332288", "#DDCC77"
 _COLUMNS, _MOST_ROWS, _MOST_RULED_ROWS = 900, 256, 32

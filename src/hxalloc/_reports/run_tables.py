@@ -4,7 +4,7 @@ from statistics import fmean
 from typing import Any
 
 from hxalloc._models.result import Figures, JobResult, SimulationResult, model_text
-from hxalloc._units import time_text
+from hxalloc._support.units import time_text
 
 Rows = list[list[str]]
 

@@ -6,12 +6,12 @@ from math import ceil, prod, sqrt
 
 import numpy as np
 
-from hxalloc._arrays import Ints
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.kinds import Dragonfly
 from hxalloc._network.machine import Machine
 from hxalloc._network.paths import NO_PEER
+from hxalloc._support.arrays import Ints
 
 _WIDTH = 32
 """So many leaves stand in one row, and more in a large tree."""

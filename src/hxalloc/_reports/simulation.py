@@ -22,7 +22,7 @@ from hxalloc._reports.run_tables import (
     training_table,
     waiting_table,
 )
-from hxalloc._units import time_unit
+from hxalloc._support.units import time_unit
 
 _MOST_JOBS = 500
 _JOBS_DRAWN = 4

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
 
-from hxalloc._errors import InputError
+from hxalloc._support.errors import InputError
 
 _SECONDS_TO_CONNECT = 10
 

@@ -9,14 +9,14 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from hxalloc import _plugins
-from hxalloc._errors import blame
-from hxalloc._files import unpacked
-from hxalloc._fingerprint import fingerprint
 from hxalloc._network.machine import Machine
 from hxalloc._network.router import Router
 from hxalloc._runs.own_code import libraries, release
 from hxalloc._scenarios.schema import Scenario
+from hxalloc._support import plugins
+from hxalloc._support.errors import blame
+from hxalloc._support.files import unpacked
+from hxalloc._support.fingerprint import fingerprint
 from hxalloc._workloads.recorded.kinds import profiler_traces
 from hxalloc._workloads.recorded.mpi import mpi_files
 from hxalloc._workloads.recorded.open_mpi import find_run
@@ -72,17 +72,17 @@ class Identifier:
         if handle not in self._digests:
             if isinstance(code, str | Path):
                 text = self._files.setdefault(_file(code), file_digest(_file(code)))
-                code = text, _plugins.load(code) if isinstance(code, str) else None
+                code = text, plugins.load(code) if isinstance(code, str) else None
             self._digests[handle] = fingerprint(code)
         return self._digests[handle]
 
 
 def _file(found: str | Path) -> Path:
-    return found if isinstance(found, Path) else _plugins.split(found)[0]
+    return found if isinstance(found, Path) else plugins.split(found)[0]
 
 
 def _name(found: object) -> str:
-    return found.name if isinstance(found, Path) else _plugins.label(found)
+    return found.name if isinstance(found, Path) else plugins.label(found)
 
 
 def _nodes(machine: Machine) -> dict[str, Any]:
@@ -114,7 +114,7 @@ def _plain(value: Any, found: list[Any], paths: bool, key: str = "") -> Any:
         return {"topology": value.topology.to_dict(), **rest}
     if isinstance(value, tuple):
         return [_plain(each, found, paths) for each in value]
-    if key in _CODE_KEYS and (not isinstance(value, str) or _plugins.is_reference(value)):
+    if key in _CODE_KEYS and (not isinstance(value, str) or plugins.is_reference(value)):
         found.append(value)
-        return value if paths and isinstance(value, str) else {"code": _plugins.label(value)}
+        return value if paths and isinstance(value, str) else {"code": plugins.label(value)}
     return value

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from hxalloc._arrays import Floats, Ints
-from hxalloc._errors import SimulationError
 from hxalloc._models.result import SimulationResult
 from hxalloc._models.run import Progress
 from hxalloc._network.adapters import with_large_packets
 from hxalloc._network.machine import Machine
 from hxalloc._runs.runner import run_all
+from hxalloc._support.arrays import Floats, Ints
+from hxalloc._support.errors import SimulationError
 from hxalloc._workloads.sizes import sized_workload
 
 _MESSAGE_BYTES = 1 << 20

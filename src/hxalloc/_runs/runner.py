@@ -10,7 +10,6 @@ from queue import Empty, SimpleQueue
 from time import thread_time
 from typing import Any
 
-from hxalloc._errors import InputError, SimulationError
 from hxalloc._models.link_use import LinkLoads
 from hxalloc._models.run import Progress
 from hxalloc._network.routings import ENGINES
@@ -19,7 +18,8 @@ from hxalloc._runs.own_code import release
 from hxalloc._runs.store import Run, Store
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._scenarios.simulate import plan_scenario, prepare_engine, simulate
-from hxalloc._threads import allowed_cores
+from hxalloc._support.errors import InputError, SimulationError
+from hxalloc._support.threads import allowed_cores
 
 _SECONDS_BETWEEN_UPDATES = 0.1
 _CANCELLED = "the executor dropped the run, as when a cluster shuts down; start again to resume"

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hxalloc._arrays import Flags, Ints
 from hxalloc._runs.job_queue import ANY_LENGTH, LoggedJob, Queue
+from hxalloc._support.arrays import Flags, Ints
 
 _FREE = -inf
 

@@ -7,7 +7,6 @@ from itertools import accumulate
 
 import numpy as np
 
-from hxalloc._arrays import Floats
 from hxalloc._models.run import Progress
 from hxalloc._network.machine import Machine
 from hxalloc._placement.groupings import Groups, cut
@@ -16,6 +15,7 @@ from hxalloc._runs.job_queue import LoggedJob
 from hxalloc._runs.moments import Scene, Stay, Timer, by_nodes, large_messages, sample_moments
 from hxalloc._runs.scheduler import Start, schedule
 from hxalloc._runs.statistics import Estimate, geometric_interval
+from hxalloc._support.arrays import Floats
 
 WORKLOADS = ("all-to-all", "all-reduce", "stencil")
 MIN_GAIN = 1.02

@@ -13,7 +13,7 @@ from hxalloc._models.result import JobResult, SimulationResult, Timeline
 from hxalloc._network.router import Router
 from hxalloc._network.topology import Topology
 from hxalloc._runs.identity import Identity
-from hxalloc._writing import make_folder, write_whole
+from hxalloc._support.writing import make_folder, write_whole
 
 FORMAT_VERSION = 1
 _LOADS = ("sources", "targets", "utilization", "adapters")

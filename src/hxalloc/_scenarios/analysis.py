@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from hxalloc._errors import blame
-from hxalloc._files import Source
 from hxalloc._metrics.dilation import dilation
 from hxalloc._metrics.metrics import Metrics, measure_each
 from hxalloc._metrics.volume import carried
@@ -16,6 +14,8 @@ from hxalloc._network.machine import Machine
 from hxalloc._network.routings import routing_name
 from hxalloc._scenarios.jobs import place_jobs
 from hxalloc._scenarios.schema import Scenario, open_scenario
+from hxalloc._support.errors import blame
+from hxalloc._support.files import Source
 from hxalloc._workloads.volumes import Volumes
 
 if TYPE_CHECKING:

@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from hxalloc._arrays import Ints, distinct
-from hxalloc._errors import InputError, blame
 from hxalloc._models.job import PlacedJob
 from hxalloc._network.machine import Machine
 from hxalloc._placement.mappings import in_blocks, map_ranks
 from hxalloc._placement.ranks import Ranks, script_for
-from hxalloc._plugins import label
 from hxalloc._scenarios.schema import Job, Scenario
 from hxalloc._scenarios.vacancies import FREE, UNUSABLE, Vacancies
-from hxalloc._seeds import Stream, generator
-from hxalloc._units import parse_seconds
+from hxalloc._support.arrays import Ints, distinct
+from hxalloc._support.errors import InputError, blame
+from hxalloc._support.plugins import label
+from hxalloc._support.seeds import Stream, generator
+from hxalloc._support.units import parse_seconds
 from hxalloc._workloads.schema import MAX_PAUSE
 from hxalloc._workloads.script import Script
 

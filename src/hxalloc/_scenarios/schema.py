@@ -19,8 +19,6 @@ from pydantic import (
     model_validator,
 )
 
-from hxalloc._errors import InputError, blame
-from hxalloc._files import Source, opened
 from hxalloc._models.plan import Window
 from hxalloc._models.run import MODELS, PACKET_BUDGET
 from hxalloc._network.fabric import MAX_ENDPOINTS
@@ -34,8 +32,10 @@ from hxalloc._network.routings import RoutingField
 from hxalloc._network.topology import Topology, connected_fabric
 from hxalloc._placement.mappings import MappingField, RanksPerNode
 from hxalloc._placement.strategies import NAMES, Strategy, check_strategy
-from hxalloc._plugins import is_reference
-from hxalloc._schema import (
+from hxalloc._support.errors import InputError, blame
+from hxalloc._support.files import Source, opened
+from hxalloc._support.plugins import is_reference
+from hxalloc._support.schema import (
     FORMAT_VERSION,
     Count,
     FormatVersion,
@@ -46,7 +46,7 @@ from hxalloc._schema import (
     choose,
     one_of,
 )
-from hxalloc._units import parse_seconds
+from hxalloc._support.units import parse_seconds
 from hxalloc._workloads.schema import KINDS, MAX_PAUSE, Recorded, Training, WorkloadField
 
 

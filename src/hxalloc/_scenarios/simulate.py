@@ -8,8 +8,6 @@ from typing import Annotated
 
 from pydantic import Field
 
-from hxalloc._errors import InputError
-from hxalloc._files import Source
 from hxalloc._models.flow.plan import FlowPlan
 from hxalloc._models.packet.plan import PacketPlan
 from hxalloc._models.packet.threads import MAX_THREADS
@@ -19,9 +17,11 @@ from hxalloc._models.run import Progress, make_plan, run_plan
 from hxalloc._models.spans import check_trace_path
 from hxalloc._scenarios.jobs import place_jobs
 from hxalloc._scenarios.schema import Scenario, open_scenario
-from hxalloc._schema import Count, Table
+from hxalloc._support.errors import InputError
+from hxalloc._support.files import Source
+from hxalloc._support.schema import Count, Table
+from hxalloc._support.writing import check_destination
 from hxalloc._workloads.schema import Matrix, Phases, Workload
-from hxalloc._writing import check_destination
 
 LOWER_BOUND = (
     "A matrix does not say who waits for whom, as a GOAL trace does, so its time is a lower bound."

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from hxalloc._arrays import Ints
 from hxalloc._network.machine import Machine
 from hxalloc._placement.orders import ORDERS
 from hxalloc._placement.strategies import Strategy, allocate
-from hxalloc._seeds import Stream, generator
+from hxalloc._support.arrays import Ints
+from hxalloc._support.seeds import Stream, generator
 
 FREE, UNUSABLE = -1, -2
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from hxalloc._errors import InputError
 from hxalloc._network.hostlist import expand
 from hxalloc._network.machine import Machine
 from hxalloc._slurm.check_settings import check_settings, governed_partitions
@@ -12,6 +11,7 @@ from hxalloc._slurm.config import fingerprint
 from hxalloc._slurm.findings import CheckFinding, some_nodes
 from hxalloc._slurm.installation import Installation, read_installation
 from hxalloc._slurm.old_module import REMOVAL, lines_with, slurm_folder
+from hxalloc._support.errors import InputError
 
 _UPDATE = "Run `hxalloc slurm config --update`, install its topology, and restart Slurm's daemons."
 

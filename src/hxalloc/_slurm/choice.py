@@ -5,8 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from hxalloc._errors import InputError
-from hxalloc._files import read_text
 from hxalloc._network.hostlist import expand
 from hxalloc._network.machine import Machine
 from hxalloc._placement.balanced import balanced
@@ -17,6 +15,8 @@ from hxalloc._slurm.forecast import Forecast
 from hxalloc._slurm.guard import PATIENCE
 from hxalloc._slurm.options import Options, Unplaceable
 from hxalloc._slurm.states import is_asleep, is_free
+from hxalloc._support.errors import InputError
+from hxalloc._support.files import read_text
 
 RACE_SECONDS = 2 * PATIENCE
 """What a job must be able to spare, in case another takes one of its nodes first."""

@@ -5,11 +5,11 @@ import re
 from collections.abc import Collection, Sequence
 from hashlib import sha256
 
-from hxalloc._errors import InputError
 from hxalloc._network.hostlist import compress, name_order
 from hxalloc._network.machine import Machine
 from hxalloc._placement.groupings import SWITCHES, Groups
-from hxalloc._plugins import label
+from hxalloc._support.errors import InputError
+from hxalloc._support.plugins import label
 
 CONF_FILE, YAML_FILE, SETTINGS_FILE = FILES = "topology.conf", "topology.yaml", "slurm.example.conf"
 SIGNATURE = "Written by hxalloc"

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from hxalloc._errors import InputError
 from hxalloc._slurm.config import CONF_FILE, FILES, SETTINGS_FILE, SIGNATURE, YAML_FILE
-from hxalloc._writing import write_together
+from hxalloc._support.errors import InputError
+from hxalloc._support.writing import write_together
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,14 @@ from itertools import groupby
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from hxalloc._errors import InputError
 from hxalloc._network.hostlist import expand
 from hxalloc._network.machine import Machine
 from hxalloc._placement import launchers
 from hxalloc._placement.reorder import reorder, reorder_for
-from hxalloc._plugins import label
 from hxalloc._slurm.options import Unplaceable
 from hxalloc._slurm.srun_options import SrunCall
+from hxalloc._support.errors import InputError
+from hxalloc._support.plugins import label
 
 _SECONDS_FOR_RESOURCES = 20
 _ECHO = (

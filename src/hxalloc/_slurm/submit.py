@@ -16,7 +16,6 @@ from typing import NoReturn
 
 from hxalloc._network.hostlist import compress
 from hxalloc._network.machine import Machine
-from hxalloc._plugins import label
 from hxalloc._slurm import guard
 from hxalloc._slurm.choice import JITTER_SECONDS, RACE_SECONDS, choose_nodes, refuse_unsuited
 from hxalloc._slurm.commands import SlurmError, missing
@@ -30,6 +29,7 @@ from hxalloc._slurm.options import (
     script_options,
     variable_options,
 )
+from hxalloc._support.plugins import label
 
 _STDIN = 0
 

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from hxalloc._studies.verdict import TIE
-from hxalloc._units import time_text
+from hxalloc._support.units import time_text
 
 _LEAST_SHARE = 0.001
 

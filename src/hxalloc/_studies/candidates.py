@@ -6,8 +6,6 @@ from hashlib import sha256
 from statistics import fmean
 from typing import Any
 
-from hxalloc._arrays import Ints, distinct
-from hxalloc._errors import InputError
 from hxalloc._metrics.metrics import Metrics, measure
 from hxalloc._metrics.volume import Carried, carried
 from hxalloc._models.job import PlacedJob
@@ -19,6 +17,8 @@ from hxalloc._placement.strategies import Strategy
 from hxalloc._scenarios.jobs import place_jobs
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._studies.labels import label_values
+from hxalloc._support.arrays import Ints, distinct
+from hxalloc._support.errors import InputError
 from hxalloc._workloads.volumes import Volumes
 
 _CONVEXITIES = ("convex", "weakly-convex", "non-convex")

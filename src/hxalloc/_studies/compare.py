@@ -15,9 +15,6 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from hxalloc._arrays import distinct
-from hxalloc._errors import InputError, blame
-from hxalloc._files import Source
 from hxalloc._metrics.metrics import Metrics
 from hxalloc._models.host import Host
 from hxalloc._models.plan import Plan
@@ -35,13 +32,16 @@ from hxalloc._reports.files import check_apart, check_report_path
 from hxalloc._runs.runner import run_all
 from hxalloc._scenarios.schema import Scenario, StartField
 from hxalloc._scenarios.simulate import check_perfetto, plan_scenario
-from hxalloc._schema import Count, Real, Seed, Table
 from hxalloc._studies.candidates import Candidate, measure_candidates, place_candidates
 from hxalloc._studies.comparison import Comparison, Row
 from hxalloc._studies.labels import as_notes
 from hxalloc._studies.trials import WARMUP_PACKETS, Noise, Trials
 from hxalloc._studies.verdict import MAX_SEEDS, TIE
-from hxalloc._units import NANOSECOND, Bytes, parse_seconds
+from hxalloc._support.arrays import distinct
+from hxalloc._support.errors import InputError, blame
+from hxalloc._support.files import Source
+from hxalloc._support.schema import Count, Real, Seed, Table
+from hxalloc._support.units import NANOSECOND, Bytes, parse_seconds
 from hxalloc._workloads.given import endless_table, own_ranks, workload_name, workload_table
 from hxalloc._workloads.schema import Size
 from hxalloc.routing import Routing

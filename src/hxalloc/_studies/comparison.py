@@ -17,7 +17,7 @@ from hxalloc._network.fabric import Fabric
 from hxalloc._studies.answer import Answer
 from hxalloc._studies.columns import Column, bandwidth_text, ruled, with_spreads
 from hxalloc._studies.verdict import TIE, Lead, in_words, leads
-from hxalloc._units import size_text, time_unit
+from hxalloc._support.units import size_text, time_unit
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,14 +4,14 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from hxalloc._errors import InputError, unknown
 from hxalloc._models.plan import Window
 from hxalloc._network.hardware import Hardware
 from hxalloc._network.router import Router
 from hxalloc._network.topology import Topology
-from hxalloc._plugins import is_reference
 from hxalloc._scenarios.schema import Job, Scenario
-from hxalloc._schema import as_key, as_name
+from hxalloc._support.errors import InputError, unknown
+from hxalloc._support.plugins import is_reference
+from hxalloc._support.schema import as_key, as_name
 from hxalloc._workloads.schema import KINDS, Own
 
 KeyPath = tuple[str | int, ...]

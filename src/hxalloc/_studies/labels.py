@@ -7,13 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from hxalloc import _plugins
-from hxalloc._errors import InputError
 from hxalloc._network.routings import routing_name
 from hxalloc._network.topology import parse_sides
-from hxalloc._schema import as_key, as_name
 from hxalloc._studies.keys import get
-from hxalloc._units import parse_bytes, parse_seconds
+from hxalloc._support import plugins
+from hxalloc._support.errors import InputError
+from hxalloc._support.schema import as_key, as_name
+from hxalloc._support.units import parse_bytes, parse_seconds
 
 Label = str | int | float | bool
 
@@ -40,10 +40,10 @@ def label_values(key: str | int, values: Sequence[Any], folder: Path = Path()) -
             label if counts[label] == 1 else _label("", value)
             for label, value in zip(labels, values, strict=True)
         ]
-    files = Counter(x for x, v in zip(labels, values, strict=True) if _plugins.is_reference(v))
+    files = Counter(x for x, v in zip(labels, values, strict=True) if plugins.is_reference(v))
     labels = [  # namesakes go by their files
         "/".join(Path(value).parts[-2:])
-        if files[label] > 1 and _plugins.is_reference(value)
+        if files[label] > 1 and plugins.is_reference(value)
         else label
         for label, value in zip(labels, values, strict=True)
     ]
@@ -68,7 +68,7 @@ def as_notes(remarks: Iterable[str]) -> list[str]:
 
 
 def _routing_label(value: Any, folder: Path) -> str | None:
-    if _plugins.is_reference(value):
+    if plugins.is_reference(value):
         with suppress(InputError):  # the scenario words it
             return routing_name(str(folder / Path(value).expanduser()))
     return None
@@ -97,7 +97,7 @@ def _title(workload: Any) -> str:
     name, file, pattern, kind = (get(workload, (k,)) for k in ("name", "file", "pattern", "kind"))
     if name or isinstance(file, str | Path):
         return str(name or Path(file).name)
-    return as_name(kind) if pattern is None else _plugins.label(pattern)
+    return as_name(kind) if pattern is None else plugins.label(pattern)
 
 
 def _cut(text: str) -> str:
@@ -105,7 +105,7 @@ def _cut(text: str) -> str:
 
 
 def _is_name(value: object) -> bool:
-    return isinstance(value, str) and not _plugins.is_reference(value)
+    return isinstance(value, str) and not plugins.is_reference(value)
 
 
 def _label(key: str | int, value: Any) -> Label:
@@ -144,4 +144,4 @@ def _describe(value: Any) -> str:
         return " ".join(pairs) or "default"
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_describe, value))}]"
-    return str(value) if isinstance(value, int | float | None) else _plugins.label(value)
+    return str(value) if isinstance(value, int | float | None) else plugins.label(value)

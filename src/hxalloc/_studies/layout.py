@@ -7,13 +7,13 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator
 
-from hxalloc._errors import InputError, blame, unknown
 from hxalloc._reports.style import Style, nth_style, style_of
-from hxalloc._schema import Table
 from hxalloc._studies.keys import join_key, split_key
 from hxalloc._studies.labels import Label
 from hxalloc._studies.summary import Cell
 from hxalloc._studies.sweep import Axis
+from hxalloc._support.errors import InputError, blame, unknown
+from hxalloc._support.schema import Table
 
 _Keys = Annotated[
     tuple[str, ...], BeforeValidator(lambda keys: [keys] if isinstance(keys, str) else keys)

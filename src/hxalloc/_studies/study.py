@@ -10,17 +10,17 @@ from typing import Any
 
 import pandas as pd
 
-from hxalloc._errors import InputError, blame
-from hxalloc._files import Source, opened
 from hxalloc._models.run import Progress
-from hxalloc._plugins import label
 from hxalloc._reports.files import write_csv
 from hxalloc._runs.cluster import dask_executor
 from hxalloc._runs.runner import run_all
 from hxalloc._studies.layout import Layout, Wishes
 from hxalloc._studies.sweep import Sweep, expand
 from hxalloc._studies.table import Study, results_table
-from hxalloc._writing import check_folder
+from hxalloc._support.errors import InputError, blame
+from hxalloc._support.files import Source, opened
+from hxalloc._support.plugins import label
+from hxalloc._support.writing import check_folder
 
 
 def study(

@@ -14,7 +14,7 @@ from hxalloc._runs.statistics import Estimate, mean_interval
 from hxalloc._studies.labels import Label
 from hxalloc._studies.sweep import Axis
 from hxalloc._studies.table import Study
-from hxalloc._units import time_unit
+from hxalloc._support.units import time_unit
 
 
 @dataclass(frozen=True)

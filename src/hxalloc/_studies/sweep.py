@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from hxalloc._errors import InputError, blame, unknown
 from hxalloc._network.fabric import Fabric
-from hxalloc._plugins import is_reference
 from hxalloc._scenarios.schema import Scenario
-from hxalloc._schema import Count, Table, as_key, as_name
 from hxalloc._studies.keys import SIZE, KeyPath, get, join_key, locate, put, split_key
 from hxalloc._studies.labels import SIZES, Label, label_values
-from hxalloc._units import size_text
+from hxalloc._support.errors import InputError, blame, unknown
+from hxalloc._support.plugins import is_reference
+from hxalloc._support.schema import Count, Table, as_key, as_name
+from hxalloc._support.units import size_text
 from hxalloc._workloads.given import recording_table
 from hxalloc._workloads.schema import KINDS, Traffic, Workload
 from hxalloc._workloads.sizes import is_kernel, kernel_name, sized_workload

@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from hxalloc._errors import InputError, blame
-from hxalloc._files import opened
 from hxalloc._models.run import Progress
 from hxalloc._network.faults import Faults, damaged
 from hxalloc._network.machine import Machine
@@ -14,7 +12,9 @@ from hxalloc._network.parts import Parts
 from hxalloc._network.routings import routing_name
 from hxalloc._runs.runner import run_all
 from hxalloc._scenarios.schema import Scenario
-from hxalloc._schema import as_key
+from hxalloc._support.errors import InputError, blame
+from hxalloc._support.files import opened
+from hxalloc._support.schema import as_key
 from hxalloc._workloads.given import own_ranks, workload_name, workload_table
 from hxalloc._workloads.sizes import is_kernel
 

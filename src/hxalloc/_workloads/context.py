@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from numpy.random import Generator
 
-from hxalloc._units import Units
+from hxalloc._support.units import Units
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from pathlib import Path
 from reprlib import repr as abridged
 from typing import Any
 
-from hxalloc import _plugins
-from hxalloc._errors import InputError
-from hxalloc._files import opened
-from hxalloc._schema import Table, as_key, as_name, choose
+from hxalloc._support import plugins
+from hxalloc._support.errors import InputError
+from hxalloc._support.files import opened
+from hxalloc._support.schema import Table, as_key, as_name, choose
 from hxalloc._workloads import schema
 from hxalloc._workloads.recorded.kinds import is_json_trace, kind_of
 from hxalloc._workloads.recorded.mpi import mpi_files
@@ -52,7 +52,7 @@ def endless_table(given: Any, load: float | None = None) -> schema.Workload:
         given = {"kind": choose("pattern", given, (name for name in names if name != "pairs"))}
 
     def loaded(table: Any) -> Any:
-        if callable(table) or _plugins.is_reference(table):
+        if callable(table) or plugins.is_reference(table):
             table = {"kind": "custom", "pattern": table}
         if not isinstance(table, Mapping):
             return table
@@ -94,16 +94,14 @@ def workload_name(given: Any, workload: schema.Workload) -> str:
         return kernel_name(given)
     if isinstance(workload, schema.Recorded):
         return Path(workload.file).name
-    return _plugins.label(
-        workload.pattern if isinstance(workload, schema.Custom) else workload.kind
-    )
+    return plugins.label(workload.pattern if isinstance(workload, schema.Custom) else workload.kind)
 
 
 def is_path(given: object) -> bool:
     """A kernel's name is never a path, whatever files lie about."""
     if not isinstance(given, str):
         return isinstance(given, PathLike)
-    if is_kernel(given) or _plugins.is_reference(given) or _is_inline(given):
+    if is_kernel(given) or plugins.is_reference(given) or _is_inline(given):
         return False
     if re.search(r"[./\\]", given) or _exists(given):
         return True
@@ -131,7 +129,7 @@ def _is_inline(text: str) -> bool:
 
 def _is_name(given: object) -> bool:
     return isinstance(given, str) and not (
-        _is_inline(given) or _plugins.is_reference(given) or is_path(given)
+        _is_inline(given) or plugins.is_reference(given) or is_path(given)
     )
 
 

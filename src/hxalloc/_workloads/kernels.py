@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from hxalloc import _plugins
-from hxalloc._errors import InputError, blame
-from hxalloc._memory import check_fits
-from hxalloc._units import NANOSECOND, Units
+from hxalloc._support import plugins
+from hxalloc._support.errors import InputError, blame
+from hxalloc._support.memory import check_fits
+from hxalloc._support.units import NANOSECOND, Units
 from hxalloc._workloads import schema
 from hxalloc._workloads.collectives import exchanges_of, in_ascending_order, library_exchanges
 from hxalloc._workloads.context import Context
@@ -144,8 +144,8 @@ def _phases(pattern: Pattern, workload: schema.Phases, context: Context) -> None
 
 def _custom(pattern: Pattern, workload: schema.Custom, context: Context) -> None:
     given = workload.pattern
-    function = _plugins.load(given) if isinstance(given, str) else given
-    with _plugins.users_code(f"pattern {_plugins.label(given)!r}"):
+    function = plugins.load(given) if isinstance(given, str) else given
+    with plugins.users_code(f"pattern {plugins.label(given)!r}"):
         returned = function(pattern, context.rng)
     if pattern._has_chances and not workload.endless:
         raise InputError("a pattern of chances is endless; add a `load` to its workload")

@@ -5,8 +5,8 @@ from math import prod
 import numpy as np
 from numpy.random import Generator
 
-from hxalloc._arrays import Ints
-from hxalloc._errors import InputError
+from hxalloc._support.arrays import Ints
+from hxalloc._support.errors import InputError
 from hxalloc._workloads import schema
 from hxalloc._workloads.context import Context
 from hxalloc._workloads.stencil import squarest_grid

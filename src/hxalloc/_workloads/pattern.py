@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hxalloc._arrays import Ints
-from hxalloc._errors import InputError
-from hxalloc._units import Units, parse_bytes, parse_seconds
+from hxalloc._support.arrays import Ints
+from hxalloc._support.errors import InputError
+from hxalloc._support.units import Units, parse_bytes, parse_seconds
 from hxalloc._workloads.exchanges import EXCHANGE, Exchange
 from hxalloc._workloads.script import Script
 from hxalloc._workloads.steps import FOREVER, MAX_STEPS, Op, Steps, joined, new_steps

@@ -17,10 +17,20 @@ from pydantic import (
     model_validator,
 )
 
-from hxalloc import _plugins
-from hxalloc._errors import InputError, unknown
-from hxalloc._schema import Count, Real, Table, Whole, Wholes, as_key, as_name, choose, one_of
-from hxalloc._units import Bytes, Seconds
+from hxalloc._support import plugins
+from hxalloc._support.errors import InputError, unknown
+from hxalloc._support.schema import (
+    Count,
+    Real,
+    Table,
+    Whole,
+    Wholes,
+    as_key,
+    as_name,
+    choose,
+    one_of,
+)
+from hxalloc._support.units import Bytes, Seconds
 from hxalloc._workloads.collectives import ALGORITHMS
 from hxalloc._workloads.pattern import Amount
 from hxalloc._workloads.recorded.cache import remembered
@@ -404,9 +414,9 @@ class PyTorch(Ordered):
 
 
 def _check_pattern(value: Any, info: ValidationInfo) -> Any:
-    if _plugins.is_reference(value):
-        value = _plugins.anchored(value, info)
-    if not callable(_plugins.load(value) if _plugins.is_reference(value) else value):
+    if plugins.is_reference(value):
+        value = plugins.anchored(value, info)
+    if not callable(plugins.load(value) if plugins.is_reference(value) else value):
         raise InputError("give a function of (pattern, rng), or name one as 'file.py:function'")
     return value
 
@@ -418,7 +428,7 @@ class Custom(Own):
 def _check_workload(value: Any, info: ValidationInfo) -> Workload:
     if isinstance(value, Workload):
         return value
-    if callable(value) or _plugins.is_reference(value):
+    if callable(value) or plugins.is_reference(value):
         value = {"kind": "custom", "pattern": value}
     kinds = (
         [v for k, v in value.items() if as_key(k) == "kind"] if isinstance(value, Mapping) else []

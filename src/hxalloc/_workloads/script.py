@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from hxalloc._arrays import Ints
-from hxalloc._errors import InputError
-from hxalloc._memory import check_fits
-from hxalloc._units import Units
+from hxalloc._support.arrays import Ints
+from hxalloc._support.errors import InputError
+from hxalloc._support.memory import check_fits
+from hxalloc._support.units import Units
 from hxalloc._workloads.exchanges import EXCHANGE, Exchanges, Rule, partner
 from hxalloc._workloads.recorded.calls import WholeProgram
 from hxalloc._workloads.recorded.goal import Schedule

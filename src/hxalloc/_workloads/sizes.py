@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hxalloc._schema import as_name, choose
+from hxalloc._support.schema import as_name, choose
 
 KERNELS = (
     "all-to-all",

@@ -6,8 +6,8 @@ from math import prod
 
 import numpy as np
 
-from hxalloc._arrays import unravelled
-from hxalloc._errors import InputError
+from hxalloc._support.arrays import unravelled
+from hxalloc._support.errors import InputError
 from hxalloc._workloads import schema
 from hxalloc._workloads.pattern import Pattern
 from hxalloc._workloads.steps import Op

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hxalloc._arrays import Flags, Ints
+from hxalloc._support.arrays import Flags, Ints
 
 MAX_STEPS = 20_000_000
 FOREVER = 1 << 60

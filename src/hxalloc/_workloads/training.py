@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hxalloc._arrays import Ints
-from hxalloc._errors import InputError
+from hxalloc._support.arrays import Ints
+from hxalloc._support.errors import InputError
 from hxalloc._workloads.collectives import library_exchanges
 from hxalloc._workloads.context import Context
 from hxalloc._workloads.exchanges import folded

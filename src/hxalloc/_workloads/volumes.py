@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from hxalloc._arrays import Floats, Ints
-from hxalloc._errors import InputError
+from hxalloc._support.arrays import Floats, Ints
+from hxalloc._support.errors import InputError
 from hxalloc._workloads.exchanges import Rule
 from hxalloc._workloads.script import Passage, Script
 from hxalloc._workloads.steps import Op, Steps, is_among, to_groups, to_peers

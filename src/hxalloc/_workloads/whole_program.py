@@ -5,9 +5,9 @@ from functools import cache
 
 import numpy as np
 
-from hxalloc._arrays import Ints
-from hxalloc._memory import check_fits
-from hxalloc._units import NANOSECOND
+from hxalloc._support.arrays import Ints
+from hxalloc._support.memory import check_fits
+from hxalloc._support.units import NANOSECOND
 from hxalloc._workloads.collectives import algorithm_for, along_rails, exchanges_of
 from hxalloc._workloads.context import Context
 from hxalloc._workloads.exchanges import EXCHANGE, Exchange, Rule

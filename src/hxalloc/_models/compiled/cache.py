@@ -19,7 +19,7 @@ from numba.core.caching import FunctionCache, IndexDataCacheFile
 import hxalloc
 from hxalloc._models.compiled.jit import OPTIONS
 from hxalloc._models.compiled.packed import Packed
-from hxalloc._threads import interruptibly
+from hxalloc._support.threads import interruptibly
 
 Engine = Callable[[Packed, int], None]
 """Takes a run on, by about so much work."""
@@ -28,7 +28,7 @@ LOCK = Lock()
 
 _SHARED_SOURCES = (
     "routing.py",
-    "_arrays.py",
+    "_support/arrays.py",
     "_network/fabric.py",
     "_network/paths.py",
     "_network/hyperx.py",

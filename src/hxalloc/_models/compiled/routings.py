@@ -10,14 +10,14 @@ from numba.core.errors import NumbaError
 from numba.extending import overload, register_jitable
 
 from hxalloc import routing
-from hxalloc._errors import InputError, unknown
-from hxalloc._fingerprint import fingerprint
 from hxalloc._models.compiled.cache import LOCK, keep_on_disk, source_stamp
 from hxalloc._models.compiled.elements import read_byte, read_int
 from hxalloc._models.hop import HOP, RAISED
 from hxalloc._network import graph_routings, grid_routings
 from hxalloc._network.routings import is_built_in
-from hxalloc._threads import interruptibly
+from hxalloc._support.errors import InputError, unknown
+from hxalloc._support.fingerprint import fingerprint
+from hxalloc._support.threads import interruptibly
 from hxalloc.routing import Routing
 
 _SOURCES = ("_network/*_routings.py",)

@@ -6,7 +6,6 @@ from math import inf
 
 import numpy as np
 
-from hxalloc._errors import InputError, SimulationError, blame
 from hxalloc._models.compiled.cache import LOCK, Engine, compile_engine, source_stamp
 from hxalloc._models.compiled.packed import Packed
 from hxalloc._models.compiled.routings import compile_routing
@@ -21,7 +20,8 @@ from hxalloc._models.flow.summary import summarize
 from hxalloc._models.hop import hop_tables, new_hop, routing_error
 from hxalloc._models.plan import check_link_counters
 from hxalloc._models.result import SimulationResult
-from hxalloc._threads import interruptibly
+from hxalloc._support.errors import InputError, SimulationError, blame
+from hxalloc._support.threads import interruptibly
 from hxalloc._workloads.steps import Op, is_among
 
 _SOURCES = ("_models/flow/program.py", "_models/flow/engine/*.py")

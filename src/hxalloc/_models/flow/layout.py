@@ -4,9 +4,6 @@ from math import inf
 
 import numpy as np
 
-from hxalloc._arrays import Array, Floats
-from hxalloc._errors import InputError
-from hxalloc._memory import check_fits
 from hxalloc._models.flow.engine import state
 from hxalloc._models.flow.engine.measures import SAMPLES
 from hxalloc._models.flow.engine.messages import FIRST_STRAND
@@ -17,6 +14,9 @@ from hxalloc._models.flow.program import NONE
 from hxalloc._models.hop import MAX_HOPS
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.routings import endpoints_read
+from hxalloc._support.arrays import Array, Floats
+from hxalloc._support.errors import InputError
+from hxalloc._support.memory import check_fits
 from hxalloc._workloads.steps import Op
 
 LEEWAY = 0.01

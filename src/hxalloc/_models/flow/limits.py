@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from hxalloc._arrays import Floats, distinct
 from hxalloc._models.flow.engine.state import Cause, World
 from hxalloc._models.flow.plan import FlowPlan
 from hxalloc._models.limit import Limit, limit_of
 from hxalloc._models.result import SATURATION_MARGIN
+from hxalloc._support.arrays import Floats, distinct
 
 _MOST_LISTED = 16
 _AS_BAD = 0.8

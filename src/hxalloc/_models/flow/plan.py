@@ -6,13 +6,13 @@ from math import inf
 
 import numpy as np
 
-from hxalloc._arrays import Floats, Ints
-from hxalloc._errors import InputError
-from hxalloc._memory import check_fits
 from hxalloc._models.flow.program import FlowProgram, link_flows
 from hxalloc._models.plan import Plan
 from hxalloc._network.adapters import shares_of_adapters
 from hxalloc._network.links import Wiring
+from hxalloc._support.arrays import Floats, Ints
+from hxalloc._support.errors import InputError
+from hxalloc._support.memory import check_fits
 
 MAX_FLOWS = 1 << 25
 _BYTES_PER_FLOW = 400

@@ -5,10 +5,10 @@ from math import inf
 
 import numpy as np
 
-from hxalloc._arrays import Array, Floats, Ints, record
 from hxalloc._models.dependencies import ANY, Dependencies, link_dependencies
 from hxalloc._models.plan import Plan
-from hxalloc._seeds import Stream, generator
+from hxalloc._support.arrays import Array, Floats, Ints, record
+from hxalloc._support.seeds import Stream, generator
 from hxalloc._workloads.steps import (
     FOREVER,
     Op,

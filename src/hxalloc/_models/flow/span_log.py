@@ -4,11 +4,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from hxalloc._arrays import Array, Flags, Floats, Ints
 from hxalloc._models import spans
 from hxalloc._models.flow.plan import FlowPlan
 from hxalloc._models.flow.program import NONE
 from hxalloc._models.spans import COMPUTING, REPEATING, SPAN, WAITING, Spans
+from hxalloc._support.arrays import Array, Flags, Floats, Ints
 from hxalloc._workloads.steps import Op
 
 _KINDS = {

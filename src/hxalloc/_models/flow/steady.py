@@ -14,12 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hxalloc._arrays import Array, Flags, Floats, Ints
 from hxalloc._models.flow.engine.messages import FIRST_STRAND
 from hxalloc._models.flow.engine.state import Cause, World
 from hxalloc._models.flow.plan import FlowPlan
 from hxalloc._models.flow.program import NONE
 from hxalloc._models.flow.span_log import SpanLog
+from hxalloc._support.arrays import Array, Flags, Floats, Ints
 from hxalloc._workloads.exchanges import Rule
 from hxalloc._workloads.steps import Op, is_among
 

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from hxalloc import __version__
-from hxalloc._arrays import Array, Floats
 from hxalloc._models.flow.engine.state import World
 from hxalloc._models.flow.limits import limit_of_finished, limit_of_saturated
 from hxalloc._models.flow.plan import FlowPlan
@@ -22,6 +21,7 @@ from hxalloc._models.result import (
     jains_index,
 )
 from hxalloc._network.routings import routing_name
+from hxalloc._support.arrays import Array, Floats
 from hxalloc._workloads.steps import Op, Parallelism
 
 _ROUNDING = 1e-9

@@ -6,7 +6,6 @@ from typing import TextIO
 
 import numpy as np
 
-from hxalloc._errors import SimulationError, blame
 from hxalloc._models.compiled.routings import compile_routing
 from hxalloc._models.hop import hop_tables
 from hxalloc._models.packet.engine.records import Status
@@ -21,7 +20,8 @@ from hxalloc._models.packet.watchdog import Watchdog
 from hxalloc._models.plan import check_link_counters
 from hxalloc._models.result import SimulationResult
 from hxalloc._network.routings import is_built_in
-from hxalloc._writing import drafted
+from hxalloc._support.errors import SimulationError, blame
+from hxalloc._support.writing import drafted
 
 _EVENTS_PER_SLICE = 2_000_000
 

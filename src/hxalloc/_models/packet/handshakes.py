@@ -8,8 +8,8 @@ from enum import IntEnum
 
 import numpy as np
 
-from hxalloc._arrays import Ints
 from hxalloc._models.host import Host
+from hxalloc._support.arrays import Ints
 from hxalloc._workloads.steps import Op, Steps, is_among, new_steps, rewritten
 
 

@@ -5,9 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from hxalloc._arrays import Ints
-from hxalloc._errors import InputError
-from hxalloc._memory import check_fits
 from hxalloc._models.dependencies import Dependencies, link_dependencies
 from hxalloc._models.packet.constants import NEVER
 from hxalloc._models.packet.program import Program, link_program
@@ -15,6 +12,9 @@ from hxalloc._models.packet.slots import Slots, slots_of
 from hxalloc._models.plan import Plan
 from hxalloc._network.fabric import MAX_ENDPOINTS
 from hxalloc._network.router import MAX_BUFFER_PACKETS, MAX_LINK_DELAY, Router
+from hxalloc._support.arrays import Ints
+from hxalloc._support.errors import InputError
+from hxalloc._support.memory import check_fits
 
 MAX_CHANNELS = 1 << 26
 MAX_PORT_FLITS = 1 << 28

@@ -6,10 +6,10 @@ from math import gcd
 import numpy as np
 from numpy.typing import NDArray
 
-from hxalloc._arrays import Flags, Floats, Ints
 from hxalloc._models.packet.constants import CHANCES
 from hxalloc._models.packet.handshakes import Signal, with_handshakes
 from hxalloc._models.plan import Plan
+from hxalloc._support.arrays import Flags, Floats, Ints
 from hxalloc._workloads.exchanges import Exchanges
 from hxalloc._workloads.steps import FOREVER, Op, Steps, is_among, mailboxes_of
 

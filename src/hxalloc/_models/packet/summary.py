@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from hxalloc import __version__
-from hxalloc._arrays import Array, Floats
 from hxalloc._models.limit import Limit, limit_of
 from hxalloc._models.link_use import link_uses
 from hxalloc._models.packet.constants import CROSSBAR_TICKS
@@ -24,6 +23,7 @@ from hxalloc._models.result import (
     jains_index,
 )
 from hxalloc._network.routings import routing_name
+from hxalloc._support.arrays import Array, Floats
 
 _PERCENTILES = (50, 90, 99)
 _PLAINLY = 0.9

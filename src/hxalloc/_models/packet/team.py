@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 
-from hxalloc._arrays import Array
 from hxalloc._models.compiled.packed import Packed
 from hxalloc._models.packet.compiler import engine_for
 from hxalloc._models.packet.engine.crew import FIRST_CLAIM, LINE, OPEN_STEP, UNFINISHED
@@ -16,7 +15,8 @@ from hxalloc._models.packet.layout.room import with_room
 from hxalloc._models.packet.layout.state import shared_state
 from hxalloc._models.packet.layout.tables import build_tables
 from hxalloc._models.packet.plan import PacketPlan
-from hxalloc._threads import in_background, result_of
+from hxalloc._support.arrays import Array
+from hxalloc._support.threads import in_background, result_of
 
 _LATEST = ("status", "last_grant_tick", "tick", "timeline_shift", "end_cycle", "max_latency")
 """Of these counters, the whole run has the largest value; of the others, the sum."""

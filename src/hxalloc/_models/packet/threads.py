@@ -4,7 +4,7 @@ from multiprocessing import parent_process
 from threading import current_thread, main_thread
 
 from hxalloc._models.packet.plan import PacketPlan
-from hxalloc._threads import allowed_cores
+from hxalloc._support.threads import allowed_cores
 
 MAX_THREADS = 256
 _NODES_PER_THREAD = 1024

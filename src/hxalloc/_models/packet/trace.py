@@ -5,8 +5,8 @@ from typing import TextIO
 import numpy as np
 import pandas as pd
 
-from hxalloc._arrays import Array, Ints
 from hxalloc._models.packet.plan import PacketPlan
+from hxalloc._support.arrays import Array, Ints
 
 COLUMNS = (
     *("packet", "job", "source", "target", "hop"),

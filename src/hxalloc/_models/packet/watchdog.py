@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from hxalloc._errors import InputError, SimulationError
 from hxalloc._models.dependencies import instruction_numbers
 from hxalloc._models.hop import routing_error
 from hxalloc._models.packet.constants import NEVER
@@ -10,7 +9,8 @@ from hxalloc._models.packet.engine.records import Status, Waiting
 from hxalloc._models.packet.engine.state import Sim
 from hxalloc._models.packet.plan import PacketPlan
 from hxalloc._network.link_names import switch_text
-from hxalloc._plugins import label
+from hxalloc._support.errors import InputError, SimulationError
+from hxalloc._support.plugins import label
 from hxalloc._workloads.recorded.goal import Action, Schedule
 from hxalloc._workloads.steps import Op
 

@@ -15,7 +15,6 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from hxalloc._errors import InputError, blame
 from hxalloc._models.run import Progress
 from hxalloc._network.machine import Machine
 from hxalloc._network.routings import RoutingField
@@ -24,14 +23,15 @@ from hxalloc._reports.files import write_csv
 from hxalloc._runs.runner import Outcome, run_all
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._scenarios.simulate import plan_scenario
-from hxalloc._schema import Count, Seed, Table, one_of
 from hxalloc._studies.curve.result import KEYS, CurveLine, Curves, LoadPoint
 from hxalloc._studies.curve.search import KneeSearch, Probe, Sample
 from hxalloc._studies.labels import label_values, numbered
 from hxalloc._studies.verdict import MAX_SEEDS
+from hxalloc._support.errors import InputError, blame
+from hxalloc._support.schema import Count, Seed, Table, one_of
+from hxalloc._support.writing import check_folder
 from hxalloc._workloads.given import endless_table
 from hxalloc._workloads.schema import MAX_PAUSE, Load, Matrix, Workload
-from hxalloc._writing import check_folder
 
 MAX_LINES = 200
 MAX_LOADS = 1000

@@ -5,12 +5,12 @@ from dataclasses import asdict
 
 import pandas as pd
 
-from hxalloc._arrays import Ints
 from hxalloc._metrics.metrics import measure
 from hxalloc._network.hyperx import HyperX
 from hxalloc._placement.orders import ORDERS
-from hxalloc._seeds import Stream, generator
 from hxalloc._studies.paper.published import SIDE, TABLE_1
+from hxalloc._support.arrays import Ints
+from hxalloc._support.seeds import Stream, generator
 
 MACHINE = HyperX((SIDE, SIDE))
 RANDOM_DRAWS = 20

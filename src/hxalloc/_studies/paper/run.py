@@ -11,16 +11,16 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from hxalloc._errors import InputError
 from hxalloc._models.run import Progress
 from hxalloc._reports.files import write_csv
 from hxalloc._runs.cluster import dask_executor
-from hxalloc._schema import Count, Table, choose
 from hxalloc._studies.paper.experiments import EXTRAS, NEEDS, PARTS, Experiment, experiments_of
 from hxalloc._studies.paper.measurements import Measurements, run_studies
 from hxalloc._studies.paper.reproduction import Reproduction, evaluate
+from hxalloc._support.errors import InputError
+from hxalloc._support.schema import Count, Table, choose
+from hxalloc._support.writing import make_folder, write_whole
 from hxalloc._workloads.schema import Size
-from hxalloc._writing import make_folder, write_whole
 
 MAX_SEEDS = 100
 

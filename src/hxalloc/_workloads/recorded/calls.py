@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 
-from hxalloc._arrays import Ints
-from hxalloc._errors import InputError
-from hxalloc._units import NANOSECOND
+from hxalloc._support.arrays import Ints
+from hxalloc._support.errors import InputError
+from hxalloc._support.units import NANOSECOND
 from hxalloc._workloads.recorded.goal import Action, Schedule
 from hxalloc._workloads.recorded.text import MAX_AMOUNT, MAX_RANKS
 

@@ -4,7 +4,7 @@ import csv
 import re
 from decimal import Decimal
 
-from hxalloc._errors import InputError
+from hxalloc._support.errors import InputError
 from hxalloc._workloads.recorded.text import quoted
 
 SEPARATORS = ";\t|, "  # where an earlier one parts the columns, a later may stand in numbers

@@ -26,8 +26,8 @@ from pathlib import Path
 
 import numpy as np
 
-from hxalloc._arrays import Flags, Ints
-from hxalloc._errors import InputError, blame
+from hxalloc._support.arrays import Flags, Ints
+from hxalloc._support.errors import InputError, blame
 from hxalloc._workloads.recorded.goal_checks import ANY, find_cycle, unmatched_receive
 from hxalloc._workloads.recorded.text import MAX_AMOUNT, MAX_RANKS, at_line, numbered_lines, quoted
 

@@ -5,7 +5,7 @@ Ranks that wait for each other's messages pass these checks: that shows only whe
 
 import numpy as np
 
-from hxalloc._arrays import Ints
+from hxalloc._support.arrays import Ints
 
 ANY = -1
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from hxalloc._errors import InputError, blame
-from hxalloc._files import unpacked
-from hxalloc._formats import OPENING_BYTES, binary_format
+from hxalloc._support.errors import InputError, blame
+from hxalloc._support.files import unpacked
+from hxalloc._support.formats import OPENING_BYTES, binary_format
 
 _START = rb"\A[\s\xef\xbb\xbf]*+"
 _KINDS = {

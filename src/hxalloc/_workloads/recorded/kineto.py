@@ -12,7 +12,7 @@ from math import inf, isfinite
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hxalloc._errors import InputError
+from hxalloc._support.errors import InputError
 from hxalloc._workloads.recorded.text import MAX_RANKS, contents, quoted
 
 _AGAIN = "record CPU and CUDA activities with torch.profiler, in PyTorch 2.4 or later"

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from hxalloc._arrays import Ints
-from hxalloc._errors import InputError, blame
+from hxalloc._support.arrays import Ints
+from hxalloc._support.errors import InputError, blame
 from hxalloc._workloads.recorded.matrix_csv import read_rows
 from hxalloc._workloads.recorded.open_mpi import find_run, is_joined, read_joined, read_run
 

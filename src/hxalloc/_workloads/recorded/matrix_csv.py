@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, dropwhile, islice
 from pathlib import Path
 
-from hxalloc._errors import InputError
+from hxalloc._support.errors import InputError
 from hxalloc._workloads.recorded.cells import COMMENT, FORM, SEPARATORS, split, whole
 from hxalloc._workloads.recorded.matrix_square import read_square
 from hxalloc._workloads.recorded.text import (

@@ -6,7 +6,7 @@ The ranks' numbers may stand above the columns, and then also before the rows.
 import re
 from collections.abc import Iterator
 
-from hxalloc._errors import InputError, blame
+from hxalloc._support.errors import InputError, blame
 from hxalloc._workloads.recorded.cells import FORM, split, whole
 from hxalloc._workloads.recorded.text import MAX_LINES, NumberedLine, check_message
 

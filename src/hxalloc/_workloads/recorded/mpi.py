@@ -17,9 +17,9 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from hxalloc._errors import InputError, blame
-from hxalloc._files import unpacked
-from hxalloc._units import NANOSECOND
+from hxalloc._support.errors import InputError, blame
+from hxalloc._support.files import unpacked
+from hxalloc._support.units import NANOSECOND
 from hxalloc._workloads.recorded.calls import Calls, Group, WholeProgram
 from hxalloc._workloads.recorded.mpi_requests import Requests, remark_on_unfollowed
 from hxalloc._workloads.recorded.otf2_archive import read_archive

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-from hxalloc._arrays import Ints
-from hxalloc._errors import InputError, blame
+from hxalloc._support.arrays import Ints
+from hxalloc._support.errors import InputError, blame
 from hxalloc._workloads.recorded.kinds import opening_of
 from hxalloc._workloads.recorded.text import (
     MAX_LINES,

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from hxalloc._errors import InputError, blame
+from hxalloc._support.errors import InputError, blame
 from hxalloc._workloads.recorded.calls import MAX_OPERATIONS, Calls, Group, WholeProgram
 from hxalloc._workloads.recorded.mpi_requests import Requests, remark_on_unfollowed
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from hxalloc._errors import InputError, blame
+from hxalloc._support.errors import InputError, blame
 from hxalloc._workloads.recorded.calls import MAX_OPERATIONS, Calls, Group, WholeProgram
 from hxalloc._workloads.recorded.kinds import profiler_traces
 from hxalloc._workloads.recorded.kineto import Kernel, Request, read_trace

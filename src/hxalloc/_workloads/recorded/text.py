@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from io import BytesIO
 from pathlib import Path
 
-from hxalloc import _files
-from hxalloc._errors import InputError
-from hxalloc._formats import OPENING_BYTES
+from hxalloc._support import files
+from hxalloc._support.errors import InputError
+from hxalloc._support.formats import OPENING_BYTES
 from hxalloc._workloads.recorded.kinds import check_kind
 
 MAX_FILE_BYTES = 512 << 20
@@ -24,7 +24,7 @@ NumberedLine = tuple[int, str]
 
 def contents(path: Path, kind: str) -> bytes:
     """Of a file of this kind of workload, unpacked."""
-    with _files.unpacked(path) as stream:
+    with files.unpacked(path) as stream:
         check_kind(path, opening := stream.read(OPENING_BYTES), kind)
         data = opening + stream.read(MAX_FILE_BYTES)
     if len(data) > MAX_FILE_BYTES or max(map(data.count, b"\r\n")) > MAX_LINES:
@@ -37,7 +37,7 @@ def contents(path: Path, kind: str) -> bytes:
 
 def numbered_lines(path: Path, kind: str) -> Iterator[NumberedLine]:
     """Lines that are not blank, without trailing space. The file's size is checked first."""
-    return _files.numbered_lines(BytesIO(contents(path, kind)), MAX_FILE_BYTES, MAX_LINE_LENGTH)
+    return files.numbered_lines(BytesIO(contents(path, kind)), MAX_FILE_BYTES, MAX_LINE_LENGTH)
 
 
 def at_line(number: int, problem: str) -> InputError:

@@ -11,12 +11,12 @@ are *watched* now and then.
 
 from math import inf
 
-from hxalloc._arrays import Array, Record
 from hxalloc._models.compiled.elements import at
 from hxalloc._models.compiled.jit import inlined, stage
 from hxalloc._models.flow.engine.routes import shortest_links
 from hxalloc._models.flow.engine.state import LOCAL_ROUTE, Cause, World
 from hxalloc._models.flow.program import NONE
+from hxalloc._support.arrays import Array, Record
 
 _CABLES, _ADAPTERS, _NODES = map(int, (Cause.CABLES, Cause.ADAPTERS, Cause.NODES))
 _NEARLY, _PER_LEEWAY = 0.02, 0.25

@@ -7,12 +7,12 @@ room cuts all of them alike, and a path gets what its tightest link grants.
 
 from math import inf
 
-from hxalloc._arrays import Record
 from hxalloc._models.compiled.elements import at, put
 from hxalloc._models.compiled.jit import inlined, stage
 from hxalloc._models.flow.engine.fairness import busy_link
 from hxalloc._models.flow.engine.routes import find_tier, tier_paths
 from hxalloc._models.flow.engine.state import TIERS, World
+from hxalloc._support.arrays import Record
 
 NEGLIGIBLE = 0.005
 """Of a flow's rate: it does not ask for less."""

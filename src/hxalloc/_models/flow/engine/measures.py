@@ -1,12 +1,12 @@
 """What a run records of the bytes that flows move between nodes."""
 
-from hxalloc._arrays import Record
 from hxalloc._models.compiled.elements import at, put
 from hxalloc._models.compiled.jit import inlined, stage
 from hxalloc._models.flow.engine.blame import watch
 from hxalloc._models.flow.engine.routes import shortest_links, tier_paths
 from hxalloc._models.flow.engine.state import LOCAL_ROUTE, World
 from hxalloc._models.flow.program import NONE
+from hxalloc._support.arrays import Record
 
 SAMPLES = 1 << 15
 _SAMPLE_SPACING = 1 + 1 / 512

@@ -2,7 +2,6 @@
 
 from math import inf
 
-from hxalloc._arrays import Array, Record
 from hxalloc._models.compiled.elements import at
 from hxalloc._models.compiled.jit import inlined, stage
 from hxalloc._models.dependencies import ANY
@@ -10,6 +9,7 @@ from hxalloc._models.flow.engine.blame import charge_flow, hand_on
 from hxalloc._models.flow.engine.queues import append, push, unlink
 from hxalloc._models.flow.engine.state import LOCAL_ROUTE, Journey, Stage, World
 from hxalloc._models.flow.program import NONE
+from hxalloc._support.arrays import Array, Record
 
 FIRST_STRAND = 1 << 32
 """Among timers. So all that arrives at one time is there before any strand goes on."""

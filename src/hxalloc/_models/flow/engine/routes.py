@@ -4,7 +4,6 @@ Its *shortest* paths take only the cheapest offers. A *detour* is a dearer one. 
 many paths, or the routing draws lots, an even sample stands for them.
 """
 
-from hxalloc._arrays import Record
 from hxalloc._models.compiled.chance import below, draw
 from hxalloc._models.compiled.elements import at, call_routing, put, read_byte
 from hxalloc._models.compiled.jit import inlined, stage
@@ -12,6 +11,7 @@ from hxalloc._models.flow.engine.state import TIERS, Halt, World
 from hxalloc._models.flow.program import NONE
 from hxalloc._models.hop import MAX_HOPS
 from hxalloc._network.fabric import MAX_ENDPOINTS
+from hxalloc._support.arrays import Record
 from hxalloc.routing import _MAX_OFFERS
 
 MOST_SHORTEST, MOST_DETOURS, MOST_DRAWS = 128, 32, 64

@@ -8,8 +8,8 @@ switches share a *route*, which holds the paths that the routing offers.
 from enum import IntEnum
 from typing import NamedTuple
 
-from hxalloc._arrays import Array, record
 from hxalloc._models.hop import Fault
+from hxalloc._support.arrays import Array, record
 from hxalloc._workloads.steps import Parallelism
 
 TIERS = 3

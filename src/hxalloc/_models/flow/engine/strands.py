@@ -2,7 +2,6 @@
 
 from math import inf
 
-from hxalloc._arrays import Record
 from hxalloc._models.compiled.elements import at
 from hxalloc._models.compiled.jit import inlined, stage
 from hxalloc._models.flow.engine.blame import charge_wait, hand_on
@@ -18,6 +17,7 @@ from hxalloc._models.flow.engine.messages import (
 from hxalloc._models.flow.engine.queues import append, push, unlink
 from hxalloc._models.flow.engine.state import Cause, Halt, Stage, World
 from hxalloc._models.flow.program import NONE
+from hxalloc._support.arrays import Record
 from hxalloc._workloads import exchanges
 from hxalloc._workloads.steps import Op
 

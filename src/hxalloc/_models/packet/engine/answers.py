@@ -7,7 +7,6 @@ the time on 8x8.
 
 import numpy as np
 
-from hxalloc._arrays import Record
 from hxalloc._models.compiled.chance import draw
 from hxalloc._models.compiled.elements import at, call_routing, put
 from hxalloc._models.compiled.jit import inlined
@@ -34,6 +33,7 @@ from hxalloc._models.packet.engine.state import (
     switch_of,
 )
 from hxalloc._models.packet.slots import BLOCK
+from hxalloc._support.arrays import Record
 from hxalloc.routing import _MAX_OFFERS
 
 _HOP_BITS = MAX_HOPS.bit_length()

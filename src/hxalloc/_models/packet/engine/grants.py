@@ -1,6 +1,5 @@
 """A head has won an output VC, and its packet leaves the input buffer."""
 
-from hxalloc._arrays import Record
 from hxalloc._models.compiled.elements import at
 from hxalloc._models.compiled.jit import inlined
 from hxalloc._models.packet.engine.calendar import Event, file_event, pack, unpack
@@ -9,6 +8,7 @@ from hxalloc._models.packet.engine.links import credit_lag, head_kind, return_cr
 from hxalloc._models.packet.engine.occupancy import Gauges
 from hxalloc._models.packet.engine.post import is_own, tell
 from hxalloc._models.packet.engine.state import Now, Sim, full_cycle, link_of, switch_of
+from hxalloc._support.arrays import Record
 
 
 @inlined

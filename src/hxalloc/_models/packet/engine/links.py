@@ -1,6 +1,5 @@
 """Output buffers, the links that drain them, and the credits that come back."""
 
-from hxalloc._arrays import Record
 from hxalloc._models.channels import MAX_VCS
 from hxalloc._models.compiled.elements import at, put
 from hxalloc._models.compiled.jit import inlined
@@ -32,6 +31,7 @@ from hxalloc._models.packet.engine.state import (
 )
 from hxalloc._models.packet.slots import BLOCK
 from hxalloc._network.paths import NO_PEER
+from hxalloc._support.arrays import Record
 
 VC_BITS = (MAX_VCS - 1).bit_length()
 NO_CLAIM = NEVER << VC_BITS

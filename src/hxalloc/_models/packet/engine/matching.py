@@ -3,11 +3,11 @@
 An operation's number is that of its instruction. It is in at most one queue at a time.
 """
 
-from hxalloc._arrays import Array, Record
 from hxalloc._models.compiled.elements import at, put
 from hxalloc._models.compiled.jit import inlined
 from hxalloc._models.dependencies import ANY, NUMBER_BITS
 from hxalloc._models.packet.engine.state import Sim
+from hxalloc._support.arrays import Array, Record
 
 NONE = -1
 

@@ -1,6 +1,5 @@
 """What a run records. All of it has a fixed size, however long the run."""
 
-from hxalloc._arrays import Record
 from hxalloc._models.compiled.elements import at, put
 from hxalloc._models.compiled.jit import inlined
 from hxalloc._models.packet.engine.lanes import count_bits, equal_lanes, load
@@ -14,6 +13,7 @@ from hxalloc._models.packet.engine.state import (
 )
 from hxalloc._models.packet.slots import BLOCK
 from hxalloc._models.result import TIMELINE_BINS
+from hxalloc._support.arrays import Record
 
 # Latencies below 2 * BINS_PER_OCTAVE have a bin each; longer ones are kept to within 1%.
 BINS_PER_OCTAVE = 128

@@ -1,11 +1,11 @@
 """A rank's side of sending: it pays for a message, and its node takes it packet by packet."""
 
-from hxalloc._arrays import Record
 from hxalloc._models.compiled.chance import draw, geometric
 from hxalloc._models.compiled.elements import at, put
 from hxalloc._models.compiled.jit import inlined
 from hxalloc._models.packet.engine.records import Waiting
 from hxalloc._models.packet.engine.state import Now, Sim
+from hxalloc._support.arrays import Record
 
 
 @inlined

@@ -1,6 +1,5 @@
 """A node wakes, lets its ranks go on, and injects a packet for one of them."""
 
-from hxalloc._arrays import Record
 from hxalloc._models.compiled.elements import at, put
 from hxalloc._models.compiled.jit import inlined
 from hxalloc._models.packet.constants import NEVER
@@ -14,6 +13,7 @@ from hxalloc._models.packet.engine.ranks import run_steps
 from hxalloc._models.packet.engine.records import Waiting
 from hxalloc._models.packet.engine.schedules import run_schedule
 from hxalloc._models.packet.engine.state import Now, Sim
+from hxalloc._support.arrays import Record
 
 
 @inlined

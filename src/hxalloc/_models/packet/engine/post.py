@@ -3,13 +3,13 @@
 A region keeps what it has posted in two trays, one for each half, as a list for each addressee.
 """
 
-from hxalloc._arrays import Record
 from hxalloc._models.compiled.elements import at, put
 from hxalloc._models.compiled.jit import inlined
 from hxalloc._models.compiled.packed import at_address
 from hxalloc._models.packet.engine.calendar import file_event
 from hxalloc._models.packet.engine.lanes import prefetch
 from hxalloc._models.packet.engine.state import Now, Sim, State
+from hxalloc._support.arrays import Record
 
 _LETTERS_AHEAD = 48
 """To prefetch. A list runs backwards through its tray."""

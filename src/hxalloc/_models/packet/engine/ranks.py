@@ -1,6 +1,5 @@
 """Ranks that take their steps in order. They know nothing of links: their node sends for them."""
 
-from hxalloc._arrays import Array, Record
 from hxalloc._models.compiled.chance import below
 from hxalloc._models.compiled.elements import at, put
 from hxalloc._models.compiled.jit import inlined
@@ -13,6 +12,7 @@ from hxalloc._models.packet.engine.messages import (
 )
 from hxalloc._models.packet.engine.records import Waiting
 from hxalloc._models.packet.engine.state import Now, Sim
+from hxalloc._support.arrays import Array, Record
 from hxalloc._workloads import exchanges
 from hxalloc._workloads.steps import Op
 

@@ -6,8 +6,8 @@ output buffer to the receiver's input buffer, since a link never reorders them.
 
 from enum import IntEnum
 
-from hxalloc._arrays import record
 from hxalloc._models.hop import Fault
+from hxalloc._support.arrays import record
 
 # Constant
 

@@ -1,6 +1,5 @@
 """Ranks that follow a schedule: an operation starts as soon as its dependencies allow."""
 
-from hxalloc._arrays import Record
 from hxalloc._models.compiled.elements import at
 from hxalloc._models.compiled.jit import inlined
 from hxalloc._models.packet.constants import NEVER
@@ -16,6 +15,7 @@ from hxalloc._models.packet.engine.matching import (
 from hxalloc._models.packet.engine.messages import pay_overhead
 from hxalloc._models.packet.engine.records import Waiting
 from hxalloc._models.packet.engine.state import Now, Sim
+from hxalloc._support.arrays import Record
 from hxalloc._workloads.steps import Op
 
 

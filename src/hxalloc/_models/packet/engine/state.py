@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hxalloc._arrays import Array, Record
 from hxalloc._models.compiled.elements import at
 from hxalloc._models.compiled.jit import inlined
 from hxalloc._models.packet.slots import BLOCK
+from hxalloc._support.arrays import Array, Record
 
 DUMMY_SPACING = 4
 """Each region has a dummy packet, on a cache line of its own."""

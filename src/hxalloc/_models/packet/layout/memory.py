@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from hxalloc._arrays import Array
 from hxalloc._models.compiled.packed import address_of
+from hxalloc._support.arrays import Array
 
 Lane = type[np.unsignedinteger[Any]]
 

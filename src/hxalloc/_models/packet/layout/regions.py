@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from hxalloc._arrays import Array
 from hxalloc._models.hop import new_hop
 from hxalloc._models.packet.constants import CROSSBAR_TICKS
 from hxalloc._models.packet.engine import records
@@ -17,6 +16,7 @@ from hxalloc._models.packet.plan import PacketPlan
 from hxalloc._models.packet.slots import BLOCK
 from hxalloc._models.result import TIMELINE_BINS
 from hxalloc._network.paths import NO_PEER
+from hxalloc._support.arrays import Array
 
 _HISTORIES = 32
 """Of a packet, that `answers` keeps apart."""

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hxalloc._arrays import Array
 from hxalloc._models.compiled.chance import draw
 from hxalloc._models.packet.constants import CROSSBAR_TICKS
 from hxalloc._models.packet.engine import records
@@ -18,6 +17,7 @@ from hxalloc._models.packet.slots import BLOCK, Slots
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.paths import NO_PEER
 from hxalloc._network.routings import has_few_answers
+from hxalloc._support.arrays import Array
 
 _CHANNELS_IN_CACHE = 30_000
 _MOST_QUESTIONS = 2048

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from hxalloc._fingerprint import LIBRARY_FOLDERS
+from hxalloc._support.fingerprint import LIBRARY_FOLDERS
 
 _PREFIX = "hxalloc_folder_"
 

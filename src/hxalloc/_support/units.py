@@ -9,9 +9,9 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from hxalloc._arrays import Floats, Ints
-from hxalloc._errors import InputError
-from hxalloc._schema import Real, Whole
+from hxalloc._support.arrays import Floats, Ints
+from hxalloc._support.errors import InputError
+from hxalloc._support.schema import Real, Whole
 
 MAX_BYTES = 1 << 50
 BYTES_PER_GIGABIT = 1e9 / 8

@@ -12,9 +12,9 @@ from typing import Any
 
 from pydantic import ValidationInfo
 
-from hxalloc._errors import InputError, blame, unknown
-from hxalloc._files import read_text
-from hxalloc._siblings import builtins_for
+from hxalloc._support.errors import InputError, blame, unknown
+from hxalloc._support.files import read_text
+from hxalloc._support.siblings import builtins_for
 
 
 def is_reference(value: object) -> bool:
@@ -65,7 +65,7 @@ def users_code(what: str) -> Iterator[None]:
     except InputError:
         raise
     except (Exception, SystemExit) as error:
-        ours = str(Path(__file__).parent)
+        ours = str(Path(__file__).parents[1])
         frames = extract_tb(error.__traceback__)[1:]
         theirs = [frame for frame in frames if not frame.filename.startswith((ours, "<frozen"))]
         where = f" at {theirs[0].filename}, line {theirs[0].lineno}" if theirs else ""

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from hxalloc._errors import InputError
+from hxalloc._support.errors import InputError
 
 OPENING_BYTES = 1 << 16
 

@@ -13,8 +13,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from hxalloc._errors import InputError, blame
-from hxalloc._formats import not_utf8
+from hxalloc._support.errors import InputError, blame
+from hxalloc._support.formats import not_utf8
 
 Source = Mapping[str, Any] | str | PathLike[str]
 """A document, or the path of a file that holds one."""

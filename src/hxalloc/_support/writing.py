@@ -7,8 +7,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from uuid import uuid4
 
-from hxalloc._errors import InputError
-from hxalloc._files import is_input
+from hxalloc._support.errors import InputError
+from hxalloc._support.files import is_input
 
 _INPUT_SUFFIXES = (".toml", ".json", ".py")
 

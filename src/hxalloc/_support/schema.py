@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
-from hxalloc._errors import InputError, unknown
+from hxalloc._support.errors import InputError, unknown
 
 FORMAT_VERSION = 1
 

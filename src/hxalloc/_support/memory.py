@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from hxalloc._errors import InputError
+from hxalloc._support.errors import InputError
 
 _SURELY_FITS = 1 << 29
 _OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")

@@ -24,7 +24,7 @@ LIBRARY_FOLDERS = (
     site.getusersitepackages(),
     *site.getsitepackages(),
 )
-_NOT_THE_USERS = (*LIBRARY_FOLDERS, str(Path(__file__).parent))
+_NOT_THE_USERS = (*LIBRARY_FOLDERS, str(Path(__file__).parents[1]))
 _BOOKKEEPING = {
     *("__builtins__", "__cached__", "__file__", "__loader__", "__path__", "__spec__"),
     *("__dict__", "__firstlineno__", "__module__", "__slotnames__", "__weakref__", "_abc_impl"),

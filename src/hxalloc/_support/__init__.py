@@ -1,0 +1,1 @@
+"""Errors, files, units, seeds and users' code."""
