@@ -28,7 +28,7 @@ _SAW_NOTHING = (
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RecordedRun:
     status: int
     """The command's, as a shell gives it."""
     ranks: int = 0
@@ -37,7 +37,7 @@ class Outcome:
     """Why nothing was kept."""
 
 
-def record(command: Sequence[str], out: Path, mpicc: str | None = None) -> Outcome:
+def record(command: Sequence[str], out: Path, mpicc: str | None = None) -> RecordedRun:
     if not (launcher := shutil.which(command[0])):
         raise InputError(f"{command[0]}: no such command; give the line that starts your program")
     if re.search(r"[\s:$]", str(out.resolve())):
@@ -64,10 +64,10 @@ def record(command: Sequence[str], out: Path, mpicc: str | None = None) -> Outco
             if rank_files(out):
                 raise InputError(f"another recording has come to {out}; give each its own folder")
         except InputError as error:
-            return Outcome(status, problem=str(error))
+            return RecordedRun(status, problem=str(error))
         for file in files:
             file.rename(out / file.name)
-    return Outcome(status, len(files), remarks)
+    return RecordedRun(status, len(files), remarks)
 
 
 def _compiler_beside(launcher: Path) -> str:
