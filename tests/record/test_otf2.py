@@ -1,13 +1,15 @@
 """Archives written by the OTF2 library, with the events that Score-P gives each call."""
 
+import os
 from contextlib import contextmanager
+from importlib import import_module
 
-import otf2
 import pytest
 
 from hxalloc import InputError, simulate
 from hxalloc._workloads.given import workload_table
 
+otf2 = (import_module if os.environ.get("CI") else pytest.importorskip)("otf2")
 MB = 1_000_000
 
 

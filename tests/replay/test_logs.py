@@ -1,6 +1,7 @@
 """Both log formats, with their quirks and as people save them."""
 
 import gzip
+import lzma
 from pathlib import Path
 
 import pytest
@@ -203,11 +204,12 @@ def test_an_export_that_will_not_do_gets_the_command_that_would(read, export, ca
         (swf().replace(" ", ","), "line 1: an SWF record has 18 fields"),
         (swf(run="1,5"), "cannot read '1,5' as a run time"),
         (f"JobID|Submit|Elapsed|NNodes\n1|{T0}|01:00|1.000\n", "write a whole number"),
-        (SACCT.encode("utf-16"), "save it again as UTF-8"),
+        (SACCT.encode("utf-16"), "UTF-16 text; save it as UTF-8"),
+        (lzma.compress(SWF.encode()), "an xz file; unpack it"),
         (gzip.compress(SWF.encode())[:-20], "gzip file is damaged"),
         (gzip.compress(b"1" * (2 << 20)), "past the limit of 1 MiB"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_log_with_nothing_to_replay_is_refused_with_the_cause(read, content, message):
     with pytest.raises(InputError, match=message) as refusal:

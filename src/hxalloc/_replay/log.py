@@ -20,6 +20,7 @@ from hxalloc._replay.swf import read_swf
 from hxalloc._runs.job_queue import LoggedJob
 from hxalloc._support.errors import InputError, blame
 from hxalloc._support.files import unpacked
+from hxalloc._support.formats import OPENING_BYTES, format_by_opening
 
 MAX_LINES = 10_000_000
 MAX_LINE_LENGTH = 1 << 20
@@ -119,7 +120,7 @@ def _records(lines: Iterator[str]) -> Iterator[LogRecord | Skip]:
     opening = list(islice(lines, _LINES_TO_FIND_A_HEADER))
     content = [line for line in opening if line.strip() and line.lstrip()[0] not in ";#"]
     if "".join(opening).count("\0") > len(opening):
-        raise InputError("this is not UTF-8 text, plain or gzipped; save it again as UTF-8")
+        raise InputError(f"this is a binary file. {ADVICE}")
     if content and _JSON_OR_YAML.match(content[0].lstrip()):
         raise InputError(f"this is JSON or YAML, and sacct's plain table is needed. {ADVICE}")
     if any(map(parse_header, content)):
@@ -138,6 +139,8 @@ def _lines(path: Path) -> Generator[str, None, None]:
         _count_lines(path)
     # Job names come in any encoding, and we read none of them.
     with unpacked(path) as stream, TextIOWrapper(stream, "utf-8-sig", "replace") as text:
+        if name := format_by_opening(stream.peek(OPENING_BYTES)):
+            raise InputError(f"this is {name}. {ADVICE}")
         for count, line in enumerate(iter(lambda: text.readline(MAX_LINE_LENGTH), ""), 1):
             if len(line) == MAX_LINE_LENGTH:
                 raise InputError(f"line {count} is past the limit of 1 MiB. {ADVICE}")

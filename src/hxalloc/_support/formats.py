@@ -50,10 +50,14 @@ _BY_SUFFIX = {
 }
 
 
+def format_by_opening(opening: bytes) -> str | None:
+    found = (name for mark, name in _BY_OPENING.items() if re.match(mark, opening, re.DOTALL))
+    return next(found, None)
+
+
 def binary_format(path: Path, opening: bytes) -> str | None:
     """Its name, and then the remedy if it has one. None for text of a byte a character, or so."""
-    found = (name for mark, name in _BY_OPENING.items() if re.match(mark, opening, re.DOTALL))
-    name = next(found, None)
+    name = format_by_opening(opening)
     if not name and not re.search(rb"[\0-\x08]", opening):
         return None
     suffixes = {suffix.lower() for suffix in path.suffixes}
