@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -24,3 +25,16 @@ def cli():
         return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
 
     return run
+
+
+SLOW = re.compile(
+    r"tests/(slurm|paper|record|studies|replay/test_replay|test_(docs|examples|packaging))"
+    r"|test_(agreement|measured)|within_its_arrays|narrow_lanes|compiles|predicts_what_simulate"
+)
+
+
+def pytest_collection_modifyitems(items):
+    """Slow are whole studies, other programs, a process for each command, and a new compilation."""
+    for item in items:
+        if SLOW.search(item.nodeid) or "cli" in item.fixturenames:
+            item.add_marker("slow")
