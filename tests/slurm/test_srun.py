@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 import tomllib
 from collections import Counter
 from contextlib import contextmanager
@@ -145,6 +146,15 @@ def test_open_mpi_under_pmix_gets_any_order_and_its_shared_memory(job):
 def test_mpich_under_pmi2_gets_our_order_with_a_rank_on_each_node(job):
     hosts, _ = job.mpi_landing("mpich", "--mpi=pmi2", "-n6")
     assert hosts == ["n0", "n3", "n1", "n4", "n2", "n5"]
+
+
+@pytest.mark.parametrize(("library", "pmi"), [("openmpi", "pmix"), ("mpich", "pmi2")])
+def test_a_program_that_srun_starts_is_recorded(job, library, pmi, tmp_path):
+    line = ["srun", f"--mpi={pmi}", "-n6", compile_program(SHARING, tmp_path, library)]
+    record = ["-m", "hxalloc", "record", "--out", tmp_path / "run", "--mpicc", f"mpicc.{library}"]
+    environment = job.environment | ON_LOOPBACK
+    subprocess.run([sys.executable, *record, "--", *line], env=environment, check=True, timeout=300)
+    assert len(list((tmp_path / "run").glob("rank-*.calls"))) == 6
 
 
 def check_pmi2_keeps_shared_memory(job, *options, **variables):
