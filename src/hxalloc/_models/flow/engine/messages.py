@@ -4,9 +4,10 @@ from math import inf
 
 from hxalloc._models.compiled.elements import at
 from hxalloc._models.compiled.jit import inlined, stage
+from hxalloc._models.compiled.linked import append
 from hxalloc._models.dependencies import ANY
 from hxalloc._models.flow.engine.blame import charge_flow, hand_on
-from hxalloc._models.flow.engine.queues import append, push, unlink
+from hxalloc._models.flow.engine.queues import push, unlink
 from hxalloc._models.flow.engine.state import LOCAL_ROUTE, Journey, Stage, World
 from hxalloc._models.flow.program import NONE
 from hxalloc._support.arrays import Array, Record

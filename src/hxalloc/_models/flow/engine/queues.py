@@ -51,16 +51,6 @@ def pop(heap: Array) -> int:
 
 
 @inlined
-def append(records: Array, queue: Record, number: int) -> None:
-    at(records, number).next = NONE
-    if queue.first == NONE:
-        queue.first = number
-    else:
-        at(records, queue.last).next = number
-    queue.last = number
-
-
-@inlined
 def unlink(records: Array, queue: Record, before: int, number: int) -> None:
     if before == NONE:
         queue.first = at(records, number).next

@@ -4,6 +4,7 @@ from math import inf
 
 from hxalloc._models.compiled.elements import at
 from hxalloc._models.compiled.jit import inlined, stage
+from hxalloc._models.compiled.linked import append
 from hxalloc._models.flow.engine.blame import charge_wait, hand_on
 from hxalloc._models.flow.engine.messages import (
     FIRST_STRAND,
@@ -14,7 +15,7 @@ from hxalloc._models.flow.engine.messages import (
     new_message,
     post,
 )
-from hxalloc._models.flow.engine.queues import append, push, unlink
+from hxalloc._models.flow.engine.queues import push, unlink
 from hxalloc._models.flow.engine.state import Cause, Halt, Stage, World
 from hxalloc._models.flow.program import NONE
 from hxalloc._support.arrays import Record

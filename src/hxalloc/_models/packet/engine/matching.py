@@ -5,6 +5,7 @@ An operation's number is that of its instruction. It is in at most one queue at 
 
 from hxalloc._models.compiled.elements import at, put
 from hxalloc._models.compiled.jit import inlined
+from hxalloc._models.compiled.linked import append
 from hxalloc._models.dependencies import ANY, NUMBER_BITS
 from hxalloc._models.packet.engine.state import Sim
 from hxalloc._support.arrays import Array, Record
@@ -13,16 +14,6 @@ NONE = -1
 
 
 # Queues
-
-
-@inlined
-def push(progress: Array, queue: Record, operation: int) -> None:
-    at(progress, operation).next = NONE
-    if queue.first == NONE:
-        queue.first = operation
-    else:
-        at(progress, queue.last).next = operation
-    queue.last = operation
 
 
 @inlined
@@ -112,7 +103,7 @@ def _end_receive(sim: Sim, cycle: int, receive: int, arrival: int) -> None:
         release(sim, receive, True)
         return
     at(sim.state.progress, receive).end_cycle = end
-    push(sim.state.progress, at(sim.state.queues, own.route), receive)
+    append(sim.state.progress, at(sim.state.queues, own.route), receive)
     rank = at(sim.state.ranks, own.rank)
     rank.alarm_cycle = min(rank.alarm_cycle, end)
 
@@ -126,7 +117,7 @@ def _match(sim: Sim, operation: int, is_send: bool) -> int:
     while found != NONE and not _suits(own, at(sim.tables.operations, found)):
         before, found = found, int(at(sim.state.progress, found).next)
     if found == NONE:
-        push(sim.state.progress, at(sim.state.queues, own.queue + is_send), operation)
+        append(sim.state.progress, at(sim.state.queues, own.queue + is_send), operation)
         return NONE
     if before == NONE:
         waiting.first = at(sim.state.progress, found).next

@@ -2,6 +2,7 @@
 
 from hxalloc._models.compiled.elements import at
 from hxalloc._models.compiled.jit import inlined
+from hxalloc._models.compiled.linked import append
 from hxalloc._models.packet.constants import NEVER
 from hxalloc._models.packet.engine.matching import (
     NONE,
@@ -9,7 +10,6 @@ from hxalloc._models.packet.engine.matching import (
     next_ready,
     pop,
     post_receive,
-    push,
     release,
 )
 from hxalloc._models.packet.engine.messages import pay_overhead
@@ -50,11 +50,11 @@ def _start(sim: Sim, cycle: int, rank: Record, outbox: Record, operation: int) -
         cpu = at(sim.state.queues, at(sim.tables.operations, operation).queue)
         if cpu.first == NONE:
             rank.alarm_cycle = cycle
-        push(sim.state.progress, cpu, operation)
+        append(sim.state.progress, cpu, operation)
         return
     release(sim, operation, False)
     if op == Op.SEND:
-        push(sim.state.progress, outbox, operation)
+        append(sim.state.progress, outbox, operation)
     else:
         post_receive(sim, cycle, operation)
 
@@ -90,7 +90,7 @@ def _move_send(sim: Sim, cycle: int, rank: Record, agenda: Record, outbox: Recor
         pay_overhead(rank, cycle, step.overhead)
         return False
     agenda.sending, rank.has_paid = pop(sim.state.progress, outbox), False
-    push(sim.state.progress, at(sim.state.queues, own.route), agenda.sending)
+    append(sim.state.progress, at(sim.state.queues, own.route), agenda.sending)
     rank.target = at(sim.tables.rank_exits, step.peer)
     rank.mailbox = len(sim.state.mailboxes) + agenda.sending
     if rank.target != at(sim.tables.rank_exits, own.rank):
