@@ -8,7 +8,7 @@ import numpy as np
 from hxalloc._support.arrays import Ints
 from hxalloc._support.memory import check_fits
 from hxalloc._support.units import NANOSECOND
-from hxalloc._workloads.collectives import algorithm_for, along_rails, exchanges_of
+from hxalloc._workloads.collectives import algorithm_for, exchanges_of, library_exchanges
 from hxalloc._workloads.context import Context
 from hxalloc._workloads.exchanges import EXCHANGE, Exchange, Rule
 from hxalloc._workloads.recorded.calls import Group, WholeProgram
@@ -97,10 +97,7 @@ def _exchanges(kind: str, ranks: int, size: int, host: str, rails: int = 1) -> l
             return [step for part in parts for step in _exchanges(part, ranks, size, host)]
         case "reduce":
             return [step for step in exchanges_of("all-reduce", "tree", ranks, size) if step.sums]
-    algorithm = algorithm_for(kind, size, ranks, host)
-    if host == "gpu" and algorithm == "ring" and rails > 1:
-        return along_rails(kind, ranks, size, rails)
-    return exchanges_of(kind, algorithm, ranks, size)
+    return library_exchanges(kind, ranks, size, host, rails)
 
 
 def _with_handshakes(
