@@ -193,4 +193,15 @@ class Host:
 
 
 host_of = lru_cache(maxsize=16)(Host)
+
+
+@lru_cache(maxsize=16)
+def host_for(given: Hardware | None, on_gpus: bool) -> Host:
+    """Where the machine names no host, work on GPUs gets `gpu`."""
+    hardware = given or Hardware()
+    if on_gpus and hardware.host is None:
+        hardware = hardware.model_copy(update={"host": "gpu"})
+    return host_of(hardware)
+
+
 """The runs of a study share its fit."""

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from hxalloc._models.channels import Channels
-from hxalloc._models.host import Host, host_of
+from hxalloc._models.host import Host, host_for, host_of
 from hxalloc._models.job import PlacedJob
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hardware import Hardware
@@ -68,10 +68,7 @@ class Plan:
         """A run in packets studies the network alone, so only two keys of the host bear on it."""
         given = self.machine.hardware
         if self.in_bytes:
-            hardware = given or Hardware()
-            if hardware.host is None and any(job.script.on_gpus for job in self.jobs):
-                hardware = hardware.model_copy(update={"host": "gpu"})
-            return host_of(hardware)
+            return host_for(given, any(job.script.on_gpus for job in self.jobs))
         if given is None:
             return _IDEAL_HOST
         kept = ("link_gbps", "message_overhead_ns", "link_delay_ns")

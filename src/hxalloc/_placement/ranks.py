@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.random import Generator
 
-from hxalloc._models.host import host_of
-from hxalloc._network.hardware import Hardware
+from hxalloc._models.host import host_for
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine
 from hxalloc._support.errors import InputError
@@ -59,12 +58,11 @@ def script_for(
     fabric = machine.topology
     sides = fabric.sides if isinstance(fabric, HyperX) else ()
     on_gpus = workload is not None and workload.on_gpus
-    host = (machine.hardware and machine.hardware.host) or ("gpu" if on_gpus else "mpi")
+    host = host_for(machine.hardware, on_gpus)
     per_switch = machine.nodes_per_switch * ranks_per_node
     rails = ranks_per_node if machine.has_several_adapters else 1
-    hardware = (machine.hardware or Hardware()).model_copy(update={"host": host})
-    eager_bytes = host_of(hardware).figures.eager_bytes
-    context = Context(sides, per_switch, machine.units, rng, host, rails, eager_bytes)
+    eager_bytes = host.figures.eager_bytes
+    context = Context(sides, per_switch, machine.units, rng, host.name, rails, eager_bytes)
     return replace(write_script(workload, ranks, context), on_gpus=on_gpus)
 
 
