@@ -1,4 +1,4 @@
-"""What a routing is written with. The built-in routings use nothing else.
+"""What a routing is written with, the built-in ones too.
 
 A routing is a function of one :class:`Hop`. It is called once at each switch, except the
 target's, when the packet reaches the head of its queue. It offers ports as candidates, and the
@@ -19,12 +19,14 @@ __all__ = [
     "Routing",
     "coordinate",
     "distance",
+    "hops_after",
     "hops_between",
     "occupancy",
     "offer",
     "offer_all",
     "offer_dor",
     "offer_port",
+    "offer_ports",
     "offer_shortest",
     "peer",
     "port_occupancy",
@@ -75,6 +77,7 @@ class Hop(Protocol):
     _parallel: Coordinates
     _peers: Any
     _hops: Any
+    _columns: Any
     _dor_ports: Any
     _forward: Any
     _slots: Any
@@ -122,11 +125,27 @@ def peer(hop: Hop, port: int) -> int:
 def hops_between(hop: Hop, one: int, other: int) -> int:
     """The distance between two switch ids over live cables; 255 if there is no path."""
     if not hop._on_grid:
-        return _byte_at(hop._hops, other, one)
+        return _byte_at(hop._hops, other, one if one < hop.switches else -1)  # a row may be longer
     unaligned = 0
     for dimension in range(hop.dimensions):
         unaligned += int(coordinate(hop, one, dimension) != coordinate(hop, other, dimension))
     return unaligned
+
+
+def hops_after(hop: Hop, port: int, switch: int) -> int:
+    """The distance to a switch id from behind a port, or from here if that has no live cable."""
+    if not hop._on_grid:
+        return _byte_at(hop._hops, switch, _int_at(hop._columns, hop.switch, port))
+    reached = peer(hop, port)
+    return hops_between(hop, reached if reached >= 0 else hop.switch, switch)
+
+
+def offer_ports(hop: Hop, first: int, stop: int, vc_class: int, penalty: int) -> None:
+    """Offer all ports in ``range(first, stop)``, as :func:`offer_port` does one."""
+    if first < stop and hop._offered < _MAX_OFFERS:
+        entry = hop._offers[hop._offered]
+        entry[0], entry[1], entry[2], entry[3] = first, stop, vc_class, penalty
+    hop._offered += int(first < stop)
 
 
 def offer_port(hop: Hop, port: int, vc_class: int, penalty: int) -> None:
@@ -136,7 +155,7 @@ def offer_port(hop: Hop, port: int, vc_class: int, penalty: int) -> None:
         if last[1] == port and last[2] == vc_class and last[3] == penalty:
             last[1] += 1
             return
-    _offer_ports(hop, port, port + 1, vc_class, penalty)
+    offer_ports(hop, port, port + 1, vc_class, penalty)
 
 
 def offer_shortest(hop: Hop, switch: int, vc_class: int, penalty: int) -> None:
@@ -149,8 +168,7 @@ def offer_shortest(hop: Hop, switch: int, vc_class: int, penalty: int) -> None:
         return
     left = hops_between(hop, hop.switch, switch)
     for port in range(hop.ports):
-        reached = peer(hop, port)
-        if reached >= 0 and hops_between(hop, reached, switch) < left:
+        if hops_after(hop, port, switch) < left:
             offer_port(hop, port, vc_class, penalty)
 
 
@@ -212,7 +230,7 @@ def offer(hop: Hop, dimension: int, to: int, vc_class: int, penalty: int) -> Non
     """Offer the cables of the hop that sets one coordinate to ``to``."""
     if 0 <= dimension < hop.dimensions and 0 <= to < hop.sides[dimension]:
         first = hop._first_port[dimension] + to * hop._parallel[dimension]
-        _offer_ports(hop, first, first + hop._parallel[dimension], vc_class, penalty)
+        offer_ports(hop, first, first + hop._parallel[dimension], vc_class, penalty)
     else:
         _offer_off_grid(hop, dimension, to, vc_class, penalty)
 
@@ -221,7 +239,7 @@ def offer_all(hop: Hop, dimension: int, vc_class: int, penalty: int) -> None:
     """Offer every hop along a dimension."""
     if 0 <= dimension < hop.dimensions:
         first, stop = hop._first_port[dimension], hop._first_port[dimension + 1]
-        _offer_ports(hop, first, stop, vc_class, penalty)
+        offer_ports(hop, first, stop, vc_class, penalty)
     else:
         _offer_off_grid(hop, dimension, 0, vc_class, penalty)
 
@@ -249,24 +267,22 @@ def occupancy(hop: Hop, dimension: int, to: int) -> int:
     return least
 
 
-def _offer_ports(hop: Hop, first: int, stop: int, vc_class: int, penalty: int) -> None:
-    if hop._offered < _MAX_OFFERS:
-        entry = hop._offers[hop._offered]
-        entry[0], entry[1], entry[2], entry[3] = first, stop, vc_class, penalty
-    hop._offered += 1
-
-
 def _offer_off_grid(hop: Hop, dimension: int, to: int, vc_class: int, penalty: int) -> None:
     """The router refuses port -1, and then words its message from `_off_grid`."""
     entry = hop._off_grid
     entry[0], entry[1], entry[2], entry[3], entry[4] = 1, dimension, to, vc_class, penalty
-    _offer_ports(hop, -1, -1, 0, 0)
+    offer_ports(hop, -1, 0, 0, 0)
 
 
 def _int_at(table: Any, row: int, column: int) -> int:
-    """In compiled code, this and `_byte_at` find the table by its address; see `compiler`."""
+    """In compiled code, this and `_byte_at` find the table by its address."""
     return int(table[row, column])
 
 
 def _byte_at(table: Any, row: int, column: int) -> int:
     return int(table[row, column])
+
+
+def _in_registers(table: Any) -> Any:
+    """Compiled code would otherwise read its address and shape again after every offer."""
+    return table

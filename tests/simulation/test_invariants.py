@@ -12,10 +12,10 @@ from simulation.scenarios import (
     scenario,
 )
 
+from hxalloc._models.packet.constants import BLOCK
 from hxalloc._models.packet.driver import drive
 from hxalloc._models.packet.engine.occupancy import GAUGES, HELD
 from hxalloc._models.packet.engine.state import DUMMY_SPACING
-from hxalloc._models.packet.slots import BLOCK
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._scenarios.simulate import plan_scenario
 

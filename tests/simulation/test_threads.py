@@ -10,7 +10,7 @@ from simulation.applications import random_application, random_schedule
 from simulation.scenarios import WITHOUT_TABLES, on_a_random_fabric, random_scenario, scenario
 
 import hxalloc
-from hxalloc._models.packet.threads import choose_threads
+from hxalloc._models.packet.driver import choose_threads
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._scenarios.simulate import plan_scenario
 from hxalloc.routing import Routing, offer
@@ -89,7 +89,7 @@ def test_a_run_that_is_stopped_leaves_no_thread_behind():
 
 
 def test_only_a_large_run_outside_a_pool_takes_idle_cores(monkeypatch):
-    monkeypatch.setattr("hxalloc._models.packet.threads.idle_cores", lambda: 3)
+    monkeypatch.setattr("hxalloc._models.packet.driver.idle_cores", lambda: 3)
     workload, window = {"kind": "uniform", "load": 1.0}, {"measure": 3000}
     small, large = (
         plan_scenario(Scenario.parse(scenario(workload, (n, n), n, window=window))) for n in (8, 22)

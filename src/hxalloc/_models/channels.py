@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
+import numpy as np
+
 from hxalloc._network.hyperx import HyperX, coordinate_grid
 from hxalloc._network.kinds import FatTree, Graph
 from hxalloc._network.machine import Machine
 from hxalloc._network.routings import ANYWHERE, ON_A_GRID, find_routing, is_built_in
+from hxalloc._support.arrays import Ints
 from hxalloc._support.errors import InputError, blame
 from hxalloc._support.plugins import label, users_code
 from hxalloc.routing import Routing
@@ -17,8 +20,10 @@ MAX_VCS = 1024
 @dataclass(frozen=True)
 class Channels:
     routing: Routing
+    hosts: Ints
+    """The switches that have nodes."""
     diameter: int
-    """The longest distance between two endpoints that can hold a job."""
+    """The longest distance between two of those."""
     max_deroutes: int
     vcs: int
     """Of a port, all sets together."""
@@ -35,9 +40,11 @@ def assign_channels(machine: Machine, sets: int) -> Channels:
     fabric, router = machine.topology, machine.router
     with blame("routing"):
         routing = _admitted(machine)
-    diameter = (
-        fabric.diameter if coordinate_grid(fabric) else fabric.reach(machine.adapters.endpoints)[0]
-    )
+    hosts = np.flatnonzero(np.bincount(fabric.switch_of(machine.adapters.endpoints)))
+    if coordinate_grid(fabric):
+        diameter = fabric.diameter
+    else:
+        diameter = int(fabric.hop_table[hosts].max(axis=0)[hosts].max())
     usual = fabric.dimensions if isinstance(fabric, HyperX) else max(diameter, 1)
     deroutes = usual if router.max_deroutes is None else router.max_deroutes
     if routing is ANYWHERE["tables"] and machine.tables is not None:
@@ -66,7 +73,7 @@ def assign_channels(machine: Machine, sets: int) -> Channels:
         [range(first + start, first + stop) for start, stop in bounds]
         for first in range(0, vcs * sets, vcs)
     ]
-    return Channels(routing, diameter, deroutes, vcs * sets, classes)
+    return Channels(routing, hosts, diameter, deroutes, vcs * sets, classes)
 
 
 def _admitted(machine: Machine) -> Routing:

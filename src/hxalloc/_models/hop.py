@@ -1,15 +1,17 @@
 """What a routing sees of the machine, and what it may do wrong. Both models ask it alike."""
 
 from enum import IntEnum
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from hxalloc._models.plan import Plan
-from hxalloc._network.fabric import MAX_RADIX
+from hxalloc._network.fabric import MAX_RADIX, Fabric
 from hxalloc._network.hyperx import MAX_DIMENSIONS, HyperX, coordinate_grid
 from hxalloc._network.link_names import switch_text
-from hxalloc._support.arrays import Array, Record, record
+from hxalloc._network.paths import NO_PEER
+from hxalloc._support.arrays import Array, Record, address_of, record
 from hxalloc._support.errors import InputError
 from hxalloc._support.plugins import label
 from hxalloc.routing import _MAX_OFFERS
@@ -29,7 +31,7 @@ HOP = record(
     ("_first_port", "i8", (MAX_DIMENSIONS + 1,)),
     # Each of these is the address, rows and columns of a table.
     *((name, "i8", (3,)) for name in ("_peers", "_hops", "_dor_ports", "_forward")),
-    *((name, "i8", (3,)) for name in ("_slots", "_hosts")),
+    *((name, "i8", (3,)) for name in ("_columns", "_slots", "_hosts")),
     ("_off_grid", "i8", (5,)),
     ("_offers", "i8", (_MAX_OFFERS, 4)),
     ("_occupancy", "i4", (2 * MAX_RADIX + 2 * MAX_DIMENSIONS,)),
@@ -45,13 +47,14 @@ class Fault(IntEnum):
 def new_hop(plan: Plan, tables: dict[str, Array]) -> Array:
     """For compiled code. It holds only the addresses of the `tables`."""
     hop = np.zeros(1, HOP)
+    fields = hop[0]
     for name, value in hop_constants(plan).items():
-        if np.isscalar(value):
-            hop[name] = value
+        if isinstance(value, int):
+            fields[name] = value
         else:
-            hop[name][0, : len(value)] = value
+            fields[name][: len(value)] = value
     for name, table in tables.items():
-        hop[name] = table.ctypes.data, *table.shape
+        fields[name] = address_of(table), *table.shape
     return hop
 
 
@@ -66,7 +69,7 @@ def hop_constants(plan: Plan) -> dict[str, Any]:
         "max_deroutes": plan.channels.max_deroutes,
         "dimensions": 0,
         "_on_grid": coordinate_grid(fabric) is not None,
-        "_host_count": len(_hosts(plan)),
+        "_host_count": len(plan.channels.hosts),
     }
     if isinstance(fabric, HyperX):
         constants |= {
@@ -84,16 +87,31 @@ def hop_tables(plan: Plan) -> dict[str, Array]:
     fabric, tables = plan.fabric, plan.machine.tables
     return {
         "_peers": fabric.peers,
-        "_hops": np.empty((0, 0), np.uint8) if coordinate_grid(fabric) else fabric.hop_table,
+        **distance_tables(fabric),
         "_dor_ports": fabric.dor_ports[None].astype(np.int32),
         "_forward": np.empty((0, 0), np.int32) if tables is None else tables.ports,
         "_slots": fabric.slots[None].astype(np.int32),
-        "_hosts": _hosts(plan)[None].astype(np.int32),
+        "_hosts": plan.channels.hosts[None].astype(np.int32),
     }
 
 
-def _hosts(plan: Plan) -> np.typing.NDArray[np.intp]:
-    return np.flatnonzero(np.bincount(plan.fabric.switch_of(plan.machine.adapters.endpoints)))
+@lru_cache(maxsize=2)
+def distance_tables(fabric: Fabric) -> dict[str, Array]:
+    """The hops from each switch to a row's, and the column for what lies behind each port.
+
+    A port without a cable has its own switch's. On a large HyperX, each neighbour along the first
+    side would take a line of the cache, so every row comes again with those side by side.
+    """
+    if coordinate_grid(fabric):
+        return {"_hops": np.empty((0, 0), np.uint8), "_columns": np.empty((0, 0), np.int32)}
+    hops, switches = fabric.hop_table, np.arange(fabric.switches, dtype=np.int32)
+    columns = np.where(fabric.peers == NO_PEER, switches[:, None], fabric.peers)
+    if isinstance(fabric, HyperX):
+        order = switches.reshape(fabric.sides[0], -1).T.ravel()
+        first_side = columns[:, : fabric.first_ports[1]]
+        first_side[:] = len(switches) + order.argsort()[first_side]
+        hops = hops.take(np.append(switches, order), axis=1)
+    return {"_hops": hops, "_columns": columns}
 
 
 def routing_error(plan: Plan, hop: Record, fault: int) -> InputError:

@@ -107,7 +107,7 @@ class Plan:
 
     @cached_property
     def rank_jobs(self) -> Ints:
-        return np.arange(len(self.jobs)).repeat(np.diff(self.first_ranks))
+        return np.arange(len(self.jobs)).repeat([len(job.endpoints) for job in self.jobs])
 
     @cached_property
     def are_endless(self) -> Flags:

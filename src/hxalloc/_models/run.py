@@ -48,15 +48,10 @@ def make_plan(
     left_out = tuple(name for name, is_asked in only_packets_have.items() if is_asked)
     flows = FlowPlan(*terms, assign_channels(machine, 1), left_out)
     packets = PacketPlan(*terms, flows.channels)
-    if any(job.script.program for job in jobs):
-        if model == "packet":
-            raise InputError('model: only flows time a recorded program; set model = "flow"')
-        model = "flow"
     if model == "auto":
         wants_packets = left_out or keys or flows.channels.is_users_routing
         fits = not flows.in_bytes or (wants_packets and packets.expected_packets <= packet_budget)
-        needs_flows = machine.beyond_packets or flows.are_training.any()
-        model = "packet" if fits and not needs_flows else "flow"
+        model = "packet" if fits and not packets.beyond_it else "flow"
     if model == "packet" and fabric_partitioning:
         packets = PacketPlan(*terms, assign_channels(machine, len(jobs)))
     plan = packets if model == "packet" else flows

@@ -4,9 +4,14 @@ from typing import Any
 
 from hxalloc.routing import (
     Hop,
+    _byte_at,
+    _in_registers,
+    _int_at,
+    hops_after,
     hops_between,
     offer_dor,
     offer_port,
+    offer_ports,
     offer_shortest,
     peer,
     port_occupancy,
@@ -24,18 +29,23 @@ def minimal(hop: Hop) -> None:
 
 def omni_war(hop: Hop) -> None:
     """A deroute keeps the distance to the target, and is allowed while the route stays short."""
-    target = hop.target_switch
-    left = hops_between(hop, hop.switch, target)
+    here, target = hop.switch, hop.target_switch
+    left = hops_between(hop, here, target)
     longest = min(hop.classes, hops_between(hop, hop.source_switch, target) + hop.max_deroutes)
     may_deroute = hop.hops + 1 + left <= longest
+    first = 0  # of a run of ports that keep the distance; those without a cable do not break it
+    distances, columns = _in_registers(hop._hops), _in_registers(hop._columns)
     for port in range(hop.ports):
-        reached = peer(hop, port)
-        if reached >= 0:
-            after = hops_between(hop, reached, target)
-            if after < left:
-                offer_port(hop, port, hop.hops, 0)
-            elif after == left and may_deroute:
-                offer_port(hop, port, hop.hops, hop.deroute_penalty)
+        after = _byte_at(distances, target, _int_at(columns, here, port))  # `hops_after`, faster
+        if after == left:
+            continue
+        if may_deroute:
+            offer_ports(hop, first, port, hop.hops, hop.deroute_penalty)
+        if after < left:
+            offer_ports(hop, port, port + 1, hop.hops, 0)
+        first = port + 1
+    if may_deroute:
+        offer_ports(hop, first, hop.ports, hop.hops, hop.deroute_penalty)
 
 
 def dor(hop: Hop) -> None:
@@ -46,11 +56,6 @@ def tables(hop: Hop) -> None:
     offer_port(hop, table_port(hop), hop.hops, 0)
 
 
-def leads_nearer(hop: Hop, port: int, left: int) -> bool:
-    reached = peer(hop, port)
-    return reached >= 0 and hops_between(hop, reached, hop.target_switch) < left
-
-
 def offer_one_shortest(hop: Hop, number: int) -> int:
     """Offer the shortest way with this number, modulo their count. Returns the number's rest.
 
@@ -58,11 +63,11 @@ def offer_one_shortest(hop: Hop, number: int) -> int:
     """
     left, ways = hops_between(hop, hop.switch, hop.target_switch), 0
     for port in range(hop.ports):
-        ways += leads_nearer(hop, port, left)
+        ways += hops_after(hop, port, hop.target_switch) < left
     port, skipped = -1, -1
     while skipped < number % ways:
         port += 1
-        skipped += leads_nearer(hop, port, left)
+        skipped += hops_after(hop, port, hop.target_switch) < left
     offer_port(hop, port, hop.hops, 0)
     parallel = 0
     for other in range(hop.ports):
@@ -114,8 +119,7 @@ def shortest_queue(hop: Hop, switch: int) -> int:
     """The least occupancy among the ports that lead nearer to another switch."""
     left, least = hops_between(hop, hop.switch, switch), -1
     for port in range(hop.ports):
-        reached = peer(hop, port)
-        if reached >= 0 and hops_between(hop, reached, switch) < left:
+        if hops_after(hop, port, switch) < left:
             flits = port_occupancy(hop, port)
             least = flits if least < 0 else min(least, flits)
     return least

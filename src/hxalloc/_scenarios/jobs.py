@@ -47,10 +47,8 @@ def _replicas(
             script = shared or _script(job, machine, len(linear), scenario.seed, number)
             shared = script if job.workload is None or job.workload.is_fixed else None
         with blame(f"{key}.mapping"):
-            ranks, free = (
-                Ranks(script, job.ranks_per_node),
-                vacancies.endpoints if may_move else None,
-            )
+            ranks = Ranks(script, job.ranks_per_node)
+            free = vacancies.endpoints if may_move else None
             endpoints, remark = map_ranks(
                 job.mapping, machine, linear, ranks, scenario.seed, number, free=free
             )
@@ -119,18 +117,17 @@ def _listed(job: Job, owners: Ints, machine: Machine) -> Ints:
     def name(endpoint: int) -> str:
         return f"node {machine.names_of(endpoint)[0]!r}" if job.hosts else f"endpoint {endpoint}"
 
-    nodes, counts = np.unique(listed, return_counts=True)
-    for endpoint in nodes[counts > job.ranks_per_node]:
+    for endpoint in listed[np.bincount(listed)[listed] > job.ranks_per_node]:
         raise InputError(
             f"{name(endpoint)} is listed twice; each rank needs its own, or set `ranks_per_node`"
             if job.ranks_per_node == 1
             else f"{name(endpoint)} is listed more than `ranks_per_node` times; raise that"
         )
-    for endpoint in nodes[owners[nodes] == UNUSABLE]:
-        is_live = endpoint in machine.topology.live_endpoints
-        why = "has no node in the machine file" if is_live else "is on a failed switch"
-        raise InputError(f"endpoint {endpoint} {why}; list another")
-    for endpoint in nodes[owners[nodes] != FREE]:
+    for endpoint in listed[owners[listed] != FREE]:
+        if owners[endpoint] == UNUSABLE:
+            is_live = endpoint in machine.topology.live_endpoints
+            why = "has no node in the machine file" if is_live else "is on a failed switch"
+            raise InputError(f"endpoint {endpoint} {why}; list another")
         raise InputError(
             f"{name(endpoint)} overlaps jobs[{owners[endpoint]}], which was placed before; "
             "list a free one, or put this job first"

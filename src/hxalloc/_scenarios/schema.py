@@ -61,17 +61,15 @@ def _check_start(value: Any) -> int | str:
         value = int(value)
     if isinstance(value, str) and value.strip()[-1:].isalpha() and parse_seconds(value) < inf:
         return value
-    if (
-        not isinstance(value, Integral)
-        or isinstance(value, bool)
-        or not 0 <= int(value) <= MAX_PAUSE
-    ):
+    is_whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not is_whole or not 0 <= value <= MAX_PAUSE:
         raise InputError(
             f'give a whole number of cycles, or a time such as "2 us", not {abridged(value)}'
         )
     return int(value)
 
 
+Names = Annotated[tuple[str, ...], BeforeValidator(read_names), Field(min_length=1)]
 StartField = Annotated[int | str, PlainValidator(_check_start)]
 
 
@@ -79,9 +77,7 @@ class Job(Table):
     name: str | None = None
     strategy: Annotated[str | Strategy, PlainValidator(_check_job_strategy)] | None = None
     endpoints: Wholes | None = None
-    hosts: Annotated[tuple[str, ...], BeforeValidator(read_names), Field(min_length=1)] | None = (
-        None
-    )
+    hosts: Names | None = None
     ranks: Count | None = None
     ranks_per_node: RanksPerNode = 1
     replicas: Annotated[Count, Field(le=MAX_ENDPOINTS)] = 1

@@ -9,8 +9,7 @@ from typing import Annotated
 from pydantic import Field
 
 from hxalloc._models.flow.plan import FlowPlan
-from hxalloc._models.packet.plan import PacketPlan
-from hxalloc._models.packet.threads import MAX_THREADS
+from hxalloc._models.packet.plan import MAX_THREADS, PacketPlan
 from hxalloc._models.plan import MAX_JOBS
 from hxalloc._models.result import SimulationResult
 from hxalloc._models.run import Progress, make_plan, run_plan

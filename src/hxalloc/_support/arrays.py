@@ -1,5 +1,6 @@
 """The kinds of array that all layers pass around."""
 
+from ctypes import c_size_t
 from typing import Any
 
 import numpy as np
@@ -16,9 +17,14 @@ def record(*fields: tuple[Any, ...]) -> np.dtype[np.void]:
     return np.dtype(list(fields), align=True)
 
 
+def address_of(array: Array) -> int:
+    """In NumPy's C struct, it follows the header. `array.ctypes.data` is five times as slow."""
+    return c_size_t.from_address(id(array) + object.__basicsize__).value
+
+
 def distinct(values: Ints) -> Ints:
     """Each value once, in the order of its first appearance."""
-    return values[np.sort(np.unique(values, return_index=True)[1])].astype(np.int64, copy=False)
+    return np.fromiter(dict.fromkeys(values.tolist()), np.int64)
 
 
 def unravelled(ids: Ints, sides: tuple[int, ...]) -> Ints:

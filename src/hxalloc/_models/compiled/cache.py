@@ -80,7 +80,7 @@ def compile_announced(
     once = ", once" * keep_on_disk(dispatcher, function)
     announcement = _Announcement(f"Compiling {name}{once}; it takes about {seconds} s...")
     listener = event.install_listener("numba:compile", announcement)
-    with listener, _without_collection(), _keeping_conditional_moves():
+    with listener, _without_collection(), for_short_loops():
         return dispatcher.compile(signature)
 
 
@@ -137,12 +137,18 @@ def _without_collection() -> Iterator[None]:
 
 
 @contextmanager
-def _keeping_conditional_moves() -> Iterator[None]:
-    """LLVM would turn some into branches, which random traffic defeats; that costs 4% of a run."""
+def for_short_loops() -> Iterator[None]:
+    """LLVM's defaults suit long loops and regular data. Each of these would cost 4% of a run.
+
+    It would turn conditional moves into branches, which random traffic defeats, and vectorise
+    loops of a few turns.
+    """
+    vectorises, numba.config.LOOP_VECTORIZE = numba.config.LOOP_VECTORIZE, False
     llvm.set_option("hxalloc", "-x86-cmov-converter=false")
     try:
         yield
     finally:
+        numba.config.LOOP_VECTORIZE = vectorises
         llvm.set_option("hxalloc", "-x86-cmov-converter=true")
 
 

@@ -22,7 +22,8 @@ from numba.extending import (
     typeof_impl,
     unbox,
 )
-from numpy.typing import NDArray
+
+from hxalloc._support.arrays import address_of
 
 _WORD = ir.IntType(64)
 
@@ -33,10 +34,6 @@ class Packed:
     def __init__(self, tree: Any) -> None:
         self.tree, self.words = tree, np.array(_words(tree), np.int64)
         self.address = address_of(self.words)
-
-
-def address_of(array: NDArray[Any]) -> int:
-    return array.ctypes.data
 
 
 def _words(tree: tuple[Any, ...]) -> list[int]:

@@ -10,7 +10,7 @@ from numba.core.errors import NumbaError
 from numba.extending import overload, register_jitable
 
 from hxalloc import routing
-from hxalloc._models.compiled.cache import LOCK, keep_on_disk, source_stamp
+from hxalloc._models.compiled.cache import LOCK, for_short_loops, keep_on_disk, source_stamp
 from hxalloc._models.compiled.elements import read_byte, read_int
 from hxalloc._models.hop import HOP, RAISED
 from hxalloc._network import graph_routings, grid_routings
@@ -40,25 +40,27 @@ def compile_routing(chosen: Routing) -> Any:
 
 @cache
 def _register_toolkit() -> None:
-    readers: dict[object, Any] = {routing._int_at: read_int, routing._byte_at: read_byte}
+    """In a compiled hop, a table is its address, its rows and its columns."""
+    on_tables: dict[object, Any] = {
+        routing._int_at: _reader(read_int),
+        routing._byte_at: _reader(read_byte),
+        routing._in_registers: lambda table: lambda table: (table[0], table[1], table[2]),
+    }
     for module in (routing, grid_routings, graph_routings):
         for function in _functions_of(vars(module), module.__name__).values():
-            if function in readers:
-                _register_reader(function, readers[function])
+            if function in on_tables:
+                overload(function, jit_options={"forceinline": True})(on_tables[function])
             else:
                 register_jitable(forceinline=True)(function)
 
 
-def _register_reader(function: FunctionType, read: Any) -> None:
-    """In a compiled hop, a table is its address, its rows and its columns."""
-
+def _reader(read: Any) -> Any:
     def compiled(table, row, column):  # type: ignore[no-untyped-def]  # Numba compares signatures
         if not (0 <= row < table[1] and 0 <= column < table[2]):
             raise IndexError
         return read(table[0], row * table[2] + column)
 
-    options = {"forceinline": True}
-    overload(function, jit_options=options)(lambda table, row, column: compiled)
+    return lambda table, row, column: compiled
 
 
 def _functions_of(namespace: dict[str, Any], module: str) -> dict[str, FunctionType]:
@@ -77,7 +79,8 @@ def _compile_built_in(function: FunctionType) -> Any:
     signature = _ROUTING_SIGNATURE.args, _ROUTING_SIGNATURE.return_type
     compiled = CFunc(named, signature, {}, {"error_model": "numpy", "_nrt": False})
     keep_on_disk(compiled, named)
-    interruptibly(compiled.compile)
+    with for_short_loops():
+        interruptibly(compiled.compile)
     return compiled
 
 

@@ -9,7 +9,6 @@ from hxalloc._models.packet.engine.state import Sim
 _SOURCES = (
     "_models/channels.py",
     "_models/result.py",
-    "_models/packet/slots.py",
     "_models/packet/constants.py",
     "_models/packet/engine/*.py",
 )

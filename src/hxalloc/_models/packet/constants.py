@@ -1,5 +1,7 @@
 """Numbers that are compiled into the engine."""
 
+BLOCK = 16
+"""So many ports are weighed at once."""
 NEVER = 1 << 52
 """Later than any cycle, yet small enough to be multiplied by the number of VCs."""
 CROSSBAR_TICKS = 2

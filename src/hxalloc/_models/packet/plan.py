@@ -17,9 +17,10 @@ from hxalloc._support.errors import InputError
 from hxalloc._support.memory import check_fits
 
 MAX_CHANNELS = 1 << 26
+MAX_THREADS = 256
 MAX_PORT_FLITS = 1 << 28
 MAX_PAUSE_IN_ALL = 10**15
-MAX_MESSAGES_ON_SHARED_NODES = 10**10
+MAX_LOCAL_MESSAGES = 10**10
 _BYTES_PER_CHANNEL = 64
 _BYTES_PER_RANK = 800
 _SPARE_PACKETS = 4
@@ -104,10 +105,19 @@ class PacketPlan(Plan):
     def _cycles_per_message(self) -> float:
         return float(self.host.costs(np.zeros(1)).latency[0] / self.units.cycle_seconds)
 
+    @property
+    def beyond_it(self) -> str:
+        """What only the flow model can represent, if there is any such thing."""
+        if any(job.script.program for job in self.jobs):
+            return "a recorded program"
+        if any(job.script.is_training for job in self.jobs):
+            return "training"
+        return self.machine.beyond_packets
+
     def check(self) -> None:
-        if feature := self.machine.beyond_packets or "training" * bool(self.are_training.any()):
+        if self.beyond_it:
             raise InputError(
-                f'model: the packet model cannot represent {feature}; use model = "flow", '
+                f'model: the packet model cannot represent {self.beyond_it}; use model = "flow", '
                 "without --exact"
             )
         if (channels := self.slots.links * self.vcs) > MAX_CHANNELS:
@@ -132,11 +142,8 @@ class PacketPlan(Plan):
         for index, job in enumerate(self.jobs):
             # Messages within a node may take no time at all, so the engine cannot pause among them.
             is_shared = job.script.load is None and len(job.nodes) < len(job.endpoints)
-            if (
-                is_shared
-                and sent.messages[self.ranks_of(index)].sum() > MAX_MESSAGES_ON_SHARED_NODES
-            ):
+            if is_shared and sent.messages[self.ranks_of(index)].sum() > MAX_LOCAL_MESSAGES:
                 raise InputError(
-                    f"jobs: {job.name!r} is past the limit of {MAX_MESSAGES_ON_SHARED_NODES:.0e} "
+                    f"jobs: {job.name!r} is past the limit of {MAX_LOCAL_MESSAGES:.0e} "
                     "messages for several ranks a node; use fewer rounds"
                 )

@@ -10,11 +10,10 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from hxalloc._models.packet.constants import BLOCK
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.paths import NO_PEER, Peers
-
-BLOCK = 16
 
 
 def _whole_blocks(ports: int) -> int:

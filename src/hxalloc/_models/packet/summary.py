@@ -12,6 +12,7 @@ from hxalloc._models.limit import Limit, limit_of
 from hxalloc._models.link_use import link_uses
 from hxalloc._models.packet.constants import CROSSBAR_TICKS
 from hxalloc._models.packet.engine.measures import latency_of_bin
+from hxalloc._models.packet.engine.records import JOB
 from hxalloc._models.packet.engine.state import Sim
 from hxalloc._models.packet.plan import PacketPlan
 from hxalloc._models.remarks import remarks_on
@@ -32,15 +33,17 @@ _PLAINLY = 0.9
 
 def summarize(plan: PacketPlan, sim: Sim) -> SimulationResult:
     cycles = int(sim.state.clock["tick"][0]) // sim.model.speedup
+    columns = dict(zip(JOB.names or (), zip(*sim.state.jobs.tolist(), strict=True), strict=True))
+    whole = {name: sum(column) for name, column in columns.items()}
+    whole["max_latency"] = max(columns["max_latency"])
     # No bin is past its own latency.
-    latencies = sim.state.latencies.reshape(-1, len(plan.jobs))
-    latencies = latencies[: sim.state.jobs["max_latency"].max() + 1]
+    latencies = sim.state.latencies.reshape(-1, len(plan.jobs))[: whole["max_latency"] + 1]
     jobs, rates = zip(
         *(_job(plan, sim, *each, cycles) for each in enumerate(latencies.T)), strict=True
     )
     return SimulationResult(
-        **_times(plan, sim.state.jobs, 0, cycles, len(plan.machine.endpoints)),
-        **_packets(plan, sim.state.jobs, latencies.sum(axis=1)),
+        **_times(plan, whole["packets"], 0, cycles, len(plan.machine.endpoints)),
+        **_packets(plan, whole, latencies.sum(axis=1)),
         fairness=jains_index(np.concatenate(rates)),
         saturated=any(job.saturated for job in jobs),
         seed=plan.seed,
@@ -65,8 +68,8 @@ def _on_the_buffers(plan: PacketPlan) -> Iterator[str]:
         )
 
 
-def _times(plan: PacketPlan, counters: Array, start: int, end: int, nodes: int) -> dict[str, Any]:
-    flits = int(counters["packets"].sum()) * plan.router.packet_flits
+def _times(plan: PacketPlan, packets: int, start: int, end: int, nodes: int) -> dict[str, Any]:
+    flits = packets * plan.router.packet_flits
     cycles, capacity = max(end - start, 0), (end - max(start, plan.warmup)) * nodes
     return {
         "cycles": cycles,
@@ -77,72 +80,47 @@ def _times(plan: PacketPlan, counters: Array, start: int, end: int, nodes: int) 
     }
 
 
-def _packets(plan: PacketPlan, counters: Array, latencies: Array) -> dict[str, Any]:
-    packets, departed = int(counters["packets"].sum()), int(counters["departed"].sum())
-
-    def mean(counter: str) -> float | None:
-        return int(counters[counter].sum()) / packets if packets else None
-
-    figures: dict[str, Any] = {
-        "packets": packets,
-        "mean_hops": mean("hops"),
-        "derouted_share": mean("derouted"),
-    }
-    if not packets:
-        return figures | {"network_latency": None, "latency_percentiles": {}}
+def _packets(plan: PacketPlan, counters: dict[str, Any], latencies: Array) -> dict[str, Any]:
+    if not (packets := counters["packets"]):
+        means = dict.fromkeys(("mean_hops", "derouted_share", "network_latency"))
+        return means | {"packets": 0, "latency_percentiles": {}}
     bins = latencies.cumsum().searchsorted([-(-packets * share // 100) for share in _PERCENTILES])
     percentiles = {
         f"p{p}": latency_of_bin(b) for p, b in zip(_PERCENTILES, bins.tolist(), strict=True)
     }
-    latency = int(counters["latency"].sum()) / packets
-    wait = float(counters["source_wait"].sum()) / max(departed, 1) + plan.router.link_delay
-    return figures | {
+    latency = counters["latency"] / packets
+    wait = counters["source_wait"] / max(counters["departed"], 1) + plan.router.link_delay
+    return {
+        "packets": packets,
+        "mean_hops": counters["hops"] / packets,
+        "derouted_share": counters["derouted"] / packets,
         "network_latency": latency,
         "packet_latency": latency + wait,
-        "latency_percentiles": percentiles | {"max": int(counters["max_latency"].max())},
+        "latency_percentiles": percentiles | {"max": counters["max_latency"]},
     }
-
-
-def _has_finished(plan: PacketPlan, sim: Sim, index: int) -> bool:
-    counters = sim.state.jobs[index]
-    is_drained = counters["running_ranks"] == 0 and counters["injected"] == counters["delivered"]
-    return plan.loads[index] is None and bool(is_drained)
-
-
-def _rates(plan: PacketPlan, sim: Sim, index: int, cycles: int, finished: bool) -> Floats:
-    """Of each sender: its packets over its time, which in a job that ended is to its last one."""
-    own = plan.ranks_of(index)
-    tallies = sim.state.tallies[own]
-    if finished:
-        is_sender, ends = tallies["delivered"] > 0, tallies["last_cycle"]
-    else:
-        is_sender, ends = plan.sent.packets[own] > 0, np.full(len(tallies), cycles)
-    spans = np.maximum(ends - max(plan.starts[index], plan.warmup), 1)
-    return np.asarray(tallies["delivered"] / spans)[is_sender]
 
 
 def _job(
     plan: PacketPlan, sim: Sim, index: int, latencies: Array, cycles: int
 ) -> tuple[JobResult, Floats]:
-    """With its senders' rates."""
-    job, start, counters = plan.jobs[index], plan.starts[index], sim.state.jobs[index : index + 1]
-    finished = _has_finished(plan, sim, index)
-    end = int(counters["end_cycle"][0]) if finished else cycles
-    own = plan.ranks_of(index)
+    """With each sender's packets over its time, which in a job that ended is to its last one."""
+    job, start, own = plan.jobs[index], plan.starts[index], plan.ranks_of(index)
+    counters = dict(zip(JOB.names or (), sim.state.jobs.item(index), strict=True))
+    is_drained = counters["running_ranks"] == 0 and counters["injected"] == counters["delivered"]
+    finished = is_drained and job.script.load is None
+    end = counters["end_cycle"] if finished else cycles
     ranks, tallies = sim.state.ranks[own], sim.state.tallies[own]
-    senders = np.flatnonzero(plan.sent.packets[own])
+    delivered, (senders,) = tallies["delivered"], plan.sent.packets[own].nonzero()
     if finished and end:
-        slowest = int(
-            np.maximum(tallies["last_cycle"], ranks["end_cycle"] * plan.is_timed).argmax()
-        )
-    elif len(senders):
-        slowest = int(senders[tallies["delivered"][senders].argmin()])
+        ends = np.maximum(tallies["last_cycle"], ranks["end_cycle"] * plan.is_timed)
+        slowest = int(ends.argmax())
     else:
-        slowest = None
-    sent = int(counters["packets"][0] + counters["local_packets"][0])
-    rates = _rates(plan, sim, index, cycles, finished)
+        slowest = int(senders[delivered[senders].argmin()]) if len(senders) else None
+    spans = (tallies["last_cycle"] if finished else cycles) - max(start, plan.warmup)
+    rates = (delivered / np.maximum(spans, 1))[delivered > 0 if finished else senders]
+    sent = counters["packets"] + counters["local_packets"]
     result = JobResult(
-        **_times(plan, counters, start, end, len(job.nodes)),
+        **_times(plan, counters["packets"], start, end, len(job.nodes)),
         **_packets(plan, counters, latencies),
         **(_rank_times(plan, ranks, start) if finished and plan.is_timed else {}),
         fairness=jains_index(rates),

@@ -27,7 +27,7 @@ class Team:
         self, plan: PacketPlan, model: Model, hop_tables: dict[str, Array], lane: Lane, threads: int
     ) -> None:
         self._plan = plan
-        tables = build_tables(plan, hop_tables["_hops"], divide(plan, threads))
+        tables = build_tables(plan, hop_tables, divide(plan, threads))
         regions = range(len(tables.sims))
         whole = model, tables, shared_state(plan, model, lane, len(regions))
         self.sims = [build_region(plan, region, whole, hop_tables, lane) for region in regions]
@@ -38,15 +38,15 @@ class Team:
         """If it `may_hang`, this thread takes no part, and so stays free for Ctrl-C."""
         claims = self.sims[0].state.claims
         next_steps = claims[FIRST_CLAIM::LINE]
-        statuses = np.array([sim.state.clock["status"][0] for sim in self.sims])
-        if statuses.any():
-            next_steps -= statuses == Status.NEEDS_HEADS
+        statuses = [sim.state.clock["status"].item() for sim in self.sims]
+        if any(statuses):
+            next_steps -= np.equal(statuses, Status.NEEDS_HEADS)
             self._make_room()
         for sim in self.sims:
             clock = sim.state.clock[0]
             clock["status"] = clock["work"] = clock["counted_work"] = 0
-        claims[OPEN_STEP] = next_steps.min()
-        claims[UNFINISHED] = np.count_nonzero(next_steps == claims[OPEN_STEP])
+        steps = next_steps.tolist()
+        claims[OPEN_STEP], claims[UNFINISHED] = min(steps), steps.count(min(steps))
 
         own, *others = [partial(self._engine, packed, work) for packed in self._packed]
         running = [in_background(each) for each in [own] * may_hang + others]

@@ -3,8 +3,8 @@
 from typing import TextIO
 
 import numpy as np
-import pandas as pd
 
+from hxalloc._models.packet.engine.state import State
 from hxalloc._models.packet.plan import PacketPlan
 from hxalloc._support.arrays import Array, Ints
 
@@ -25,8 +25,12 @@ class TraceWriter:
         file.truncate()
         print(*COLUMNS, sep=",", file=file)
 
-    def write(self, departures: Array) -> None:
+    def flush(self, state: State) -> None:
+        import pandas as pd
+
         plan, slots = self._plan, self._plan.slots
+        departures = state.departures[: state.clock["departures"][0]]
+        state.clock["departures"] = 0
         rows = departures[np.lexsort((departures["link"], departures["cycle"]))]
         link, rank = rows["link"].astype(np.int64), rows["rank"].astype(np.int64)
         source, reached = plan.endpoints[rank], slots.peers[link]

@@ -79,7 +79,7 @@ def _add_route(world: World, flow: Record, key: int) -> bool:
 def _distance(world: World, one: int, other: int) -> int:
     hop, unaligned = at(world.hop, 0), 0
     if not hop._on_grid:
-        return int(read_byte(hop._hops[0], one * hop.switches + other))
+        return int(read_byte(hop._hops[0], one * hop._hops[2] + other))
     for dimension in range(hop.dimensions):
         here = at(world.coordinates, one * hop.dimensions + dimension)
         unaligned += here != at(world.coordinates, other * hop.dimensions + dimension)

@@ -11,6 +11,7 @@ from hxalloc._models.compiled.chance import draw
 from hxalloc._models.compiled.elements import at, call_routing, put
 from hxalloc._models.compiled.jit import inlined
 from hxalloc._models.hop import MAX_HOPS
+from hxalloc._models.packet.constants import BLOCK
 from hxalloc._models.packet.engine.lanes import (
     Lanes,
     equal_lanes,
@@ -25,14 +26,13 @@ from hxalloc._models.packet.engine.records import Status
 from hxalloc._models.packet.engine.state import (
     Now,
     Sim,
+    block_of,
     endpoint_of,
     lane_of,
     link_of,
-    quotient,
     source_switch,
     switch_of,
 )
-from hxalloc._models.packet.slots import BLOCK
 from hxalloc._support.arrays import Record
 from hxalloc.routing import _MAX_OFFERS
 
@@ -119,10 +119,10 @@ def _keep_candidates(sim: Sim, answer: int) -> None:
             clock.status = fault.value
             return
         while port < stop:
-            if (quotient(port, BLOCK), vc_class) != (block, open_class):
+            if (block_of(port), vc_class) != (block, open_class):
                 if block >= 0:
                     _add_offer(sim, answer, block, open_class, penalties)
-                block, open_class, penalties = quotient(port, BLOCK), vc_class, none
+                block, open_class, penalties = block_of(port), vc_class, none
             span = min(stop - port, BLOCK - lane_of(port))
             ports = ((1 << span) - 1) << lane_of(port)
             penalties = minimum(penalties, where(ports, 2 * penalty, none))

@@ -8,9 +8,9 @@ from enum import IntEnum
 
 from hxalloc._models.compiled.elements import at, put
 from hxalloc._models.compiled.jit import inlined
+from hxalloc._models.packet.constants import BLOCK
 from hxalloc._models.packet.engine.lanes import load_from, store_from
 from hxalloc._models.packet.engine.state import Sim
-from hxalloc._models.packet.slots import BLOCK
 
 CHUNK = 64
 

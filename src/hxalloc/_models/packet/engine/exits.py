@@ -7,13 +7,13 @@ An exit leads to no input buffer, so the `free_tick` of its channels holds their
 from hxalloc._models.compiled.chance import draw
 from hxalloc._models.compiled.elements import at
 from hxalloc._models.compiled.jit import inlined
+from hxalloc._models.packet.constants import BLOCK
 from hxalloc._models.packet.engine import lookahead
 from hxalloc._models.packet.engine.calendar import Event, schedule, take_due, unpack
 from hxalloc._models.packet.engine.grants import add_grant
 from hxalloc._models.packet.engine.lanes import either, equal_lanes, lowest
 from hxalloc._models.packet.engine.occupancy import USUAL_VCS, exit_gauges, exit_weights
 from hxalloc._models.packet.engine.state import Now, Sim, link_of, switch_of
-from hxalloc._models.packet.slots import BLOCK
 
 _BLOCKED = -1
 

@@ -41,9 +41,8 @@ def leave_input(sim: Sim, now: Now, grant: Record) -> None:
     if credit_lag(sim) == 0 and (model.regions == 1 or is_own(sim, sender)):
         return_credits(sim, now, channel, waited)  # due in this tick, and all weighing is done
     else:
-        tell(
-            sim, now, sender, Event.CREDIT.value, now.tick + credit_lag(sim), pack(channel, waited)
-        )
+        tick = now.tick + credit_lag(sim)
+        tell(sim, now, sender, Event.CREDIT.value, tick, pack(channel, waited))
 
 
 @inlined

@@ -6,13 +6,13 @@ short as that would mostly be mispredicted. A group is still small enough for th
 
 from hxalloc._models.compiled.elements import at, put
 from hxalloc._models.compiled.jit import inlined
+from hxalloc._models.packet.constants import BLOCK
 from hxalloc._models.packet.engine.answers import find_answer
 from hxalloc._models.packet.engine.calendar import unpack
 from hxalloc._models.packet.engine.lanes import equal_lanes, filled, load, store, where
 from hxalloc._models.packet.engine.occupancy import class_row
 from hxalloc._models.packet.engine.records import Status
 from hxalloc._models.packet.engine.state import Now, Sim, link_of
-from hxalloc._models.packet.slots import BLOCK
 
 PADDED_OFFERS = 3
 

@@ -14,7 +14,7 @@ from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
 from hxalloc._models.compiled.elements import operation, pointer_to
-from hxalloc._models.packet.slots import BLOCK
+from hxalloc._models.packet.constants import BLOCK
 
 Lanes = Any
 """16 integers in a register."""

@@ -3,7 +3,7 @@
 from hxalloc._models.channels import MAX_VCS
 from hxalloc._models.compiled.elements import at, put
 from hxalloc._models.compiled.jit import inlined
-from hxalloc._models.packet.constants import CROSSBAR_TICKS, NEVER
+from hxalloc._models.packet.constants import BLOCK, CROSSBAR_TICKS, NEVER
 from hxalloc._models.packet.engine.calendar import Event, file_event, pack, schedule, unpack
 from hxalloc._models.packet.engine.lanes import either
 from hxalloc._models.packet.engine.measures import count_link_use, note_departure
@@ -22,14 +22,13 @@ from hxalloc._models.packet.engine.state import (
     DUMMY_SPACING,
     Now,
     Sim,
+    block_of,
     endpoint_of,
     full_cycle,
     link_of,
-    quotient,
     source_switch,
     switch_of,
 )
-from hxalloc._models.packet.slots import BLOCK
 from hxalloc._network.paths import NO_PEER
 from hxalloc._support.arrays import Record
 
@@ -106,7 +105,7 @@ def enqueue(sim: Sim, now: Now, grant: Record) -> None:
     queued = channel.queued = channel.queued + 1
     wire.queued += 1
     start_rise(sim, now, gauges, full_cycle(grant.arrival, now))
-    block = quotient(link, BLOCK)
+    block = block_of(link)
     put(sim.state.live_vcs, block, max(at(sim.state.live_vcs, block), vc + 1))
 
     if queued + (wire.last_vc == vc) == model.output_packets:

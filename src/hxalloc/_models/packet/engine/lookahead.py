@@ -8,6 +8,7 @@ on 8x8, most of it would cost, and is off.
 
 from hxalloc._models.compiled.elements import at
 from hxalloc._models.compiled.jit import inlined
+from hxalloc._models.packet.constants import BLOCK
 from hxalloc._models.packet.engine.calendar import unpack
 from hxalloc._models.packet.engine.heads import group_of, next_slot
 from hxalloc._models.packet.engine.lanes import either, first_bit, prefetch
@@ -21,8 +22,7 @@ from hxalloc._models.packet.engine.occupancy import (
     exit_gauges,
     port_gauges,
 )
-from hxalloc._models.packet.engine.state import Sim, link_of, quotient, source_switch, switch_of
-from hxalloc._models.packet.slots import BLOCK
+from hxalloc._models.packet.engine.state import Sim, block_of, link_of, source_switch, switch_of
 
 FAR, MIDDLE, NEAR = 12, 8, 4
 
@@ -47,6 +47,23 @@ def heads(sim: Sim, index: int, count: int) -> None:
 
         near = at(sim.state.packets, unpack(at(sim.scratch.due, index + NEAR))[1])
         prefetch(tables.coordinates, source_switch(sim, near) * BLOCK)
+        if len(tables.hops):
+            _distances(sim, index)
+
+
+@inlined
+def _distances(sim: Sim, index: int) -> None:
+    """Without coordinates, a routing looks up how far each neighbour is from the target."""
+    tables, hop = sim.tables, sim.scratch.hop[0]
+    switch = at(tables.peers, link_of(sim, unpack(at(sim.scratch.due, index + MIDDLE))[0]))
+    for port in range(0, hop.ports + BLOCK - 1, BLOCK):
+        prefetch(tables.columns, switch * hop.ports + port)
+    channel, packet = unpack(at(sim.scratch.due, index + NEAR))
+    switch, near = at(tables.peers, link_of(sim, channel)), at(sim.state.packets, packet)
+    row = switch_of(sim, near.exit) * hop._hops[2]
+    prefetch(tables.hops, row + source_switch(sim, near))
+    for port in range(0, hop.ports, 3):  # ports side by side mostly share a line
+        prefetch(tables.hops, row + at(tables.columns, switch * hop.ports + port))
 
 
 @inlined
@@ -119,7 +136,7 @@ def outputs(sim: Sim, index: int, count: int) -> None:
         prefetch(sim.state.gauges, far.gauge)
         prefetch(sim.state.gauges, far.gauge + RISE_TICK * far.gauge_step)
         prefetch(sim.state.packets, unpack(far.entry)[1])
-        prefetch(sim.state.live_vcs, quotient(far.link, BLOCK))
+        prefetch(sim.state.live_vcs, block_of(far.link))
         channel = at(sim.state.channels, near.link * sim.model.vcs + near.vc)
         prefetch(sim.state.packets, last_packet(sim, channel))
 
@@ -139,6 +156,10 @@ def deliveries(sim: Sim, index: int, count: int) -> None:
         if sim.model.looks_ahead:
             prefetch(sim.tables.rank_exits, middle.rank)
             prefetch(sim.tables.coordinates, switch_of(sim, middle.exit) * BLOCK)
+        if sim.model.looks_ahead and len(sim.tables.hops):
+            near = at(sim.state.packets, at(sim.scratch.due, index + NEAR))
+            row = source_switch(sim, near) * sim.scratch.hop[0]._hops[2]
+            prefetch(sim.tables.hops, row + switch_of(sim, near.exit))
 
 
 @inlined
@@ -195,9 +216,7 @@ def links(sim: Sim, index: int, count: int, are_exits: bool) -> None:
         prefetch(sim.state.send_cycles, far * vcs)
         prefetch(sim.state.send_cycles, far * vcs + vcs - 1)
         prefetch(sim.state.channels, middle * vcs + next_vc(at(sim.state.links, middle)))
-        channel = at(
-            sim.state.channels, near * vcs + min(next_vc(at(sim.state.links, near)), vcs - 1)
-        )
-        prefetch(sim.state.packets, channel.unsent)
+        vc = min(next_vc(at(sim.state.links, near)), vcs - 1)
+        prefetch(sim.state.packets, at(sim.state.channels, near * vcs + vc).unsent)
         if are_exits and sim.model.looks_ahead:
             _exit(sim, far)

@@ -18,7 +18,7 @@ from hxalloc._models.packet.engine.measures import stretch_timeline
 from hxalloc._models.packet.engine.nodes import deliver, hear, run_node
 from hxalloc._models.packet.engine.post import collect
 from hxalloc._models.packet.engine.records import Status
-from hxalloc._models.packet.engine.state import Now, Sim, quotient
+from hxalloc._models.packet.engine.state import Now, Sim, cycles_in
 from hxalloc._models.packet.engine.switches import allocate
 
 
@@ -54,21 +54,21 @@ def _run_outputs(sim: Sim, now: Now) -> None:
 
 @inlined
 def _read_clock(sim: Sim, half: int) -> Now:
-    """Counted from the epoch, ticks are small enough for the quickest division."""
+    """Counted from the epoch, ticks are small enough for `cycles_in`."""
     model, clock = sim.model, sim.state.clock[0]
     epoch, speedup = clock.epoch, model.speedup
     tick = clock.tick - epoch * speedup
     first_credit = tick - credit_lag(sim) + model.link_delay * speedup
     return Now(
         tick=clock.tick,
-        cycle=epoch + quotient(tick, speedup),
+        cycle=epoch + cycles_in(sim, tick),
         epoch=epoch,
         lane_tick=tick,
-        crossbar_cycle=epoch + quotient(tick - CROSSBAR_TICKS, speedup),
-        buffer_cycle=epoch + quotient(tick - 1, speedup),
-        ready_cycle=epoch + quotient(tick + CROSSBAR_TICKS + speedup - 1, speedup),
-        credit_start_cycle=epoch + quotient(first_credit, speedup),
-        credit_end_cycle=epoch + quotient(first_credit + model.flits - 1 + speedup - 1, speedup),
+        crossbar_cycle=epoch + cycles_in(sim, tick - CROSSBAR_TICKS),
+        buffer_cycle=epoch + cycles_in(sim, tick - 1),
+        ready_cycle=epoch + cycles_in(sim, tick + CROSSBAR_TICKS + speedup - 1),
+        credit_start_cycle=epoch + cycles_in(sim, first_credit),
+        credit_end_cycle=epoch + cycles_in(sim, first_credit + model.flits - 1 + speedup - 1),
         key=draw(model.seed, clock.tick),
         half=half,
     )

@@ -5,13 +5,10 @@ An operation's number is that of its instruction. It is in at most one queue at 
 
 from hxalloc._models.compiled.elements import at, put
 from hxalloc._models.compiled.jit import inlined
-from hxalloc._models.compiled.linked import append
+from hxalloc._models.compiled.linked import NONE, append
 from hxalloc._models.dependencies import ANY, NUMBER_BITS
 from hxalloc._models.packet.engine.state import Sim
 from hxalloc._support.arrays import Array, Record
-
-NONE = -1
-
 
 # Queues
 
@@ -71,27 +68,27 @@ def release(sim: Sim, operation: int, has_ended: bool) -> None:
 @inlined
 def post_receive(sim: Sim, cycle: int, receive: int) -> None:
     send = _match(sim, receive, False)
-    if (
-        send != NONE
-        and at(sim.state.progress, send).arrived == at(sim.tables.instructions, send).count
-    ):
+    if send != NONE and _has_arrived(sim, send):
         _end_receive(sim, cycle, receive, at(sim.state.progress, send).end_cycle)
 
 
 @inlined
 def arrive(sim: Sim, cycle: int, send: int, packets: int) -> None:
     """A message is matched when its first packet is here, but never before one sent earlier."""
-    message, route = (
-        at(sim.state.progress, send),
-        at(sim.state.queues, at(sim.tables.operations, send).route),
-    )
+    message = at(sim.state.progress, send)
+    route = at(sim.state.queues, at(sim.tables.operations, send).route)
     while not message.is_announced:
         earliest = pop(sim.state.progress, route)
         at(sim.state.progress, earliest).is_announced = True
         _match(sim, earliest, True)
     message.arrived, message.end_cycle = message.arrived + packets, cycle
-    if message.arrived == at(sim.tables.instructions, send).count and message.partner != NONE:
+    if _has_arrived(sim, send) and message.partner != NONE:
         _end_receive(sim, cycle, message.partner, cycle)
+
+
+@inlined
+def _has_arrived(sim: Sim, send: int) -> bool:
+    return bool(at(sim.state.progress, send).arrived == at(sim.tables.instructions, send).count)
 
 
 @inlined
@@ -124,10 +121,8 @@ def _match(sim: Sim, operation: int, is_send: bool) -> int:
     else:
         at(sim.state.progress, before).next = at(sim.state.progress, found).next
     waiting.last = before if waiting.last == found else waiting.last
-    at(sim.state.progress, found).partner, at(sim.state.progress, operation).partner = (
-        operation,
-        found,
-    )
+    at(sim.state.progress, found).partner = operation
+    at(sim.state.progress, operation).partner = found
     return found
 
 

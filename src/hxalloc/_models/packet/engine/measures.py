@@ -2,6 +2,7 @@
 
 from hxalloc._models.compiled.elements import at, put
 from hxalloc._models.compiled.jit import inlined
+from hxalloc._models.packet.constants import BLOCK
 from hxalloc._models.packet.engine.lanes import count_bits, equal_lanes, load
 from hxalloc._models.packet.engine.state import (
     Now,
@@ -11,7 +12,6 @@ from hxalloc._models.packet.engine.state import (
     source_switch,
     switch_of,
 )
-from hxalloc._models.packet.slots import BLOCK
 from hxalloc._models.result import TIMELINE_BINS
 from hxalloc._support.arrays import Record
 
@@ -59,21 +59,17 @@ def _add_to_timeline(sim: Sim, tail_cycle: int) -> None:
 @inlined
 def _distance(sim: Sim, one: int, other: int) -> int:
     if len(sim.tables.hops):
-        return int(at(sim.tables.hops, one * sim.model.switches + other))
+        return int(at(sim.tables.hops, one * sim.scratch.hop[0]._hops[2] + other))
     aligned = equal_lanes(load(sim.tables.coordinates, one), load(sim.tables.coordinates, other))
     return int(BLOCK - count_bits(aligned))
 
 
 @inlined
 def count_delivery(sim: Sim, now: Now, packet: Record) -> None:
-    model, job, sender = (
-        sim.model,
-        at(sim.state.jobs, packet.job),
-        at(sim.state.tallies, packet.rank),
-    )
+    job, sender = at(sim.state.jobs, packet.job), at(sim.state.tallies, packet.rank)
     _add_to_timeline(sim, now.cycle)
     sender.last_cycle = now.cycle
-    if now.cycle <= model.warmup:
+    if now.cycle <= sim.model.warmup:
         return
     source, target = source_switch(sim, packet), switch_of(sim, packet.exit)
     latency = now.cycle - full_cycle(packet.born, now)

@@ -8,8 +8,7 @@ from hxalloc._models.packet.engine.lanes import prefetch
 from hxalloc._models.packet.engine.links import append, credit_cycle, transmit, wake_node
 from hxalloc._models.packet.engine.matching import arrive
 from hxalloc._models.packet.engine.measures import count_delivery, count_link_use
-from hxalloc._models.packet.engine.messages import fill_mailbox, take_packet
-from hxalloc._models.packet.engine.ranks import run_steps
+from hxalloc._models.packet.engine.ranks import fill_mailbox, run_steps, take_packet
 from hxalloc._models.packet.engine.records import Waiting
 from hxalloc._models.packet.engine.schedules import run_schedule
 from hxalloc._models.packet.engine.state import Now, Sim

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from hxalloc._models.compiled.elements import at, put
 from hxalloc._models.compiled.jit import inlined
-from hxalloc._models.packet.constants import CROSSBAR_TICKS
+from hxalloc._models.packet.constants import BLOCK, CROSSBAR_TICKS
 from hxalloc._models.packet.engine.lanes import (
     Lanes,
     equal_lanes,
@@ -27,8 +27,7 @@ from hxalloc._models.packet.engine.lanes import (
     store_from,
     where,
 )
-from hxalloc._models.packet.engine.state import Now, Sim, lane_of, quotient
-from hxalloc._models.packet.slots import BLOCK
+from hxalloc._models.packet.engine.state import Now, Sim, block_of, lane_of
 
 # The gauges that each output VC has:
 HELD = 0  # the occupancy once both ramps have ended
@@ -56,9 +55,7 @@ class Gauges(NamedTuple):
 
 @inlined
 def port_gauges(sim: Sim, link: int, vc: int) -> Gauges:
-    return Gauges(
-        (quotient(link, BLOCK) * sim.model.vcs + vc) * GAUGES * BLOCK + lane_of(link), BLOCK
-    )
+    return Gauges((block_of(link) * sim.model.vcs + vc) * GAUGES * BLOCK + lane_of(link), BLOCK)
 
 
 @inlined
@@ -121,9 +118,8 @@ def _ramp_end(sim: Sim, now: Now, gauges: Gauges, ramp: int, cycle: int) -> Lane
 def _weigh(sim: Sim, now: Now, gauges: Gauges, fall_cycle: int) -> tuple[Lanes, Lanes, bool]:
     """Twice the occupancy, 1 where the VC is closed, and whether all lanes are idle."""
     rising = _ramp_end(sim, now, gauges, RISE_TICK, now.crossbar_cycle)
-    filled_and_falling = _ramp_end(sim, now, gauges, FALL_TICK, fall_cycle) + _read(
-        sim, gauges, HELD
-    )
+    falling = _ramp_end(sim, now, gauges, FALL_TICK, fall_cycle)
+    filled_and_falling = _read(sim, gauges, HELD) + falling
     closed = minimum(excess(_read(sim, gauges, OPEN_TICK), now.lane_tick), 1)
     is_idle = equal_lanes(filled_and_falling + closed, now.lane_tick) == (1 << BLOCK) - 1
     return (filled_and_falling - rising) * 2, closed, is_idle

@@ -1,15 +1,9 @@
-"""Ranks that take their steps in order. They know nothing of links: their node sends for them."""
+"""Ranks take their steps and pay for messages. They know no links: their node sends for them."""
 
-from hxalloc._models.compiled.chance import below
+from hxalloc._models.compiled.chance import below, draw, geometric
 from hxalloc._models.compiled.elements import at, put
 from hxalloc._models.compiled.jit import inlined
 from hxalloc._models.packet.constants import CHANCES
-from hxalloc._models.packet.engine.messages import (
-    await_next_packet,
-    fill_mailbox,
-    pay_overhead,
-    random_bits,
-)
 from hxalloc._models.packet.engine.records import Waiting
 from hxalloc._models.packet.engine.state import Now, Sim
 from hxalloc._support.arrays import Array, Record
@@ -68,7 +62,7 @@ def _start_message(sim: Sim, now: Now, number: int, step: Record) -> None:
     terms = at(sim.tables.jobs, home.job)
     if terms.endless and rank.created_cycle < 0:
         rank.created_cycle = now.cycle - 1
-        await_next_packet(home, rank, terms)
+        _await_next_packet(home, rank, terms)
         return
     if step.overhead and not rank.has_paid:
         pay_overhead(rank, now.cycle, step.overhead)
@@ -90,10 +84,8 @@ def _exchange(sim: Sim, now: Now, number: int, step: Record) -> bool:
     """
     rank = at(sim.state.ranks, number)
     turn, is_sending = rank.cursor >> 1, not rank.cursor & 1
-    exchange, burst = (
-        at(sim.tables.exchanges, step.exchange + turn),
-        at(sim.tables.bursts, step.exchange + turn),
-    )
+    exchange = at(sim.tables.exchanges, step.exchange + turn)
+    burst = at(sim.tables.bursts, step.exchange + turn)
     other = partner(exchange, rank.sent, step.member, step.group_size, is_sending)
     if is_sending:
         if other >= 0 and step.overhead and not rank.has_paid:
@@ -132,7 +124,7 @@ def _hand_over(sim: Sim, now: Now, number: int, peer: int, burst: int) -> None:
     rank.serial += burst
     at(sim.state.jobs, home.job).local_packets += burst * (now.cycle > sim.model.warmup)
     if terms.endless:
-        await_next_packet(home, rank, terms)
+        _await_next_packet(home, rank, terms)
 
 
 @inlined
@@ -140,7 +132,7 @@ def _addressee(instructions: Array, home: Record, rank: Record, step: Record) ->
     """The rank that the step's next message is for, and its mailbox."""
     if step.op == Op.SEND:
         return int(step.peer), int(step.mailbox)
-    bits = random_bits(home, rank, 1) if Op.SCATTER <= step.op <= Op.DRAW else 0
+    bits = _random_bits(home, rank, 1) if Op.SCATTER <= step.op <= Op.DRAW else 0
     if step.op >= Op.DRAW:
         step = _next_share(instructions, rank, step, bits & CHANCES - 1)
         if not step.group_size:
@@ -170,3 +162,49 @@ def _next_share(instructions: Array, rank: Record, step: Record, chance: int) ->
         else:
             low = middle + 1
     return at(instructions, low)
+
+
+@inlined
+def _random_bits(home: Record, rank: Record, purpose: int) -> int:
+    """Two draws for each of a rank's packets: when it is created, and where it goes."""
+    return draw(home.key, 2 * rank.serial + purpose)
+
+
+@inlined
+def _await_next_packet(home: Record, rank: Record, terms: Record) -> None:
+    """An endless source tosses a coin in every cycle."""
+    rank.created_cycle += geometric(_random_bits(home, rank, 0), terms.gap_scale)
+    rank.ready_cycle = max(rank.ready_cycle, rank.created_cycle)
+
+
+@inlined
+def pay_overhead(rank: Record, cycle: int, overhead: float) -> None:
+    """Pause before a message. What is less than a cycle is carried over to the next."""
+    pause = int(rank.debt + overhead + 0.5)
+    rank.debt += overhead - pause
+    rank.ready_cycle, rank.has_paid = cycle + pause, True
+
+
+@inlined
+def take_packet(sim: Sim, now: Now, number: int, packet: Record) -> None:
+    """The rank goes on once the packet has left."""
+    rank, home = at(sim.state.ranks, number), at(sim.tables.ranks, number)
+    packet.rank, packet.job = number, home.job
+    packet.exit, packet.mailbox = rank.target, rank.mailbox
+    rank.waiting, rank.ready_cycle = Waiting.TIME.value, now.cycle + sim.model.flits
+    rank.unsent -= 1
+    rank.serial += 1
+    terms, job = at(sim.tables.jobs, home.job), at(sim.state.jobs, home.job)
+    job.injected += 1
+    if now.cycle >= sim.model.warmup:
+        job.departed += 1
+        job.source_wait += now.cycle - rank.created_cycle
+    if terms.endless:
+        _await_next_packet(home, rank, terms)
+
+
+@inlined
+def fill_mailbox(sim: Sim, now: Now, mailbox: int, packets: int) -> None:
+    put(sim.state.mailboxes, mailbox, at(sim.state.mailboxes, mailbox) + packets)
+    if len(sim.state.heard_cycles):
+        put(sim.state.heard_cycles, mailbox, now.cycle)

@@ -12,12 +12,13 @@ import numpy as np
 
 from hxalloc._models.compiled.elements import at
 from hxalloc._models.compiled.jit import inlined
-from hxalloc._models.packet.slots import BLOCK
+from hxalloc._models.packet.constants import BLOCK
 from hxalloc._support.arrays import Array, Record
 
 DUMMY_SPACING = 4
 """Each region has a dummy packet, on a cache line of its own."""
 _RECIPROCAL_BITS = 37
+_BLOCK_BITS = BLOCK.bit_length() - 1
 
 
 class Model(NamedTuple):
@@ -37,8 +38,9 @@ class Model(NamedTuple):
     concentration: int
     dimensions: int
     first_injection_link: int
-    per_vcs: int  # these two are a `reciprocal`
+    per_vcs: int  # these three are a `reciprocal`
     per_ports: int
+    per_speedup: int
     group_bits: int  # a group has 2 to this power of switches; see `heads`
     head_room: int  # of a group
     first_class_row: int  # of `Scratch.weights`; 0 if each class is one VC
@@ -65,7 +67,8 @@ class Tables(NamedTuple):
     dimensions: Array  # for each link
     cabled: Array  # for each block, a bit for each port that has a live cable
     coordinates: Array  # a row for each switch; all 0 unless the fabric is a HyperX
-    hops: Array  # between every two switches; empty where the coordinates tell them
+    hops: Array  # these two are the routing's; see `hop.distance_tables`
+    columns: Array
     vc_classes: Array
     endpoints: Array
     exit_shifts: Array  # for each switch, an endpoint's id less that of its exit
@@ -167,14 +170,8 @@ class Now(NamedTuple):
     half: int
 
 
-@inlined
-def quotient(dividend: int, divisor: int) -> int:
-    """Unsigned 32-bit division: the quickest kind, and a mere shift if the divisor is BLOCK."""
-    return int(np.int64(np.uint32(dividend) // np.uint32(divisor)))
-
-
 def reciprocal(divisor: int) -> int:
-    """With this, a multiplication and a shift divide the number of any link or channel exactly."""
+    """With this, a multiplication and a shift divide any link, channel or lane time exactly."""
     return -(-(1 << _RECIPROCAL_BITS) // divisor)
 
 
@@ -190,6 +187,11 @@ def switch_of(sim: Sim, link: int) -> int:
 
 
 @inlined
+def cycles_in(sim: Sim, ticks: int) -> int:
+    return ticks * sim.model.per_speedup >> _RECIPROCAL_BITS
+
+
+@inlined
 def endpoint_of(sim: Sim, exit_link: int) -> int:
     return int(exit_link + at(sim.tables.exit_shifts, switch_of(sim, exit_link)))
 
@@ -197,6 +199,11 @@ def endpoint_of(sim: Sim, exit_link: int) -> int:
 @inlined
 def source_switch(sim: Sim, packet: Record) -> int:
     return switch_of(sim, at(sim.tables.rank_exits, packet.rank))
+
+
+@inlined
+def block_of(port: int) -> int:
+    return port >> _BLOCK_BITS
 
 
 @inlined

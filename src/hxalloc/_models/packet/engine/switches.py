@@ -7,6 +7,7 @@ working out when to wake it, and it leaves nothing approximate.
 from hxalloc._models.compiled.chance import draw
 from hxalloc._models.compiled.elements import at, put
 from hxalloc._models.compiled.jit import inlined
+from hxalloc._models.packet.constants import BLOCK
 from hxalloc._models.packet.engine import lookahead
 from hxalloc._models.packet.engine.calendar import unpack
 from hxalloc._models.packet.engine.grants import add_grant
@@ -30,8 +31,7 @@ from hxalloc._models.packet.engine.lanes import (
     minimum,
 )
 from hxalloc._models.packet.engine.occupancy import USUAL_VCS, port_gauges, weigh_block
-from hxalloc._models.packet.engine.state import Now, Sim, lane_of, link_of, quotient
-from hxalloc._models.packet.slots import BLOCK
+from hxalloc._models.packet.engine.state import Now, Sim, block_of, lane_of, link_of
 
 WORD = 64
 """Blocks and heads are picked out so many at a time, as bits. A group has about as many blocks."""
@@ -132,12 +132,10 @@ def _match(sim: Sim, now: Now, group: int, offers_per_head: int) -> None:
 
 @inlined
 def _grant(sim: Sim, group: int, entry: int, output: int) -> None:
-    row = quotient(output, BLOCK)
+    row = block_of(output)
     place = link_of(sim, row)  # rows are to blocks as channels are to links
-    link, vc = (
-        (first_block(sim, group) + place) * BLOCK + lane_of(output),
-        row - place * sim.model.vcs,
-    )
+    link = (first_block(sim, group) + place) * BLOCK + lane_of(output)
+    vc = row - place * sim.model.vcs
     add_grant(sim, entry, link, vc, port_gauges(sim, link, vc))
     if not sim.model.looks_ahead:  # there, it would be too soon
         lookahead.output(sim, link, vc)
@@ -164,10 +162,8 @@ def _draw_lots(sim: Sim, slot: int, weight: int, ticket: int, offers_per_head: i
     own_place = switch * model.blocks - first_block(sim, group_of(sim, switch))
     for index in range(first, first + offer_count(sim, slot, offers_per_head)):
         offer = at(sim.state.offers, index)
-        vcs, first_port = (
-            at(sim.tables.vc_classes, offer.vc_class),
-            (offer.block - own_place) * BLOCK,
-        )
+        vcs = at(sim.tables.vc_classes, offer.vc_class)
+        first_port = (offer.block - own_place) * BLOCK
         for vc in range(vcs.first, vcs.stop):
             weights = (offer.block * model.vcs + vc) * BLOCK
             ports = equal_lanes(_weights(sim, index, weights), weight)
@@ -175,8 +171,6 @@ def _draw_lots(sim: Sim, slot: int, weight: int, ticket: int, offers_per_head: i
                 lane = first_bit(ports)
                 ports &= ports - 1
                 lot = draw(ticket, (first_port + lane) * model.vcs + vc)
-                best_lot, chosen = (
-                    max(lot, best_lot),
-                    either(lot > best_lot, weights + lane, chosen),
-                )
+                chosen = either(lot > best_lot, weights + lane, chosen)
+                best_lot = max(lot, best_lot)
     return chosen

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hxalloc._models.compiled.packed import address_of
-from hxalloc._support.arrays import Array
+from hxalloc._support.arrays import Array, address_of
 
 Lane = type[np.unsignedinteger[Any]]
 

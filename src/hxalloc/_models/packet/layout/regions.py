@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from hxalloc._models.hop import new_hop
-from hxalloc._models.packet.constants import CROSSBAR_TICKS
+from hxalloc._models.packet.constants import BLOCK, CROSSBAR_TICKS
 from hxalloc._models.packet.engine import records
 from hxalloc._models.packet.engine.calendar import KINDS
 from hxalloc._models.packet.engine.measures import LATENCY_BINS
@@ -13,7 +13,6 @@ from hxalloc._models.packet.engine.state import Model, Scratch, Sim, State, Tabl
 from hxalloc._models.packet.engine.switches import WORD
 from hxalloc._models.packet.layout.memory import Lane, unset, zeros
 from hxalloc._models.packet.plan import PacketPlan
-from hxalloc._models.packet.slots import BLOCK
 from hxalloc._models.result import TIMELINE_BINS
 from hxalloc._network.paths import NO_PEER
 from hxalloc._support.arrays import Array
@@ -47,12 +46,7 @@ def build_region(
     model, tables, shared = whole
     regions = len(tables.sims)
     first, stop = tables.owners.searchsorted([region, region + 1]).tolist()
-    model = model._replace(
-        region=region,
-        regions=regions,
-        first_switch=first,
-        stop_switch=stop,
-    )
+    model = model._replace(region=region, regions=regions, first_switch=first, stop_switch=stop)
     low, high = tables.endpoints["switch"][tables.nodes].searchsorted([first, stop])
     exits, ports = tables.rank_exits[: len(tables.ranks)], plan.slots.ports
     is_own = (first * ports <= exits) & (exits < stop * ports)

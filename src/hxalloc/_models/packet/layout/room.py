@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from hxalloc._models.packet.constants import BLOCK
 from hxalloc._models.packet.engine import records
 from hxalloc._models.packet.engine.calendar import CHUNK, KINDS
 from hxalloc._models.packet.engine.records import Status
 from hxalloc._models.packet.engine.state import Sim
 from hxalloc._models.packet.layout.memory import extended, unset, zeros
 from hxalloc._models.packet.plan import PacketPlan
-from hxalloc._models.packet.slots import BLOCK
 from hxalloc._support.arrays import Array
 
 # A small run starts with all the room that it is likely to need.

@@ -2,17 +2,16 @@
 
 import numpy as np
 
-from hxalloc._models.packet.constants import NEVER
+from hxalloc._models.compiled.linked import NONE
+from hxalloc._models.packet.constants import BLOCK, NEVER
 from hxalloc._models.packet.engine import records
 from hxalloc._models.packet.engine.crew import FIRST_CLAIM, LINE
 from hxalloc._models.packet.engine.links import NO_CLAIM
-from hxalloc._models.packet.engine.matching import NONE
 from hxalloc._models.packet.engine.occupancy import GAUGES
 from hxalloc._models.packet.engine.state import DUMMY_SPACING, Model
 from hxalloc._models.packet.engine.switches import WORD
 from hxalloc._models.packet.layout.memory import Lane, zeros
 from hxalloc._models.packet.plan import PacketPlan
-from hxalloc._models.packet.slots import BLOCK
 from hxalloc._support.arrays import Array
 from hxalloc._workloads.steps import Op
 
@@ -69,7 +68,7 @@ def _send_cycles(plan: PacketPlan) -> Array:
 def _interfaces(plan: PacketPlan) -> Array:
     interfaces = zeros(plan.fabric.endpoints, records.INTERFACE)
     interfaces["wake_cycle"] = NEVER
-    interfaces["wake_cycle"][plan.endpoints] = np.repeat(plan.starts, np.diff(plan.first_ranks))
+    interfaces["wake_cycle"][plan.endpoints] = np.take(plan.starts, plan.rank_jobs)
     return interfaces
 
 

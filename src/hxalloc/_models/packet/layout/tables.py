@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hxalloc._models.compiled.chance import draw
-from hxalloc._models.packet.constants import CROSSBAR_TICKS
+from hxalloc._models.packet.constants import BLOCK, CROSSBAR_TICKS
 from hxalloc._models.packet.engine import records
 from hxalloc._models.packet.engine.state import Model, Tables, reciprocal
 from hxalloc._models.packet.engine.switches import WORD
 from hxalloc._models.packet.layout.memory import Lane, unset, zeros
 from hxalloc._models.packet.plan import PacketPlan
-from hxalloc._models.packet.slots import BLOCK, Slots
+from hxalloc._models.packet.slots import Slots
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.paths import NO_PEER
 from hxalloc._network.routings import has_few_answers
@@ -58,6 +58,7 @@ def build_model(
         first_injection_link=slots.first_injection_link,
         per_vcs=reciprocal(plan.vcs),
         per_ports=reciprocal(slots.ports),
+        per_speedup=reciprocal(router.speedup),
         group_bits=group_bits,
         head_room=0,
         first_class_row=(blocks << group_bits) * plan.vcs * (all_classes != plan.vcs),
@@ -80,7 +81,7 @@ def build_model(
     )
 
 
-def build_tables(plan: PacketPlan, hops: Array, owners: Array) -> Tables:
+def build_tables(plan: PacketPlan, hop_tables: dict[str, Array], owners: Array) -> Tables:
     slots, fixed = plan.slots, _fabric_tables(plan.slots)
     classes = [vcs for one_set in plan.channels.classes for vcs in one_set]
     residents = np.bincount(plan.endpoints, minlength=plan.fabric.endpoints)
@@ -92,7 +93,8 @@ def build_tables(plan: PacketPlan, hops: Array, owners: Array) -> Tables:
         dimensions=slots.dimensions.view(),
         cabled=fixed.cabled,
         coordinates=fixed.coordinates,
-        hops=hops.ravel(),
+        hops=hop_tables["_hops"].ravel(),
+        columns=hop_tables["_columns"].ravel(),
         vc_classes=np.array([(vcs.start, vcs.stop) for vcs in classes], records.VC_CLASS),
         endpoints=endpoints,
         exit_shifts=fixed.exit_shifts,
