@@ -111,11 +111,12 @@ def _job(
     end = counters["end_cycle"] if finished else cycles
     ranks, tallies = sim.state.ranks[own], sim.state.tallies[own]
     delivered, (senders,) = tallies["delivered"], plan.sent.packets[own].nonzero()
+    slowest = None
     if finished and end:
         ends = np.maximum(tallies["last_cycle"], ranks["end_cycle"] * plan.is_timed)
         slowest = int(ends.argmax())
-    else:
-        slowest = int(senders[delivered[senders].argmin()]) if len(senders) else None
+    elif len(senders):
+        slowest = int(senders[delivered[senders].argmin()])
     spans = (tallies["last_cycle"] if finished else cycles) - max(start, plan.warmup)
     rates = (delivered / np.maximum(spans, 1))[delivered > 0 if finished else senders]
     sent = counters["packets"] + counters["local_packets"]

@@ -11,6 +11,10 @@ Lane = type[np.unsignedinteger[Any]]
 
 _CACHE_LINE = 64
 
+# Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise it would
+# return each run's memory to the system, and fetching that again costs a short run 5%.
+np.empty(16 << 20, np.uint8)
+
 
 def zeros(size: int, dtype: Any) -> Array:
     """On cache lines of their own. Pages that are never touched take no memory."""
