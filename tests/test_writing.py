@@ -7,6 +7,7 @@ import resource
 import pytest
 
 import hxalloc
+from hxalloc._support.writing import write_whole
 
 MATRIX = "source,destination,bytes\n0,1,400000\n1,0,4096\n"
 GOAL = "num_ranks 2\nrank 0 {\nsend 8b to 1\n}\nrank 1 {\nrecv 8b from 0\n}\n"
@@ -83,6 +84,14 @@ def test_a_trace_on_a_full_disk_keeps_the_earlier_one(cli, folder):
     )
     assert done.returncode == 1 and "trace.csv: File too large" in done.stderr
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o664])
+def test_a_replaced_file_keeps_its_permissions(tmp_path, mode):
+    (path := tmp_path / "report.html").write_text("earlier")
+    path.chmod(mode)
+    write_whole(path, b"later")
+    assert (path.read_text(), path.stat().st_mode & 0o777) == ("later", mode)
 
 
 def test_flows_write_no_trace_and_claim_none(cli, folder):

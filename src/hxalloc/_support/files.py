@@ -7,14 +7,14 @@ import tomllib
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
-from io import BufferedReader, RawIOBase, TextIOWrapper
+from io import BufferedReader, BytesIO, RawIOBase, TextIOWrapper
 from operator import itemgetter
 from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from hxalloc._support.errors import InputError, blame
-from hxalloc._support.formats import not_utf8
+from hxalloc._support.formats import OPENING_BYTES, binary_format
 
 Source = Mapping[str, Any] | str | PathLike[str]
 """A document, or the path of a file that holds one."""
@@ -35,29 +35,9 @@ def _stamp(path: Path) -> tuple[int, int, int]:
     return found.st_dev, found.st_ino, found.st_mtime_ns
 
 
-def as_input(path: Path) -> Path:
-    """The path of a file that is about to be read, and which no output may then replace."""
-    with suppress(OSError):  # the reader words the error
-        _inputs.add(_stamp(path))
-    return path
-
-
 def is_input(path: Path) -> bool:
-    """Under any of its names."""
+    """Whether we have read this file, under any of its names. No output may then replace it."""
     return _stamp(path) in _inputs
-
-
-def read_text(path: Path, max_bytes: int = MAX_DOCUMENT_BYTES) -> str:
-    try:
-        with as_input(path).open(encoding="utf-8-sig") as file:
-            text = file.read(max_bytes + 1)
-    except OSError as error:
-        raise InputError(f"cannot read it ({error.strerror}); check the path") from None
-    except UnicodeError:
-        raise not_utf8(path) from None
-    if len(text) > max_bytes:
-        raise InputError(f"the file is past the limit of {max_bytes >> 20} MiB")
-    return text
 
 
 class _Borrowed(RawIOBase):
@@ -76,19 +56,37 @@ class _Borrowed(RawIOBase):
 
 
 @contextmanager
-def unpacked(source: Readable) -> Iterator["BufferedReader[Any] | gzip.GzipFile"]:
-    """The bytes of a file that may be gzipped, whatever its name."""
+def _bytes_of(source: Readable) -> Iterator["BufferedReader[Any]"]:
     try:
-        with (
-            as_input(Path(source)).open("rb")
-            if isinstance(source, str | PathLike)
-            else BufferedReader(_Borrowed(source))
-        ) as raw:
-            yield gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP_MAGIC) else raw
+        if isinstance(source, str | PathLike):
+            _inputs.add(_stamp(Path(source)))
+            with Path(source).open("rb") as file:
+                yield file
+        else:
+            yield BufferedReader(_Borrowed(source))
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"the gzip file is damaged ({error}); copy it again") from None
     except OSError as error:
         raise InputError(f"cannot read it ({error.strerror}); check the path") from None
+
+
+@contextmanager
+def unpacked(source: Readable) -> Iterator["BufferedReader[Any] | gzip.GzipFile"]:
+    """The bytes of a file that may be gzipped, whatever its name."""
+    with _bytes_of(source) as raw:
+        yield gzip.GzipFile(fileobj=raw) if raw.peek(2).startswith(_GZIP_MAGIC) else raw
+
+
+def read_text(path: Path) -> str:
+    with _bytes_of(path) as file:
+        data = file.read(MAX_DOCUMENT_BYTES + 1)
+    if len(data) > MAX_DOCUMENT_BYTES:
+        raise InputError(f"the file is past the limit of {MAX_DOCUMENT_BYTES >> 20} MiB")
+    if b"\0" not in data[:512]:  # UTF-16 without its mark, or a tar archive, would pass for UTF-8
+        with suppress(UnicodeError):
+            return TextIOWrapper(BytesIO(data), "utf-8-sig").read()
+    name = binary_format(path, data[:OPENING_BYTES]) or "not UTF-8 text; save it again as UTF-8"
+    raise InputError(f"this is {name}" + "; give a text file" * (";" not in name))
 
 
 def numbered_lines(
@@ -133,15 +131,9 @@ def read_document(path: Path) -> dict[str, Any]:
 
 def read_packed_json(path: Path) -> Any:
     """A gzipped JSON file that we wrote."""
-    try:
-        with gzip.open(as_input(path)) as file:
-            return json.loads(file.read(MAX_PACKED_BYTES))
-    except (gzip.BadGzipFile, EOFError, zlib.error, ValueError, RecursionError):
-        raise InputError(
-            "it is damaged, or not the file that hxalloc wrote; write it again"
-        ) from None
-    except OSError as error:
-        raise InputError(f"cannot read it ({error.strerror}); check the path") from None
+    with unpacked(path) as file, suppress(ValueError, RecursionError):
+        return json.loads(file.read(MAX_PACKED_BYTES))
+    raise InputError("it is damaged, or not the file that hxalloc wrote; write it again")
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

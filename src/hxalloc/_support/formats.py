@@ -3,8 +3,6 @@
 import re
 from pathlib import Path
 
-from hxalloc._support.errors import InputError
-
 OPENING_BYTES = 1 << 16
 
 _UNPACK, _EXPORT = "; unpack it, and give what it holds", "; export its table as CSV"
@@ -16,7 +14,7 @@ _BY_OPENING = {
     rb"\x93NUMPY|PK\x03\x04.{26}[\w-]+\.npy": "a NumPy array" + _EXPORT,
     rb"PK\x03\x04.*/data\.pkl": "a PyTorch checkpoint",
     rb"PK\x03\x04": "a ZIP archive" + _UNPACK,
-    rb".{257}ustar": "a tar archive" + _UNPACK,
+    rb".{257}ustar *\0": "a tar archive" + _UNPACK,
     rb"\x1f\x8b": "a gzip file" + _UNPACK,
     rb"BZh\d1AY": "a bzip2 file" + _UNPACK,
     rb"\xfd7zXZ": "an xz file" + _UNPACK,
@@ -63,11 +61,3 @@ def binary_format(path: Path, opening: bytes) -> str | None:
     suffixes = {suffix.lower() for suffix in path.suffixes}
     named = (name for known, name in _BY_SUFFIX.items() if suffixes.intersection(known.split()))
     return next(named, name or "a binary file")
-
-
-def not_utf8(path: Path) -> InputError:
-    with path.open("rb") as file:
-        name = binary_format(path, file.read(OPENING_BYTES))
-    if not name:
-        return InputError("this is not UTF-8 text; save it again as UTF-8")
-    return InputError(f"this is {name}" + "; give a text file" * (";" not in name))

@@ -2,8 +2,9 @@
 
 import errno
 import os
+import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
@@ -34,6 +35,8 @@ def drafted(path: Path) -> Iterator[Path]:
     draft = path.resolve().with_name(f".{uuid4().hex}.tmp")
     try:
         yield draft
+        with suppress(OSError):  # there is no earlier file, or this file system has no modes
+            shutil.copymode(path, draft)
         draft.replace(path.resolve())
     except OSError as error:
         is_ours = error.filename in (None, str(draft))
