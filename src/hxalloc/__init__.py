@@ -8,53 +8,31 @@ from typing import TYPE_CHECKING
 
 __version__ = "0.3.0"
 
-__all__ = [
-    "Analysis",
-    "Calibration",
-    "Comparison",
-    "Curves",
-    "Discovery",
-    "Fabric",
-    "HyperX",
-    "InputError",
-    "Pattern",
-    "Placement",
-    "Replay",
-    "Reproduction",
-    "SimulationError",
-    "SimulationResult",
-    "analyze",
-    "calibrate",
-    "compare",
-    "curve",
-    "discover",
-    "paper",
-    "place",
-    "replay",
-    "simulate",
-    "study",
-]
-
 if TYPE_CHECKING:
-    from hxalloc._calibrate.calibration import Calibration, calibrate
-    from hxalloc._discover.discovery import Discovery, discover
-    from hxalloc._models.result import SimulationResult
-    from hxalloc._network.fabric import Fabric
-    from hxalloc._network.hyperx import HyperX
-    from hxalloc._placement.place import Placement, place
-    from hxalloc._replay.result import Replay
-    from hxalloc._replay.run import replay
-    from hxalloc._scenarios.analysis import Analysis, analyze
-    from hxalloc._scenarios.simulate import simulate
-    from hxalloc._studies.compare import compare
-    from hxalloc._studies.comparison import Comparison
-    from hxalloc._studies.curve.result import Curves
-    from hxalloc._studies.curve.run import curve
-    from hxalloc._studies.paper.reproduction import Reproduction
-    from hxalloc._studies.paper.run import paper
-    from hxalloc._studies.study import study
-    from hxalloc._support.errors import InputError, SimulationError
-    from hxalloc._workloads.pattern import Pattern
+    from hxalloc._calibrate.calibration import Calibration as Calibration
+    from hxalloc._calibrate.calibration import calibrate as calibrate
+    from hxalloc._discover.discovery import Discovery as Discovery
+    from hxalloc._discover.discovery import discover as discover
+    from hxalloc._models.result import SimulationResult as SimulationResult
+    from hxalloc._network.fabric import Fabric as Fabric
+    from hxalloc._network.hyperx import HyperX as HyperX
+    from hxalloc._placement.place import Placement as Placement
+    from hxalloc._placement.place import place as place
+    from hxalloc._replay.result import Replay as Replay
+    from hxalloc._replay.run import replay as replay
+    from hxalloc._scenarios.analysis import Analysis as Analysis
+    from hxalloc._scenarios.analysis import analyze as analyze
+    from hxalloc._scenarios.simulate import simulate as simulate
+    from hxalloc._studies.compare import compare as compare
+    from hxalloc._studies.comparison import Comparison as Comparison
+    from hxalloc._studies.curve.result import Curves as Curves
+    from hxalloc._studies.curve.run import curve as curve
+    from hxalloc._studies.paper.reproduction import Reproduction as Reproduction
+    from hxalloc._studies.paper.run import paper as paper
+    from hxalloc._studies.study import study as study
+    from hxalloc._support.errors import InputError as InputError
+    from hxalloc._support.errors import SimulationError as SimulationError
+    from hxalloc._workloads.pattern import Pattern as Pattern
 else:
     # The same names, imported on first use, so that the command line starts at once.
     _HOMES = {
@@ -78,6 +56,7 @@ else:
         "_network.hyperx": ["HyperX"],
         "_workloads.pattern": ["Pattern"],
     }
+    __all__ = sorted(name for names in _HOMES.values() for name in names)
 
     def __getattr__(name: str) -> object:
         if name == "routing":
