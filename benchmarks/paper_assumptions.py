@@ -14,8 +14,8 @@ import pandas as pd
 
 from hxalloc._cli.terminal import print_table, progress_bar
 from hxalloc._studies.paper.experiments import KERNELS, TABLE_3, TABLE_4
-from hxalloc._studies.paper.measurements import Measurements, run_studies
-from hxalloc._studies.paper.tables import gaps, speed_table
+from hxalloc._studies.paper.measurements import Measurements
+from hxalloc._studies.paper.published import gaps
 from hxalloc._workloads.sizes import sized_workload
 
 PACKETS = 512
@@ -89,24 +89,24 @@ def document(
 
 
 def measure(name, experiments, strategies, options):
+    """A row of the paper's tables for each experiment."""
+    documents = {
+        each: document(each, strategies, options.seeds, **CHOICES[name]) for each in experiments
+    }
     with progress_bar(name) as progress:
-        documents = [
-            document(each, strategies, options.seeds, **CHOICES[name]) for each in experiments
-        ]
-        studies = run_studies(documents, store=options.folder / "runs", progress=progress)
-    return Measurements(dict(zip(experiments, studies, strict=True)))
+        measured = Measurements.take(documents, store=options.folder / "runs", progress=progress)
+    return measured.table(experiments)
 
 
 def missed_cells(name, options):
     full = [each for each in TABLE_3 if each.occupancy == 100]
-    ours = speed_table(measure(name, full, ["diagonal", *MISSED], options), full)
+    ours = measure(name, full, ["diagonal", *MISSED], options)
     cells = pd.concat(ours[strategy] for strategy in MISSED)
     return [name, *(f"{cell:.2f}" for cell in cells), f"{gaps(ours)[3]:.3f}"]
 
 
 def all_cells(name, options):
-    rows = [*TABLE_3, *TABLE_4]
-    ours = speed_table(measure(name, rows, None, options), rows)
+    ours = measure(name, [*TABLE_3, *TABLE_4], None, options)
     return [name, *(f"{gap:.3f}" for gap in gaps(ours).values())]
 
 

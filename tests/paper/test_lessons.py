@@ -8,13 +8,13 @@ import pandas as pd
 import pytest
 from scipy.stats import spearmanr
 
+import hxalloc
 from hxalloc._studies.paper import figures, published
 from hxalloc._studies.paper.experiments import FULL, HALF_FULL, NOISY, TABLE_3, TABLE_4
 from hxalloc._studies.paper.lessons import judge_lessons, lead, ranking
 from hxalloc._studies.paper.measurements import Measurements
 from hxalloc._studies.paper.properties import ENDPOINTS_BY_RADIX, table_1
-from hxalloc._studies.paper.published import STRATEGIES
-from hxalloc._studies.paper.tables import gaps, peaks, speed_table
+from hxalloc._studies.paper.published import STRATEGIES, gaps
 
 PRINTED = pd.read_csv(Path(__file__).parent / "data" / "paper-tables.csv")
 
@@ -55,6 +55,23 @@ def test_verdicts_follow_the_data(properties, power, verdict):
     lessons = judge_lessons(measured, properties)
     assert [lesson.verdict for lesson in lessons] == [verdict] * 4
     assert {check.verdict for lesson in lessons for check in lesson.checks} == {verdict}
+
+
+def test_the_leads_of_the_printed_tables(properties):
+    measured = MadeUp(lambda each, name, *_: 1000 / printed_speed(each, name))
+    first, _, third, fourth = (
+        [check.value for check in lesson.checks] for lesson in judge_lessons(measured, properties)
+    )
+    # The printed columns of row and full-spread sum to 6.84 and 7.57.
+    assert first == pytest.approx([1 - 6.84 / 8, 1 - 7.57 / 8, 1 - 0.76])
+    # In Table 4, the ten local cells sum to 9.02 and the other four to 2.88.
+    assert third == pytest.approx([9.02 / 10 - 2.88 / 4, 1 - (0.66 + 0.80) / 2])
+    assert fourth == pytest.approx([0.2, 0.2, 1.2 / 0.66 - 1])
+
+
+def test_a_leads_margin_is_students():
+    # A standard deviation of 0.1, and t = 4.303 for two degrees of freedom.
+    assert lead("", pd.Series([0.2, 0.3, 0.4])).evidence == "lead +0.300 ± 0.248"
 
 
 def test_seeds_that_disagree_are_within_noise(properties):
@@ -107,13 +124,13 @@ def test_gaps_count_neither_diagonal_nor_empty_cells():
         shift = 0 if name == "diagonal" else 0.1 if each.background else -0.02
         return 1000 / (printed_speed(each, name) + shift)
 
-    ours = speed_table(MadeUp(cycles), [*TABLE_3, *TABLE_4])
+    ours = MadeUp(cycles).table([*TABLE_3, *TABLE_4])
     assert gaps(ours) == pytest.approx({3: 0.02, 4: 0.1})
 
 
 def test_peaks_name_the_kernel_and_the_strategy():
     slow = {(HALF_FULL, "row", "involution"): 2500, (FULL, "l-shape", "all-reduce"): 1250}
-    _, half, full = peaks(MadeUp(lambda *run: slow.get(run[:3], 1000)))
+    half, full = map(MadeUp(lambda *run: slow.get(run[:3], 1000)).peak, (HALF_FULL, FULL))
     assert half[:4] == (4, 2.5, "involution", "row")
     assert full[:4] == (8, 1.25, "all-reduce", "l-shape")
 
@@ -128,6 +145,19 @@ def test_table_1_is_exact(properties):
     random = properties.drop(fixed)
     assert list(random.bandwidth_bound) == pytest.approx(list(random.paper_bandwidth), rel=0.1)
     assert (random.bandwidth < 0.7 * random.bandwidth_bound).all()
+
+
+def test_table_1_has_the_means_of_random_placements(properties):
+    # Two switches differ in 1.75 coordinates, or somewhat more if they cannot be the same.
+    expected = {
+        "random-switch": 7 / 8 * 1.75 * 64 / 63,
+        "random-endpoint": 63 / 64 * 1.75 * 512 / 511,
+    }
+    for name, distance in expected.items():
+        assert properties.mean_distance[name] == pytest.approx(distance, abs=0.02)
+        scenario = {"topology": {"sides": [8, 8]}, "jobs": [{"strategy": name, "ranks": 64}]}
+        drawn = [hxalloc.analyze(scenario, seed=seed).jobs[0].bandwidth for seed in range(1, 21)]
+        assert properties.bandwidth[name] == pytest.approx(np.mean(drawn))
 
 
 def test_figure_4_gives_the_papers_sizes():

@@ -74,7 +74,11 @@ def test_the_extras_run_what_they_name(tiny):
     }.items():
         chosen = runs.query(query)
         assert (chosen.strategy.nunique(), set(chosen.workload)) == (strategies, set(KERNELS))
-    assert list(pd.read_csv(tiny[0] / "extras.csv").extra.unique()) == list(EXTRAS)
+    extras = pd.read_csv(tiny[0] / "extras.csv")
+    assert list(extras.extra.unique()) == list(EXTRAS)
+    first = runs.query("ranks == 256 and background").set_index(["strategy", "workload"]).cycles
+    assert extras.diagonal_makespan[0] == pytest.approx(first["diagonal"].mean(), abs=1e-4)
+    assert extras.row[0] == pytest.approx((first["diagonal"] / first["row"]).mean(), abs=1e-4)
 
 
 def test_the_report_holds_it_all(tiny):
@@ -159,6 +163,13 @@ def test_bad_options_are_refused_before_anything_is_written(options, message, tm
     with pytest.raises(hxalloc.InputError, match=message):
         hxalloc.paper(tmp_path / "out", **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_folder_in_an_outputs_place_is_refused_before_any_run(tmp_path):
+    (tmp_path / "tables.csv").mkdir()
+    with pytest.raises(hxalloc.InputError, match=r"tables\.csv: the output would replace this"):
+        hxalloc.paper(tmp_path, parts="figure-8", packets=1, seeds=1)
+    assert not (tmp_path / "runs").exists()
 
 
 def test_the_command_refuses_two_sizes(cli, tmp_path):

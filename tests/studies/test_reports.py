@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.colors import to_hex
 from playwright.sync_api import sync_playwright
 
 import hxalloc
@@ -20,6 +21,9 @@ from hxalloc._placement.strategies import NAMES
 from hxalloc._reports.figures import draw_bars, panels
 from hxalloc._reports.files import csv_text
 from hxalloc._reports.maps import link_heat_maps, placement_maps
+from hxalloc._reports.page import Page
+from hxalloc._reports.ranks_over_time import COMPUTING_COLOR, WAITING_COLOR, add_ranks_over_time
+from hxalloc._reports.run_tables import link_table, waiting_table
 from hxalloc._reports.simulation import write_simulation_report
 from hxalloc._reports.style import style_of
 
@@ -113,6 +117,38 @@ def test_the_simulation_report_names_jobs_and_hot_links(view, scenario, tmp_path
     assert result.links.hottest(1)[0]["name"] in page.inner_text("main")
     assert result.node_links.hottest(1)[0]["name"] in page.inner_text("main")
     assert AWKWARD in page.inner_text("tbody") and not page.locator("#bold").count()
+
+
+@pytest.fixture(scope="module")
+def handover():
+    """Rank 0 computes for 3 ms and sends one packet. Rank 1 waits for it, and computes for 1 ms."""
+
+    def pattern(pattern, rng):
+        pattern.compute(0, seconds=0.003)
+        pattern.send(0, 1)
+        pattern.receive(1, 0)
+        pattern.compute(1, seconds=0.001)
+
+    job = {"name": "mine", "strategy": "row", "ranks": 2, "workload": pattern}
+    scenario = {"topology": {"sides": [2], "concentration": 1}, "jobs": [job]}
+    return hxalloc.simulate(scenario, model="flow", links=True, spans=True)
+
+
+def test_a_runs_tables_give_its_times_and_hide_no_small_share(handover):
+    assert waiting_table(handover.jobs)[1] == ["mine", "2.00 ms", "1.50 ms", "3.00 ms", "43%"]
+    assert {tuple(row[1:]) for row in link_table(handover)[1:]} == {("mine <1%", "<1%")}
+
+
+def test_ranks_over_time_shows_when_each_computes(handover, monkeypatch):
+    figures = []
+    monkeypatch.setattr(Page, "figure", lambda page, figure, *_: figures.append(figure))
+    add_ranks_over_time(Page(""), handover, 0, "")
+    image = figures[0].axes[0].images[0].get_array()
+    around_3_ms = [int(share * image.shape[1]) for share in (0.74, 0.76)]
+    assert [[to_hex(row[at]).upper() for at in around_3_ms] for row in image] == [
+        [COMPUTING_COLOR, "#FFFFFF"],
+        [WAITING_COLOR, COMPUTING_COLOR],
+    ]
 
 
 def test_maps_put_each_endpoint_and_link_where_the_key_says():

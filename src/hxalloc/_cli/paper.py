@@ -59,7 +59,7 @@ def paper(
     """Reproduce the tables and figures of "Resource Allocation in HyperX Networks". Resumable."""
     if quick and full:
         raise InputError("give either --quick or --full")
-    from hxalloc._studies.paper import paper as reproduce
+    from hxalloc._studies.paper.run import paper as reproduce
 
     with progress_bar("paper") as progress, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "left out")  # said below, in full
@@ -91,7 +91,7 @@ def _print(result: "Reproduction") -> None:
 
     def show(title: str, table: wording.TextTable, left: int = 1) -> None:
         print(title)
-        print_table([header.replace(", ", "\n") for header in table[0]], table[1], left)
+        print_table(*table, left)
         print()
 
     speed = "speed relative to diagonal"

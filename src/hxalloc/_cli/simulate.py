@@ -97,30 +97,24 @@ def simulate(
 
 
 def _print_run(result: "SimulationResult") -> None:
-    from hxalloc._reports.run_tables import (
-        heading,
-        job_table,
-        limit_lines,
-        link_table,
-        training_table,
-        waiting_table,
-    )
+    from hxalloc._reports import run_tables
     from hxalloc._support.units import time_text
 
-    print(f"{plain(heading(result))}\n")
-    headers, *rows = job_table(result, result.jobs)
+    print(f"{plain(run_tables.heading(result))}\n")
+    headers, *rows = run_tables.job_table(result, result.jobs)
     print_table(headers, rows)
-    if limits := limit_lines(result.jobs):
+    if limits := run_tables.limit_lines(result.jobs):
         print("", *map(plain, limits), sep="\n")
-    for table in filter(None, (waiting_table(result.jobs), training_table(result.jobs))):
-        print()
-        print_table(table[0], table[1:])
+    for table in run_tables.waiting_table(result.jobs), run_tables.training_table(result.jobs):
+        if table:
+            print()
+            print_table(table[0], table[1:])
     if result.timeline.accepted_load:
         end = f"cycle {result.cycles:,}" if result.seconds is None else time_text(result.seconds)
         print(f"\nAccepted load over time, up to {end}:\n{_sparkline(result.timeline)}")
     if result.links:
         print()
-        if hottest := link_table(result):
+        if hottest := run_tables.link_table(result):
             print_table(hottest[0], hottest[1:], left=2)
         else:
             print("No link carried any traffic.")

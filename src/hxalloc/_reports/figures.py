@@ -29,6 +29,8 @@ _SETTINGS: dict[str, Any] = {
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 10,
+    "figure.constrained_layout.hspace": 0.07,
+    "figure.constrained_layout.wspace": 0.04,
     "font.size": 9,
     "grid.color": "#E6E6E6",
     "legend.frameon": False,
@@ -111,7 +113,7 @@ def draw_bars(
     value, error = _error_bars(list(points.values()))
     error[0] = np.fmin(error[0], value)  # the axis starts at 0 without a limit that would freeze it
     colors = [(styles[name] if styles else style_of(name)).color for name in points]
-    whiskers = {"ecolor": "#555555", "capsize": 2, "elinewidth": 1}
+    whiskers = {"ecolor": "#555555", "capsize": 2 * error.any(), "elinewidth": 1}
     axes.barh(range(len(points)), value, xerr=error, color=colors, error_kw=whiskers)
     axes.set_yticks(range(len(points)), list(points))
     axes.set_ylim(len(points) - 0.4, -0.6)
@@ -131,7 +133,8 @@ def add_legend(figure: Figure, series: Sequence[str] | Mapping[str, Style]) -> N
     rows = ceil(len(names) / max(1, int(figure.get_figwidth() / width))) or 1
     lines = rows + sum(name.count("\n") for name in names)
     figure.set_figheight(figure.get_figheight() + 0.06 * rows + _INCHES_PER_LINE * lines)
-    figure.legend(handles, names, loc="outside lower center", ncols=ceil(len(names) / rows))
+    with _our_style():
+        figure.legend(handles, names, loc="outside lower center", ncols=ceil(len(names) / rows))
 
 
 def render(figure: Figure, kind: str = "svg") -> bytes:

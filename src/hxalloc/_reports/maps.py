@@ -55,10 +55,10 @@ _HEAT = colormaps["magma_r"].with_extremes(over="#56B4E9")
 
 def _draw(axes: Axes, sheet: Sheet, pixels: Floats, gap: float, **options: Any) -> AxesImage:
     """`pixels` is indexed by switch, band, stripe and, if it holds colours, channel."""
-    (rows, columns), (high, wide) = sheet.cells, sheet.shape
+    high, wide = sheet.shape
     _, bands, stripes, *channels = pixels.shape
     canvas = np.full((high, bands, wide, stripes, *channels), gap)
-    canvas[rows, :, columns] = pixels
+    canvas[sheet.rows, :, sheet.columns] = pixels
     image = axes.imshow(
         canvas.reshape(high * bands, wide * stripes, *channels),
         extent=(-0.5, wide - 0.5, high - 0.5, -0.5),
@@ -74,7 +74,7 @@ def _draw(axes: Axes, sheet: Sheet, pixels: Floats, gap: float, **options: Any) 
     _label_axes(axes, sheet)
     if failed := list(sheet.fabric.failed_switches):
         size = min(6, 150 / max(high, wide))
-        axes.plot(columns[failed], rows[failed], "x", color="#555555", markersize=size)
+        axes.plot(sheet.columns[failed], sheet.rows[failed], "x", color="#555555", markersize=size)
     return image
 
 
@@ -103,8 +103,7 @@ def _stripes_for(counts: Ints) -> int:
     return stripes if 0 < stripes <= 4 * counts.max() else max(int(counts.max()), 1)
 
 
-def draw_placement(axes: Axes, machine: Drawn, jobs: Sequence[DrawnJob]) -> None:
-    sheet = Sheet.of(machine)
+def _draw_placement(axes: Axes, sheet: Sheet, jobs: Sequence[DrawnJob]) -> None:
     fabric, adapters = sheet.fabric, sheet.machine.adapters
     colors = np.tile(_UNUSED, (fabric.endpoints + 1, 1))
     for strategy in dict.fromkeys(strategy for strategy, _ in jobs):
@@ -132,7 +131,7 @@ def _port_use(fabric: Fabric, links: LinkLoads) -> Floats:
     return np.where((built != NO_PEER) & (fabric.peers == NO_PEER), _FAILED_LINK, use)
 
 
-def draw_links(axes: Axes, sheet: Sheet, links: LinkLoads) -> AxesImage:
+def _draw_links(axes: Axes, sheet: Sheet, links: LinkLoads) -> AxesImage:
     fabric, built = sheet.fabric, sheet.fabric.intact.peers
     if isinstance(fabric, HyperX):
         bands, is_drawn = fabric.dimensions + 1, np.ones(built.shape, bool)
@@ -177,11 +176,11 @@ def _abreast(sheets: Sequence[Sheet]) -> int:
 
 def placement_maps(maps: Sequence[tuple[str, Drawn, Sequence[DrawnJob]]]) -> Figure:
     """One map for each (title, machine, jobs)."""
-    titles, machines, _ = zip(*maps, strict=True)
-    sheets = list(map(Sheet.of, machines))
+    titles, machines, placements = zip(*maps, strict=True)
+    sheets = list(map(Sheet, machines))
     with _panels(sheets, titles, [sheet.leaf_box[1:] for sheet in sheets]) as (figure, grid):
-        for axes, (title, machine, jobs) in zip(grid, maps, strict=True):
-            draw_placement(axes, machine, jobs)
+        for axes, title, sheet, jobs in zip(grid, titles, sheets, placements, strict=True):
+            _draw_placement(axes, sheet, jobs)
             axes.set_title(title)
     return figure
 
@@ -191,10 +190,10 @@ def link_heat_maps(
 ) -> Figure:
     """One map for each (title, machine, links), on one scale. Some switches are `numbered`."""
     titles, machines, uses = zip(*maps, strict=True)
-    sheets = list(map(Sheet.of, machines))
+    sheets = list(map(Sheet, machines))
     with _panels(sheets, titles, [sheet.shape for sheet in sheets]) as (figure, grid):
         for axes, title, sheet, links in zip(grid, titles, sheets, uses, strict=True):
-            image = draw_links(axes, sheet, links)
+            image = _draw_links(axes, sheet, links)
             _number(axes, sheet, numbered)
             axes.set_title(title)
         figure.set_figwidth(figure.get_figwidth() + 0.8)
@@ -210,9 +209,8 @@ def link_heat_maps(
 
 def _number(axes: Axes, sheet: Sheet, switches: Sequence[int]) -> None:
     """From 1. A switch that comes again keeps its first number."""
-    rows, columns = sheet.cells
     for number, switch in enumerate(dict.fromkeys(switches), 1):
-        corner = columns[switch] - 0.5, rows[switch] - 0.5
+        corner = sheet.columns[switch] - 0.5, sheet.rows[switch] - 0.5
         axes.add_patch(Rectangle(corner, 1, 1, color=_MARK, fill=False, clip_on=False, zorder=3))
         box = {"boxstyle": "square,pad=0.1", "color": _MARK}
         axes.text(*corner, str(number), size=7, color="white", va="bottom", bbox=box)

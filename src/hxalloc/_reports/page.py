@@ -34,9 +34,6 @@ class Page:
         """A heading that is listed at the top of the page."""
         self._add("section", text=text)
 
-    def subsection(self, text: str) -> None:
-        self._add("subsection", text=text)
-
     def text(self, text: str) -> None:
         self._add("text", text=text)
 
@@ -47,8 +44,8 @@ class Page:
     def bullets(self, lines: Iterable[str]) -> None:
         self._add("bullets", lines=list(lines))
 
-    def code(self, text: str, *, summary: str = "") -> None:
-        """Preformatted text, folded under `summary` if there is one."""
+    def code(self, text: str, *, summary: str) -> None:
+        """Preformatted text, folded under `summary`."""
         self._add("code", text=text, summary=summary)
 
     def table(

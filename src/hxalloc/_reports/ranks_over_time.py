@@ -14,7 +14,7 @@ from hxalloc._support.units import time_text, time_unit
 
 COMPUTING_COLOR, WAITING_COLOR = "#332288", "#DDCC77"
 _COLUMNS, _MOST_ROWS, _MOST_RULED_ROWS = 900, 256, 32
-_SPANS_IN_A_CLOSE_UP = 200
+_SPANS_IN_A_CLOSE_UP = 100
 
 
 def add_ranks_over_time(
@@ -30,8 +30,8 @@ def add_ranks_over_time(
     with panels(len(windows), columns=1, size=(8, height)) as (figure, grid):
         for axes, window in zip(grid, windows, strict=True):
             _draw(axes, table, ranks, job.ranks, *window)
-        for axes, (start, _) in zip(grid[1:], windows[1:], strict=True):
-            axes.set_title(f"A close-up, from {time_text(start)}")
+            if window is not whole:
+                axes.set_title(f"A close-up, from {time_text(window[0])}")
         keys = [Patch(color=COMPUTING_COLOR), Patch(color=WAITING_COLOR)]
         figure.legend(keys, ["computing", "waiting"], loc="outside upper right", ncols=2)
     caption = (

@@ -92,6 +92,10 @@ def link_table(result: SimulationResult) -> Rows:
     rows, names = [], [job.name for job in result.jobs]
     for link in hottest_links(result):
         shares = sorted(zip(link["by_job"], names, strict=True), reverse=True)
-        users = ", ".join(f"{name} {share:.0%}" for share, name in shares[:_JOBS_PER_LINK] if share)
-        rows.append([link["name"], users, f"{link['utilization']:.0%}"])
+        busiest = [f"{name} {_percent(share)}" for share, name in shares[:_JOBS_PER_LINK] if share]
+        rows.append([link["name"], ", ".join(busiest), _percent(link["utilization"])])
     return [["hottest links", "by job", "busy"], *rows] if rows else []
+
+
+def _percent(share: float) -> str:
+    return "<1%" if 0 < share <= 0.005 else f"{share:.0%}"

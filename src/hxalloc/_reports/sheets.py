@@ -1,7 +1,5 @@
 """Where each switch stands in a picture: by its coordinates, or else in titled rows."""
 
-from dataclasses import dataclass
-from functools import cached_property
 from math import ceil, prod, sqrt
 
 import numpy as np
@@ -20,54 +18,37 @@ _STRAYS = 0.01
 _GROUPS_IN_A_COLUMN = 16
 
 
-@dataclass(frozen=True)
+def _levels(fabric: Fabric) -> Ints:
+    """Each switch's hops from the nearest with endpoints; all 0 unless it is like a tree."""
+    built, levels = fabric.intact.peers, np.where(fabric.endpoint_counts, 0, -1)
+    for level in range(1, _MOST_LEVELS):
+        reached = built[levels == level - 1]
+        reached = reached[reached != NO_PEER]
+        levels[reached[levels[reached] < 0]] = level
+    if levels.min() < 0:
+        return np.zeros_like(levels)
+    # A real fabric has strays, such as a switch for management, which make no level.
+    while levels.max() > 2 and np.mean(levels == levels.max()) < _STRAYS:
+        levels = levels.clip(max=levels.max() - 1)
+    return levels
+
+
 class Sheet:
-    machine: Machine
+    """Every switch has a row and a column. Rows have `titles` if there are no coordinates."""
 
-    @classmethod
-    def of(cls, given: Machine | Fabric) -> "Sheet":
-        return cls(given if isinstance(given, Machine) else Machine(given))
-
-    @property
-    def fabric(self) -> Fabric:
-        return self.machine.topology
-
-    @cached_property
-    def levels(self) -> Ints:
-        """Each switch's hops from the nearest with endpoints; all 0 unless it is like a tree."""
-        built, levels = self.fabric.intact.peers, np.where(self.fabric.endpoint_counts, 0, -1)
-        for level in range(1, _MOST_LEVELS):
-            reached = built[levels == level - 1]
-            reached = reached[reached != NO_PEER]
-            levels[reached[levels[reached] < 0]] = level
-        if levels.min() < 0:
-            return np.zeros_like(levels)
-        # A real fabric has strays, such as a switch for management, which make no level.
-        while levels.max() > 2 and np.mean(levels == levels.max()) < _STRAYS:
-            levels = levels.clip(max=levels.max() - 1)
-        return levels
-
-    @property
-    def titles(self) -> list[str]:
-        """Of the rows, if the fabric has no coordinates. Some are empty."""
-        return self._layout[0]
-
-    @property
-    def cells(self) -> tuple[Ints, Ints]:
-        """The row and the column of every switch."""
-        return self._layout[1:]
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return int(self.cells[0].max()) + 1, int(self.cells[1].max()) + 1
+    def __init__(self, given: Machine | Fabric) -> None:
+        self.machine = given if isinstance(given, Machine) else Machine(given)
+        self.fabric = self.machine.topology
+        self.levels = _levels(self.fabric)
+        self.titles, self.rows, self.columns = self._layout()
+        self.shape = int(self.rows.max()) + 1, int(self.columns.max()) + 1
 
     @property
     def leaf_box(self) -> tuple[int, int, int]:
         """The first row of the lowest level, and how high and wide that is."""
-        rows, columns = (each[self.levels == 0] for each in self.cells)
+        rows, columns = self.rows[self.levels == 0], self.columns[self.levels == 0]
         return int(rows.min()), int(np.ptp(rows)) + 1, int(columns.max()) + 1
 
-    @cached_property
     def _layout(self) -> tuple[list[str], Ints, Ints]:
         fabric, switches = self.fabric, np.arange(self.fabric.switches)
         if isinstance(fabric, HyperX):

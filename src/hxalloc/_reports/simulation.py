@@ -9,19 +9,12 @@ from matplotlib.figure import Figure
 from hxalloc._models.link_use import LinkLoads
 from hxalloc._models.result import JobResult, SimulationResult
 from hxalloc._network.fabric import Fabric
-from hxalloc._reports.figures import panels
+from hxalloc._reports import run_tables
+from hxalloc._reports.figures import add_legend, panels
 from hxalloc._reports.maps import HEAT_KEY, PLACEMENT_KEY, Drawn, link_heat_maps, placement_maps
 from hxalloc._reports.page import Page
 from hxalloc._reports.ranks_over_time import COMPUTING_COLOR, WAITING_COLOR, add_ranks_over_time
-from hxalloc._reports.run_tables import (
-    heading,
-    hottest_links,
-    job_table,
-    limit_lines,
-    link_table,
-    training_table,
-    waiting_table,
-)
+from hxalloc._reports.style import Style, style_of
 from hxalloc._support.units import time_unit
 
 _MOST_JOBS = 500
@@ -30,24 +23,24 @@ _JOBS_DRAWN = 4
 
 def write_simulation_report(result: SimulationResult, path: Path) -> None:
     """The section on links is there if the run was made with ``links=True``."""
-    page, jobs = Page("Simulation", f"{heading(result)}."), result.jobs[:_MOST_JOBS]
-    for line in limit_lines(result.jobs):
+    page, jobs = Page("Simulation", f"{run_tables.heading(result)}."), result.jobs[:_MOST_JOBS]
+    for line in run_tables.limit_lines(result.jobs):
         page.callout(line)
     for remark in result.remarks:
         page.callout(remark, tone="unsure")
     page.section("Jobs")
     cut = f"The first {_MOST_JOBS} of {len(result.jobs):,} jobs. " * (len(result.jobs) > _MOST_JOBS)
     latencies = "; latencies are cycles" * (result.model == "packet")
-    headers, *rows = job_table(result, jobs)
+    headers, *rows = run_tables.job_table(result, jobs)
     page.table(headers, rows, caption=f"{cut}A load of 1 fills each node's link{latencies}.")
-    if waits := waiting_table(jobs):
+    if waits := run_tables.waiting_table(jobs):
         page.section("Where the time goes")
         caption = (
             "Over each job's ranks. A rank that is not computing waits: for its own messages "
             "to leave, for the network, or for other ranks."
         )
         page.table(waits[0], waits[1:], caption=caption)
-        if steps := training_table(jobs):
+        if steps := run_tables.training_table(jobs):
             page.table(steps[0], steps[1:], caption="Exposed traffic is what no computation hides.")
         computing = [(at, job) for at, job in enumerate(jobs) if any(job.compute_seconds or ())]
         for at, job in computing[:_JOBS_DRAWN]:
@@ -57,18 +50,27 @@ def write_simulation_report(result: SimulationResult, path: Path) -> None:
     page.figure(_timeline(result), "throughput over time", "The whole machine, with any warm-up.")
     page.section("Placement")
     machine = result.links.names.machine if result.links else result.machine
-    drawn = [(job.strategy, job.endpoints) for job in result.jobs]
-    page.figure(placement_maps([("", machine, drawn)]), "placement", PLACEMENT_KEY)
+    page.figure(_placement(machine, result.jobs), "placement", PLACEMENT_KEY)
     if result.links and result.node_links:
         _add_links(page, result, machine, LinkLoads.of(result.links, result.node_links))
     page.write(path)
 
 
+def _placement(machine: Drawn, jobs: list[JobResult]) -> Figure:
+    """The legend names the first job of each strategy, whose colour the later ones share."""
+    figure = placement_maps([("", machine, [(job.strategy, job.endpoints) for job in jobs])])
+    firsts: dict[str, str] = {}
+    for job in jobs:
+        firsts.setdefault(style_of(job.strategy or "listed").color, job.name)
+    add_legend(figure, {name: Style(color, "s") for color, name in firsts.items()})
+    return figure
+
+
 def _add_links(page: Page, result: SimulationResult, machine: Drawn, loads: LinkLoads) -> None:
     page.section("Link use")
-    switches = [_switch_of(result.machine, link) for link in hottest_links(result)]
+    switches = [_switch_of(result.machine, link) for link in run_tables.hottest_links(result)]
     page.figure(link_heat_maps([("", machine, loads)], switches), "link use", HEAT_KEY)
-    if hottest := link_table(result):
+    if hottest := run_tables.link_table(result):
         marks = ["mark", *(str(list(dict.fromkeys(switches)).index(each) + 1) for each in switches)]
         headers, *rows = ([mark, *row] for mark, row in zip(marks, hottest, strict=True))
         caption = "The busiest between switches, and of nodes. A mark frames the link's switch."

@@ -4,19 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import StrMethodFormatter
 
 from hxalloc._reports.figures import add_legend, draw_bars, draw_line, panels
-from hxalloc._reports.maps import draw_placement
+from hxalloc._reports.maps import placement_maps
 from hxalloc._reports.style import nth_style, style_of
 from hxalloc._runs.statistics import mean_interval
 from hxalloc._studies.paper.experiments import Experiment
 from hxalloc._studies.paper.measurements import Measurements
 from hxalloc._studies.paper.properties import ENDPOINTS_BY_RADIX, MACHINE, partitions
 from hxalloc._studies.paper.published import STRATEGIES
-from hxalloc._studies.paper.tables import papers_rows
 
 _THOUSANDS = "{x:,.0f}"
 
@@ -37,16 +34,14 @@ def scalability() -> Figure:
 
 def partition_maps() -> Figure:
     """Every partition of every strategy. A switch that only one of them uses bears its number."""
-    with panels(len(STRATEGIES), columns=4, size=(2.5, 2.6)) as (figure, grid):
-        for axes, name in zip(grid, STRATEGIES, strict=True):
-            jobs = partitions(name)
-            draw_placement(axes, MACHINE, [(name, job) for job in jobs])
-            axes.set_title(name)
-            for number, job in enumerate(jobs):
-                switches, ranks = np.unique(MACHINE.switch_of(job), return_counts=True)
-                for y, x in MACHINE.coordinates(switches[ranks == MACHINE.concentration]):
-                    color = "white" if number == 0 else "#333333"
-                    axes.text(x, y, str(number), color=color, size=7, ha="center", va="center")
+    jobs = {name: partitions(name) for name in STRATEGIES}
+    figure = placement_maps([(name, MACHINE, [(name, job) for job in jobs[name]]) for name in jobs])
+    for axes, name in zip(figure.axes, jobs, strict=True):
+        for number, job in enumerate(jobs[name]):
+            switches, ranks = np.unique(MACHINE.switch_of(job), return_counts=True)
+            for y, x in MACHINE.coordinates(switches[ranks == MACHINE.concentration]):
+                color = "white" if number == 0 else "#333333"
+                axes.text(x, y, str(number), color=color, size=7, ha="center", va="center")
     return figure
 
 
@@ -54,17 +49,14 @@ def scaling(measured: Measurements, experiments: Sequence[Experiment]) -> Figure
     """Makespan against replicas, with a panel for each workload."""
     replicas, first = [each.replicas for each in experiments], experiments[0]
     cycles = [measured.makespans(each) for each in experiments]
-    with panels(len(first.workloads), size=(3.4 if len(first.workloads) > 2 else 4.2, 2.9)) as (
-        figure,
-        grid,
-    ):
+    with panels(len(first.workloads), size=(3.4, 2.9)) as (figure, grid):
         for axes, workload in zip(grid, first.workloads, strict=True):
             for name in reversed(first.strategies):
                 points = [mean_interval(each[name][workload]) for each in cycles]
                 draw_line(axes, replicas, points, style_of(name))
             axes.set(title=workload, xlabel="replicas", ylabel="makespan (cycles)", xticks=replicas)
             axes.set_ylim(bottom=max(0, axes.get_ylim()[0]))  # a wide interval may reach below zero
-            axes.yaxis.set_major_formatter(StrMethodFormatter(_THOUSANDS))
+            axes.yaxis.set_major_formatter(_THOUSANDS)
         add_legend(figure, first.strategies)
     return figure
 
@@ -79,29 +71,23 @@ def interference(measured: Measurements, noisy: Experiment) -> Figure:
             isolated = [alone[name][workload].mean() for name in names]
             axes.barh(range(len(isolated)), isolated, color="white", alpha=0.6)
             axes.set(title=workload, xlabel="makespan (cycles)")
-            axes.xaxis.set_major_formatter(StrMethodFormatter(_THOUSANDS))
+            axes.xaxis.set_major_formatter(_THOUSANDS)
             axes.locator_params(axis="x", nbins=4)
     return figure
 
 
-def agreement(ours: pd.DataFrame) -> Figure:
+def agreement(ours: pd.DataFrame, theirs: pd.DataFrame) -> Figure:
     """Every cell of Tables 3 and 4 against the paper's."""
-    theirs, tables = papers_rows(ours), list(ours.table.unique())
-    others = STRATEGIES[1:]
+    tables, others = list(ours.table.unique()), STRATEGIES[1:]
     with panels(len(tables), size=(4.0, 3.7)) as (figure, grid):
         for axes, table in zip(grid, tables, strict=True):
             rows = ours.table == table
             for name in others:
                 color, marker = style_of(name)
                 axes.plot(theirs[name][rows], ours[name][rows], marker, color=color)
-            _draw_equality(axes)
+            ends = [*axes.get_xlim(), *axes.get_ylim()]
+            axes.axline((1, 1), slope=1, color="#999999", linewidth=1, zorder=1)
+            axes.set(xlim=(min(ends), max(ends)), ylim=(min(ends), max(ends)))
             axes.set(title=f"Table {table}", xlabel="the paper", ylabel="hxalloc")
         add_legend(figure, others)
     return figure
-
-
-def _draw_equality(axes: Axes) -> None:
-    ends = [*axes.get_xlim(), *axes.get_ylim()]
-    span = min(ends), max(ends)
-    axes.plot(span, span, color="#999999", linewidth=1, zorder=1)
-    axes.set(xlim=span, ylim=span)

@@ -3,23 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import permutations
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
 
-from hxalloc._runs.statistics import Estimate, mean_interval
-from hxalloc._studies.paper.experiments import (
-    HALF_FULL,
-    NOISY,
-    PARTITIONED,
-    TABLE_3,
-    TABLE_4,
-    Experiment,
-)
+from hxalloc._runs.statistics import mean_interval
+from hxalloc._studies.paper.experiments import HALF_FULL, NOISY, PARTITIONED, TABLE_3, TABLE_4
 from hxalloc._studies.paper.measurements import Measurements
 
-Verdict = Literal["holds", "does not hold", "within noise"]
+Verdict = Literal["holds", "within noise", "does not hold"]
+"""From the best to the worst."""
 
 NOISE_OF_ONE_SEED = 0.05
 SIGNIFICANCE = 0.05
@@ -64,28 +58,21 @@ def judge_lessons(measured: Measurements, table_1: pd.DataFrame) -> list[Lesson]
         "With fabric partitioning, the most partition bandwidth is best": _partitioning(measured),
     }
     return [
-        Lesson(number, statement, overall(checks), tuple(checks))
+        Lesson(number, statement, _worst(checks), tuple(checks))
         for number, (statement, checks) in enumerate(lessons.items(), start=1)
     ]
 
 
-def overall(checks: Sequence[Check]) -> Verdict:
-    verdicts = {check.verdict for check in checks}
-    if "does not hold" in verdicts:
-        return "does not hold"
-    return "within noise" if "within noise" in verdicts else "holds"
+def _worst(checks: Sequence[Check]) -> Verdict:
+    return max((check.verdict for check in checks), key=get_args(Verdict).index)
 
 
 def lead(claim: str, by_seed: "pd.Series[float]") -> Check:
-    estimate = mean_interval(by_seed)
-    if len(by_seed) == 1:
-        mean = estimate.mean
-        estimate = Estimate(mean, mean - NOISE_OF_ONE_SEED, mean + NOISE_OF_ONE_SEED)
-    verdict: Verdict = "holds" if estimate.mean > 0 else "does not hold"
-    evidence = f"lead {estimate.mean:+.3f} ± {estimate.margin:.3f}"
-    return Check(
-        claim, estimate.mean, evidence, verdict if estimate.excludes(0) else "within noise"
-    )
+    mean = float(by_seed.mean())
+    margin = mean_interval(by_seed).margin if len(by_seed) > 1 else NOISE_OF_ONE_SEED
+    verdict: Verdict = "holds" if mean > 0 else "does not hold"
+    evidence = f"lead {mean:+.3f} ± {margin:.3f}"
+    return Check(claim, mean, evidence, verdict if abs(mean) > margin else "within noise")
 
 
 def ranking(claim: str, predictor: "pd.Series[float]", speeds: "pd.Series[float]") -> Check:
@@ -101,12 +88,8 @@ def ranking(claim: str, predictor: "pd.Series[float]", speeds: "pd.Series[float]
     return Check(claim, correlation, evidence, verdict if correlation > 0 else "does not hold")
 
 
-def _mean_speeds(measured: Measurements, rows: Sequence[Experiment]) -> pd.DataFrame:
-    return pd.concat(map(measured.speeds, rows)).groupby("seed").mean()
-
-
 def _old_rules(measured: Measurements) -> list[Check]:
-    speeds = _mean_speeds(measured, [*TABLE_3, *TABLE_4])
+    speeds = measured.speeds(*TABLE_3, *TABLE_4)
     convex = speeds[["row", "rectangular", "full-spread"]].mean().idxmax()
     large = measured.speeds(TABLE_4[-1])
     return [
@@ -141,7 +124,7 @@ def _bandwidth(measured: Measurements, table_1: pd.DataFrame) -> list[Check]:
 
 
 def _locality(measured: Measurements) -> list[Check]:
-    speeds = _mean_speeds(measured, TABLE_4)
+    speeds = measured.speeds(*TABLE_4)
     sharing, local = speeds[_SHARING_SWITCHES], speeds.drop(columns=_SHARING_SWITCHES)
     best = sharing.mean().idxmax()
     return [

@@ -1,8 +1,9 @@
-"""The numbers that the paper prints. They are shown beside ours, and never enter a result."""
+"""The numbers that the paper prints, and how far ours are from them. They enter no result."""
 
 from math import exp, sqrt
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 CITATION = (
@@ -73,3 +74,14 @@ def tables() -> pd.DataFrame:
         (4, 128, None, 1.00, 0.98, 0.93, 0.96, 0.93, 0.80, 0.76),
     ]
     return pd.DataFrame(rows, columns=[*ROW_KEYS, *STRATEGIES]).astype({"occupancy": "Int64"})
+
+
+def rows_like(ours: pd.DataFrame) -> pd.DataFrame:
+    """The published row for each of ours."""
+    return ours[ROW_KEYS].merge(tables(), how="left")
+
+
+def gaps(ours: pd.DataFrame) -> dict[int, float]:
+    """The mean absolute gap by table. Diagonal's cells, 1 by definition, do not count."""
+    cells = (ours - rows_like(ours)).drop(columns=[*ROW_KEYS, "diagonal"]).abs()
+    return {int(n): float(np.nanmean(cells[ours.table == n])) for n in ours.table.unique()}

@@ -4,54 +4,46 @@ from pathlib import Path
 
 from hxalloc._reports.page import Page, Tone
 from hxalloc._studies.paper import figures, published, wording
-from hxalloc._studies.paper.experiments import (
-    EXTRAS,
-    HALF_FULL,
-    INTERFERENCE_FIGURES,
-    KERNELS,
-    SCALING_FIGURES,
-    TABLE_3,
-    TABLE_4,
-)
+from hxalloc._studies.paper.experiments import HALF_FULL, INTERFERENCE_FIGURES, SCALING_FIGURES
 from hxalloc._studies.paper.lessons import RANKINGS, RULES, Verdict
-from hxalloc._studies.paper.measurements import Measurements, relative_speeds
+from hxalloc._studies.paper.measurements import Measurements
 from hxalloc._studies.paper.properties import ENDPOINTS_BY_RADIX, RANDOM_DRAWS
 from hxalloc._studies.paper.reproduction import Reproduction
 
 _TONES: dict[Verdict, Tone] = {"holds": "good", "does not hold": "bad", "within noise": "unsure"}
 _MOST_FAILURES = 50
 _BARS = "The pale part is the time alone, and the solid part is what the background adds."
+_CELLS = (
+    "A cell is Diagonal's makespan divided by the strategy's, averaged over the five kernels and "
+    "the seeds; higher is faster."
+)
 _CAPTIONS = {
+    "table-1": "Exact values for 64 endpoints, with the paper's limits for large n in brackets. "
+    "True PB is the best split over minimal paths, a linear program; the bound is the paper's "
+    f"equation 3. The random strategies have means over {RANDOM_DRAWS} draws; what the paper "
+    "prints for them are limits of the bound.",
+    "figure-4": "The largest balanced machine for each radix. The paper gives no Dragonfly "
+    "formula; with ours, trunking 4 comes out just above 3D HyperX, where the paper has it below.",
+    "figure-6": "The eight partitions of each strategy: number 0 is solid, and later ones are "
+    "ever paler. Each square is a switch and each stripe an endpoint.",
     "figure-7": "Static traffic under min routing, with 1 to 8 replicas of a 64-rank job.",
     "figure-8": f"Static traffic of a 64-rank job under omni-war, in background noise. {_BARS}",
     "figure-9": "Kernels under omni-war, with 1 to 8 replicas of a 64-rank job.",
     "figure-10": f"Kernels of a 64-rank job under omni-war, in background noise. {_BARS}",
     "figure-11": f"As Figure 8, with the background on VCs of its own. {_BARS}",
     "figure-12": f"As Figure 10, with the background on VCs of its own. {_BARS}",
-}
-_TABLES = {
-    3: ("Replicas of one job fill half or all of the machine.", TABLE_3),
-    4: ("One job runs while all other endpoints make background noise.", TABLE_4),
+    "table-3": f"Replicas of one job fill half or all of the machine, under omni-war. {_CELLS}",
+    "table-4": f"One job runs under omni-war while all other endpoints make noise. {_CELLS}",
 }
 _EXTRAS = {
-    "interference-256": (
-        "Interference at 256 ranks",
-        "Table 4 for a job of half the machine. The paper says that its conclusions are similar.",
-    ),
-    "32-vcs": (
-        "Eight replicas with 32 VCs",
-        "A full machine whose eight replicas share 4 VCs, and one where each has 4 of its own.",
-    ),
-    "polarized": (
-        "Polarized routing",
-        "The 64-rank rows of Tables 3 and 4. The paper says that Polarized narrows the "
-        "differences between strategies and keeps the conclusions.",
-    ),
-    "3d": (
-        "A 3D machine",
-        "4x4x4 with 4 nodes a switch and 6 VCs; jobs are as large as a line and as a "
-        "plane of switches. Rectangular and L-shape exist only in 2D.",
-    ),
+    "interference-256": "Table 4 for a job of half the machine. The paper says that its "
+    "conclusions are similar.",
+    "32-vcs": "A full machine whose eight replicas share 4 VCs, and one where each has 4 of its "
+    "own.",
+    "polarized": "The 64-rank rows of Tables 3 and 4 under Polarized routing. The paper says that "
+    "it narrows the differences between strategies and keeps the conclusions.",
+    "3d": "4x4x4 with 4 nodes a switch and 6 VCs; jobs are as large as a line and as a plane of "
+    "switches. Rectangular and L-shape exist only in 2D.",
 }
 _ASSUMPTIONS = (
     "Each rank sends about P packets: max(1, P/ranks) rounds of all-to-all, an all-reduce vector "
@@ -76,11 +68,16 @@ def write_report(result: Reproduction, measured: Measurements, folder: Path) -> 
         page.callout(text, title="Some runs failed", tone="bad")
         page.bullets(result.failures[:_MOST_FAILURES])
     _add_summary(page, result)
-    _add_partitions(page, result)
-    _add_figures(page, result, measured)
-    _add_tables(page, result, measured)
-    _add_lessons(page, result, measured)
-    _add_extras(page, result)
+    for part in (part for part in _CAPTIONS if part in result.parts):
+        page.section(part.replace("-", " ").capitalize())
+        _add_part(page, result, measured, part)
+    if result.gaps:
+        _add_differences(page, result)
+    if result.lessons:
+        _add_lessons(page, result, measured)
+    for part in result.extras.extra.unique():
+        page.section(f"Extra: {part}")
+        page.table(*wording.extra(result, part), caption=f"{_EXTRAS[part]} {_CELLS}")
     if result.cost["runs"]:
         page.section("Assumptions")
         page.text("The paper leaves these open. The same choices serve every cell and figure.")
@@ -108,80 +105,43 @@ def _add_summary(page: Page, result: Reproduction) -> None:
         page.bullets(lines)
 
 
-def _add_partitions(page: Page, result: Reproduction) -> None:
-    if {"table-1", "figure-4", "figure-6"} & set(result.parts):
-        page.section("Topology and partitions")
-    if "table-1" in result.parts:
-        page.subsection("Table 1")
-        caption = (
-            "Exact values for 64 endpoints, with the paper's limits for large n in brackets. "
-            "True PB is the best split over minimal paths, a linear program; the bound is the "
-            f"paper's equation 3. The random strategies have means over {RANDOM_DRAWS} draws; what "
-            "the paper prints for them are limits of the bound."
-        )
-        page.table(*wording.properties(result), left=4, caption=caption, strategy_column=0)
-    if "figure-4" in result.parts:
-        page.subsection("Figure 4")
-        caption = (
-            "The largest balanced machine for each radix. The paper gives no Dragonfly formula; "
-            "with ours, trunking 4 comes out just above 3D HyperX, where the paper has it below."
-        )
-        page.figure(figures.scalability(), "figure-4", caption)
-        page.table(
-            ["topology", "radix", "endpoints", "the paper"],
-            [
+def _add_part(page: Page, result: Reproduction, measured: Measurements, part: str) -> None:
+    caption = _CAPTIONS[part]
+    whiskers = " Whiskers are 95% confidence intervals over seeds." * (result.seeds > 1)
+    scale = f"To compare with the paper's axes, multiply by {2 * 2048 / result.packets:.3g}."
+    match part:
+        case "table-1":
+            page.table(*wording.properties(result), left=4, caption=caption, strategy_column=0)
+        case "figure-4":
+            page.figure(figures.scalability(), part, caption)
+            sizes = [
                 [name, radix, f"{ENDPOINTS_BY_RADIX[name](radix):,}", f"{printed:,}"]
                 for (name, radix), printed in published.SIZES.items()
-            ],
-        )
-    if "figure-6" in result.parts:
-        page.subsection("Figure 6")
-        caption = (
-            "The eight partitions of each strategy: number 0 is solid, and later ones are ever "
-            "paler. Each square is a switch and each stripe an endpoint."
-        )
-        page.figure(figures.partition_maps(), "figure-6", caption)
+            ]
+            page.table(["topology", "radix", "endpoints", "the paper"], sizes)
+        case "figure-6":
+            page.figure(figures.partition_maps(), part, caption)
+        case "table-3" | "table-4":
+            table = int(part.removeprefix("table-"))
+            caption += (
+                " The paper's figure is in brackets. The mean absolute gap, without Diagonal, is "
+                f"{result.gaps[table]:.3f}."
+            )
+            page.table(*wording.speeds(result, table), caption=caption, strategy_column=0)
+        case _:
+            if part in SCALING_FIGURES:
+                figure = figures.scaling(measured, SCALING_FIGURES[part])
+            else:
+                figure = figures.interference(measured, INTERFERENCE_FIGURES[part])
+            page.figure(figure, part, f"{caption}{whiskers} {scale}")
 
 
-def _add_figures(page: Page, result: Reproduction, measured: Measurements) -> None:
-    parts = [part for part in _CAPTIONS if part in result.parts]
-    if not parts:
-        return
-    page.section("Makespans")
-    page.text(
-        ("Whiskers are 95% confidence intervals over seeds. " if result.seeds > 1 else "")
-        + f"To compare with the paper's axes, multiply by {2 * 2048 / result.packets:.3g}."
-    )
-    for part in parts:
-        page.subsection(part.replace("-", " ").capitalize())
-        if part in SCALING_FIGURES:
-            figure = figures.scaling(measured, SCALING_FIGURES[part])
-        else:
-            figure = figures.interference(measured, INTERFERENCE_FIGURES[part])
-        page.figure(figure, part, _CAPTIONS[part])
-
-
-def _add_tables(page: Page, result: Reproduction, measured: Measurements) -> None:
-    if not result.gaps:
-        return
-    page.section("Tables")
-    page.text(
-        "A cell is Diagonal's makespan divided by the strategy's under omni-war, averaged over the "
-        "five kernels and the seeds; higher is faster. The paper's figure is in brackets."
-    )
-    for table, gap in result.gaps.items():
-        page.subsection(f"Table {table}")
-        caption = f"{_TABLES[table][0]} The mean absolute gap, without Diagonal, is {gap:.3f}."
-        page.table(*wording.speeds(result, table), caption=caption, strategy_column=0)
-    page.subsection("Where we differ")
+def _add_differences(page: Page, result: Reproduction) -> None:
+    page.section("Where we differ")
     caption = "Every cell against the paper's. On the grey line they are equal."
-    page.figure(figures.agreement(result.tables), "tables", caption)
-    _add_widest_gaps(page, result, measured)
-    if 3 in result.gaps:
-        _add_known_miss(page, result)
-
-
-def _add_known_miss(page: Page, result: Reproduction) -> None:
+    page.figure(figures.agreement(result.tables, result.published), "tables", caption)
+    if "table-3" not in result.parts:
+        return
     ours, theirs = (
         table.query("occupancy == 100")[["full-spread", "random-endpoint"]].to_numpy()
         for table in (result.tables, result.published)
@@ -195,34 +155,12 @@ def _add_known_miss(page: Page, result: Reproduction) -> None:
     )
 
 
-def _add_widest_gaps(page: Page, result: Reproduction, measured: Measurements) -> None:
-    experiments = [each for table in result.gaps for each in _TABLES[table][1]]
-    cells = [
-        (each, name, result.tables[name][row], result.published[name][row])
-        for row, each in enumerate(experiments)
-        for name in each.strategies
-    ]
-    rows = []
-    for each, name, ours, theirs in sorted(cells, key=lambda cell: -abs(cell[2] - cell[3]))[:10]:
-        kernels = relative_speeds(measured.makespans(each))[name].groupby("workload").mean()
-        values = [theirs, ours, *kernels[list(KERNELS)]]
-        rows.append(
-            [name, wording.setting(each.ranks, each.occupancy), *(f"{v:.2f}" for v in values)]
-        )
-    headers = ["strategy", "setting", "the paper", "ours", *KERNELS]
-    caption = "The ten widest gaps, with our speed in each kernel."
-    page.table(headers, rows, left=2, caption=caption, strategy_column=0)
-
-
 def _add_lessons(page: Page, result: Reproduction, measured: Measurements) -> None:
-    if not result.lessons:
-        return
     page.section("Lessons")
     page.text("Every verdict is computed from the runs by these rules, under omni-war routing.")
     page.bullets(RULES)
     for lesson in result.lessons:
-        page.subsection(f"Lesson {lesson.number}")
-        title = f"{lesson.statement}: {lesson.verdict}"
+        title = f"Lesson {lesson.number}. {lesson.statement}: {lesson.verdict}"
         page.callout("", title=title, tone=_TONES[lesson.verdict])
         page.bullets(f"{c.claim} Result: {c.verdict} ({c.evidence})." for c in lesson.checks)
         if lesson.number == 2:
@@ -243,14 +181,3 @@ def _add_rankings(page: Page, result: Reproduction, measured: Measurements) -> N
         "in brackets."
     )
     page.table(*wording.peaks(result), left=3, caption=caption, strategy_column=2)
-
-
-def _add_extras(page: Page, result: Reproduction) -> None:
-    parts = [part for part in EXTRAS if part in result.parts]
-    if parts:
-        page.section("Extras")
-        page.text("What the paper mentions without showing. Cells are as in Tables 3 and 4.")
-    for part in parts:
-        title, text = _EXTRAS[part]
-        page.subsection(title)
-        page.table(*wording.extra(result, part), caption=text)

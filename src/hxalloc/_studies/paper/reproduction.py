@@ -6,12 +6,11 @@ from typing import Any
 
 import pandas as pd
 
-from hxalloc._studies.paper import tables
-from hxalloc._studies.paper.experiments import EXTRAS, NEEDS, Experiment, experiments_of
+from hxalloc._studies.paper import published
+from hxalloc._studies.paper.experiments import EXTRAS, NEEDS, PEAKS, experiments_of
 from hxalloc._studies.paper.lessons import Lesson, judge_lessons
-from hxalloc._studies.paper.measurements import Measurements
+from hxalloc._studies.paper.measurements import Measurements, Peak
 from hxalloc._studies.paper.properties import table_1
-from hxalloc._studies.paper.tables import Peak, speed_table
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,19 +76,18 @@ def _records(table: pd.DataFrame) -> Any:
 
 def evaluate(measured: Measurements, chosen: list[str], packets: int, seeds: int) -> Reproduction:
     parts = [part for part in chosen if measured.has(NEEDS[part])]
-    rows = experiments_of(part for part in ("table-3", "table-4") if part in parts)
-    ours = speed_table(measured, rows)
+    ours = measured.table(experiments_of(part for part in ("table-3", "table-4") if part in parts))
     properties = table_1() if {"table-1", "lessons"} & set(parts) else pd.DataFrame()
     return Reproduction(
         packets=packets,
         seeds=seeds,
         parts=parts,
-        gaps=tables.gaps(ours),
+        gaps=published.gaps(ours),
         failures=measured.failures(),
         tables=ours,
-        published=tables.papers_rows(ours),
+        published=published.rows_like(ours),
         table_1=properties,
-        peaks=tables.peaks(measured) if "lessons" in parts else [],
+        peaks=[measured.peak(each) for each in PEAKS] if "lessons" in parts else [],
         lessons=judge_lessons(measured, properties) if "lessons" in parts else [],
         extras=_extras(measured, [part for part in parts if part in EXTRAS]),
         runs=measured.runs(),
@@ -98,11 +96,12 @@ def evaluate(measured: Measurements, chosen: list[str], packets: int, seeds: int
 
 
 def _extras(measured: Measurements, parts: list[str]) -> pd.DataFrame:
-    rows: list[tuple[str, Experiment]] = [(part, each) for part in parts for each in EXTRAS[part]]
+    rows = [(part, each) for part in parts for each in EXTRAS[part]]
     settings = pd.DataFrame(
         [(part, each.topology, each.routing, each.fabric_partitioning) for part, each in rows],
         columns=["extra", "topology", "routing", "fabric_partitioning"],
     )
     cycles = [measured.makespans(each)["diagonal"].mean() for _, each in rows]
-    speeds = speed_table(measured, [each for _, each in rows])
-    return settings.join(speeds).assign(diagonal_makespan=cycles)
+    return settings.join(measured.table([each for _, each in rows])).assign(
+        diagonal_makespan=cycles
+    )

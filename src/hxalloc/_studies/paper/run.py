@@ -2,24 +2,24 @@
 
 import json
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from concurrent.futures import Executor
 from contextlib import nullcontext
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import Field
 
 from hxalloc._models.run import Progress
 from hxalloc._reports.files import write_csv
 from hxalloc._runs.cluster import dask_executor
-from hxalloc._studies.paper.experiments import EXTRAS, NEEDS, PARTS, Experiment, experiments_of
-from hxalloc._studies.paper.measurements import Measurements, run_studies
+from hxalloc._studies.paper.experiments import EXTRAS, NEEDS, PARTS, experiments_of
+from hxalloc._studies.paper.measurements import Measurements
 from hxalloc._studies.paper.reproduction import Reproduction, evaluate
 from hxalloc._support.errors import InputError
 from hxalloc._support.schema import Count, Table, choose
-from hxalloc._support.writing import make_folder, write_whole
+from hxalloc._support.writing import check_folder, make_folder, write_whole
 from hxalloc._workloads.schema import Size
 
 MAX_SEEDS = 100
@@ -64,12 +64,8 @@ def paper(
     """
     chosen = _choose_parts(parts, extras)
     usual_packets, usual_seeds = _PACKETS_AND_SEEDS[choose("size", size, _PACKETS_AND_SEEDS)]
-    amounts = _Size.parse(
-        {
-            "packets": usual_packets if packets is None else packets,
-            "seeds": usual_seeds if seeds is None else seeds,
-        }
-    )
+    packets = usual_packets if packets is None else packets
+    amounts = _Size.parse({"packets": packets, "seeds": usual_seeds if seeds is None else seeds})
     if executor is not None and scheduler is not None:
         raise InputError("give either `executor` or `scheduler`")
     documents = {
@@ -77,18 +73,14 @@ def paper(
     }
     with nullcontext(executor) if scheduler is None else dask_executor(scheduler) as pool:
         if out is not None:
-            make_folder(Path(out))
-        studies = run_studies(
-            list(documents.values()),
-            store=None if out is None else Path(out, "runs"),
-            executor=pool,
-            workers=workers,
-            progress=progress,
+            check_folder(Path(out), "results.csv", "tables.csv", "extras.csv", "report.html")
+        store = None if out is None else Path(out, "runs")
+        measured = Measurements.take(
+            documents, store=store, executor=pool, workers=workers, progress=progress
         )
-    measured = Measurements(dict(zip(documents, studies, strict=True)))
     result = evaluate(measured, chosen, amounts.packets, amounts.seeds)
     if out is not None:
-        _write(result, measured, documents, Path(out))
+        _write(result, measured, Path(out))
     if result.failures:
         missing = ", ".join(part for part in chosen if part not in result.parts)
         warnings.warn(f"left out {missing}, as runs failed: {result.failures[0]}", stacklevel=2)
@@ -112,17 +104,12 @@ def _names(what: str, given: str | Iterable[str], known: Iterable[str]) -> list[
     return [choose(what, unhyphenated.get(name, name), known) for name in names if name]
 
 
-def _write(
-    result: Reproduction,
-    measured: Measurements,
-    documents: Mapping[Experiment, dict[str, Any]],
-    folder: Path,
-) -> None:
+def _write(result: Reproduction, measured: Measurements, folder: Path) -> None:
     from hxalloc._studies.paper.report import write_report
 
-    for experiment, document in documents.items():
+    for experiment in measured.studies:
         make_folder(folder / "studies")
-        text = json.dumps(document, indent=2) + "\n"
+        text = json.dumps(experiment.document(result.packets, result.seeds), indent=2) + "\n"
         write_whole(folder / "studies" / f"{experiment.name}.json", text.encode())
     write_csv(result.runs, folder / "results.csv")
     write_csv(result.tables.round(_DECIMALS), folder / "tables.csv")

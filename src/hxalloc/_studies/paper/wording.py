@@ -17,13 +17,13 @@ def _yes_no(truth: object) -> str:
     return "yes" if truth else "no"
 
 
-def setting(ranks: int, occupancy: int | None) -> str:
-    return f"{ranks} ranks, " + ("in noise" if pd.isna(occupancy) else f"{occupancy}% full")
+def _setting(ranks: int, occupancy: int | None) -> str:
+    return f"{ranks} ranks\n" + ("in noise" if pd.isna(occupancy) else f"{occupancy}% full")
 
 
 def properties(result: Reproduction) -> TextTable:
-    headers = ["strategy", "function", "convexity", "switch locality", "mean distance"]
-    headers += ["max distance", "true PB", "bound", "printed PB"]
+    headers = ["strategy", "function", "convexity", "switch\nlocality", "mean\ndistance"]
+    headers += ["max\ndistance", "true PB", "bound", "printed PB"]
     return headers, [
         [
             row["strategy"],
@@ -45,7 +45,7 @@ def speeds(result: Reproduction, table: int) -> TextTable:
     """Table 3 or 4, a row for each strategy, with the paper's figures in brackets."""
     rows = result.tables.table == table
     ours, theirs = result.tables[rows], result.published[rows]
-    headers = ["strategy", *map(setting, ours.ranks, ours.occupancy)]
+    headers = ["strategy", *map(_setting, ours.ranks, ours.occupancy)]
     return headers, [[name, *map(_cell, ours[name], theirs[name])] for name in STRATEGIES]
 
 
@@ -58,8 +58,8 @@ def _cell(ours: float, theirs: float | None = None) -> str:
 def extra(result: Reproduction, part: str) -> TextTable:
     rows = result.extras[result.extras.extra == part]
     headers = ["strategy"] + [
-        f"{row['routing']}, {setting(row['ranks'], row['occupancy'])}"
-        + (", partitioned" if row["fabric_partitioning"] else "")
+        f"{row['routing']}\n{_setting(row['ranks'], row['occupancy'])}"
+        + ("\npartitioned" if row["fabric_partitioning"] else "")
         for row in rows.to_dict("records")
     ]
     spread = rows[list(STRATEGIES)].max(axis="columns") - rows[list(STRATEGIES)].min(axis="columns")
