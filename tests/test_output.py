@@ -57,13 +57,28 @@ def test_a_table_lines_up_wide_letters_and_cells_of_two_lines(capsys):
 
 
 def test_a_log_shows_progress_after_two_seconds_and_then_every_ten(monkeypatch, capsys):
-    clock = iter([0, 1, 1.9, 3, 12, 13, 30])
+    clock = iter([0, 1, 1.5, 3, 12, 14, 30])
     monkeypatch.setattr(terminal, "monotonic", clock.__next__)
     with terminal.progress_bar("work") as progress:
         for done in (0, 1, 2, 3, 6, 10):
             progress(done, 10)
-    lines = ["work: 20%, about 8 s left", "work: 60%, about 8 s left"]
+    lines = ["work: 20%, about 12 s left", "work: 60%, about 10 s left"]
     assert capsys.readouterr().err.splitlines() == lines
+
+
+def test_a_compilation_does_not_count_towards_the_time_left(monkeypatch, capsys):
+    monkeypatch.setattr(terminal, "monotonic", iter([0, 0, 30, 40]).__next__)
+    with terminal.progress_bar("work") as progress:
+        for done in (0, 1, 11):
+            progress(done, 100)
+    assert capsys.readouterr().err.splitlines() == ["work: 1%", "work: 11%, about 89 s left"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_is_named_even_without_its_mark(tmp_path, encoding):
+    (path := tmp_path / "run.toml").write_bytes("seed = 1\n".encode(encoding))
+    with pytest.raises(hxalloc.InputError, match="this is UTF-16 text; save it as UTF-8"):
+        hxalloc.analyze(path)
 
 
 def test_an_analysis_reports_its_progress():

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from itertools import starmap, zip_longest
+from math import ceil
 from pathlib import Path
 from time import monotonic
 from typing import Annotated, Any
@@ -129,17 +130,19 @@ def progress_bar(description: str) -> Iterator[Callable[[float, float], None]]:
 
 
 def _progress_log(description: str) -> Callable[[float, float], None]:
-    started = monotonic()
-    due = started + _SILENT_SECONDS
+    due = monotonic() + _SILENT_SECONDS
+    first_time = first_done = 0.0
 
     def log(done: float, total: float) -> None:
-        nonlocal started, due
+        nonlocal due, first_time, first_done
         now = monotonic()
-        if done == 0:  # time spent setting up says nothing about the time left
-            started = now
-        elif now >= due and done < total:
-            due, left = now + _SECONDS_BETWEEN_LOG_LINES, (now - started) * (total - done) / done
-            forecast = f", about {left:,.0f} s left" * (done >= _LEAST_SHARE * total)
-            remark(f"{description}: {done / total:.0%}{forecast}")
+        if not done or not first_done:  # setting up and compiling say nothing about the time left
+            first_time, first_done = now, done
+        if now < due or not 0 < done < total:
+            return
+        due, text = now + _SECONDS_BETWEEN_LOG_LINES, f"{description}: {done / total:.0%}"
+        if (timed := done - first_done) >= _LEAST_SHARE * total:
+            text += f", about {ceil((now - first_time) * (total - done) / timed):,} s left"
+        remark(text)
 
     return log
