@@ -81,6 +81,12 @@ def test_utf_16_is_named_even_without_its_mark(tmp_path, encoding):
         hxalloc.analyze(path)
 
 
+def test_a_key_is_not_taken_for_the_line_of_an_error(tmp_path):
+    (path := tmp_path / "run.json").write_text('{"line 9": 1, "line 9": 2}')
+    with pytest.raises(hxalloc.InputError, match=r"appears twice; remove one$"):
+        hxalloc.analyze(path)
+
+
 def test_an_analysis_reports_its_progress():
     jobs, calls = [{"strategy": "row", "ranks": 2, "replicas": 2}], []
     document = {"topology": {"sides": [2, 2]}, "jobs": jobs}

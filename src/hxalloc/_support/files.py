@@ -35,8 +35,15 @@ def _stamp(path: Path) -> tuple[int, int, int]:
     return found.st_dev, found.st_ino, found.st_mtime_ns
 
 
+def as_input(path: Path) -> Path:
+    """The path of a file that is about to be read, and which no output may then replace."""
+    with suppress(OSError):  # the reader words the error
+        _inputs.add(_stamp(path))
+    return path
+
+
 def is_input(path: Path) -> bool:
-    """Whether we have read this file, under any of its names. No output may then replace it."""
+    """Under any of its names."""
     return _stamp(path) in _inputs
 
 
@@ -59,8 +66,7 @@ class _Borrowed(RawIOBase):
 def _bytes_of(source: Readable) -> Iterator["BufferedReader[Any]"]:
     try:
         if isinstance(source, str | PathLike):
-            _inputs.add(_stamp(Path(source)))
-            with Path(source).open("rb") as file:
+            with as_input(Path(source)).open("rb") as file:
                 yield file
         else:
             yield BufferedReader(_Borrowed(source))
@@ -120,7 +126,7 @@ def read_document(path: Path) -> dict[str, Any]:
     try:
         document = json.loads(text, object_pairs_hook=_unique) if is_json else tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        line = re.search(r"line (\d+)", str(error))
+        line = re.search(r"line (\d+),? column", str(error))
         quoted = text.split("\n")[int(line[1]) - 1][:100] if line else ""
         remedy = f"; mend the line {quoted!r}" if quoted.strip() else ""
         raise InputError(f"not valid {'JSON' if is_json else 'TOML'}: {error}{remedy}") from None

@@ -15,15 +15,6 @@ FORMAT_VERSION = 1
 
 _TABLE_LISTS = ("jobs", "phases")
 _SPACING = re.compile(r"[\s_]+")
-_WANTED = {
-    "int": "a whole number",
-    "float": "a number such as 0.5",
-    "bool": "true or false",
-    "string": "text in quotes",
-    "tuple": "a list in square brackets",
-    "list": "a list in square brackets",
-}
-"""By the first word of pydantic's name for the error."""
 
 
 def as_name(text: object) -> str:
@@ -156,10 +147,18 @@ def _explain(error: ErrorDetails, advice: str | None) -> str:
             problem = "the list is empty; add an entry"
         case "too_long":
             problem = f"give {error['ctx']['max_length']} entries, not {given}"
+        case "int_type" | "int_parsing" | "int_from_float":
+            problem = f"give a whole number, not {given}"
+        case "float_type" | "float_parsing":
+            problem = f"give a number such as 0.5, not {given}"
+        case "bool_type" | "bool_parsing":
+            problem = f"give true or false, not {given}"
+        case "string_type":
+            problem = f"give text in quotes, not {given}"
         case "tuple_type" if isinstance(error["input"], Mapping) and key.endswith(_TABLE_LISTS):
             problem = f"give a list of tables; in TOML, head each with [[{key.lstrip('.')}]]"
-        case kind if wanted := _WANTED.get(kind.partition("_")[0]):
-            problem = f"give {wanted}, not {given}"
+        case "tuple_type" | "list_type":
+            problem = f"give a list in square brackets, not {given}"
         case _:
             problem = f"{error['msg'].removeprefix('Input ')}, not {given}"
     return f"{key.lstrip('.')}: {problem}" if key else problem

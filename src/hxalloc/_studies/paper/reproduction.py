@@ -102,6 +102,5 @@ def _extras(measured: Measurements, parts: list[str]) -> pd.DataFrame:
         columns=["extra", "topology", "routing", "fabric_partitioning"],
     )
     cycles = [measured.makespans(each)["diagonal"].mean() for _, each in rows]
-    return settings.join(measured.table([each for _, each in rows])).assign(
-        diagonal_makespan=cycles
-    )
+    speeds = measured.table([each for _, each in rows])
+    return settings.join(speeds).assign(diagonal_makespan=cycles)
