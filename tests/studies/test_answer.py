@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 import hxalloc
-from hxalloc._studies.comparison import Makespan
+from hxalloc._studies.candidates import Makespan
 
 # A byte takes a nanosecond, between nodes or within one.
 IDEAL = {"host": "ideal", "link_gbps": 8, "node_gbps": 8}

@@ -7,7 +7,7 @@ import pytest
 
 import hxalloc
 from hxalloc._placement.orders import ORDERS
-from hxalloc._studies.comparison import Makespan
+from hxalloc._studies.candidates import Makespan
 
 SMALL = {"topology": "4x4", "ranks": 16, "packets": 16, "noise_warmup": 300, "seeds": 3}
 SMALL_FLAGS = (

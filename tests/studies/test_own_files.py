@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import hxalloc
-from hxalloc._runs import own_code
+from hxalloc._runs import identity
 
 pytestmark = pytest.mark.usefixtures("without_report")
 
@@ -22,6 +22,8 @@ PICK = "def pick(machine, free, size, rng):\n    {}return {}(free, size)"
         PICK.format("import helper; ", "helper.choose"),
         "import kit.part\n" + PICK.format("", "kit.part.choose"),
         "from kit import relative\n" + PICK.format("", "relative.choose"),
+        "import importlib.util\nkit = importlib.import_module('kit.part')\nimportlib.util.find_spec\n"
+        + PICK.format("", "kit.choose"),
     ],
 )
 def test_each_file_gets_the_helpers_beside_it(source, scenario, tmp_path, monkeypatch):
@@ -63,7 +65,7 @@ def test_runs_are_keyed_on_the_code_that_makes_results(scenario, tmp_path, monke
         )
         if edited:
             (package / edited).write_text("changed = True")
-        monkeypatch.setattr(own_code, "_PACKAGE", package)
+        monkeypatch.setattr(identity, "_PACKAGE", package)
         keys.append(hxalloc.study(scenario).run[0])
     assert keys[0] == keys[1] != keys[2]
 

@@ -71,6 +71,19 @@ def test_named_workloads_are_sized_for_each_number_of_ranks(scenario):
     assert [each.jobs[0].workload.rounds for each in found] == [8, 2, 8, 8]
 
 
+@pytest.mark.parametrize("endpoints", [[0, 1], [0, 1] * 4])
+def test_a_listed_job_is_sized_by_its_ranks_and_not_its_nodes(scenario, endpoints):
+    scenario["jobs"] = [{"endpoints": endpoints, "ranks_per_node": 4, "workload": "all-to-all"}]
+    assert scenarios(scenario, packets_per_rank=[64])[0].jobs[0].workload.rounds == 8
+    with pytest.raises(InputError, match=r"jobs\[0\]: endpoints: give a list"):
+        scenarios(scenario, packets_per_rank=[64], endpoints=[5])
+
+
+def test_a_varied_machine_replaces_the_files_topology(scenario):
+    machine = {"nodes": "n[0-15]", "topology": {"sides": [2], "concentration": 8}}
+    assert scenarios(scenario, machine=[machine])[0].build_machine().topology == HyperX([2], 8)
+
+
 @pytest.mark.parametrize(
     ("kernel", "ranks", "sizes"),
     [
@@ -121,6 +134,7 @@ def test_labels_are_short_and_tell_values_apart(scenario):
         ({"seeds": [1, 2, 1]}, "1 appears twice"),
         ({"routing": ["min", "MIN"]}, "appears twice"),
         ({"vcs": [4], "router.virtual_channels": [8]}, "already varies this"),
+        ({"packets": [1, 2], "bytes": [64]}, "vary.bytes: 'workload.packets' already varies"),
         ({"jobs[3].ranks": [4]}, r"no entry \[3\]"),
         ({"jobs.ranks": [4]}, r"jobs\[0\].ranks"),
         ({"seed.x": [4], "seed": [1]}, "not a table"),

@@ -7,7 +7,7 @@ import pytest
 
 import hxalloc
 from hxalloc._studies import trials
-from hxalloc._studies.comparison import Makespan
+from hxalloc._studies.candidates import Makespan
 
 SMALL = {"topology": "4x4", "ranks": 16, "bytes": "16 KiB", "strategies": ["row", "diagonal"]}
 

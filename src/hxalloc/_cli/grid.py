@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import product
+from itertools import islice, product
 from string import ascii_uppercase
 from typing import TYPE_CHECKING
 
 from hxalloc._cli.terminal import plain
 
 if TYPE_CHECKING:
-    from rich.text import Text
-
     from hxalloc._network.fabric import Fabric
     from hxalloc._network.hyperx import HyperX
     from hxalloc._support.arrays import Ints
@@ -25,6 +23,9 @@ _COLOURS = (
     *("#56B4E9", "#E69F00", "#009E73", "#CC79A7", "#F0E442", "#0072B2", "#D55E00", "#BBBBBB"),
     *("#99DDFF", "#EE8866", "#44BB99", "#FFAABB", "#AAAA00", "#AA4499", "#EEDD88", "#77AADD"),
 )
+
+_Span = tuple[str, str]
+"""A text and its style."""
 
 
 def job_label(index: int) -> str:
@@ -45,9 +46,10 @@ def print_grid(machine: Fabric, jobs: Sequence[tuple[str, Ints]], *, legend: boo
         console.print(f"The grid is not drawn past {MAX_SWITCHES:,} switches.")
         return
     cells = _cells(machine, jobs)
-    planes = (
-        list(_planes(machine, cells)) if isinstance(machine, HyperX) else [_rows(machine, cells)]
-    )
+    cell_width = max(len(text) for text, _ in cells) + 1
+    padded = [(text.ljust(cell_width), style) for text, style in cells]
+    drawn = _planes(machine, padded) if isinstance(machine, HyperX) else [_rows(machine, padded)]
+    planes = [[Text.assemble(*line) for line in plane] for plane in drawn]
     width = max(len(line) for plane in planes for line in plane) + _GAP
     abreast = max((console.width + _GAP) // width, 1)
     for start in range(0, len(planes), abreast):
@@ -68,7 +70,7 @@ def _style(job: int) -> str:
     return f"black on {_COLOURS[job % len(_COLOURS)]}"
 
 
-def _cells(machine: Fabric, jobs: Sequence[tuple[str, Ints]]) -> list[tuple[str, str]]:
+def _cells(machine: Fabric, jobs: Sequence[tuple[str, Ints]]) -> list[_Span]:
     """The text and style of each switch. A shared one shows the job with most endpoints on it."""
     import numpy as np
 
@@ -80,7 +82,7 @@ def _cells(machine: Fabric, jobs: Sequence[tuple[str, Ints]]) -> list[tuple[str,
         held = np.maximum(held, counts)
         sharers += counts > 0
 
-    def cell(switch: int) -> tuple[str, str]:
+    def cell(switch: int) -> _Span:
         if switch in machine.failed_switches:
             return "#", "red"
         if not held[switch]:
@@ -93,40 +95,28 @@ def _cells(machine: Fabric, jobs: Sequence[tuple[str, Ints]]) -> list[tuple[str,
     return [cell(switch) for switch in range(machine.switches)]
 
 
-def _rows(machine: Fabric, cells: list[tuple[str, str]]) -> list[Text]:
-    from rich.text import Text
-
+def _rows(machine: Fabric, cells: list[_Span]) -> list[list[_Span]]:
     rows = machine.rows()
-    width, margin = max(len(text) for text, _ in cells) + 1, max(len(title) for title, _ in rows)
+    margin = max(len(title) for title, _ in rows)
     return [
-        Text.assemble(
-            (f"{title:>{margin}}  ", "dim"),
-            *((cells[switch][0].ljust(width), cells[switch][1]) for switch in switches),
-        )
+        [(f"{title:>{margin}}  ", "dim"), *(cells[switch] for switch in switches)]
         for title, switches in rows
     ]
 
 
-def _planes(machine: HyperX, cells: list[tuple[str, str]]) -> Iterator[list[Text]]:
-    from rich.text import Text
-
+def _planes(machine: HyperX, cells: list[_Span]) -> Iterator[list[list[_Span]]]:
     *outer, rows, columns = (1, *machine.sides) if machine.dimensions == 1 else machine.sides
-    width = max(len(text) for text, _ in cells) + 1
-    margin = len(str(rows - 1)) + 1 if machine.dimensions > 1 else 0
+    width, margin = len(cells[0][0]), len(str(rows - 1)) + 1 if machine.dimensions > 1 else 0
     # Where the numbers are wider than the cells, every few columns get one.
     every = -(-(len(str(columns - 1)) + 1) // width)
     ruler = " " * margin + "".join(f"{x:<{every * width}}" for x in range(0, columns, every))
     remaining = iter(cells)
     for position in product(*map(range, outer)):
-        title = f"[{', '.join(map(str, position))}, *, *]"
-        lines = [Text(title, "bold")] if outer else []
-        lines.append(Text.assemble((ruler, "dim")))
+        lines = [[(f"[{', '.join(map(str, position))}, *, *]", "bold")]] if outer else []
+        lines.append([(ruler, "dim")])
         for y in range(rows):
-            line = Text.assemble((f"{y:>{margin - 1}} " if margin else "", "dim"))
-            for _ in range(columns):
-                text, style = next(remaining)
-                line.append(text.ljust(width), style)
-            lines.append(line)
+            number = f"{y:>{margin - 1}} " if margin else ""
+            lines.append([(number, "dim"), *islice(remaining, columns)])
         yield lines
 
 

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from hxalloc._cli.compare import option
 from hxalloc._cli.terminal import (
     JsonFlag,
     ResultsFolder,
@@ -27,28 +28,26 @@ def study(
     ],
     out: ResultsFolder,
     machine: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="FILE", help="Run on this machine, not the file's. Repeatable."),
+        list[Path] | None, option("FILE", "Run on this machine, not the file's. Repeatable.")
     ] = None,
     seeds: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Use seeds 1 to N, not the file's.")
     ] = None,
     x: Annotated[
-        str | None, typer.Option("--x", metavar="KEY", help="The varied key on the x axis.")
+        str | None, option("KEY", "The varied key on the x axis.", True, None, "--x")
     ] = None,
-    lines: Annotated[
-        list[str] | None, typer.Option(metavar="KEY", help="A line for each value. Repeatable.")
-    ] = None,
+    lines: Annotated[list[str] | None, option("KEY", "A line for each value. Repeatable.")] = None,
     panels: Annotated[
-        list[str] | None, typer.Option(metavar="KEY", help="A panel for each value. Repeatable.")
+        list[str] | None, option("KEY", "A panel for each value. Repeatable.")
     ] = None,
     workers: WorkersOption = None,
     scheduler: SchedulerOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Run a scenario over lists of values, and write a table and a report. Resumable."""
+    from hxalloc._studies.columns import headers_and_rows
     from hxalloc._studies.study import run_study
-    from hxalloc._studies.summary import summarize
+    from hxalloc._studies.summary import Summary
 
     given = {"machine": [str(each.absolute()) for each in machine or ()], "seeds": seeds}
     vary = {key: value for key, value in given.items() if value}
@@ -67,9 +66,9 @@ def study(
         rows = done.table.astype(object).where(done.table.notna(), None)
         print_json({**counts, "runs": rows.to_dict("records")})
     else:
-        summary = summarize(done)
+        summary = Summary(done)
         if 0 < len(summary.cells) <= _MOST_ROWS:
-            print_table(summary.headers(), summary.rows(), left=len(summary.axes))
+            print_table(*headers_and_rows(summary.columns), left=len(summary.axes))
             print(f"\n{summary.legend}")
         print(f"Runs: {', '.join(f'{n:,} {what}' for what, n in counts.items() if n)}.")
         print(plain(f"Wrote {out / 'results.csv'} and {out / 'report.html'}."))

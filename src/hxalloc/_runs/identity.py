@@ -2,16 +2,19 @@
 
 import json
 from dataclasses import dataclass
+from functools import cache
 from hashlib import sha256
+from importlib.metadata import version
+from importlib.util import find_spec
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
+import hxalloc
 from hxalloc._network.machine import Machine
 from hxalloc._network.router import Router
-from hxalloc._runs.own_code import libraries, release
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._support import plugins
 from hxalloc._support.errors import blame
@@ -23,17 +26,39 @@ from hxalloc._workloads.recorded.open_mpi import find_run
 from hxalloc._workloads.schema import Recorded
 
 _CODE_KEYS = ("strategy", "routing", "pattern", "mapping")
+_PACKAGE = Path(hxalloc.__file__).parent
+_ONLY_USE_RESULTS = ("_calibrate", "_cli", "_discover", "_replay", "_reports", "_slurm", "_studies")
+_LIBRARIES = ("numpy", "scipy", "pymetis")
+"""Random streams and placements may change with their releases."""
 
 
 @dataclass(frozen=True)
 class Identity:
     key: str
-    document: dict[str, Any]
-    """The scenario as JSON, with every default filled in but the router's."""
+    scenario: Scenario
     code: list[dict[str, str]]
     """The name and digest of each piece of the user's code, and of each recording."""
     files: dict[Path, str]
     """The digest of each of the user's files."""
+
+
+def release() -> str:
+    """Which hxalloc makes the results. A version number alone is too easily forgotten."""
+    return f"{hxalloc.__version__} (code {_source_digest(_PACKAGE)})"
+
+
+@cache
+def _libraries() -> list[str]:
+    return [version(name) for name in _LIBRARIES if find_spec(name)]
+
+
+@cache
+def _source_digest(package: Path) -> str:
+    digest = sha256()
+    for path in sorted(package.rglob("[!.]*.py")):
+        if path.relative_to(package).parts[0] not in _ONLY_USE_RESULTS:
+            digest.update(path.read_text(encoding="utf-8").encode())
+    return digest.hexdigest()[:12]
 
 
 def file_digest(path: Path) -> str:
@@ -47,6 +72,7 @@ def file_digest(path: Path) -> str:
 
 
 def as_document(scenario: Scenario) -> Any:
+    """As JSON, with every default filled in but the router's."""
     return _plain(scenario, [], paths=True)
 
 
@@ -59,13 +85,12 @@ class Identifier:
 
     def identify(self, scenario: Scenario) -> Identity:
         found: list[Any] = []
-        document = _plain(scenario, found, paths=True)
+        document = _plain(scenario, found, paths=False)  # so that a study's folder can move
         code = [{"name": _name(each), "digest": self._digest(each)} for each in found]
         paths = [_file(each) for each in found if isinstance(each, str | Path)]
-        # Paths are left out, so that a study's folder can move.
-        essence = [release(), libraries(), _plain(scenario, [], paths=False), code]
+        essence = [release(), _libraries(), document, code]
         key = sha256(json.dumps(essence, sort_keys=True).encode()).hexdigest()[:32]
-        return Identity(key, document, code, {path: self._files[path] for path in paths})
+        return Identity(key, scenario, code, {path: self._files[path] for path in paths})
 
     def _digest(self, code: object) -> str:
         handle = code if isinstance(code, str | Path) else id(code)
@@ -112,6 +137,8 @@ def _plain(value: Any, found: list[Any], paths: bool, key: str = "") -> Any:
         is_spelt = paths and value.tables is None  # tables are too large to store with each run
         rest = _nodes(value) if is_spelt else {"nodes_and_tables": value.digest}
         return {"topology": value.topology.to_dict(), **rest}
+    if key == "endpoints":  # there may be a million
+        return list(value)
     if isinstance(value, tuple):
         return [_plain(each, found, paths) for each in value]
     if key in _CODE_KEYS and (not isinstance(value, str) or plugins.is_reference(value)):

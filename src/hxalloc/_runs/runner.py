@@ -5,6 +5,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Integral
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from time import thread_time
@@ -13,8 +14,7 @@ from typing import Any
 from hxalloc._models.link_use import LinkLoads
 from hxalloc._models.run import Progress
 from hxalloc._network.routings import ENGINES
-from hxalloc._runs.identity import Identifier, Identity, file_digest
-from hxalloc._runs.own_code import release
+from hxalloc._runs.identity import Identifier, Identity, file_digest, release
 from hxalloc._runs.store import Run, Store
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._scenarios.simulate import plan_scenario, prepare_engine, simulate
@@ -63,16 +63,12 @@ def run_all(
     Runs found in the folder `store` are reused and new ones are added to it. Without an
     `executor`, `workers` threads do the work; by default, one for each core.
     """
-    parsed = [
-        _with_tables(each if isinstance(each, Scenario) else Scenario.parse(each))
-        for each in scenarios
-    ]
-    identifier = Identifier()
-    identities = [identifier.identify(scenario) for scenario in parsed]
+    parsed = (each if isinstance(each, Scenario) else Scenario.parse(each) for each in scenarios)
+    identities = list(map(Identifier().identify, map(_with_tables, parsed)))
     batch = _Batch(None if store is None else Store(store), links, progress or (lambda *_: None))
     with _executor(executor, workers) as pool:
-        for scenario, identity in zip(parsed, identities, strict=True):
-            batch.add(scenario, identity)
+        for identity in {each.key: each for each in identities}.values():
+            batch.add(identity)
         batch.run_on(pool)
     return [batch.outcomes[identity.key] for identity in identities]
 
@@ -94,8 +90,8 @@ def _executor(given: Executor | None, workers: int | None) -> Iterator[Executor]
             raise InputError("`workers` counts local threads; an executor or cluster has its own")
         yield given
         return
-    if workers is not None and workers < 1:
-        raise InputError(f"`workers` is {workers}; give 1 or more")
+    if workers is not None and not (isinstance(workers, Integral) and workers >= 1):
+        raise InputError(f"`workers` is {workers!r}; give a whole number, 1 or more")
     pool = ThreadPoolExecutor(workers or len(allowed_cores()), "hxalloc")
     try:
         yield pool
@@ -146,10 +142,8 @@ class _Batch:
         self._ended: SimpleQueue[Future[Run]] = SimpleQueue()
         self._stopped = False
 
-    def add(self, scenario: Scenario, identity: Identity) -> None:
-        key = identity.key
-        if key in self.outcomes:
-            return
+    def add(self, identity: Identity) -> None:
+        key, scenario = identity.key, identity.scenario
         stored = None if self._store is None else self._store.load(key)
         self.outcomes[key] = Outcome(scenario, key, stored, reused=stored is not None)
         self._identities[key] = identity
@@ -203,20 +197,11 @@ class _Batch:
         error = SimulationError(_CANCELLED) if future.cancelled() else future.exception()
         run = future.result() if error is None else None
         if run is not None and self._store is not None:
-            self._save(self._store, key, run)
+            self._store.save(self._identities[key], run)
         self.outcomes[key] = replace(self.outcomes[key], run=run, error=error)
         self._under_way.pop(key, None)
         self._work_done += self._work[key]
         del self._futures[future]
-
-    def _save(self, store: Store, key: str, run: Run) -> None:
-        try:
-            store.save(self._identities[key], run)
-        except OSError as error:
-            raise OSError(
-                f"cannot store a run in {store.folder}: {error.strerror}. The runs stored so far "
-                "are safe; make room, and the same command resumes"
-            ) from error
 
     def _stop(self) -> None:
         """Drop what has not ended, and keep what has."""

@@ -12,7 +12,7 @@ from hxalloc._models.link_use import LinkLoads
 from hxalloc._models.result import JobResult, SimulationResult, Timeline
 from hxalloc._network.router import Router
 from hxalloc._network.topology import Topology
-from hxalloc._runs.identity import Identity
+from hxalloc._runs.identity import Identity, as_document
 from hxalloc._support.writing import make_folder, write_whole
 
 FORMAT_VERSION = 1
@@ -39,10 +39,9 @@ class Store:
             return None
 
     def save(self, identity: Identity, run: Run) -> None:
-        document = identity.document
+        document = as_document(identity.scenario)
         if run.result.seconds is None:  # with seconds, to name a key may change the model
-            router = Router().model_dump(exclude_none=True) | document["router"]
-            document = document | {"router": router}
+            document["router"] = Router().model_dump(exclude_none=True) | document["router"]
         record = {
             "format_version": FORMAT_VERSION,
             "hxalloc_version": run.result.version,
@@ -54,7 +53,13 @@ class Store:
             "links": run.links and {key: getattr(run.links, key).tolist() for key in _LOADS},
         }
         text = json.dumps(record, separators=(",", ":"))
-        write_whole(self.folder / f"{identity.key}.json", text.encode())
+        try:
+            write_whole(self.folder / f"{identity.key}.json", text.encode())
+        except OSError as error:
+            raise OSError(
+                f"cannot store a run in {self.folder}: {error.strerror}. The runs stored so far "
+                "are safe; make room, and the same command resumes"
+            ) from error
 
 
 def read_run(path: Path) -> Run:

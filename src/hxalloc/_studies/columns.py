@@ -1,38 +1,41 @@
 """Tables as plain text, for results that print themselves."""
 
-from collections.abc import Sequence
-from math import inf
+from collections.abc import Iterable, Sequence
+from textwrap import fill
 from typing import NamedTuple
+
+from rich.cells import cell_len  # Rich's own tables take a millisecond a row
+
+_PAGE_WIDTH = 80
 
 
 class Column(NamedTuple):
     header: str
-    """Of two lines."""
+    """It may have several lines."""
     cells: Sequence[str]
     side: str = ">"
 
 
 def ruled(columns: Sequence[Column]) -> list[str]:
     """The headers, a rule and the rows; tight enough for 80 columns."""
-    texts = []
+    depth, texts = max(column.header.count("\n") for column in columns), []
     for header, cells, side in columns:
-        top = header.split("\n")
-        width = max(map(len, (*top, *cells)))
-        texts.append([f"{cell:{side}{width}}" for cell in (*top, "─" * width, *cells)])
+        top = [""] * (depth - header.count("\n")) + header.split("\n")
+        width = max(map(cell_len, (*top, *cells)))
+        lines = (*top, "─" * width, *cells)
+        texts.append([f"{each:{side}{width + len(each) - cell_len(each)}}" for each in lines])
     return ["  ".join(line).rstrip() for line in zip(*texts, strict=True)]
 
 
-def with_spreads(
-    pairs: Sequence[tuple[float, float | None]], unit: float, decimals: int
-) -> list[str]:
-    """Means in a unit, each with its spread as a percentage, lined up."""
-    spreads = ["" if spread is None else f" ±{spread / (mean or 1):.0%}" for mean, spread in pairs]
-    width = max(map(len, spreads))
-    return [
-        f"{mean / unit:,.{decimals}f}{spread:>{width}}"
-        for (mean, _), spread in zip(pairs, spreads, strict=True)
-    ]
+def headers_and_rows(columns: Sequence[Column]) -> tuple[list[str], list[tuple[str, ...]]]:
+    rows = zip(*(column.cells for column in columns), strict=True)
+    return [column.header for column in columns], list(rows)
 
 
-def bandwidth_text(value: float | None) -> str:
-    return "skipped" if value is None else "no limit" if value == inf else f"{value:.2f}"
+def filled(paragraphs: Iterable[str]) -> str:
+    return "\n".join(fill(each, _PAGE_WIDTH, break_on_hyphens=False) for each in paragraphs)
+
+
+def table_text(title: str, columns: Sequence[Column], legend: str, notes: Iterable[str]) -> str:
+    prose = filled([legend, *(f"Note: {note}." for note in notes)])
+    return "\n".join([title, "", *ruled(columns), "", prose])

@@ -6,7 +6,6 @@ from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from statistics import fmean
@@ -17,7 +16,6 @@ from pydantic import Field
 
 from hxalloc._metrics.metrics import Metrics
 from hxalloc._models.host import Host
-from hxalloc._models.plan import Plan
 from hxalloc._models.run import Progress
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hardware import Hardware
@@ -32,12 +30,11 @@ from hxalloc._reports.files import check_apart, check_report_path
 from hxalloc._runs.runner import run_all
 from hxalloc._scenarios.schema import Scenario, StartField
 from hxalloc._scenarios.simulate import check_perfetto, plan_scenario
-from hxalloc._studies.candidates import Candidate, measure_candidates, place_candidates
-from hxalloc._studies.comparison import Comparison, Row
-from hxalloc._studies.labels import as_notes
-from hxalloc._studies.trials import WARMUP_PACKETS, Noise, Trials
+from hxalloc._studies.candidates import Candidate, Row, measure_candidates, place_candidates
+from hxalloc._studies.comparison import Comparison
+from hxalloc._studies.labels import Several, as_notes
+from hxalloc._studies.trials import Noise, Trials
 from hxalloc._studies.verdict import MAX_SEEDS, TIE
-from hxalloc._support.arrays import distinct
 from hxalloc._support.errors import InputError, blame
 from hxalloc._support.files import Source
 from hxalloc._support.schema import Count, Real, Seed, Table
@@ -48,13 +45,12 @@ from hxalloc.routing import Routing
 
 _PAPERS_SIDES = (8, 8)
 _PAPERS_RANKS = 64
+_WARMUP_PACKETS = 200
+"""The noise's default warm-up, in the times that a link takes for a packet."""
 
 
-class _FirstSeed(Table):
+class _Options(Table):
     seed: Seed
-
-
-class _Options(_FirstSeed):
     ranks: Count | None
     ranks_per_node: RanksPerNode
     packets: Size | None
@@ -62,8 +58,8 @@ class _Options(_FirstSeed):
     seeds: Annotated[Count, Field(le=MAX_SEEDS)] | None
     noise_load: Annotated[Real, Field(ge=0, le=1)] | None
     noise_warmup: StartField | None
-    strategies: Annotated[tuple[StrategyField, ...], Field(min_length=1)] | None
-    mapping: Annotated[tuple[MappingField, ...], Field(min_length=1)]
+    strategies: Several[StrategyField] | None
+    mapping: Several[MappingField]
 
 
 def compare(
@@ -124,12 +120,12 @@ def compare(
     :param report: where to write an HTML report.
     :param perfetto: where to write a JSON trace of the ranks, alone in the best placement.
     """
-    site = _machine(machine, topology, concentration, _FirstSeed.parse({"seed": seed}).seed)
     options = _Options.parse(
         {"ranks": ranks, "ranks_per_node": ranks_per_node, "packets": packets, "bytes": bytes}
-        | {"seed": seed, "seeds": seeds, "strategies": _listed(strategies)}
-        | {"mapping": _mappings(mapping), "noise_load": noise_load, "noise_warmup": noise_warmup}
+        | {"seed": seed, "seeds": seeds, "strategies": strategies, "mapping": mapping}
+        | {"noise_load": noise_load, "noise_warmup": noise_warmup}
     )
+    site = _machine(machine, topology, concentration, options.seed)
     settings = {
         "routing": site.routing if routing is None else routing,
         "router": router or {},
@@ -137,6 +133,7 @@ def compare(
         "fabric_partitioning": fabric_partitioning,
         "model": model or "auto",
         "exact": exact,
+        "seed": options.seed,
     }
     run = partial(run_all, executor=executor, workers=workers, links=report is not None)
     progress = progress or (lambda *_: None)
@@ -146,11 +143,10 @@ def compare(
         check_apart(report, perfetto)
         if report is not None:
             check_report_path(Path(report))
-        searches = site.nodes or site.beyond_packets or "optimized" in options.mapping
-        others = [*[name for name in ORDERS if name != "row"], *["balanced"] * bool(searches)]
-        place = partial(place_candidates, template, mappings=options.mapping, seed=options.seed)
-        candidates, notes = place(options.strategies or ["row"])
-        trials = Trials(candidates, wanted, options.seed, run, progress)
+        candidates, notes = place_candidates(
+            template, options.strategies or ["row"], options.mapping
+        )
+        trials = Trials(candidates, wanted, run, progress)
         if perfetto is not None:
             check_perfetto(Path(perfetto), trials.model)
         if options.strategies:
@@ -158,32 +154,24 @@ def compare(
         elif len(candidates) == 1 and trials.network_hardly_matters(options.seeds):
             notes = ["no other strategy was run; name some with --strategy to see them even so"]
         else:
-            candidates, notes = place(others)
+            others = [name for name in ORDERS if name != "row"]
+            if site.nodes or site.beyond_packets or "optimized" in options.mapping:
+                others.append("balanced")
+            candidates, notes = place_candidates(template, others, options.mapping)
             trials.candidates += candidates
             trials.run(options.seeds)
     comparison = _comparison(workload, trials, notes)
     if perfetto is not None:
-        spans = trials.run_with_spans(trials.candidate_of(comparison.rows[0])).spans
+        spans = trials.run_with_spans(comparison.rows[0]).spans
         assert spans is not None
         spans.write(perfetto)
         comparison.notes.extend(as_notes(filter(None, [spans.remark])))
     if report is not None:
         from hxalloc._studies.compare_report import write_compare_report
 
-        write_compare_report(comparison, site, trials, Path(report))
+        write_compare_report(comparison, trials, Path(report))
     progress(1, 1)
     return comparison
-
-
-def _listed(given: Any) -> Any:
-    return [given] if isinstance(given, str) or callable(given) else given
-
-
-def _mappings(given: Any) -> Any:
-    """A list of numbers is one mapping."""
-    listed = _listed(given)
-    listed = list(listed) if isinstance(listed, Iterable) else [listed]
-    return [listed] if listed and isinstance(listed[0], Integral) else listed
 
 
 @contextmanager
@@ -235,7 +223,7 @@ def _noise(given: Any, options: _Options, template: Scenario) -> Noise | None:
         return None
     warmup = options.noise_warmup
     if warmup is None:
-        warmup = WARMUP_PACKETS * template.router.packet_flits
+        warmup = _WARMUP_PACKETS * template.router.packet_flits
     elif isinstance(warmup, str):
         warmup = round(parse_seconds(warmup) / template.build_machine().units.cycle_seconds)
     with blame("noise"):
@@ -245,7 +233,7 @@ def _noise(given: Any, options: _Options, template: Scenario) -> Noise | None:
 def _comparison(given: Any, trials: Trials, notes: list[str]) -> Comparison:
     candidates = trials.candidates
     scenario, machine = candidates[0].scenario, candidates[0].machine
-    job, runs = scenario.jobs[0], [trials.of(each, False)[0] for each in candidates]
+    job, noise = scenario.jobs[0], trials.noise
     assert job.ranks is not None and job.workload is not None
     rows = [
         _row(candidate, metrics, trials)
@@ -255,16 +243,16 @@ def _comparison(given: Any, trials: Trials, notes: list[str]) -> Comparison:
         machine=machine.topology,
         ranks=job.ranks,
         workload=workload_name(given, job.workload),
-        packets_per_rank=runs[0].result.packets / job.ranks,
+        packets_per_rank=trials.of(candidates[0], False)[0].result.packets / job.ranks,
         routing=routing_name(scenario.routing),
         static_routing=machine.static_routing,
         fabric_partitioning=scenario.fabric_partitioning,
-        seeds=max(tuple(each.endpoints) for each in candidates),
+        seeds=max(each.seeds for each in candidates),
         rows=rows,
         notes=notes + trials.notes + _remarks(rows, trials) + _mapping_remarks(candidates),
         ranks_per_node=job.ranks_per_node,
-        hardware=_hardware(machine, trials.plan.host) if rows[0].alone.timed_runs else None,
-        noise=trials.noise.to_dict() if trials.noise else None,
+        hardware=_hardware(machine, trials.plan.host) if trials.is_timed else None,
+        noise=_described(noise) if noise else None,
         model=trials.model,
         seeds_matter=trials.seeds_matter,
     )
@@ -272,6 +260,11 @@ def _comparison(given: Any, trials: Trials, notes: list[str]) -> Comparison:
     usual = trials.candidate_of(comparison.first_fit)
     instant = trials.instant_seconds(usual) if trials.computes else None
     return replace(comparison, seconds_instant=instant)
+
+
+def _described(noise: Noise) -> dict[str, Any]:
+    name, load = workload_name(None, noise.workload), dict(noise.workload)["load"]
+    return {"pattern": name, "load": load, "warmup": noise.warmup}
 
 
 def _hardware(machine: Machine, host: Host) -> dict[str, Any]:
@@ -284,13 +277,12 @@ def _hardware(machine: Machine, host: Host) -> dict[str, Any]:
 
 def _row(candidate: Candidate, metrics: Metrics, trials: Trials) -> Row:
     jobs = [run.result.jobs[0] for run in trials.of(candidate, False)]
-    ranks = next(iter(candidate.endpoints.values()))
     return Row(
         strategy=candidate.strategy,
         metrics=metrics,
         alone=trials.makespan(candidate, False),
         under_noise=trials.deciding(candidate) if trials.noise else None,
-        endpoints=distinct(ranks).tolist(),
+        endpoints=jobs[0].endpoints,
         mapping=candidate.mapping,
         rank_endpoints=jobs[0].rank_endpoints,
         node_bytes=round(candidate.carried.node_bytes),
@@ -304,7 +296,8 @@ def _remarks(rows: Sequence[Row], trials: Trials) -> list[str]:
     remarks = []
     if not any(trials.of(each, False)[0].result.packets for each in trials.candidates):
         remarks.append("the job sends nothing between nodes, so its placement makes no difference")
-    if _may_be_gpus(trials.plan):
+    # Nodes with several adapters mostly have GPUs, but the default host does not follow them.
+    if trials.plan.machine.has_several_adapters and trials.plan.host.hardware.host is None:
         remarks.append(
             "the host is mpi, whose ranks copy and sum at the speed of CPU cores; for GPUs and "
             "NCCL, give --host gpu"
@@ -319,11 +312,6 @@ def _remarks(rows: Sequence[Row], trials: Trials) -> list[str]:
             remarks.append(f"noise happened to speed {row.strategy} up, so its time alone stands")
     of_a_run = trials.of(trials.candidates[0], bool(trials.noise))[0].result.remarks
     return list(dict.fromkeys(remarks)) + as_notes(of_a_run)
-
-
-def _may_be_gpus(plan: Plan) -> bool:
-    """Nodes with several adapters mostly are, but the default host does not follow the machine."""
-    return plan.machine.has_several_adapters and plan.host.hardware.host is None
 
 
 def _mapping_remarks(candidates: Sequence[Candidate]) -> list[str]:

@@ -1,105 +1,19 @@
 """What `compare` returns: a row for each strategy, and the verdict on them."""
 
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
-from functools import partial
+from dataclasses import dataclass
 from html import escape
 from math import inf
-from operator import attrgetter
-from statistics import fmean, stdev
-from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
-from hxalloc._metrics.metrics import Metrics
-from hxalloc._models.limit import Limit
 from hxalloc._models.result import model_text
 from hxalloc._network.fabric import Fabric
-from hxalloc._studies.answer import Answer
-from hxalloc._studies.columns import Column, bandwidth_text, ruled, with_spreads
-from hxalloc._studies.verdict import TIE, Lead, in_words, leads
+from hxalloc._studies.candidates import Makespan, Row
+from hxalloc._studies.columns import Column, filled, table_text
+from hxalloc._studies.verdict import TIE, Answer, Lead, in_words, leads
 from hxalloc._support.units import size_text, time_unit
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_PAGE_WIDTH = 80
-
-
-@dataclass(frozen=True)
-class Makespan:
-    """What the job took, with each seed."""
-
-    runs: tuple[int, ...]
-    """In cycles, which the flow model rounds."""
-    timed_runs: tuple[float, ...] | None = None
-    """In seconds, if the job was given in bytes or seconds, or there is hardware."""
-
-    @property
-    def times(self) -> tuple[float, ...]:
-        """Seconds if there are any, else cycles."""
-        return self.timed_runs or self.runs
-
-    @property
-    def time(self) -> float:
-        return fmean(self.times)
-
-    @property
-    def seconds(self) -> float | None:
-        return self.time if self.timed_runs else None
-
-    @property
-    def mean(self) -> float:
-        return fmean(self.runs)
-
-    @property
-    def spread(self) -> float | None:
-        return _deviation(self.runs)
-
-
-def _deviation(runs: tuple[float, ...]) -> float | None:
-    return stdev(runs) if len(runs) > 1 else None
-
-
-@dataclass(frozen=True)
-class Row:
-    strategy: str
-    metrics: Metrics
-    """Means over the seeds; for convexity and locality, the worst case."""
-    alone: Makespan
-    under_noise: Makespan | None
-    """Never less than `alone`. None if there was no noise; the notes say why."""
-    endpoints: list[int] = field(repr=False)
-    """Its nodes with the first seed, in the order of their first ranks."""
-    mapping: str = "linear"
-    rank_endpoints: list[int] | None = field(default=None, repr=False)
-    """The endpoint of each rank, if some share a node."""
-    node_bytes: int = 0
-    """The bytes that leave a node."""
-    hop_bytes: int = 0
-    """Each byte times its distance."""
-    wait_share: float | None = None
-    """Of the ranks' time when the job is alone; None unless it is timed and computes."""
-    limit: Limit | None = None
-    """With the first seed, and under noise if there was any."""
-
-    @property
-    def deciding(self) -> Makespan:
-        return self.under_noise or self.alone
-
-    def figures(self) -> dict[str, Any]:
-        figures: dict[str, Any] = {}
-        for name, makespan in (("alone", self.alone), ("noise", self.under_noise)):
-            figures[f"makespan_{name}"] = makespan and makespan.mean
-            figures[f"makespan_{name}_std"] = makespan and makespan.spread
-        if self.alone.timed_runs:
-            for name, makespan in (("alone", self.alone), ("noise", self.under_noise)):
-                figures[f"seconds_{name}"] = makespan and makespan.seconds
-                figures[f"seconds_{name}_std"] = makespan and _deviation(makespan.times)
-            figures["wait_share"] = self.wait_share
-        return figures | {key: getattr(self, key) for key in ("mapping", "node_bytes", "hop_bytes")}
-
-
-_Condition = Callable[[Row], Makespan]
 
 
 @dataclass(frozen=True, repr=False)
@@ -154,33 +68,33 @@ class Comparison:
     @property
     def within_noise(self) -> list[str]:
         """The runners-up that the best does not clearly beat: ties, and open cases."""
-        return [lead.over for lead in self._leads() if not lead.is_clear]
+        return [name for name, lead in self._leads(self.rows[0]).items() if not lead.is_clear]
 
     @property
     def tied(self) -> list[str]:
         """The runners-up that are as good as the best, to within 2%."""
-        return [lead.over for lead in self._leads() if lead.is_tie]
+        return [name for name, lead in self._leads(self.rows[0]).items() if lead.is_tie]
 
-    def _leads(
-        self, makespan: _Condition = attrgetter("deciding"), best: Row | None = None
-    ) -> list[Lead]:
+    def _leads(self, best: Row, condition: str = "deciding") -> dict[str, Lead]:
         repeats = 1 if self.seeds_matter else 2  # a certain time has an interval, of no width
-        times = {self.name_of(row): makespan(row).times * repeats for row in self.rows}
-        return leads(times, self.name_of(best or self.rows[0]))
+        times = {self.name_of(row): getattr(row, condition).times * repeats for row in self.rows}
+        return leads(times, self.name_of(best))
 
-    def ranked(self, makespan: _Condition = attrgetter("deciding")) -> list[Row]:
+    def _ties(self, best: Row, condition: str) -> list[Row]:
+        named = {self.name_of(row): row for row in self.rows}
+        return [named[name] for name, lead in self._leads(best, condition).items() if lead.is_tie]
+
+    def ranked(self, condition: str = "deciding") -> list[Row]:
         """The best, and then the others by their times."""
-        rows = sorted(self.rows, key=lambda row: (makespan(row).time, row.alone.time))
-        tied = {lead.over for lead in self._leads(makespan, rows[0]) if lead.is_tie}
-        rivals = [rows[0], *(row for row in rows if self.name_of(row) in tied)]
-        best = min(rivals, key=attrgetter("hop_bytes"))
+        rows = sorted(self.rows, key=lambda row: (getattr(row, condition).time, row.alone.time))
+        ties = self._ties(rows[0], condition)
+        best = min((row for row in rows if row in (rows[0], *ties)), key=lambda row: row.hop_bytes)
         return [best, *(row for row in rows if row is not best)]
 
-    def _in_words(self, makespan: _Condition, best: Row) -> list[str]:
-        found = self._leads(makespan, best)
-        used = {self.name_of(row): row.hop_bytes for row in self.rows}
-        rivals = [used[lead.over] for lead in found if lead.is_tie]
-        return in_words(found, bool(rivals) and min(rivals) >= best.hop_bytes < max(rivals))
+    def _in_words(self, best: Row, condition: str) -> list[str]:
+        used = [row.hop_bytes for row in self._ties(best, condition)]
+        is_thriftiest = bool(used) and min(used) >= best.hop_bytes < max(used)
+        return in_words(self._leads(best, condition), is_thriftiest)
 
     @property
     def question(self) -> str:
@@ -219,10 +133,10 @@ class Comparison:
         if self.seconds_instant is None:
             return None
         usual, best = self.first_fit, self.rows[0]
-        lead = next((each for each in self._leads() if each.over == self.name_of(usual)), None)
+        lead = self._leads(best).get(self.name_of(usual))
         kind = "tie" if lead is None or lead.is_tie else "clear" if lead.is_clear else "open"
         if kind == "tie":
-            best = min(usual, *self.rows, key=attrgetter("deciding.time"))
+            best = min(usual, *self.rows, key=lambda row: row.deciding.time)
         return Answer(
             placement=self.name_of(usual),
             seconds=usual.deciding.time,
@@ -251,10 +165,10 @@ class Comparison:
         first_fit = self.first_fit
         if (ratio := first_fit.deciding.time / (best.deciding.time or inf)) >= 1 + TIE:
             lead += f", {ratio:.2f}× as fast as {self.name_of(first_fit)}"
-        lines = [" ".join([f"{lead}.", *self._in_words(attrgetter("deciding"), best)])]
+        lines = [" ".join([f"{lead}.", *self._in_words(best, "deciding")])]
         if noisy:
-            alone = self.ranked(attrgetter("alone"))[0]
-            words = self._in_words(attrgetter("alone"), alone)
+            alone = self.ranked("alone")[0]
+            words = self._in_words(alone, "alone")
             lines.append(" ".join([f"Best alone: {self.name_of(alone)}.", *words]))
         if len(self.seeds) == 1 and self.seeds_matter:
             lines.append("One seed cannot tell a lead from noise; use three or more.")
@@ -275,11 +189,12 @@ class Comparison:
     def _shows_bytes(self) -> bool:
         return bool(self.hardware) or self._has_mappings
 
-    def _columns(self) -> list[Column]:
+    @property
+    def columns(self) -> list[Column]:
         rows, metrics = self.rows, [row.metrics for row in self.rows]
-        columns = [Column("\nstrategy", [row.strategy for row in rows], "<")]
+        columns = [Column("strategy", [row.strategy for row in rows], "<")]
         if self._has_mappings:
-            columns.append(Column("\nmapping", [row.mapping for row in rows], "<"))
+            columns.append(Column("mapping", [row.mapping for row in rows], "<"))
         if self._shows_bytes:
             columns.append(Column("node\nbytes", [size_text(row.node_bytes) for row in rows]))
             columns.append(Column("hop\nbytes", [size_text(row.hop_bytes) for row in rows]))
@@ -287,32 +202,36 @@ class Comparison:
             local = ["yes" if each.switch_locality else "no" for each in metrics]
             columns += [
                 Column("mean\ndistance", [f"{each.mean_distance:.2f}" for each in metrics]),
-                Column("\nconvexity", [each.convexity for each in metrics], "<"),
+                Column("convexity", [each.convexity for each in metrics], "<"),
                 Column("switch\nlocality", local, "<"),
             ]
         if not self._has_mappings:
-            columns.append(Column("\nPB", [bandwidth_text(each.bandwidth) for each in metrics]))
+            columns.append(Column("PB", [_bandwidth_text(each.bandwidth) for each in metrics]))
             if self.static_routing:
-                static = [bandwidth_text(each.static_bandwidth) for each in metrics]
+                static = [_bandwidth_text(each.static_bandwidth) for each in metrics]
                 columns.append(Column(f"PB\n{self._static_paths}", static))
         if rows[0].wait_share is not None:
-            columns.append(Column("\nwaiting", [f"{row.wait_share:.1%}" for row in rows]))
+            columns.append(Column("waiting", [f"{row.wait_share:.1%}" for row in rows]))
+        return columns + [self._times(title, each) for title, each in self.conditions.items()]
+
+    @property
+    def conditions(self) -> dict[str, list[Makespan]]:
+        """Each row's times alone and, if there was any, under noise."""
+        alone = {"alone": [row.alone for row in self.rows]}
+        noisy = [row.under_noise for row in self.rows if row.under_noise]
+        return alone | {"under noise": noisy} if noisy else alone
+
+    def _times(self, condition: str, makespans: list[Makespan]) -> Column:
+        """Means, each with its spread as a percentage, lined up."""
         scale, unit = self.time_unit
         title, decimals = (f"time ({unit})", 2) if self.hardware else ("makespan", 0)
-        for name, makespans in (
-            ("alone", [row.alone for row in rows]),
-            ("under noise", [row.under_noise for row in rows]),
-        ):
-            spread = _deviation if self.seeds_matter else lambda _: None
-            if pairs := [(each.time, spread(each.times)) for each in makespans if each]:
-                columns.append(Column(f"{title}\n{name}", with_spreads(pairs, scale, decimals)))
-        return columns
-
-    def headers(self) -> list[str]:
-        return [column.header for column in self._columns()]
-
-    def cells(self) -> list[list[str]]:
-        return [list(row) for row in zip(*(each.cells for each in self._columns()), strict=True)]
+        spreads = [each.spread_text if self.seeds_matter else "" for each in makespans]
+        width = max(map(len, spreads))
+        cells = [
+            f"{each.time / scale:,.{decimals}f}{spread:>{width}}"
+            for each, spread in zip(makespans, spreads, strict=True)
+        ]
+        return Column(f"{title}\n{condition}", cells)
 
     @property
     def legend(self) -> str:
@@ -339,59 +258,42 @@ class Comparison:
         return " ".join(sentence for sentence, applies in sentences.items() if applies)
 
     def __repr__(self) -> str:
-        prose = [self.legend, *(f"Note: {note}." for note in self.notes), ""]
-        prose += [*self.limits, *[""] * bool(self.limits), *self.verdict.splitlines()]
-        filled = partial(fill, width=_PAGE_WIDTH, break_on_hyphens=False)
-        opening = [filled(str(self.answer)), ""] if self.answer else []
-        table = ruled(self._columns())
-        return "\n".join([*opening, self.question, "", *table, "", *map(filled, prose)])
+        blocks = [
+            filled([str(self.answer or "")]),
+            table_text(self.question, self.columns, self.legend, self.notes),
+            filled(self.limits),
+            filled(self.verdict.splitlines()),
+        ]
+        return "\n\n".join(filter(None, blocks))
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(repr(self))}</pre>"
 
     def to_dict(self) -> dict[str, Any]:
         """What ``hxalloc compare --json`` prints."""
-        plain = ("ranks", "workload", "packets_per_rank", "routing", "fabric_partitioning")
+        plain = (
+            *("ranks", "workload", "packets_per_rank", "routing", "fabric_partitioning"),
+            *("ranks_per_node", "model", "host", "hardware", "noise"),
+        )
+        found = ("tied", "best_mapping", "best", "within_noise", "verdict", "notes")
         return {
             **({"answer": self.answer.to_dict()} if self.answer else {}),
             "topology": self.machine.to_dict(),
             **{key: getattr(self, key) for key in plain},
-            "ranks_per_node": self.ranks_per_node,
-            "model": self.model,
-            "host": self.host,
-            "hardware": self.hardware,
-            "noise": self.noise,
             "seeds": list(self.seeds),
-            "strategies": [
-                {
-                    "strategy": row.strategy,
-                    **row.metrics.to_dict(),
-                    **row.figures(),
-                    "makespan_alone_runs": list(row.alone.runs),
-                    "makespan_noise_runs": row.under_noise and list(row.under_noise.runs),
-                    **({"limit": asdict(row.limit)} if row.limit else {}),
-                    "endpoints": row.endpoints,
-                    **({"rank_endpoints": row.rank_endpoints} if row.rank_endpoints else {}),
-                }
-                for row in self.rows
-            ],
-            "leads": {lead.over: lead.share.mean for lead in self._leads()},
-            "tied": self.tied,
-            "best_mapping": self.best_mapping,
-            **{key: getattr(self, key) for key in ("best", "within_noise", "verdict", "notes")},
+            "strategies": [row.to_dict() for row in self.rows],
+            "leads": {name: lead.share.mean for name, lead in self._leads(self.rows[0]).items()},
+            **{key: getattr(self, key) for key in found},
         }
 
     def to_frame(self) -> "pd.DataFrame":
         """One row per strategy and mapping, as ``hxalloc compare --csv`` prints them."""
         import pandas as pd
 
-        rows = [
-            {
-                "strategy": row.strategy,
-                **vars(row.metrics),
-                **row.figures(),
-                **{key: getattr(self, key) for key in ("routing", "model", "host")},
-            }
-            for row in self.rows
-        ]
-        return pd.DataFrame(rows).set_index("strategy")
+        rows = [{"strategy": row.strategy} | vars(row.metrics) | row.figures() for row in self.rows]
+        table = pd.DataFrame(rows).set_index("strategy")
+        return table.assign(routing=self.routing, model=self.model, host=self.host)
+
+
+def _bandwidth_text(value: float | None) -> str:
+    return "skipped" if value is None else "no limit" if value == inf else f"{value:.2f}"

@@ -1,7 +1,7 @@
 """Where in a scenario a varied key points, and setting a value there."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hxalloc._models.plan import Window
@@ -53,25 +53,29 @@ def locate(key: KeyPath, scenario: Mapping[str, Any], *, workload_varies: bool) 
         return (*_HOMES[head], *key)
     if head not in _WORKLOAD_KEYS:
         raise unknown("key", head, sorted([*_HOMES, *_WORKLOAD_KEYS]))
-    jobs = get(scenario, ("jobs",))
-    for index, job in enumerate(jobs if isinstance(jobs, list | tuple) else ()):
-        if workload_varies or _takes(get(job, ("workload",)), head):
+    for index, job in enumerate(jobs_of(scenario)):
+        if workload_varies or _takes(get(job, "workload"), head):
             return ("jobs", index, "workload", *key)
     return ("jobs", 0, "workload", *key)
 
 
+def setting_at(path: KeyPath) -> KeyPath:
+    """The same for keys that oust each other, as `load` and `packets` do."""
+    return *path[:-1], *_RIVALS.get(path[-1], path[-1:])
+
+
 def _takes(workload: object, key: str) -> bool:
     is_pattern = callable(workload) or is_reference(workload)
-    kind = KINDS.get("custom" if is_pattern else as_name(get(workload, ("kind",))))
+    kind = KINDS.get("custom" if is_pattern else as_name(get(workload, "kind")))
     if kind and issubclass(kind, Own) and key == "load":
-        return get(workload, (key,)) is not None
+        return get(workload, key) is not None
     # A size goes to a job that ends, and a load to one that does not.
     rivals = {"load": ("packets", "bytes"), "packets": ("load",), "bytes": ("load",)}.get(key, ())
-    has_rival = any(get(workload, (rival,)) is not None for rival in rivals)
+    has_rival = any(get(workload, rival) is not None for rival in rivals)
     return kind is None or (key in kind.model_fields and not has_rival)
 
 
-def get(table: Any, path: KeyPath) -> Any:
+def get(table: Any, *path: str | int) -> Any:
     """The value at a path, however its keys are spelt; None if there is none."""
     for part in path:
         if isinstance(table, Mapping):
@@ -81,6 +85,11 @@ def get(table: Any, path: KeyPath) -> Any:
         else:
             return None
     return table
+
+
+def jobs_of(scenario: Mapping[str, Any]) -> Sequence[Any]:
+    jobs = get(scenario, "jobs")
+    return jobs if isinstance(jobs, list | tuple) else ()
 
 
 def put(table: Any, path: KeyPath, value: Any) -> Any:
@@ -99,4 +108,4 @@ def put(table: Any, path: KeyPath, value: Any) -> Any:
     if not isinstance(table, Mapping | None):
         raise InputError(f"{table!r} is not a table, so it has no {part!r} to vary")
     kept = {k: v for k, v in (table or {}).items() if as_key(k) not in _RIVALS.get(part, [part])}
-    return {**kept, part: put(get(table, (part,)), rest, value)}
+    return {**kept, part: put(get(table, part), rest, value)}

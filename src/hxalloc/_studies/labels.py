@@ -1,11 +1,14 @@
-"""Short names for the values that a study or a comparison varies."""
+"""The values that a study, a comparison or a curve varies, and short names for them."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from hxalloc._network.routings import routing_name
 from hxalloc._network.topology import parse_sides
@@ -25,30 +28,41 @@ _SPELT_BY_US = (
 )
 _LONGEST_LABEL = 60
 _LONGEST_SETTING = 20
+_Value = TypeVar("_Value")
+
+
+def _as_list(given: Any) -> list[Any]:
+    """A list of numbers is one value: a topology's sides, or a mapping."""
+    if isinstance(given, str | Mapping | BaseModel) or not isinstance(given, Iterable):
+        return [given]
+    listed = list(given)
+    return [listed] if listed and isinstance(listed[0], Integral) else listed
+
+
+Several = Annotated[
+    tuple[_Value, ...],
+    Field(min_length=1),
+    BeforeValidator(_as_list),
+    AfterValidator(lambda listed: tuple(x for at, x in enumerate(listed) if x not in listed[:at])),
+]
+"""One value, or a list of them without its repeats."""
 
 
 def label_values(key: str | int, values: Sequence[Any], folder: Path = Path()) -> list[Label]:
     """A different label for each value of a key. Numbers stand for themselves."""
-    labels = [_label(key, value) for value in values]
     if key == "workload":
         labels = _workload_labels(values)
-    if key == "routing":
-        labels = [_routing_label(value, folder) or _label(key, value) for value in values]
+    else:
+        labels = [_label(key, value, folder) for value in values]
     counts = Counter(labels)
-    if key == "topology":  # two fabrics of a kind go by all their keys
-        labels = [
-            label if counts[label] == 1 else _label("", value)
-            for label, value in zip(labels, values, strict=True)
-        ]
     files = Counter(x for x, v in zip(labels, values, strict=True) if plugins.is_reference(v))
-    labels = [  # namesakes go by their files
-        "/".join(Path(value).parts[-2:])
-        if files[label] > 1 and plugins.is_reference(value)
-        else label
-        for label, value in zip(labels, values, strict=True)
-    ]
+    for at, (label, value) in enumerate(zip(labels, values, strict=True)):
+        if key == "topology" and counts[label] > 1:  # two fabrics of a kind go by all their keys
+            labels[at] = _cut(_describe(value))
+        elif plugins.is_reference(value) and files[label] > 1:  # namesakes go by their files
+            labels[at] = "/".join(Path(value).parts[-2:])
     # Our names go first: a user's function called `row` must not pass for ours.
-    return numbered(labels, sorted(range(len(values)), key=lambda at: not _is_name(values[at])))
+    return numbered(labels, sorted(range(len(values)), key=lambda at: not is_name(values[at])))
 
 
 def numbered(labels: Sequence[Label], order: Iterable[int] | None = None) -> list[Label]:
@@ -67,25 +81,18 @@ def as_notes(remarks: Iterable[str]) -> list[str]:
     return [each[0].lower() + each[1:].removesuffix(".") for each in general]
 
 
-def _routing_label(value: Any, folder: Path) -> str | None:
-    if plugins.is_reference(value):
-        with suppress(InputError):  # the scenario words it
-            return routing_name(str(folder / Path(value).expanduser()))
-    return None
-
-
 def _workload_labels(values: Sequence[Any]) -> list[Label]:
     """A table goes by its name, or else by what it is and the keys that set it apart."""
     titles, labels = [_title(value) for value in values], []
     for title, value in zip(titles, values, strict=True):
         alike = [other for each, other in zip(titles, values, strict=True) if each == title]
-        is_unnamed = isinstance(value, Mapping) and not get(value, ("name",))
+        is_unnamed = isinstance(value, Mapping) and not get(value, "name")
         keys = [
             f"{key}={_describe(setting)}"
             for key, setting in (value.items() if is_unnamed else ())
             if as_key(key) not in ("kind", "phases")
             and len(_describe(setting)) <= _LONGEST_SETTING
-            and any(repr(get(other, (as_key(key),))) != repr(setting) for other in alike)
+            and any(repr(get(other, as_key(key))) != repr(setting) for other in alike)
         ]
         labels.append(_cut(" ".join([title, *keys])) if is_unnamed else title)
     return list(labels)
@@ -94,7 +101,7 @@ def _workload_labels(values: Sequence[Any]) -> list[Label]:
 def _title(workload: Any) -> str:
     if not isinstance(workload, Mapping):
         return str(_label("workload", workload))
-    name, file, pattern, kind = (get(workload, (k,)) for k in ("name", "file", "pattern", "kind"))
+    name, file, pattern, kind = (get(workload, k) for k in ("name", "file", "pattern", "kind"))
     if name or isinstance(file, str | Path):
         return str(name or Path(file).name)
     return as_name(kind) if pattern is None else plugins.label(pattern)
@@ -104,17 +111,20 @@ def _cut(text: str) -> str:
     return text if len(text) <= _LONGEST_LABEL else f"{text[: _LONGEST_LABEL - 1]}…"
 
 
-def _is_name(value: object) -> bool:
+def is_name(value: object) -> bool:
     return isinstance(value, str) and not plugins.is_reference(value)
 
 
-def _label(key: str | int, value: Any) -> Label:
+def _label(key: str | int, value: Any, folder: Path = Path()) -> Label:
     if isinstance(value, bool | int | float):
         return value
-    if key in (*SIZES, "seconds") and isinstance(value, str):
-        with suppress(InputError):  # the scenario words it
-            number: Label = (parse_bytes if key in SIZES else parse_seconds)(value)
-            return number
+    with suppress(InputError):  # the scenario words it
+        if key in SIZES and isinstance(value, str):
+            return int(parse_bytes(value))
+        if key == "seconds" and isinstance(value, str):
+            return float(parse_seconds(value))
+        if key == "routing" and plugins.is_reference(value):
+            return routing_name(str(folder / Path(value).expanduser()))
     if key == "mapping" and isinstance(value, list | tuple):
         return "listed"
     if key == "topology" and isinstance(value, Mapping):
@@ -125,16 +135,16 @@ def _label(key: str | int, value: Any) -> Label:
         return "x".join(map(str, parse_sides(value)))
     if key != "name" and isinstance(value, str) and re.fullmatch(r"[0-9]{1,19}(\.[0-9]+)?", value):
         return float(value) if "." in value else int(value)
-    if key in _SPELT_BY_US and _is_name(value):
+    if key in _SPELT_BY_US and is_name(value):
         return as_name(value)
     return _cut(_describe(value))
 
 
 def _topology_label(table: Mapping[str, Any]) -> str:
-    kind, concentration = get(table, ("kind",)), get(table, ("concentration",))
+    kind, concentration = get(table, "kind"), get(table, "concentration")
     if kind is not None and as_name(kind) != "hyperx":
         return as_name(kind)
-    sides = _label("sides", get(table, ("sides",)))
+    sides = _label("sides", get(table, "sides"))
     return f"{sides} c{concentration}" if concentration else str(sides)
 
 

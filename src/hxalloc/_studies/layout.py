@@ -1,9 +1,9 @@
 """Which varied key goes on the x axis, which on the lines and which on the panels."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator
 
@@ -11,8 +11,9 @@ from hxalloc._reports.style import Style, nth_style, style_of
 from hxalloc._studies.keys import join_key, split_key
 from hxalloc._studies.labels import Label
 from hxalloc._studies.summary import Cell
-from hxalloc._studies.sweep import Axis
+from hxalloc._studies.sweep import Axis, Sweep
 from hxalloc._support.errors import InputError, blame, unknown
+from hxalloc._support.plugins import label
 from hxalloc._support.schema import Table
 
 _Keys = Annotated[
@@ -20,7 +21,7 @@ _Keys = Annotated[
 ]
 
 
-class Wishes(Table):
+class _Wishes(Table):
     """A study's `figure` table."""
 
     x: str | None = None
@@ -34,11 +35,15 @@ class Layout:
     """Without one, each series is a bar."""
     series: list[Axis]
     facets: list[Axis]
-    strategy: str
+    strategy: str = ""
     """The strategy of the job under study, where that does not vary."""
 
     @classmethod
-    def choose(cls, axes: Sequence[Axis], strategy: str, wishes: Wishes) -> Self:
+    def choose(cls, sweep: Sweep, asked: Mapping[str, Any]) -> Self:
+        """What the caller asks for wins over the file, key by key."""
+        given = {key: value for key, value in asked.items() if value is not None}
+        wishes = _Wishes.parse(dict(_Wishes.parse(sweep.figure or {})) | given)
+        axes = [axis for axis in sweep.axes if axis.name != "seed"]
         with blame("x"):
             x = None if wishes.x is None else _find(wishes.x, axes)
         with blame("lines"):
@@ -49,7 +54,7 @@ class Layout:
         for name in named:
             if named.count(name) > 1:
                 raise InputError(f"{name!r} is named twice; give it to one of x, lines and panels")
-        free = [axis for axis in axes if axis.name not in named and len(axis.values) > 1]
+        free = [axis for axis in axes if axis.name not in named and len(axis.labels) > 1]
         if x is None:
             numeric = [axis for axis in free if axis.is_numeric]
             x = max(numeric, key=lambda a: (a.path[-1] == "load", len(a.labels)), default=None)
@@ -59,7 +64,9 @@ class Layout:
         elif wishes.lines is None and free:
             favourites = ("routing", "strategy") if x else ("strategy", "routing")
             series = [max(free, key=lambda a: [a.path[-1] == key for key in favourites])]
-        return cls(x, series, facets + [a for a in free if a not in series], strategy)
+        facets += [axis for axis in free if axis not in series]
+        job = sweep.points[0].scenario.jobs[sweep.job]
+        return cls(x, series, facets, label(job.strategy or "listed"))
 
     def series_of(self, cell: Cell) -> str:
         return title_of(cell, self.series, ", ") or self.strategy
@@ -76,8 +83,8 @@ class Layout:
         """On the x axis. Names stand in the order given."""
         if self.x is None:
             return 0
-        label = cell.labels[self.x.name]
-        return float(label) if self.x.is_numeric else self.x.labels.index(label)
+        value = cell.labels[self.x.name]
+        return float(value) if self.x.is_numeric else self.x.labels.index(value)
 
     def split(self, cells: Iterable[Cell]) -> list[list[Cell]]:
         """The cells of each panel."""
@@ -105,6 +112,6 @@ def title_of(cell: Cell, axes: Iterable[Axis], between: str = "\n") -> str:
     """Names speak for themselves; numbers need their key."""
     labels = [(axis, cell.labels[axis.name]) for axis in axes]
     return between.join(
-        label if isinstance(label, str) else f"{axis.name} = {axis.text(label)}"
-        for axis, label in labels
+        value if isinstance(value, str) else f"{axis.name} = {axis.text(value)}"
+        for axis, value in labels
     )

@@ -14,12 +14,11 @@ from hxalloc._models.run import Progress
 from hxalloc._reports.files import write_csv
 from hxalloc._runs.cluster import dask_executor
 from hxalloc._runs.runner import run_all
-from hxalloc._studies.layout import Layout, Wishes
-from hxalloc._studies.sweep import Sweep, expand
+from hxalloc._studies.layout import Layout
+from hxalloc._studies.sweep import expand
 from hxalloc._studies.table import Study, results_table
 from hxalloc._support.errors import InputError, blame
 from hxalloc._support.files import Source, opened
-from hxalloc._support.plugins import label
 from hxalloc._support.writing import check_folder
 
 
@@ -74,7 +73,7 @@ def run_study(
     with opened(source) as (document, folder):
         sweep = expand(document, folder, vary)
         with blame("figure"):
-            layout = _layout(sweep, figure)
+            layout = Layout.choose(sweep, figure)
     if out is not None:
         check_folder(Path(out), "results.csv", "report.html")
     with nullcontext(executor) if scheduler is None else dask_executor(scheduler) as pool:
@@ -97,12 +96,3 @@ def run_study(
         write_csv(done.table, Path(out, "results.csv"))
         write_study_report(done, layout, path.stem if path else "", Path(out))
     return done
-
-
-def _layout(sweep: Sweep, asked: Mapping[str, Any]) -> Layout:
-    """What the caller asks for wins over the file, key by key."""
-    given = {key: value for key, value in asked.items() if value is not None}
-    wishes = Wishes.parse(dict(Wishes.parse(sweep.figure or {})) | given)
-    jobs = sweep.points[0].scenario.jobs[sweep.job :]
-    strategy = label(jobs[0].strategy or "listed") if jobs else ""
-    return Layout.choose([axis for axis in sweep.axes if axis.name != "seed"], strategy, wishes)

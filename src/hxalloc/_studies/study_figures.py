@@ -1,4 +1,4 @@
-"""A study's figures: one measure, as lines or bars, in panels."""
+"""The figures of studies and curves: one measure, as lines or bars, in panels."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -17,10 +17,12 @@ from hxalloc._reports.figures import (
     set_title,
     wrapped,
 )
+from hxalloc._reports.page import Page
 from hxalloc._studies.layout import Layout, title_of
 from hxalloc._studies.summary import Cell, Measure
 from hxalloc._studies.sweep import Axis
 
+_PANELS_PER_FIGURE = 12
 _WIDEST_LINEAR_RANGE = 8
 _TALLEST_LINEAR_RANGE = 30
 _MOST_TICKS = 8
@@ -29,7 +31,21 @@ _LETTERS_BESIDE_A_BAR = 22
 _NO_BAR = (nan, nan, nan)  # keeps its row, so that the panels line up
 
 
-def plot(layout: Layout, groups: Sequence[Sequence[Cell]], measure: Measure) -> Figure:
+def add_figures(
+    page: Page,
+    layout: Layout,
+    groups: Sequence[Sequence[Cell]],
+    measure: Measure,
+    name: str,
+    caption: str,
+) -> None:
+    """A panel for each group of cells."""
+    for number, start in enumerate(range(0, len(groups), _PANELS_PER_FIGURE), 1):
+        figure = _plot(layout, groups[start : start + _PANELS_PER_FIGURE], measure)
+        page.figure(figure, f"{name} {number}" if start else name, caption)
+
+
+def _plot(layout: Layout, groups: Sequence[Sequence[Cell]], measure: Measure) -> Figure:
     styles = {layout.series_of(cell): layout.style(cell) for cells in groups for cell in cells}
     names = {name: wrapped(name, _LETTERS_BESIDE_A_BAR) for name in styles}
     row = 0.12 + 0.15 * max(each.count("\n") + 1 for each in names.values())
@@ -42,23 +58,24 @@ def plot(layout: Layout, groups: Sequence[Sequence[Cell]], measure: Measure) -> 
                 bars = {layout.series_of(cell): cell.estimates[measure] for cell in cells}
                 draw_bars(axes, {name: bars.get(name, _NO_BAR) for name in styles}, styles)
                 axes.set_yticklabels(list(names.values()))
-                axes.set_xlabel(measure.title(" "))
+                axes.set_xlabel(f"{measure.name} ({measure.unit})")
             else:
                 _draw_lines(axes, layout, layout.x, cells, measure)
             set_title(axes, title_of(cells[0], layout.facets), size[0] - 0.7 * (not layout.x))
         if layout.x is not None:
-            _scale(grid, [cell.estimates[measure].mean for cells in groups for cell in cells])
+            means = [cell.estimates[measure].mean for cells in groups for cell in cells]
+            _scale(grid, means, measure)
             if layout.series:
                 add_legend(figure, styles)
     return figure
 
 
-def _scale(grid: Sequence[Axes], means: Sequence[float]) -> None:
+def _scale(grid: Sequence[Axes], means: Sequence[float], measure: Measure) -> None:
     """One y axis for all panels; logarithmic if saturation would flatten the other points."""
     positive = [mean for mean in means if mean > 0] or [1.0]
     top = max(max(positive) * 1.05, *(axes.get_ylim()[1] for axes in grid))
     for axes in grid:
-        if max(positive) > _TALLEST_LINEAR_RANGE * min(positive):
+        if max(positive) > _TALLEST_LINEAR_RANGE * min(positive) and not measure.is_share:
             axes.set(yscale="log", ylim=(min(positive) / 1.5, top * 1.4))
             axes.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
         else:
@@ -78,9 +95,11 @@ def _draw_lines(
         for position, cell in zip(at, line, strict=True):
             if cell.saturated:
                 draw_hollow(axes, position, cell.estimates[measure].mean, style)
+        if line[0].knee and not measure.is_share:
+            axes.axvline(line[0].knee, color=style.color, linestyle=":", linewidth=1)
     _mark(axes, x)
     axes.set_xlabel(f"offered {x.name} (flits/cycle/endpoint)" if x.name == "load" else x.name)
-    axes.set_ylabel(measure.title("\n"))
+    axes.set_ylabel(f"{measure.name}\n({measure.unit})")
 
 
 def _mark(axes: Axes, x: Axis) -> None:
@@ -91,6 +110,7 @@ def _mark(axes: Axes, x: Axis) -> None:
         labels = sorted(x.labels)
         ticks = [float(label) for label in labels]
         if x.path[-1] == "load":
+            axes.set_xlim(left=0)
             return
         doubling = all(low * 2 <= high for low, high in pairwise(ticks))
         if doubling and 0 < ticks[0] * _WIDEST_LINEAR_RANGE <= ticks[-1]:

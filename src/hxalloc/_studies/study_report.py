@@ -8,14 +8,14 @@ from hxalloc._network.routings import routing_name
 from hxalloc._reports.maps import HEAT_KEY, PLACEMENT_KEY, DrawnJob, link_heat_maps, placement_maps
 from hxalloc._reports.page import Page, Tone
 from hxalloc._runs.identity import as_document
+from hxalloc._studies.columns import headers_and_rows
 from hxalloc._studies.keys import join_key
 from hxalloc._studies.layout import Layout, title_of
-from hxalloc._studies.study_figures import plot
-from hxalloc._studies.summary import Cell, Summary, summarize
+from hxalloc._studies.study_figures import add_figures
+from hxalloc._studies.summary import Cell, Summary
 from hxalloc._studies.sweep import Axis
 from hxalloc._studies.table import Study
 
-_PANELS_PER_FIGURE = 12
 _MOST_PANELS = 36
 _MOST_MAPS = 16
 _MOST_ROWS = 500
@@ -23,7 +23,7 @@ _MOST_PROBLEMS = 50
 
 
 def write_study_report(study: Study, layout: Layout, name: str, folder: Path) -> None:
-    summary = summarize(study)
+    summary = Summary(study)
     first = study.sweep.points[0].scenario
     routings = dict.fromkeys(routing_name(point.scenario.routing) for point in study.sweep.points)
     subtitle = f"{len(study.outcomes):,} runs under {', '.join(routings)} routing"
@@ -55,15 +55,10 @@ def _add_problems(page: Page, study: Study) -> None:
 
 def _add_figures(page: Page, summary: Summary, layout: Layout, job: int) -> None:
     page.section("Results")
-    several = max(cell.seeds for cell in summary.cells) > 1
-    page.text(
-        f"The figures describe jobs[{job}], with all its replicas. "
-        + (
-            "They are means over seeds, with 95% confidence intervals."
-            if several
-            else "One seed gives no confidence intervals; add seeds = 3 under [vary]."
-        )
-    )
+    seeds = "One seed gives no confidence intervals; add seeds = 3 under [vary]."
+    if summary.has_intervals:
+        seeds = "They are means over seeds, with 95% confidence intervals."
+    page.text(f"The figures describe jobs[{job}], with all its replicas. {seeds}")
     groups = layout.split(summary.cells)
     if len(groups) > _MOST_PANELS:
         page.text(f"The first {_MOST_PANELS} of {len(groups):,} panels are drawn.")
@@ -76,10 +71,7 @@ def _add_figures(page: Page, summary: Summary, layout: Layout, job: int) -> None
                 " the rest waits at the source, which only packet latency counts; that then grows"
                 " with the window."
             )
-        for start in range(0, min(len(groups), _MOST_PANELS), _PANELS_PER_FIGURE):
-            part = f" {start // _PANELS_PER_FIGURE + 1}" if start else ""
-            figure = plot(layout, groups[start : start + _PANELS_PER_FIGURE], measure)
-            page.figure(figure, name + part, caption)
+        add_figures(page, layout, groups[:_MOST_PANELS], measure, name, caption)
 
 
 def _add_maps(page: Page, summary: Summary, layout: Layout) -> None:
@@ -93,9 +85,9 @@ def _add_maps(page: Page, summary: Summary, layout: Layout) -> None:
 
     distinct: dict[object, Cell] = {}
     for cell in cells:
-        distinct.setdefault((cell.first.unwrap().result.machine, _jobs(cell, summary.axes)), cell)
+        distinct.setdefault((cell.runs[0].unwrap().result.machine, _jobs(cell, summary.axes)), cell)
     placements = [
-        (title, cell.first.scenario.build_machine(), _jobs(cell, summary.axes))
+        (title, cell.runs[0].scenario.build_machine(), _jobs(cell, summary.axes))
         for title, cell in _titled(list(distinct.values()), summary.axes)
     ]
     page.section("Placements")
@@ -103,9 +95,9 @@ def _add_maps(page: Page, summary: Summary, layout: Layout) -> None:
     page.figure(placement_maps(placements), "placements", caption)
 
     heat = [
-        (title, cell.first.scenario.build_machine(), run.links)
+        (title, cell.runs[0].scenario.build_machine(), run.links)
         for title, cell in _titled(cells, summary.axes)
-        if (run := cell.first.unwrap()).links is not None
+        if (run := cell.runs[0].unwrap()).links is not None
     ]
     if heat:
         page.section("Link use")
@@ -115,10 +107,10 @@ def _add_maps(page: Page, summary: Summary, layout: Layout) -> None:
 def _jobs(cell: Cell, axes: Sequence[Axis]) -> tuple[DrawnJob, ...]:
     """A varied strategy goes by its label, and so keeps its colour from the other figures."""
     varied = {a.path[1]: str(cell.labels[a.name]) for a in axes if a.path[2:] == ("strategy",)}
-    tables = [at for at, job in enumerate(cell.first.scenario.jobs) for _ in range(job.replicas)]
+    tables = [at for at, job in enumerate(cell.runs[0].scenario.jobs) for _ in range(job.replicas)]
     return tuple(
         (varied.get(table, job.strategy), tuple(job.endpoints))
-        for table, job in zip(tables, cell.first.unwrap().result.jobs, strict=True)
+        for table, job in zip(tables, cell.runs[0].unwrap().result.jobs, strict=True)
     )
 
 
@@ -138,10 +130,6 @@ def _add_numbers(page: Page, summary: Summary) -> None:
     caption = f"{summary.legend} results.csv has every run."
     if len(summary.cells) > _MOST_ROWS:
         caption = f"The first {_MOST_ROWS} of {len(summary.cells):,} rows. {caption}"
-    page.table(
-        summary.headers(),
-        summary.rows()[:_MOST_ROWS],
-        left=len(keys),
-        caption=caption,
-        strategy_column=keys.index("strategy") if "strategy" in keys else None,
-    )
+    headers, rows = headers_and_rows(summary.columns)
+    colored = keys.index("strategy") if "strategy" in keys else None
+    page.table(headers, rows[:_MOST_ROWS], left=len(keys), caption=caption, strategy_column=colored)

@@ -1,7 +1,7 @@
 """A study file: a scenario and a `vary` table. Every combination of its values is one run."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import islice, product
 from math import prod
@@ -13,11 +13,12 @@ import numpy as np
 
 from hxalloc._network.fabric import Fabric
 from hxalloc._scenarios.schema import Scenario
-from hxalloc._studies.keys import SIZE, KeyPath, get, join_key, locate, put, split_key
-from hxalloc._studies.labels import SIZES, Label, label_values
+from hxalloc._studies import keys
+from hxalloc._studies.keys import SIZE, KeyPath, get, join_key, put
+from hxalloc._studies.labels import SIZES, Label, is_name, label_values
 from hxalloc._support.errors import InputError, blame, unknown
 from hxalloc._support.plugins import is_reference
-from hxalloc._support.schema import Count, Table, as_key, as_name
+from hxalloc._support.schema import Count, Table, Wholes, as_key, as_name
 from hxalloc._support.units import size_text
 from hxalloc._workloads.given import recording_table
 from hxalloc._workloads.schema import KINDS, Traffic, Workload
@@ -58,7 +59,7 @@ class Point:
 class Sweep:
     axes: list[Axis]
     points: list[Point]
-    figure: Any = None
+    figure: Any
     """The file's `figure` table."""
 
     @property
@@ -70,12 +71,12 @@ class Sweep:
         return int(paths[0][1]) if paths else 0
 
 
-class _RankSize(Table):
+class _Counts(Table):
     packets_per_rank: Count | None = None
-
-
-class _Seeds(Table):
-    seeds: Count
+    seeds: Count = 1
+    ranks: Count | None = None
+    ranks_per_node: Count | None = None
+    endpoints: Wholes | None = None
 
 
 def describe(labels: Mapping[str, object]) -> str:
@@ -87,10 +88,12 @@ def expand(document: Mapping[str, Any], folder: Path, vary: Mapping[str, Any] | 
     base, own = _split(document)
     tables = [_flatten(table) for table in (own, vary or {})]
     workload_varies = any(key == ("workload",) for table in tables for key, *_ in table)
-    by_path: dict[KeyPath, Axis] = {}
+    by_setting: dict[KeyPath, Axis] = {}
     for table in tables:
-        by_path |= _axes(table, base, workload_varies, folder)
-    axes = sorted(by_path.values(), key=lambda axis: axis.name == "seed")
+        by_setting |= _axes(table, base, workload_varies, folder)
+    if ("machine",) in by_setting:
+        base = put(base, ("topology",), None)
+    axes = sorted(by_setting.values(), key=lambda axis: axis.name == "seed")
     runs = prod(len(axis.values) for axis in axes)
     if runs > MAX_RUNS:
         raise InputError(
@@ -102,7 +105,7 @@ def expand(document: Mapping[str, Any], folder: Path, vary: Mapping[str, Any] | 
         settings = [(axis.path, value) for axis, (_, value) in zip(axes, choice, strict=True)]
         with blame(f"with {describe(labels)}" if labels else None):
             points.append(Point(labels, Scenario.parse(_apply(base, settings), folder)))
-    return Sweep(axes, points, get(document, ("figure",)))
+    return Sweep(axes, points, get(document, "figure"))
 
 
 def _split(document: Mapping[str, Any]) -> tuple[dict[str, Any], Any]:
@@ -113,11 +116,7 @@ def _split(document: Mapping[str, Any]) -> tuple[dict[str, Any], Any]:
     tables = [value for key, value in document.items() if as_key(key) == "vary"]
     if len(tables) > 1:
         raise InputError("the key 'vary' appears twice; remove one")
-    base = {
-        key: _as_table(value)
-        for key, value in document.items()
-        if as_key(key) not in ("vary", "figure")
-    }
+    base = {k: _as_table(v) for k, v in document.items() if as_key(k) not in ("vary", "figure")}
     return base, tables[0] if tables else {}
 
 
@@ -130,11 +129,11 @@ def _flatten(table: Any, within: str = "") -> list[tuple[KeyPath, str, Any]]:
         spelt = f"{within}{written}"
         if as_key(written) == "seeds" and isinstance(values, Real | str):
             with blame("vary"):
-                values = range(1, _Seeds.parse({"seeds": _as_table(values)}).seeds + 1)
+                values = range(1, _Counts.parse({"seeds": _as_table(values)}).seeds + 1)
         if isinstance(values, Mapping):
             pairs += _flatten(values, f"{spelt}.")
         else:
-            pairs.append((split_key(spelt), spelt, values))
+            pairs.append((keys.split_key(spelt), spelt, values))
     return pairs
 
 
@@ -147,14 +146,14 @@ def _axes(
     axes: dict[KeyPath, Axis] = {}
     for key, written, given in table:
         with blame(f"vary.{written}"):
-            path = locate(key, base, workload_varies=workload_varies)
-            if path in axes:
-                raise InputError(f"{axes[path].name!r} already varies this; remove one")
+            path = keys.locate(key, base, workload_varies=workload_varies)
+            if (setting := keys.setting_at(path)) in axes:
+                raise InputError(f"{axes[setting].name!r} already varies this; remove one")
             values = _values(given)
             if path[-1] == "workload":
                 values = [_recording(value, folder) for value in values]
             name = join_key(("workload", *key) if key[0] in _ALSO_RESULTS else key)
-            axes[path] = Axis(name, path, values, label_values(path[-1], values, folder))
+            axes[setting] = Axis(name, path, values, label_values(path[-1], values, folder))
     return axes
 
 
@@ -166,20 +165,19 @@ def _values(given: Any) -> list[Any]:
         raise InputError(f"give from 1 to {MAX_RUNS:,} values")
     seen = set()
     for value in values:
-        is_name = isinstance(value, str) and not is_reference(value)
         # 1 and 1.0 are one value, as are "MIN" and "min".
-        text = (
-            as_name(value) if is_name else value if isinstance(value, int | float) else repr(value)
+        same = (
+            as_name(value) if is_name(value) else value if isinstance(value, Real) else repr(value)
         )
-        if text in seen:
+        if same in seen:
             raise InputError(f"{value!r} appears twice; remove one")
-        seen.add(text)
+        seen.add(same)
     return values
 
 
 def _recording(workload: Any, folder: Path) -> Any:
     """A path stands for the table that replays it."""
-    if isinstance(workload, str) and not (is_reference(workload) or is_kernel(workload)):
+    if is_name(workload) and not is_kernel(workload):
         is_there = workload in (each.name for each in folder.iterdir())
         workload = Path(workload) if is_there or re.search(r"[./]", workload) else workload
     if isinstance(workload, Path):
@@ -203,52 +201,60 @@ def _apply(base: Mapping[str, Any], settings: list[tuple[KeyPath, Any]]) -> dict
             path = ("topology", "sides")
         if len(path) <= _WORKLOAD_DEPTH:
             document = put(document, path, value)
-    for path, workload in list(_named_workloads(document, base, dict(settings))):
-        document = put(document, path, workload)
+    document = _with_named_workloads(document, base, dict(settings))
     for path, value in settings:
         if len(path) > _WORKLOAD_DEPTH:
-            owner = get(document, home := path[:_WORKLOAD_DEPTH])
+            owner = get(document, *(home := path[:_WORKLOAD_DEPTH]))
             if home[-1] == "workload" and (callable(owner) or is_reference(owner)):
                 document = put(document, home, {"kind": "custom", "pattern": owner})
             document = put(document, path, value)
     return {key: value for key, value in document.items() if as_key(key) != SIZE}
 
 
-def _named_workloads(
+def _with_named_workloads(
     document: Mapping[str, Any], base: Mapping[str, Any], settings: Mapping[KeyPath, Any]
-) -> Iterator[tuple[KeyPath, Any]]:
+) -> Mapping[str, Any]:
     """A bare name is sized by `packets_per_rank` or `bytes`, or takes over the amount written."""
-    packets = _RankSize.parse({SIZE: get(document, (SIZE,))}).packets_per_rank
-    jobs = get(document, ("jobs",))
-    sized = False
-    for index, job in enumerate(jobs if isinstance(jobs, list | tuple) else ()):
-        path, name = ("jobs", index, "workload"), get(job, ("workload",))
-        if not isinstance(name, str) or is_reference(name):
-            continue
-        if packets is None:
-            written = get(base, path)
-            size = settings.get((*path, "bytes"), get(written, ("bytes",)))
-            kind = KINDS.get(as_name(get(written, ("kind",))), Traffic)
-            new = KINDS.get(as_name(name), Workload)
-            if new is not kind and not (issubclass(new, Traffic) and issubclass(kind, Traffic)):
-                kernel_name(name)
-                if size is not None:
-                    yield path, sized_workload(name, 0, 0, size)
-                    continue
-                raise InputError(
-                    f"the workload {name!r} needs a size; put `{SIZE} = 128` at the top of the "
-                    "file, vary `bytes`, or give each workload as a table"
-                )
-            lost = kind.model_fields.keys() - new.model_fields.keys() | {"name"}
-            keys = written.items() if isinstance(written, Mapping) else ()
-            yield path, put({k: v for k, v in keys if as_key(k) not in lost}, ("kind",), name)
-            continue
-        ranks = get(job, ("ranks",)) or len(get(job, ("endpoints",)) or ())
-        with blame(join_key(path)):
-            if type(ranks) is not int or ranks < 1:
-                raise InputError(f"`{SIZE}` needs the job's size; give `ranks` as a whole number")
-            size = settings.get((*path, "bytes"))
-            yield path, sized_workload(name, ranks, packets, size)
-        sized = True
-    if packets is not None and not sized:
+    packets = _Counts.parse({SIZE: get(document, SIZE)}).packets_per_rank
+    named = {
+        ("jobs", index, "workload"): job
+        for index, job in enumerate(keys.jobs_of(document))
+        if is_name(get(job, "workload"))
+    }
+    if packets and not named:
         raise InputError(f'`{SIZE}` sizes only workloads given by name, like "all-to-all"')
+    for path, job in named.items():
+        name, size = get(job, "workload"), settings.get((*path, "bytes"))
+        if packets is None:
+            table = _in_place_of(get(base, *path), name, size)
+        else:
+            with blame(join_key(path[:-1])):
+                table = sized_workload(name, _ranks_of(job), packets, size)
+        document = put(document, path, table)
+    return document
+
+
+def _ranks_of(job: Any) -> int:
+    given = _Counts.parse({key: get(job, key) for key in ("ranks", "ranks_per_node", "endpoints")})
+    listed = given.endpoints or ()
+    is_per_rank = len(set(listed)) < len(listed)
+    each = 1 if is_per_rank else given.ranks_per_node or 1
+    if not (ranks := given.ranks or len(listed) * each):
+        raise InputError(f"`{SIZE}` needs the job's size; give `ranks`")
+    return ranks
+
+
+def _in_place_of(written: Any, name: str, size: Any) -> Any:
+    """A kind like the written one keeps its keys. Any other needs a size in bytes."""
+    old, new = KINDS.get(as_name(get(written, "kind")), Traffic), KINDS.get(as_name(name), Workload)
+    if new is old or (issubclass(new, Traffic) and issubclass(old, Traffic)):
+        lost = old.model_fields.keys() - new.model_fields.keys() | {"name"}
+        pairs = written.items() if isinstance(written, Mapping) else ()
+        return put({key: value for key, value in pairs if as_key(key) not in lost}, ("kind",), name)
+    kernel, size = kernel_name(name), get(written, "bytes") if size is None else size
+    if size is None:
+        raise InputError(
+            f"the workload {name!r} needs a size; put `{SIZE} = 128` at the top of the "
+            "file, vary `bytes`, or give each workload as a table"
+        )
+    return sized_workload(kernel, 0, 0, size)

@@ -17,31 +17,17 @@ from hxalloc._runs.runner import Outcome
 from hxalloc._studies.labels import as_notes
 from hxalloc._studies.sweep import Sweep, describe
 
-_OF_THE_RUN = {
-    "cycles": "Int64",
-    "packets": "Int64",
-    "accepted_load": "float64",
-    "network_latency": "float64",
-    "mean_hops": "float64",
-    "derouted_share": "float64",
+_FIGURES = {
+    **dict.fromkeys(("cycles", "packets"), "Int64"),
+    **dict.fromkeys(("accepted_load", "network_latency", "mean_hops", "derouted_share"), "float"),
     "saturated": "boolean",
-}
-_ALSO_OF_THE_RUN = ("packet_latency", "fairness", "seconds", "model", "host")
-_PERCENTILES = {"latency_p50": "Int64", "latency_p99": "Int64"}
-_OF_THE_JOB = {
-    "job_makespan": "Int64",
-    "job_accepted_load": "float64",
-    "job_network_latency": "float64",
+    **dict.fromkeys(("latency_p50", "latency_p99", "job_makespan"), "Int64"),
+    **dict.fromkeys(("job_accepted_load", "job_network_latency"), "float"),
     "job_saturated": "boolean",
+    **dict.fromkeys(("packet_latency", "fairness", "job_packet_latency", "job_fairness"), "float"),
 }
-_OF_SENDERS = dict.fromkeys(
-    ("packet_latency", "fairness", "job_packet_latency", "job_fairness"), "float64"
-)
-_IF_TIMED = {
-    "seconds": "float64",
-    "job_seconds": "float64",
-    "job_wait_share": "float64",
-    "host": "string",
+_IF_TIMED = dict.fromkeys(("seconds", "job_seconds", "job_wait_share"), "float") | {
+    "host": "string"
 }
 
 
@@ -73,20 +59,13 @@ def results_table(sweep: Sweep, outcomes: Sequence[Outcome]) -> pd.DataFrame:
         {"seed": point.scenario.seed, **point.labels, **_row(outcome, sweep.job)}
         for point, outcome in zip(sweep.points, outcomes, strict=True)
     ]
-    figures = _OF_THE_RUN | _PERCENTILES | _OF_THE_JOB | _OF_SENDERS
+    figures = dict(_FIGURES)
     if any(row.get("seconds") is not None for row in rows):
         figures |= _IF_TIMED
     if len({tuple(row[part] for part in PARTS) for row in rows if row["status"] == "ok"}) > 1:
         figures |= dict.fromkeys(PARTS, "Int64")
-    keys = [
-        *(axis.name for axis in sweep.axes),
-        "seed",
-        *figures,
-        "model",
-        "status",
-        "error",
-        "run",
-    ]
+    varied = [axis.name for axis in sweep.axes]
+    keys = [*varied, "seed", *figures, "model", "status", "error", "run"]
     return pd.DataFrame(rows, columns=list(dict.fromkeys(keys))).astype(figures)
 
 
@@ -97,7 +76,7 @@ def _row(outcome: Outcome, job: int) -> dict[str, Any]:
     result, tables = outcome.run.result, outcome.scenario.jobs
     first = sum(table.replicas for table in tables[:job])
     return {
-        **{name: getattr(result, name) for name in (*_OF_THE_RUN, *_ALSO_OF_THE_RUN)},
+        **{key: x for key, x in vars(result).items() if key in (*_FIGURES, *_IF_TIMED, "model")},
         **{f"latency_{name}": value for name, value in result.latency_percentiles.items()},
         **_over_replicas(result.jobs[first : first + tables[job].replicas]),
         **parts(outcome.scenario.machine or Machine(result.machine)),

@@ -4,6 +4,7 @@ Each folder becomes a package of its own, and its code gets an `__import__` that
 """
 
 import builtins
+import importlib
 import sys
 from collections.abc import Sequence
 from functools import cache, partial
@@ -27,7 +28,7 @@ def builtins_for(folder: Path) -> dict[str, Any]:
     if _Finder not in sys.meta_path:
         sys.meta_path.insert(0, _Finder)
     if str(folder) not in sys.path:
-        sys.path.append(str(folder))  # for `importlib` and `pickle`, which take no `__import__`
+        sys.path.append(str(folder))  # for `pickle`, which takes no `__import__`
     return vars(builtins) | {"__import__": partial(_import, package.__name__, folder)}
 
 
@@ -41,15 +42,30 @@ def _import(
     level: int = 0,
 ) -> ModuleType:
     top = name.partition(".")[0]
-    if level or not (f"{package}.{top}" in sys.modules or _is_beside(top, folder)):
-        return __import__(name, globals, locals, fromlist, level)
-    module = __import__(f"{package}.{name}", globals, locals, fromlist)
-    return module if fromlist else sys.modules[f"{package}.{top}"]
+    if not level and _is_beside(package, folder, top):
+        module = __import__(f"{package}.{name}", globals, locals, fromlist)
+        return module if fromlist else sys.modules[f"{package}.{top}"]
+    module = __import__(name, globals, locals, fromlist, level)
+    return _importlib_for(package, folder) if module is importlib else module
 
 
-def _is_beside(name: str, folder: Path) -> bool:
+def _importlib_for(own: str, folder: Path) -> ModuleType:
+    """The real `import_module` would pass by the folder's `__import__`."""
+
+    def import_module(name: str, package: str | None = None) -> ModuleType:
+        is_own = _is_beside(own, folder, name.partition(".")[0])
+        return importlib.import_module(f"{own}.{name}" if is_own else name, package)
+
+    stand_in = ModuleType("importlib")
+    vars(stand_in).update(import_module=import_module, __getattr__=partial(getattr, importlib))
+    return stand_in
+
+
+def _is_beside(package: str, folder: Path, name: str) -> bool:
     """Installed libraries come first, and a module that the caller has imported is shared."""
-    if name == "hxalloc" or name in sys.stdlib_module_names:
+    if f"{package}.{name}" in sys.modules:
+        return True
+    if name in ("", "hxalloc") or name in sys.stdlib_module_names:
         return False
     own = PathFinder.find_spec(name, [str(folder)])
     if own is None or PathFinder.find_spec(name, list(LIBRARY_FOLDERS)):

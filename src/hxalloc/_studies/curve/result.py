@@ -2,17 +2,19 @@
 
 from dataclasses import asdict, dataclass, field
 from html import escape
-from textwrap import fill
 from typing import TYPE_CHECKING, Any
 
-from hxalloc._studies.columns import Column, ruled
+from hxalloc._studies.columns import Column, table_text
 
 if TYPE_CHECKING:
     import pandas as pd
 
 KEYS = ("routing", "pattern", "topology")
-
-_PAGE_WIDTH = 80
+LEGEND = (
+    "Loads are flits per cycle and node. Latency is in cycles, with the wait at the source. A line "
+    "saturates past the highest load at which the network accepts what is offered. Fairness is "
+    "Jain's index over the senders."
+)
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class Curves:
         return [key for key in KEYS if len({getattr(line, key) for line in self.lines}) > 1]
 
     @property
-    def _question(self) -> str:
+    def question(self) -> str:
         first = self.lines[0]
         shared = {
             "pattern": f"{first.pattern} traffic",
@@ -76,7 +78,8 @@ class Curves:
         facts = [shared[key] for key in shared if key not in self.varied]
         return ", ".join([*facts, seeds, "packet model"])
 
-    def _columns(self) -> list[Column]:
+    @property
+    def columns(self) -> list[Column]:
         def column(header: str, values: list[float | None], decimals: int = 3) -> Column:
             return Column(header, ["-" if v is None else f"{v:,.{decimals}f}" for v in values])
 
@@ -84,7 +87,7 @@ class Curves:
         highest = "full load" if last[0].load == 1 else f"load {last[0].load:g}"
         return [
             *(
-                Column(f"\n{key}", [getattr(line, key) for line in lines], "<")
+                Column(key, [getattr(line, key) for line in lines], "<")
                 for key in self.varied or ["routing"]
             ),
             column("saturates\nat load", [line.saturation for line in lines]),
@@ -93,20 +96,8 @@ class Curves:
             column(f"fairness\nat {highest}", [point.fairness for point in last], 2),
         ]
 
-    @property
-    def _legend(self) -> str:
-        return (
-            "Loads are flits per cycle and node. Latency is in cycles, with the wait at the "
-            "source. A line saturates past the highest load at which the network accepts what is "
-            "offered. Fairness is Jain's index over the senders."
-        )
-
     def __repr__(self) -> str:
-        prose = [self._legend, *(f"Note: {note}." for note in self.notes)]
-        return "\n".join(
-            [self._question, "", *ruled(self._columns()), ""]
-            + [fill(text, _PAGE_WIDTH, break_on_hyphens=False) for text in prose]
-        )
+        return table_text(self.question, self.columns, LEGEND, self.notes)
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(repr(self))}</pre>"

@@ -3,29 +3,24 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from math import isnan
-from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from statistics import fmean
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from hxalloc._models.run import Progress
-from hxalloc._network.machine import Machine
 from hxalloc._network.routings import RoutingField
 from hxalloc._network.sources import machine_from_topology
 from hxalloc._reports.files import write_csv
 from hxalloc._runs.runner import Outcome, run_all
 from hxalloc._scenarios.schema import Scenario
-from hxalloc._scenarios.simulate import plan_scenario
 from hxalloc._studies.curve.result import KEYS, CurveLine, Curves, LoadPoint
-from hxalloc._studies.curve.search import KneeSearch, Probe, Sample
-from hxalloc._studies.labels import label_values, numbered
+from hxalloc._studies.curve.search import KneeSearch, Sample
+from hxalloc._studies.labels import Several, label_values, numbered
 from hxalloc._studies.verdict import MAX_SEEDS
 from hxalloc._support.errors import InputError, blame
 from hxalloc._support.schema import Count, Seed, Table, one_of
@@ -38,13 +33,15 @@ MAX_LOADS = 1000
 
 _USUAL_PROBES = 15
 
+_Names = tuple[str, str, str]
+"""A line's routing, pattern and topology."""
 _Cycles = Annotated[Count, Field(le=MAX_PAUSE // 100)]
 
 
 class _CurveOptions(Table):
-    routing: Annotated[tuple[RoutingField, ...], Field(min_length=1)] | None
-    pattern: Annotated[tuple[Any, ...], Field(min_length=1)]
-    topology: Annotated[tuple[Any, ...], Field(min_length=1)]
+    routing: Several[RoutingField] | None
+    pattern: Several[Any]
+    topology: Several[Any]
     loads: Annotated[tuple[Load, ...], Field(min_length=1, max_length=MAX_LOADS)] | None
     warmup: _Cycles | None
     measure: _Cycles | None
@@ -52,16 +49,9 @@ class _CurveOptions(Table):
     seeds: Annotated[Count, Field(le=MAX_SEEDS)]
     lines: Annotated[str, one_of("key", *KEYS)] | None
 
-
-@dataclass(eq=False)
-class _Tracing:
-    """A line while it is being measured."""
-
-    names: tuple[str, str, str]
-    scenarios: list[Scenario]
-    """One for each seed."""
-    sending: float
-    search: KneeSearch
+    @property
+    def all_seeds(self) -> tuple[int, ...]:
+        return tuple(range(self.seed, self.seed + self.seeds))
 
 
 def curve(
@@ -98,21 +88,17 @@ def curve(
     :param out: a folder for `curve.csv`, `report.html`, the figures and every finished run.
     """
     options = _CurveOptions.parse(
-        {"routing": _several(routing), "pattern": _several(pattern), "topology": _several(topology)}
-        | {"loads": loads, "warmup": warmup, "measure": measure}
-        | {"seed": seed, "seeds": seeds, "lines": lines}
+        {"routing": routing, "pattern": pattern, "topology": topology, "loads": loads}
+        | {"warmup": warmup, "measure": measure, "seed": seed, "seeds": seeds, "lines": lines}
     )
-    tracings, notes = _prepare(options, concentration, router or {})
+    searches, notes = _prepare(options, concentration, router or {})
     store = None if out is None else Path(out, "runs")
     if out is not None:
         check_folder(Path(out), "curve.csv", "report.html")
     run = partial(run_all, store=store, executor=executor, workers=workers)
-    _trace(tracings, options.loads, run, progress or (lambda *_: None))
-    curves = Curves(
-        [_line(tracing) for tracing in tracings],
-        tuple(scenario.seed for scenario in tracings[0].scenarios),
-        notes + _remarks(tracings),
-    )
+    _trace(list(searches.values()), options, run, progress or (lambda *_: None))
+    found = [_line(names, search) for names, search in searches.items()]
+    curves = Curves(found, options.all_seeds, notes + _remarks(searches))
     if out is not None:
         from hxalloc._studies.curve.report import write_curve_report
 
@@ -121,19 +107,9 @@ def curve(
     return curves
 
 
-def _several(given: Any) -> Any:
-    """A list of numbers is one topology's sides."""
-    if isinstance(given, str | Mapping | Workload) or not isinstance(given, Iterable):
-        return None if given is None else [given]
-    listed = list(given)
-    if listed and isinstance(listed[0], Integral):
-        return [listed]
-    return [value for at, value in enumerate(listed) if value not in listed[:at]]
-
-
 def _prepare(
     options: _CurveOptions, concentration: int | None, router: Mapping[str, Any]
-) -> tuple[list[_Tracing], list[str]]:
+) -> tuple[dict[_Names, KneeSearch], list[str]]:
     """The lines that can be run, and a note on each of the others."""
     machines = [machine_from_topology(t, concentration, options.seed) for t in options.topology]
     with blame("pattern"):
@@ -147,29 +123,28 @@ def _prepare(
         label_values("workload", [{**table, "load": None} for table in tables]),
         numbered([str(machine.topology) for machine in machines]),
     )
-    tracings, refusals = [], []
+    searches, refusals = {}, []
     for at, on, by in product(*map(range, map(len, (machines, patterns, routings)))):
         line = str(names[0][by]), str(names[1][on]), str(names[2][at])
         if options.routing is None and routings[by] != machines[at].routing:
             continue
         document = {"machine": machines[at], "routing": routings[by], "router": router}
         try:
-            tracings.append(_tracing(line, machines[at], document, patterns[on], options))
+            search = _search(document, patterns[on], options)
+            if not search.sending:
+                raise InputError(
+                    f"no node sends under {line[1]} on {line[2]}; choose another pattern"
+                )
+            searches[line] = search
         except InputError as error:
             refusals.append((line, str(error).removeprefix("jobs[0].workload: ")))
-    if not tracings:
+    if not searches:
         raise InputError(refusals[0][1])
-    return tracings, [f"{', '.join(line)} is left out: {why}" for line, why in refusals]
+    return searches, [f"{', '.join(line)} is left out: {why}" for line, why in refusals]
 
 
-def _tracing(
-    names: tuple[str, str, str],
-    machine: Machine,
-    document: dict[str, Any],
-    pattern: Workload,
-    options: _CurveOptions,
-) -> _Tracing:
-    if feature := machine.beyond_packets:
+def _search(document: dict[str, Any], pattern: Workload, options: _CurveOptions) -> KneeSearch:
+    if feature := document["machine"].beyond_packets:
         raise InputError(
             f"a latency curve needs the packet model, which cannot represent {feature}; for the "
             'throughput by model = "flow", run `hxalloc study` on a scenario that varies `load`'
@@ -178,54 +153,34 @@ def _tracing(
     document |= {"model": "packet", "window": {"measure": 1}, "jobs": jobs}  # flows have no latency
     if isinstance(pattern, Matrix):  # its bytes only tell where packets go
         document["hardware"] = {"host": "ideal"}
-    seeds = range(options.seed, options.seed + options.seeds)
-    scenarios = [Scenario.parse(document | {"seed": seed}) for seed in seeds]
-    plans = map(plan_scenario, scenarios)
-    senders = fmean(int((plan.sent.packets > 0).sum()) for plan in plans)
-    if not senders:
-        raise InputError(f"no node sends under {names[1]} on {names[2]}; choose another pattern")
-    flits = scenarios[0].router.packet_flits
-    search = KneeSearch(max(round(senders), 1), flits, options.warmup, options.measure)
-    return _Tracing(names, scenarios, senders / len(machine.endpoints), search)
+    scenarios = [Scenario.parse(document | {"seed": seed}) for seed in options.all_seeds]
+    return KneeSearch(scenarios, options.warmup, options.measure)
 
 
 def _trace(
-    tracings: Sequence[_Tracing],
-    loads: Sequence[float] | None,
+    searches: Sequence[KneeSearch],
+    options: _CurveOptions,
     run: Callable[[list[Scenario]], list[Outcome]],
     progress: Progress,
 ) -> None:
     """All lines take each step together, which keeps the cores busy."""
-    searches = {tracing: tracing.search.run(loads) for tracing in tracings}
-    asked = {tracing: next(search) for tracing, search in searches.items()}
-    done, usual = 0, len(tracings) * (len(loads) + 1 if loads else _USUAL_PROBES)
+    asked = {asking: next(asking) for asking in (each.run(options.loads) for each in searches)}
+    probes = len(options.loads) + 1 if options.loads else _USUAL_PROBES
+    done, usual = 0, len(searches) * probes * options.seeds
     while asked:
-        batch = [_at(p, each) for t in asked for p in asked[t] for each in t.scenarios]
-        count = sum(map(len, asked.values()))
-        progress(done, max(usual, done + count))
+        batch = [scenario for scenarios in asked.values() for scenario in scenarios]
+        progress(done, max(usual, done + len(batch)))
         results = (outcome.unwrap().result for outcome in run(batch))
-        answered, asked, done = asked, {}, done + count
-        for tracing, probes in answered.items():
-            samples = [
-                Sample(probe, [next(results) for _ in tracing.scenarios], tracing.sending)
-                for probe in probes
-            ]
+        answered, asked, done = asked, {}, done + len(batch)
+        for asking in answered:
             with suppress(StopIteration):
-                asked[tracing] = searches[tracing].send(samples)
+                asked[asking] = asking.send(results)
     progress(max(usual, done), max(usual, done))
 
 
-def _at(probe: Probe, scenario: Scenario) -> Scenario:
-    workload: Any = scenario.jobs[0].workload
-    jobs = [{"strategy": "rest", "workload": workload.model_copy(update={"load": probe.load})}]
-    window = {"warmup": probe.warmup, "measure": probe.measure}
-    return Scenario.parse(dict(scenario) | {"jobs": jobs, "window": window})
-
-
-def _line(tracing: _Tracing) -> CurveLine:
-    samples = tracing.search.samples
-    points = [_point(samples[load]) for load in sorted(samples)]
-    return CurveLine(*tracing.names, tracing.search.saturation, points)
+def _line(names: _Names, search: KneeSearch) -> CurveLine:
+    points = [_point(search.samples[load]) for load in sorted(search.samples)]
+    return CurveLine(*names, search.saturation, points)
 
 
 def _point(sample: Sample) -> LoadPoint:
@@ -247,14 +202,14 @@ def _point(sample: Sample) -> LoadPoint:
     )
 
 
-def _remarks(tracings: Sequence[_Tracing]) -> list[str]:
+def _remarks(searches: Mapping[_Names, KneeSearch]) -> list[str]:
     remarks = [
-        f"under {each.names[1]}, {each.sending:.0%} of the nodes send; throughput counts them all"
-        for each in tracings
+        f"under {pattern}, {each.sending:.0%} of the nodes send; throughput counts them all"
+        for (_, pattern, _), each in searches.items()
         if each.sending < 1
     ]
-    samples = [sample for each in tracings for sample in each.search.samples.values()]
-    if lengthened := sum(len(each.search.lengthened) for each in tracings):
+    samples = [sample for each in searches.values() for sample in each.samples.values()]
+    if lengthened := sum(len(each.lengthened) for each in searches.values()):
         remarks.append(f"the warm-up was lengthened for {lengthened} of {len(samples)} points")
     if unsteady := sum(not sample.is_steady for sample in samples):
         remarks.append(

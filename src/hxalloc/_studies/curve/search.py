@@ -1,14 +1,18 @@
 """One line of a curve: which loads to run, and for how long."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from math import ceil, sqrt
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
 from hxalloc._models.result import SimulationResult
 from hxalloc._runs.statistics import Estimate, mean_interval
+from hxalloc._scenarios.schema import Scenario
+from hxalloc._scenarios.simulate import plan_scenario
 
 PRECISION = 0.02
 """How narrow the search makes the gap between a sustained load and a saturated one."""
@@ -31,6 +35,11 @@ class Probe:
     load: float
     warmup: int
     measure: int
+
+    def applied_to(self, scenario: Scenario) -> Scenario:
+        workload: Any = scenario.jobs[0].workload
+        jobs = [{"strategy": "rest", "workload": workload.model_copy(update={"load": self.load})}]
+        return scenario.changed(jobs=jobs, window={"warmup": self.warmup, "measure": self.measure})
 
 
 @dataclass(frozen=True)
@@ -79,14 +88,19 @@ class Sample:
         return (fmean(steps[-half:]) - fmean(steps[:half])) / (fmean(steps) or 1) if half else 0
 
 
-Asking = Generator[list[Probe], list[Sample], None]
-"""It yields the probes that it needs next, and is sent their samples."""
+_Results = Iterator[SimulationResult]
+Asking = Generator[list[Scenario], _Results, None]
+"""It yields the runs that it needs next, and is sent their results."""
 
 
 class KneeSearch:
-    def __init__(self, senders: int, flits: int, warmup: int | None, measure: int | None) -> None:
+    def __init__(self, scenarios: list[Scenario], warmup: int | None, measure: int | None) -> None:
+        """With a scenario for each seed."""
+        senders = fmean(int((plan_scenario(each).sent.packets > 0).sum()) for each in scenarios)
+        self.sending = senders / len(scenarios[0].build_machine().endpoints)
         fewest, most = _PACKETS_PER_SENDER
-        self._flits = flits * min(max(_PACKETS_IN_WINDOW // senders, fewest), most)
+        packets = min(max(_PACKETS_IN_WINDOW // max(round(senders), 1), fewest), most)
+        self._scenarios, self._flits = scenarios, packets * scenarios[0].router.packet_flits
         self._warmup, self._measure, self._capacity = warmup, measure, 1.0
         self._warmup_when_full = 0
         self.samples: dict[float, Sample] = {}
@@ -94,7 +108,7 @@ class KneeSearch:
 
     def run(self, loads: Sequence[float] | None) -> Asking:
         window = self._probe(1.0).measure
-        [pilot] = yield [Probe(1.0, ceil(window / 2), ceil(window / 3))]
+        [pilot] = yield from self._sample([Probe(1.0, ceil(window / 2), ceil(window / 3))])
         self._capacity = max(pilot.throughput, _LOWEST_LOAD)
         self._warmup_when_full = ceil(1.5 * pilot.warmup_needed) if pilot.saturated else 0
         if loads is not None:
@@ -149,9 +163,14 @@ class KneeSearch:
             for probe in probes
         ]
         while probes:
-            samples = yield probes
+            samples = yield from self._sample(probes)
             self.samples |= {sample.probe.load: sample for sample in samples}
             probes = [probe for sample in samples if (probe := self._again(sample))]
+
+    def _sample(self, probes: list[Probe]) -> Generator[list[Scenario], _Results, list[Sample]]:
+        results = yield [probe.applied_to(each) for probe in probes for each in self._scenarios]
+        seeds = len(self._scenarios)
+        return [Sample(probe, list(islice(results, seeds)), self.sending) for probe in probes]
 
     def _again(self, sample: Sample) -> Probe | None:
         probe = sample.probe
