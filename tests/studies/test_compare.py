@@ -41,6 +41,8 @@ def test_with_no_arguments_it_answers_the_papers_question(cli):
     assert set(rows) == set(ORDERS)
     assert rows["row"] == ["0.88", "convex", "yes", "1.00"]
     assert rows["diagonal"] == ["1.75", "non-convex", "yes", "2.00"]
+    alone = {words[0]: int(words[5].replace(",", "")) for words in map(str.split, lines[6:13])}
+    assert alone["full-spread"] == pytest.approx(126 * 16, rel=0.02)  # its nodes' links never rest
     assert "Best for omni-war routing, under noise: diagonal" in done.stdout
     verdict = " ".join(done.stdout.split())
     assert "Its lead over" in verdict and "cannot tell" not in verdict
@@ -110,6 +112,26 @@ def test_no_more_seeds_go_to_a_strategy_that_has_clearly_lost():
     assert f"3 to {counts[0]} seeds" in close.question
     last = close.rows[-1]
     assert hxalloc.compare(**options | {"seeds": 3}, strategies=last.strategy).rows == [last]
+
+
+def test_an_open_lead_gets_a_quarter_more_seeds_at_a_time(monkeypatch):
+    # With these, Welch's interval for the lead first lies above 0 at six seeds.
+    times = {"diagonal": [100, 110, 90] * 8, "full-spread": [112, 122, 102] * 8, "row": [200] * 24}
+
+    def makespan(self, candidate, noisy):
+        return Makespan(tuple(times[candidate.strategy][: len(candidate.seeds)]))
+
+    monkeypatch.setattr("hxalloc._studies.trials.Trials.makespan", makespan)
+    comparison = hxalloc.compare(**SMALL | {"seeds": None}, strategies=list(times), noise_load=0)
+    assert [len(row.alone.runs) for row in comparison.rows] == [7, 7, 3]
+
+
+def test_wide_letters_keep_the_columns_in_line(small):
+    rows = [
+        replace(row, strategy=name) for row, name in zip(small.rows, ["名前", "name"], strict=False)
+    ]
+    wide, plain = str(replace(small, rows=rows)).splitlines()[6:8]
+    assert len(wide) + 2 == len(plain)
 
 
 def test_the_noise_is_warm_unless_it_is_told_otherwise():

@@ -10,7 +10,7 @@ QUICK = {"concentration": 4, "measure": 3000}
 
 @pytest.fixture(scope="module")
 def shifted():
-    """The 4 nodes of a switch share one direct cable, or 3 if they may take a detour."""
+    """The 4 nodes of a switch share one direct cable. Detours of two hops add as much again."""
     return hxalloc.curve([4], routing=["dor", "omni-war"], pattern="shift", **QUICK)
 
 
@@ -18,7 +18,8 @@ def test_it_finds_the_knee_that_the_cables_dictate(shifted):
     direct, adaptive = shifted.lines
     assert direct.saturation == pytest.approx(0.25, rel=0.04)
     assert direct.points[-1].accepted_load == pytest.approx(0.25, rel=0.01)
-    assert adaptive.saturation > 1.5 * direct.saturation
+    assert adaptive.saturation == pytest.approx(0.5, rel=0.06)
+    assert adaptive.points[-1].accepted_load == pytest.approx(0.5, rel=0.01)
     assert all((point.packet_latency is None) == point.saturated for point in direct.points)
 
 

@@ -80,8 +80,8 @@ def test_a_load_goes_to_standard_patterns_and_to_a_users_own(scenario):
     def next_rank(pattern, rng):
         pattern.send(range(16), [*range(1, 16), 0], 1)
 
-    scenario["window"] = {"warmup": 200, "measure": 2000}
-    vary = {"workload": ["tornado", "hotspot", next_rank], "load": [0.1]}
+    scenario["window"] = {"warmup": 200, "measure": 8000}
+    vary = {"workload": ["tornado", "hotspot", next_rank], "load": [0.1, 0.2]}
     table = hxalloc.study(scenario, vary=vary)
-    assert list(table.job_accepted_load) == pytest.approx([0.1] * 3, rel=0.2)
+    assert list(table.job_accepted_load) == pytest.approx([0.1, 0.2] * 3, rel=0.08)
     assert (table.job_packet_latency > table.job_network_latency).all()

@@ -164,6 +164,12 @@ def test_a_study_with_no_possible_run_is_bad_input(scenario):
         hxalloc.study(scenario, vary={"ranks": [100, 200]})
 
 
+@pytest.mark.parametrize("workers", [0, 1.5, "2"])
+def test_workers_are_a_whole_number(scenario, workers):
+    with pytest.raises(hxalloc.InputError, match="give a whole number"):
+        hxalloc.study(scenario, workers=workers)
+
+
 def test_a_stored_run_holds_all_that_is_needed_to_repeat_it(scenario, tmp_path):
     [row] = hxalloc.study(scenario, vary={"seed": [7]}, out=tmp_path).itertuples()
     record = json.loads((tmp_path / "runs" / f"{row.run}.json").read_text())

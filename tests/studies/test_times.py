@@ -46,6 +46,13 @@ def test_noise_slows_a_congested_job():
         assert row.under_noise.seconds > 1.1 * row.alone.seconds
 
 
+def test_noise_on_the_only_cable_takes_half_of_it():
+    options = {"ranks": 2, "bytes": 10**6, "noise": "uniform", "strategies": "full-spread"}
+    hardware = {"host": "ideal", "link_gbps": 8}
+    [row] = hxalloc.compare(topology=[2], concentration=2, **options, hardware=hardware).rows
+    assert (row.alone.seconds, row.under_noise.seconds) == pytest.approx((0.001, 0.002))
+
+
 @pytest.mark.parametrize(("luck", "is_told"), [(0.999, False), (0.9, True)])
 def test_a_lucky_run_under_noise_counts_as_the_time_alone(monkeypatch, luck, is_told):
     def makespan(self, candidate, noisy):
@@ -61,11 +68,15 @@ def test_a_tiny_all_reduce_takes_microseconds_wherever_it_runs():
     options = {"workload": "all-reduce", "bytes": 8, "strategies": ["row", "full-spread"]}
     near, far = (row.alone.seconds for row in hxalloc.compare(**options, noise_load=0).rows)
     assert 3e-6 < near <= far < 1.1 * near < 20e-6
+    # Of six rounds, a row keeps three within a switch, and so saves three links' delay.
+    assert far - near == pytest.approx(3 * 130e-9, rel=0.01)
 
 
 def test_a_matrix_pays_for_its_messages_and_is_called_a_lower_bound(all_reduces, scenario):
     comparison = hxalloc.compare(workload=all_reduces, noise_load=0)
-    assert comparison.rows[0].alone.seconds > 100e-6 and "lower bound" in comparison.notes[0]
+    overheads = 4 * 200 * comparison.hardware["message_overhead_ns"] * 1e-9
+    assert comparison.rows[0].alone.seconds == pytest.approx(overheads, rel=0.01)
+    assert overheads > 100e-6 and "lower bound" in comparison.notes[0]
     machine = {"nodes": "n[0-15]", "topology": {"sides": [4], "concentration": 4}}
     placed = hxalloc.place(machine, 16, workload=all_reduces).predictions[0]
     assert placed.seconds > 100e-6 and placed.is_lower_bound
