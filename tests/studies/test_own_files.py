@@ -22,7 +22,7 @@ PICK = "def pick(machine, free, size, rng):\n    {}return {}(free, size)"
         PICK.format("import helper; ", "helper.choose"),
         "import kit.part\n" + PICK.format("", "kit.part.choose"),
         "from kit import relative\n" + PICK.format("", "relative.choose"),
-        "import importlib.util\nkit = importlib.import_module('kit.part')\nimportlib.util.find_spec\n"
+        "import importlib.util\nkit = importlib.import_module('kit.part')\nimportlib.util\n"
         + PICK.format("", "kit.choose"),
     ],
 )

@@ -71,7 +71,7 @@ class Sweep:
         return int(paths[0][1]) if paths else 0
 
 
-class _Counts(Table):
+class _Amounts(Table):
     packets_per_rank: Count | None = None
     seeds: Count = 1
     ranks: Count | None = None
@@ -129,7 +129,7 @@ def _flatten(table: Any, within: str = "") -> list[tuple[KeyPath, str, Any]]:
         spelt = f"{within}{written}"
         if as_key(written) == "seeds" and isinstance(values, Real | str):
             with blame("vary"):
-                values = range(1, _Counts.parse({"seeds": _as_table(values)}).seeds + 1)
+                values = range(1, _Amounts.parse({"seeds": _as_table(values)}).seeds + 1)
         if isinstance(values, Mapping):
             pairs += _flatten(values, f"{spelt}.")
         else:
@@ -215,7 +215,7 @@ def _with_named_workloads(
     document: Mapping[str, Any], base: Mapping[str, Any], settings: Mapping[KeyPath, Any]
 ) -> Mapping[str, Any]:
     """A bare name is sized by `packets_per_rank` or `bytes`, or takes over the amount written."""
-    packets = _Counts.parse({SIZE: get(document, SIZE)}).packets_per_rank
+    packets = _Amounts.parse({SIZE: get(document, SIZE)}).packets_per_rank
     named = {
         ("jobs", index, "workload"): job
         for index, job in enumerate(keys.jobs_of(document))
@@ -235,7 +235,7 @@ def _with_named_workloads(
 
 
 def _ranks_of(job: Any) -> int:
-    given = _Counts.parse({key: get(job, key) for key in ("ranks", "ranks_per_node", "endpoints")})
+    given = _Amounts.parse({key: get(job, key) for key in ("ranks", "ranks_per_node", "endpoints")})
     listed = given.endpoints or ()
     is_per_rank = len(set(listed)) < len(listed)
     each = 1 if is_per_rank else given.ranks_per_node or 1
