@@ -15,6 +15,7 @@ from hxalloc._workloads.recorded.matrix import read_matrix
 
 ROWS = "2,0,1500000\n0,1,4096\n0,1,4\n"
 HEADER = "source,destination,bytes\n"
+BLANK_COLUMN = "0,8192,0,\n8192,0,4096,\n0,4096,0,\n2048,0,6144,\n"
 ENTRIES = [[0, 1, 4100, 2], [2, 0, 1500000, 1]]
 
 
@@ -107,6 +108,9 @@ def test_a_square_matrix_has_a_row_for_each_sender(tmp_path, ranks, separator, c
         ("0 1 0 0\n1 0 0 0\n0 0 0 0\n0 0 0 0\n", 4, 2),
         ("0,40,500\n40,0,500\n12,25,500\n", 41, 1500),
         ("Halo traffic\n\n0;40;12\n40;0;25\n12;25;0\n", 3, 154),
+        ("0,1,64,\n1,0,64,\n2,3,64,\n3,2,64,\n", 4, 256),
+        ("0,1,64\n1,0,64\n2,3,0\n3,2,64\n", 4, 192),
+        ("9 1 0 0 0 0 0 0 0\n" * 9, 9, 90),
         ("2,0,1\n0,1,100\n1,2,100\n", 3, 201),
     ],
 )
@@ -138,6 +142,18 @@ def test_rows_add_up_exactly(tmp_path_factory, rows):
         ("0,1\n1,2\n", "line 1: '0,1' has 2 columns"),
         ("5 40 12\n40 7 25\n12 25 9\n", "it is ambiguous"),
         ("0 1 9\n1 0 9\n1 2 0\n", "it is ambiguous"),
+        *(
+            (
+                BLANK_COLUMN.replace(",", each),
+                "line 1: a square matrix needs 4 sizes a row; write 0",
+            )
+            for each in ",;\t "
+        ),
+        ("0,80,70,,\n80,0,40,,\n" + "20,40,0,,\n" * 3, "line 1: a square matrix needs 5 sizes"),
+        (BLANK_COLUMN.replace("0,8192,0", "7,8192,0"), "it is ambiguous: 4 rows"),
+        ("to,0,1,2\n0,,5,7\n1,5,,9\n2,7,9,\n", "line 2: a square matrix needs 3 sizes a row"),
+        ("MB,0,1\n0,0,40\n1,40,0\n", "line 1: 'MB' may be the unit"),
+        ("src,dst,size,unit\n0,1,5,MB\n", "line 1: a column of units is not read"),
         ("0,1,2,3\n1,0,2,3\n", "line 1: '0,1,2,3' has 4 columns"),
         ("0,-1,5\n", "line 1: '-1' is not a whole number"),
         ("0,1,x5\n" + ROWS, "line 1: 'x5' is not a whole number"),
@@ -174,7 +190,7 @@ def test_a_bad_table_is_refused_by_file_and_line(tmp_path, content, message):
 
 def test_the_jobs_ranks_bound_a_table(tmp_path):
     path = table(tmp_path, HEADER + ROWS)
-    assert read_matrix(path, 8).ranks == 8
+    assert read_matrix(path, 3).ranks == 3
     assert refusal(path, 2).startswith(f"{path}: line 2: rank 2 is out of range")
 
 

@@ -1,21 +1,23 @@
-"""A table of `source,destination,bytes`, or else a square one.
+"""A table of `source,destination,bytes`, or else a square one with a row for each sender.
 
 Ranks count from 0. Each row is one message, or as many as a column `messages` says, and rows of the
 same pair add up. Commas, semicolons, tabs, bars or spaces part the columns. A header is optional.
 With one, the columns may come in any order and among others, the sizes may have a unit, and a title
 may stand above it. Blank rows and `#` comments are skipped.
+
+In a square table, the ranks' numbers may stand above the columns, and then also before the rows.
 """
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from itertools import chain, dropwhile, islice
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 
-from hxalloc._support.errors import InputError
-from hxalloc._workloads.recorded.cells import COMMENT, FORM, SEPARATORS, split, whole
-from hxalloc._workloads.recorded.matrix_square import read_square
+from hxalloc._support.errors import InputError, blame
+from hxalloc._workloads.recorded import cells
+from hxalloc._workloads.recorded.cells import COMMENT, FORM, SEPARATORS, ListColumns, split, whole
 from hxalloc._workloads.recorded.text import (
+    MAX_LINES,
     NumberedLine,
     at_line,
     check_message,
@@ -23,64 +25,64 @@ from hxalloc._workloads.recorded.text import (
     quoted,
 )
 
-_RANK = "(id|pe|proc|process|task)?"
-_AMOUNT = (
-    "(total|sent|n|num)?(data|traffic|msg|message)?(size|volume|length|len|amount|weight|value)?"
-)
-_IN_BYTES = f"{_AMOUNT}(in)?bytes?(sent|total)?"
-_IN_UNITS = (
-    f"{_AMOUNT}(in)?(?P<prefix>[kmgt])(?P<binary>i?)(b|(ilo|ega|iga|era)?bytes?)(sent|total)?"
-)
-# For each column, the surest names first: beside `bytes`, a `size` is something else.
-_NAMES = {
-    "source": ["source", "src|from|sender", f"(source|src|from|send(er|ing)?|origin){_RANK}"],
-    "destination": [
-        "destination",
-        "dest|dst|to|receiver|target",
-        f"(destination|de?st|to|re?cv|receiv(e|er|ing)|target){_RANK}",
-    ],
-    "bytes": ["bytes", _IN_BYTES, _IN_UNITS, "size", f"(?!(msg|message)?$){_AMOUNT}"],
-    "messages": ["(total|n|num)?(messages|msgs)(sent)?|(message|msg)count"],
-}
-_LARGER_UNIT = re.compile(
-    r"(?<!\d )\b([kmgt]i?b|([kmgt]i?|kilo|mega|giga|kibi|mebi|gibi)(byte|bit)s?|bits)\b(?!/)",
-    re.IGNORECASE,
-)
-_NUMERIC = re.compile(r"\s*\d[\d\W_eE]*")
+PairTraffic = tuple[int, int, int, int]
+"""Source, destination, bytes and messages."""
+
+_LABEL = re.compile(r"\D*?(\d{1,7})\s*")
 _LINES_TO_FIND_A_HEADER = 20
-_LONGEST_HEADER = 10_000
+_WIDEST_LIST = 8
 
 
-@dataclass(frozen=True)
-class _Columns:
-    separator: str
-    count: int
-    positions: tuple[int, ...]
-    """Of the source, the destination, the size, and perhaps the messages."""
-    unit: int | None = None
-    """In bytes, if the header says."""
-
-
-def read_rows(path: Path, ranks: int | None) -> Iterator[tuple[int, int, int, int]]:
-    """Each row's source, destination, bytes and messages. There is at least one."""
+def read_rows(path: Path, ranks: int | None) -> Iterator[PairTraffic]:
     lines = (each for each in numbered_lines(path, "matrix") if each[1].strip(SEPARATORS + '"'))
-    columns, opening, separator = _find_columns(lines)
-    if not columns and opening:
-        rest = (each for each in lines if not COMMENT.match(each[1]))
-        opening += islice(rest, len(split(opening[-1][1], separator)) + 1)
-        rows = list(dropwhile(lambda each: not _numbers(each[1], separator), opening))
-        for candidate in filter(None, (opening, rows)):
-            if square := read_square(candidate, separator, ranks):
-                _check_unit(None, opening[: len(opening) - len(rows)])
-                yield from square
-                return
-        if not re.search(r"\d", opening[0][1]):
-            raise _unnamed(*opening[0])
-    columns = columns or _Columns(separator, 3, (0, 1, 2))
-    plain = re.compile(re.escape(columns.separator).join([r"(\d{1,18})"] * columns.count))
-    groups = [at + 1 for at in columns.positions]
-    is_empty, in_bytes = True, columns.unit in (None, 1)
-    for number, line in chain(opening, lines):
+    comments, opening = _opening(lines)
+    if not opening:
+        return iter(())
+    separator = _separator(opening[-1][1])
+    for at in reversed(range(len(opening))):
+        if header := cells.read_header(*opening[at]):
+            cells.check_in_bytes([] if header.unit else comments + opening[: at + 1])
+            return _of_list(chain(opening[at + 1 :], lines), header, ranks)
+    # NumPy writes its header as a comment, but a comment may also just happen to use our words.
+    for comment in reversed(comments):
+        if header := cells.read_header(*comment, width=len(split(opening[-1][1], separator))):
+            cells.check_in_bytes([] if header.unit else comments)
+            return _of_list(chain(opening, lines), header._replace(separator=separator), ranks)
+
+    cells.check_in_bytes(comments + opening)
+    rest = (each for each in lines if not COMMENT.match(each[1]))
+    opening += islice(rest, opening[-1][1].count(separator) + 2)  # past the end of a square
+    if square := _find_square(opening, separator):
+        return _of_square(*square, separator, ranks)
+    if not re.search(r"\d", opening[0][1]):
+        raise cells.unnamed(*opening[0])
+    return _of_list(chain(opening, lines), ListColumns(separator, 3), ranks)
+
+
+def _opening(lines: Iterator[NumberedLine]) -> tuple[list[NumberedLine], list[NumberedLine]]:
+    """The comments and the other lines, as far as the first that has three numbers."""
+    comments, others = [], []
+    for number, line in lines:
+        if comment := COMMENT.match(line):
+            comments.append((number, line[comment.end() :]))
+            continue
+        others.append((number, line))
+        is_row = cells.count_numbers(line, _separator(line)) >= 3
+        if is_row or len(others) == _LINES_TO_FIND_A_HEADER:
+            break
+    return comments, others
+
+
+def _separator(row: str) -> str:
+    return max(SEPARATORS, key=lambda each: min(cells.count_numbers(row, each), 3))
+
+
+def _of_list(
+    lines: Iterable[NumberedLine], columns: ListColumns, ranks: int | None
+) -> Iterator[PairTraffic]:
+    plain = re.compile(re.escape(columns.separator).join([r"(\d{1,18})"] * columns.width))
+    groups, in_bytes = [at + 1 for at in columns.positions], columns.unit in (None, 1)
+    for number, line in lines:
         if in_bytes and (digits := plain.fullmatch(line)):  # as nearly all rows are
             source, destination, size, *counted = map(int, digits.group(*groups))
         elif row := _read_row(number, line, columns):
@@ -89,120 +91,99 @@ def read_rows(path: Path, ranks: int | None) -> Iterator[tuple[int, int, int, in
             continue
         messages = counted[0] if counted else 1
         check_message(number, source, destination, max(size, messages), ranks)
-        is_empty = False
         yield source, destination, size, messages
-    if is_empty:
-        raise InputError(f"it has no traffic; {FORM}")
 
 
-def _read_row(number: int, line: str, columns: _Columns) -> list[int] | None:
+def _read_row(number: int, line: str, columns: ListColumns) -> list[int] | None:
     """None for a comment, or for the header again, where files were joined."""
     if COMMENT.match(line):
         return None
-    cells, units = split(line, columns.separator), (1, 1, columns.unit or 1, 1)
-    if not max(columns.positions) < len(cells) <= columns.count:
-        found = f"{len(cells)} column{'s' * (len(cells) != 1)}"
+    row, units = split(line, columns.separator), (1, 1, columns.unit or 1, 1)
+    if not max(columns.positions) < len(row) <= columns.width:
         raise at_line(
             number,
-            f"{quoted(line)} has {found}, not {columns.count}; {FORM}, or a square matrix",
+            f"{quoted(line)} has {len(row)} column{'s' * (len(row) != 1)}, not {columns.width}; "
+            f"{FORM}, or a square matrix without blank cells",
         )
     try:
         return [
-            whole(cells[at], columns.separator, unit)
+            whole(row[at], columns.separator, unit)
             for at, unit in zip(columns.positions, units, strict=False)
         ]
     except InputError as error:
-        if _header(number, line) == columns:
+        if cells.read_header(number, line) == columns:
             return None
         raise at_line(number, str(error)) from None
 
 
-def _find_columns(lines: Iterator[NumberedLine]) -> tuple[_Columns | None, list[NumberedLine], str]:
-    """Read as far as the first row. Returns the header's columns, the lines read below the header,
-    and what parts that row.
+def _find_square(
+    lines: list[NumberedLine], separator: str
+) -> tuple[list[NumberedLine], bool] | None:
+    """Its rows, and whether they begin with their ranks."""
+    numeric = (at for at, (_, line) in enumerate(lines) if cells.count_numbers(line, separator))
+    first = next(numeric, len(lines))
+    for top in first, first - 1:  # labels may be numbers or text
+        rows = lines[top + 1 :]
+        if top >= 0 and rows[1:] and _are_ranks(labels := split(lines[top][1], separator), rows):
+            has_corner = max(len(labels), len(split(rows[0][1], separator))) > len(rows)
+            if has_corner and _are_ranks((split(row, separator)[0] for _, row in rows), rows):
+                return rows, True
+            if _is_square(rows, separator):
+                return rows, False
+    rows = lines[first:]
+    return (rows, False) if rows[1:] and _is_square(rows, separator) else None
+
+
+def _are_ranks(labels: Iterable[str], rows: list[NumberedLine]) -> bool:
+    """Whether they count the rows, from 0 or from 1."""
+    numbers = [int(label[1]) for label in map(_LABEL.fullmatch, labels) if label]
+    return numbers in (list(range(len(rows))), list(range(1, len(rows) + 1)))
+
+
+def _is_square(lines: list[NumberedLine], separator: str) -> bool:
+    """A short list may happen to be square, and a matrix with blank columns has a list's shape.
+
+    Their numbers tell them apart: a list begins with ranks, and a matrix's diagonal is mostly 0.
     """
-    opening: list[NumberedLine] = []
-    comments, row, separator = [], [], ","
-    for number, line in lines:
-        if comment := COMMENT.match(line):
-            comments.append((number, line[comment.end() :]))
-            continue
-        opening.append((number, line))
-        most = max(SEPARATORS, key=lambda each: min(_numbers(line, each), 3))
-        if (count := _numbers(line, most)) > 1:
-            separator, row = most, split(line, most) if count > 2 else []
-        if row or len(opening) == _LINES_TO_FIND_A_HEADER:
-            break
-    for at in reversed(range(len(opening))):
-        if header := _header(*opening[at]):
-            _check_unit(header, comments + opening[: at + 1])
-            return header, opening[at + 1 :], separator
-    # NumPy writes its header as a comment, but a comment may also just happen to use our words.
-    for number, line in reversed(comments):
-        if (header := _header(number, line)) and header.count == len(row):
-            _check_unit(header, comments)
-            return replace(header, separator=separator), opening, separator
-        for cells in (split(line, each) for each in SEPARATORS):
-            if len(cells) == len(row) and {"source", "destination"} <= _named(cells).keys():
-                raise _unnamed(number, line.strip())
-    _check_unit(None, comments)
-    return None, opening, separator
+    size, width = len(lines), len(split(first := lines[0][1], separator))
+    if size > _WIDEST_LIST:
+        return size == width
+    try:
+        rows = [[whole(cell, separator) for cell in split(line, separator)] for _, line in lines]
+    except InputError:
+        return size == width > 3  # the reader that is likelier to be right names the cell
+    if any(len(row) != width for row in rows):
+        return False
+    highest, least_bytes = max(max(row[:2]) for row in rows), min(row[:3][-1] for row in rows)
+    begins_with_ranks = highest < max(2 * size, least_bytes)
+    is_hollow = not any(row[at] for at, row in enumerate(rows[:width]))
+    if width != 3:
+        return size == width and (not begins_with_ranks or (is_hollow and size > 3))
+    blanks = len(first) - len(first.rstrip(separator))  # but trailing tabs are lost
+    if size in (3, 3 + blanks) and begins_with_ranks == is_hollow:
+        raise InputError(
+            f"it is ambiguous: {size} rows of three numbers may be messages, or a square matrix. "
+            "Put the header source,destination,bytes above messages; give a matrix a header "
+            "like rank,0,1,2 and begin each row with its rank"
+        )
+    return size in (3, 4, 3 + blanks) and is_hollow and not begins_with_ranks
 
 
-def _numbers(line: str, separator: str) -> int:
-    return sum(bool(_NUMERIC.fullmatch(cell)) for cell in split(line, separator))
-
-
-def _unnamed(number: int, line: str) -> InputError:
-    return at_line(number, f"{quoted(line)} does not name the columns and their unit; {FORM}")
-
-
-def _check_unit(header: _Columns | None, above: list[NumberedLine]) -> None:
-    """Sizes without a unit are bytes, unless the file's own words raise a doubt."""
-    for number, line in () if header and header.unit else above:
-        if unit := _LARGER_UNIT.search(line):
-            raise at_line(
-                number,
-                f"{unit[0]!r} may be the unit of the sizes; name the unit in a header, "
-                "like source,destination,bytes or source,destination,MB, or drop the word",
-            )
-
-
-def _header(number: int, line: str) -> _Columns | None:
-    if len(line) > _LONGEST_HEADER:
-        return None
-    for separator in SEPARATORS:
-        cells = split(line, separator)
-        named = _named(cells)
-        if {"source", "destination", "bytes"} <= named.keys():
-            if twice := [name for name, at in named.items() if at[1:]]:
-                raise at_line(number, f"the column {twice[0]!r} appears twice; remove one")
-            positions = tuple(at[0] for at in named.values())
-            if "messages" in named and re.search("msg|message", _bare(cells[positions[2]])):
-                raise at_line(number, "beside `messages`, give their sum in a column named bytes")
-            return _Columns(separator, len(cells), positions, _unit(number, cells[positions[2]]))
-    return None
-
-
-def _bare(cell: str) -> str:
-    return re.sub(r"rank|[\W_]", "", cell.lower())
-
-
-def _named(cells: list[str]) -> dict[str, list[int]]:
-    """Where each of our columns stands."""
-    names, found = [_bare(cell) for cell in cells], dict[str, list[int]]()
-    for column, forms in _NAMES.items():
-        for form in forms:
-            if places := [at for at, name in enumerate(names) if re.fullmatch(form, name)]:
-                found.setdefault(column, places)
-    return found
-
-
-def _unit(number: int, cell: str) -> int | None:
-    if re.fullmatch(_IN_BYTES, _bare(cell)):
-        return 1
-    if not (unit := re.fullmatch(_IN_UNITS, _bare(cell))):
-        return None
-    if re.search(r"[KMGT]i?b\b", cell):
-        raise at_line(number, f"the unit of {cell.strip()!r} would be bits; for bytes, write B")
-    return int((1024 if unit["binary"] else 1000) ** (1 + "kmgt".index(unit["prefix"])))
+def _of_square(
+    lines: list[NumberedLine], is_labelled: bool, separator: str, ranks: int | None
+) -> Iterator[PairTraffic]:
+    pairs = 0
+    for source, (number, line) in enumerate(lines):
+        row = split(line, separator)[is_labelled:]
+        with blame(f"line {number}"):
+            if len(row) != len(lines) or "" in row:
+                raise InputError(
+                    f"a square matrix needs {len(lines):,} sizes a row; write 0 in blank cells, "
+                    f"or {FORM}"
+                )
+            sizes = [whole(cell, separator) for cell in row]
+            if (pairs := pairs + len(sizes) - sizes.count(0)) > MAX_LINES:
+                raise InputError(f"it is past the limit of {MAX_LINES:,} pairs; use fewer ranks")
+        check_message(number, source, source, max(sizes), ranks)
+        yield source, source, 0, 0  # so that an idle rank counts
+        yield from ((source, target, size, 1) for target, size in enumerate(sizes) if size)
