@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from importlib import import_module
 
 import pytest
+from workloads.jobs import application
 
 from hxalloc import InputError, simulate
 from hxalloc._workloads.given import workload_table
@@ -57,6 +58,15 @@ def test_an_archive_is_timed_afresh(tmp_path):
     }
     assert simulate(scenario).jobs[0].seconds == pytest.approx((1 + 2 + 4 + 8) / 1000, rel=0.01)
     assert workload.recording.schedule.peer[workload.recording.sends].tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("name", ["traces.otf2", "traces.def", "traces/0.evt"])
+def test_no_output_replaces_a_file_of_the_archive(tmp_path, name):
+    path = write_archive(tmp_path / "run") / name
+    before, job = path.read_bytes(), {"kind": "mpi", "file": tmp_path / "run"}
+    with pytest.raises(InputError, match="would replace this input"):
+        simulate(application(job) | {"model": "flow"}, perfetto=path)
+    assert path.read_bytes() == before
 
 
 def test_archives_that_lack_something(tmp_path):

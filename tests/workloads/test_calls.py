@@ -6,7 +6,7 @@ import pytest
 
 from hxalloc import InputError, simulate
 from hxalloc._workloads.recorded.calls import Calls
-from hxalloc._workloads.schema import Traced
+from hxalloc._workloads.schema import Ordered
 
 MB = 1_000_000  # a millisecond on a link
 
@@ -18,7 +18,7 @@ def seconds(write, ranks=2, **keys):
         write(calls, rank)
     program = calls.program()
 
-    class Written(Traced):
+    class Written(Ordered):
         @property
         def recording(self):
             return program
@@ -36,7 +36,7 @@ def seconds(write, ranks=2, **keys):
 def test_only_a_wait_holds_a_rank(overlaps, expected, is_collective):
     def write(calls, rank):
         if is_collective:
-            started = calls.collective("all-reduce", calls.group([0, 1]), MB)
+            started = calls.collective("all-reduce", calls.group((0, 1)), MB)
         else:
             started = calls.receive(0) if rank else calls.send(1, MB)
         calls.wait(*[started] * (not overlaps))
@@ -71,7 +71,7 @@ def test_a_program_that_relied_on_buffers_ends():
 def test_collectives_on_groups_side_by_side(kind, megabytes):
     def write(calls, rank):
         calls.compute(0.001)
-        calls.wait(calls.collective("barrier", calls.group([rank]), 0))
+        calls.wait(calls.collective("barrier", calls.group((rank,)), 0))
         for root in (1, 3):
             calls.wait(calls.collective(kind, calls.group(range(rank % 2, 8, 2)), 4 * MB, root))
             calls.wait(calls.collective("barrier", calls.group(range(8)), 0))
@@ -83,6 +83,6 @@ def test_what_cannot_be_timed_is_refused():
     with pytest.raises(InputError, match="rank 0 receives more from rank 1"):
         seconds(lambda calls, rank: calls.receive(1 - rank))
     with pytest.raises(InputError, match="rank 1 and its group disagree"):
-        seconds(lambda calls, rank: rank or calls.collective("barrier", calls.group([0, 1]), 0))
+        seconds(lambda calls, rank: rank or calls.collective("barrier", calls.group((0, 1)), 0))
     with pytest.raises(InputError, match='model = "flow"'):
         seconds(lambda calls, rank: calls.compute(1), model="packet")

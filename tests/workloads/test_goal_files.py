@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from workloads.jobs import application
 
-from hxalloc import InputError
-from hxalloc._workloads.recorded.goal import Action, read_goal
-from hxalloc._workloads.recorded.goal_checks import find_cycle, unmatched_receive
+from hxalloc import InputError, simulate
+from hxalloc._workloads.recorded.goal import Action, find_cycle, read_goal
 
 SEND, RECEIVE, CALC = Action.SEND, Action.RECEIVE, Action.CALC
 TRACE = """num_ranks 4
@@ -177,11 +177,37 @@ def matchable(sends, receives):
     )
 
 
-def test_receives_are_refused_exactly_when_no_matching_serves_them_all():
+def schedule_of(sends, receives):
+    """Both are rows of the receiver, the source and the tag. Ranks 2 and 3 receive."""
+    blocks = [[], [], [], []]
+    for target, source, tag in sends:
+        blocks[source].append(f"send 1b to {2 + target} tag {tag}")
+    for target, source, tag in receives:
+        blocks[2 + target].append(f"recv 1b from {source} tag {tag}")
+    lines = ("\n".join([f"rank {r} {{", "calc 1", *own, "}"]) for r, own in enumerate(blocks))
+    return "\n".join(["num_ranks 4", *lines])
+
+
+def test_receives_are_refused_exactly_when_no_matching_serves_them_all(tmp_path):
     random, verdicts = np.random.default_rng(0), []
-    for _ in range(500):
-        sends = random.integers([0, 0, -1], 2, (random.integers(7), 3))
-        receives = random.integers([0, -1, -1], 2, (random.integers(5), 3))
-        verdicts.append(unmatched_receive(sends.T, receives.T) is None)
-        assert verdicts[-1] == matchable(sends.tolist(), receives.tolist())
-    assert 100 < sum(verdicts) < 400
+    for _ in range(300):
+        sends = random.integers(0, [2, 2, 3], (random.integers(7), 3)).tolist()
+        receives = random.integers([0, -1, -1], 2, (random.integers(5), 3)).tolist()
+        verdicts.append(matchable(sends, receives))
+        if verdicts[-1]:
+            read(tmp_path, schedule_of(sends, receives))
+        else:
+            assert_is_refused(tmp_path, schedule_of(sends, receives))
+    assert 60 < sum(verdicts) < 240
+
+
+def assert_is_refused(folder, content, **keys):
+    (path := folder / "trace.goal").write_text(content)
+    with pytest.raises(InputError, match=r"trace.goal: line \d+: nothing matches this receive"):
+        simulate(application({"kind": "goal", "file": path}) | keys)
+
+
+@pytest.mark.parametrize("model", ["flow", "packet"])
+def test_any_source_and_any_tag_may_want_the_same_message(tmp_path, model):
+    content = schedule_of([(0, 0, 5), (0, 1, 6)], [(0, -1, 5), (0, 0, -1)])
+    assert_is_refused(tmp_path, content, model=model)

@@ -1,6 +1,5 @@
 """`hxalloc record`: an MPI program's calls, as a workload."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -32,11 +31,7 @@ def record(
     """Run an MPI program, and record its computation and messages as a workload."""
     from hxalloc._record import run
 
-    outcome = run.record(command, out, mpicc)
-    if outcome.problem:
-        remark(f"error: nothing was recorded: {outcome.problem}")
-        raise typer.Exit(outcome.status or 2)
-    for text in outcome.remarks:
+    status, remarks = run.record(command, out, mpicc)
+    for text in remarks:
         remark(text)
-    remark(f"Recorded {outcome.ranks:,} ranks. Give it as --workload {shlex.quote(str(out))}")
-    raise typer.Exit(outcome.status)
+    raise typer.Exit(status)

@@ -7,7 +7,6 @@ import shutil
 import signal
 import subprocess
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -27,17 +26,8 @@ _SAW_NOTHING = (
 )
 
 
-@dataclass(frozen=True)
-class RecordedRun:
-    status: int
-    """The command's, as a shell gives it."""
-    ranks: int = 0
-    remarks: Sequence[str] = ()
-    problem: str | None = None
-    """Why nothing was kept."""
-
-
-def record(command: Sequence[str], out: Path, mpicc: str | None = None) -> RecordedRun:
+def record(command: Sequence[str], out: Path, mpicc: str | None) -> tuple[int, list[str]]:
+    """The exit status, which is the command's unless that hides a failure, and what to say."""
     if not (launcher := shutil.which(command[0])):
         raise InputError(f"{command[0]}: no such command; give the line that starts your program")
     if re.search(r"[\s:$]", str(out.resolve())):
@@ -64,10 +54,11 @@ def record(command: Sequence[str], out: Path, mpicc: str | None = None) -> Recor
             if rank_files(out):
                 raise InputError(f"another recording has come to {out}; give each its own folder")
         except InputError as error:
-            return RecordedRun(status, problem=str(error))
+            return status or 2, [f"error: nothing was recorded: {error}"]
         for file in files:
             file.rename(out / file.name)
-    return RecordedRun(status, len(files), remarks)
+    done = f"Recorded {len(files):,} ranks. Give it as --workload {shlex.quote(str(out))}"
+    return status, [*remarks, done]
 
 
 def _compiler_beside(launcher: Path) -> str:

@@ -18,6 +18,7 @@ _SHORT_ALL_GATHER, _LONG_ALL_GATHER = 81920, 524288
 _LONG_REDUCE_SCATTER = 524288
 _SHORT_BROADCAST, _LONG_BROADCAST, _FEWEST_TO_SCATTER = 12288, 524288, 8
 _ELEMENT_BYTES = 4
+_FOR_LONG_VECTORS = ("rabenseifner", "ring")
 
 # From NCCL's own estimates of its times.
 _NCCL_STEP_BYTES = 350_000
@@ -67,6 +68,10 @@ def exchanges_of(kind: str, algorithm: str, ranks: int, size: int) -> list[Excha
 
 def library_exchanges(kind: str, ranks: int, size: int, host: str, rails: int) -> list[Exchange]:
     """As the host's library would run it, on nodes that have so many of the ranks on `rails`."""
+    if kind == "reduce" and algorithm_for("all-reduce", size, ranks, host) in _FOR_LONG_VECTORS:
+        return library_exchanges("reduce-scatter", ranks, size, host, 1) + _gather(ranks, size)
+    if kind in _ONLY_RECORDED:
+        return _ONLY_RECORDED[kind](ranks, size)
     algorithm = algorithm_for(kind, size, ranks, host)
     if host == "gpu" and algorithm == "ring" and 1 < rails < ranks and not ranks % rails:
         return along_rails(kind, ranks, size, rails)
@@ -142,17 +147,28 @@ def _reducing(gather: Algorithm) -> Algorithm:
     return lambda ranks, size: [step._replace(sums=True) for step in reversed(gather(ranks, size))]
 
 
+# To and from rank 0
+
+
 def _broadcast(ranks: int, size: int) -> list[Exchange]:
     """A binomial tree from rank 0, farthest child first."""
     return [Exchange(Rule.DOWN, bit, size) for bit in reversed(_distances(ranks))]
 
 
-def _scattering(gather: Algorithm) -> Algorithm:
-    """A broadcast that hands each rank its part down the tree, and then gathers them all."""
-    return lambda ranks, size: [
-        *(step._replace(rule=Rule.DOWN) for step in reversed(_doubling(ranks, size))),
-        *gather(ranks, size),
-    ]
+def _reduce(ranks: int, size: int) -> list[Exchange]:
+    return [Exchange(Rule.UP, bit, size, sums=True) for bit in _distances(ranks)]
+
+
+def _gather(ranks: int, size: int) -> list[Exchange]:
+    return [step._replace(rule=Rule.UP) for step in _doubling(ranks, size)]
+
+
+def _scatter(ranks: int, size: int) -> list[Exchange]:
+    return [step._replace(rule=Rule.DOWN) for step in reversed(_doubling(ranks, size))]
+
+
+def _in_turn(first: Algorithm, second: Algorithm) -> Algorithm:
+    return lambda ranks, size: first(ranks, size) + second(ranks, size)
 
 
 # All-reduce
@@ -175,15 +191,6 @@ def _rabenseifner(ranks: int, size: int) -> list[Exchange]:
     return _folded(ranks, size, [step._replace(sums=True) for step in halves] + halves[::-1])
 
 
-def _ring_all_reduce(ranks: int, size: int) -> list[Exchange]:
-    return _reducing(_ring)(ranks, size) + _ring(ranks, size)
-
-
-def _tree(ranks: int, size: int) -> list[Exchange]:
-    upward = [Exchange(Rule.UP, bit, size, sums=True) for bit in _distances(ranks)]
-    return upward + _broadcast(ranks, size)
-
-
 ALGORITHMS: dict[str, dict[str, Algorithm]] = {
     "all-to-all": {
         "pairwise": _in_batches(1),
@@ -194,15 +201,22 @@ ALGORITHMS: dict[str, dict[str, Algorithm]] = {
     "all-reduce": {
         "rabenseifner": _rabenseifner,
         "recursive-doubling": _recursive_doubling,
-        "ring": _ring_all_reduce,
-        "tree": _tree,
+        "ring": _in_turn(_reducing(_ring), _ring),
+        "tree": _in_turn(_reduce, _broadcast),
     },
     "all-gather": {"ring": _ring, "recursive-doubling": _doubling},
     "reduce-scatter": {"ring": _reducing(_ring), "recursive-doubling": _reducing(_doubling)},
     "broadcast": {
         "tree": _broadcast,
-        "scatter-doubling": _scattering(_doubling),
-        "scatter-ring": _scattering(_ring),
+        "scatter-doubling": _in_turn(_scatter, _doubling),
+        "scatter-ring": _in_turn(_scatter, _ring),
         "ring": _ring,  # a pipelined chain has the steps and the links of an all-gather
     },
+}
+_ONLY_RECORDED: dict[str, Algorithm] = {
+    "barrier": lambda ranks, _: _doubling(ranks, 0),
+    "scan": _recursive_doubling,
+    "reduce": _reduce,
+    "gather": _gather,
+    "scatter": _scatter,
 }

@@ -17,12 +17,13 @@ from hxalloc._support.errors import InputError
 from hxalloc._support.files import opened
 from hxalloc._support.schema import Table, as_key, as_name, choose
 from hxalloc._workloads import schema
-from hxalloc._workloads.recorded.kinds import is_json_trace, kind_of
-from hxalloc._workloads.recorded.mpi import mpi_files
+from hxalloc._workloads.recorded.kinds import is_json_trace
 from hxalloc._workloads.recorded.open_mpi import find_run
-from hxalloc._workloads.sizes import is_kernel, kernel_name, sized_workload
+from hxalloc._workloads.recorded.reading import kind_of
+from hxalloc._workloads.sizes import PATTERNS, is_kernel, kernel_name, sized_workload
 
 DEFAULT_PACKETS = 128
+_INLINE = re.compile(r"""\s*(\{|["']?[\w-]+["']?\s*=)""")
 
 
 class _Given(Table):
@@ -48,15 +49,14 @@ def workload_table(
 def endless_table(given: Any, load: float | None = None) -> schema.Workload:
     """As `workload_table`, for traffic at a `load`: by default the table's own, or else 1."""
     if _is_name(given):
-        names = [n for n, kind in schema.KINDS.items() if issubclass(kind, schema.Traffic)]
-        given = {"kind": choose("pattern", given, (name for name in names if name != "pairs"))}
+        given = {"kind": choose("pattern", given, PATTERNS)}
 
     def loaded(table: Any) -> Any:
         if callable(table) or plugins.is_reference(table):
             table = {"kind": "custom", "pattern": table}
         if not isinstance(table, Mapping):
             return table
-        keys = {as_key(key): value for key, value in table.items()}
+        keys = _spelt(table)
         kind = schema.KINDS.get(name := as_name(keys.get("kind")))
         if kind and "load" not in kind.model_fields:
             raise InputError(f"{name} is a job that ends; give endless traffic, such as uniform")
@@ -71,7 +71,7 @@ def own_ranks(given: Any, bytes: int | str | None = None, or_usual: bool = False
     One rank's trace fits any job, but its usual size is the recorded one.
     """
     match None if _is_name(given) else _written(given, partial(_with_bytes, size=bytes)):
-        case schema.Workload() as workload if workload.group_size or workload.group_stride > 1:
+        case schema.Workload() as workload if workload.in_groups:
             return None
         case schema.PyTorch() as traced if traced.recording.is_scalable and not or_usual:
             return None
@@ -97,64 +97,60 @@ def workload_name(given: Any, workload: schema.Workload) -> str:
     return plugins.label(workload.pattern if isinstance(workload, schema.Custom) else workload.kind)
 
 
-def is_path(given: object) -> bool:
-    """A kernel's name is never a path, whatever files lie about."""
-    if not isinstance(given, str):
-        return isinstance(given, PathLike)
-    if is_kernel(given) or plugins.is_reference(given) or _is_inline(given):
-        return False
-    if re.search(r"[./\\]", given) or _exists(given):
-        return True
-    with suppress(InputError):  # it is then a misspelt name
-        return bool(find_run(Path(given)))
-    return False
-
-
 def recording_table(path: Path) -> dict[str, str]:
     """The workload that replays a file or a folder."""
-    if mpi_files(path):
-        return {"kind": "mpi", "file": str(path)}
-    return {"kind": kind_of(path) if _exists(path) else "matrix", "file": str(path)}
-
-
-def _exists(path: str | Path) -> bool:
-    with suppress(OSError):  # inline text may be too long for a name
-        return Path(path).exists()
-    return False
-
-
-def _is_inline(text: str) -> bool:
-    return bool(re.match(r"""\s*(\{|["']?[\w-]+["']?\s*=)""", text)) and not _exists(text)
+    return {"kind": kind_of(path), "file": str(path)}
 
 
 def _is_name(given: object) -> bool:
-    return isinstance(given, str) and not (
-        _is_inline(given) or plugins.is_reference(given) or is_path(given)
-    )
+    """A kernel's name is never a path, whatever files lie about."""
+    if not isinstance(given, str) or re.search(r"[./\\={]", given):
+        return False
+    if is_kernel(given):
+        return True
+    with suppress(InputError):  # it is then a misspelt name
+        return not (_exists(given) or find_run(Path(given)))
+    return True
+
+
+def _exists(text: str) -> bool:
+    with suppress(OSError):  # inline text may be too long for a name
+        return Path(text).exists()
+    return False
 
 
 def _written(given: Any, amended: Callable[[Any], Any]) -> schema.Workload:
-    if isinstance(given, str) and _is_inline(given):
+    if isinstance(given, str) and _INLINE.match(given) and not _exists(given):
         return _parse(amended(_inline_table(given)))
-    if not is_path(given):
+    if not isinstance(given, str | PathLike) or plugins.is_reference(given):
         return _parse(amended(given))
     path = Path(given).expanduser()
     if not _holds_a_table(path):
         return _parse(amended(recording_table(path)))
     with opened(path) as (document, folder):
-        keys = {as_key(key): value for key, value in document.items()}
-        match keys.get("jobs"):
-            case [{"workload": {"kind": "training"} as model}]:  # one file serves all commands
-                keys = {"workload": model}
-        if "jobs" in keys:
-            raise InputError("this is a scenario; give a file with only a job's `workload` table")
-        return _parse(amended(keys.get("workload", document)), folder)
+        return _parse(amended(_workload_in(document)), folder)
 
 
 def _holds_a_table(path: Path) -> bool:
-    if path.suffix.lower() == ".json" and _exists(path):
-        return not path.is_dir() and not is_json_trace(path)
-    return path.suffix.lower() in (".toml", ".json")
+    suffix = path.suffix.lower()
+    return suffix == ".toml" or (suffix == ".json" and not (path.is_dir() or is_json_trace(path)))
+
+
+def _workload_in(document: Mapping[str, Any]) -> Any:
+    """The file may also be a scenario, so that one serves all commands."""
+    keys = _spelt(document)
+    match keys.get("jobs"):
+        case None:
+            return keys.get("workload", document)
+        case [job] if "workload" in _spelt(job):
+            return _spelt(job)["workload"]
+    raise InputError(
+        "this scenario is not one job with a `workload`; give a file with only that table"
+    )
+
+
+def _spelt(table: object) -> dict[str, Any]:
+    return {as_key(key): table[key] for key in table} if isinstance(table, Mapping) else {}
 
 
 def _inline_table(text: str) -> Any:
@@ -173,7 +169,7 @@ def _inline_table(text: str) -> Any:
 def _with_bytes(table: Any, size: int | str | None) -> Any:
     if size is None:
         return table
-    keys = {as_key(key): table[key] for key in table} if isinstance(table, Mapping) else {}
+    keys = _spelt(table)
     kind = schema.KINDS.get(as_name(keys.get("kind")))
     if not keys or (kind and "bytes" not in kind.model_fields):
         raise InputError("this workload has its own sizes; drop `bytes`")

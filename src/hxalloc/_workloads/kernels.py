@@ -7,16 +7,14 @@ import numpy as np
 from hxalloc._support import plugins
 from hxalloc._support.errors import InputError, blame
 from hxalloc._support.memory import check_fits
-from hxalloc._support.units import NANOSECOND, Units
 from hxalloc._workloads import schema
 from hxalloc._workloads.collectives import exchanges_of, in_ascending_order, library_exchanges
 from hxalloc._workloads.context import Context
 from hxalloc._workloads.partners import partners_of
 from hxalloc._workloads.pattern import Amount, Pattern
-from hxalloc._workloads.recorded.goal import Action, Schedule
 from hxalloc._workloads.script import Script
-from hxalloc._workloads.stencil import inner_faces, stencil
-from hxalloc._workloads.steps import FOREVER, Op, is_among, new_steps, to_peers
+from hxalloc._workloads.stencil import offsets_of, stencil
+from hxalloc._workloads.steps import FOREVER, Op, is_among, to_peers
 from hxalloc._workloads.training import training_script
 from hxalloc._workloads.whole_program import script_of
 
@@ -26,43 +24,31 @@ _BYTES_PER_STEP = 400
 
 def write_script(workload: schema.Workload | None, ranks: int, context: Context) -> Script:
     load = workload.load if isinstance(workload, schema.Traffic | schema.Own) else None
-    pattern = Pattern(ranks, context.units)
     if workload is None or not ranks:
-        return pattern._script(load)
-    if isinstance(workload, schema.PyTorch):
+        return Pattern(ranks, context.units)._script(load)
+    if isinstance(workload, schema.Ordered):
         workload.check_ranks(ranks)
-        return script_of(workload.recording.program(ranks), context)
-    if isinstance(workload, schema.Goal):
-        workload.check_ranks(ranks)
-        return _of_schedule(workload.recording, context.units)
+        return script_of(workload.recording, ranks, context)
     if isinstance(workload, schema.Training):
         script = training_script(workload, ranks, context)
-        check_fits(len(script.steps) * _BYTES_PER_STEP, "this training step", "use fewer ranks")
-        return script
-    if isinstance(workload, schema.Traced):
-        workload.check_ranks(ranks)
-        return script_of(workload.recording, context)
-    pattern._check_room(steps := _fewest_steps(workload, ranks))
-    check_fits(steps * _BYTES_PER_STEP, f"a pattern of {steps:,} steps", "use fewer ranks")
-    if workload.group_size is None and workload.group_stride == 1:
-        _fill(pattern, workload, context)
     else:
-        _fill_groups(pattern, workload, context)
+        script = _pattern_of(workload, ranks, context)._script(load)
+    _check_memory(len(script.steps))
+    return script
+
+
+def _check_memory(steps: int) -> None:
+    check_fits(steps * _BYTES_PER_STEP, f"a workload of {steps:,} steps", "use fewer ranks")
+
+
+def _pattern_of(workload: schema.Workload, ranks: int, context: Context) -> Pattern:
+    pattern = Pattern(ranks, context.units)
+    pattern._check_room(steps := ranks * _steps_per_rank(workload))
+    _check_memory(steps)
+    fill = _fill_groups if workload.in_groups else _fill
+    fill(pattern, workload, context)
     is_a_rule = isinstance(workload, schema.Own) and workload.endless
-    return (_made_endless(pattern._script()) if is_a_rule else pattern)._script(load)
-
-
-def _of_schedule(schedule: Schedule, units: Units) -> Script:
-    is_calc = schedule.kind == Action.CALC
-    steps = new_steps(
-        op=np.choose(schedule.kind, [Op.SEND, Op.RECEIVE, Op.COMPUTE]),
-        rank=schedule.rank,
-        peer=schedule.peer,
-        tag=schedule.tag,
-        bytes=schedule.amount * ~is_calc,
-        seconds=schedule.amount * is_calc * NANOSECOND,
-    )
-    return Script(schedule.ranks, units, steps, schedule=schedule, in_bytes=True, is_timed=True)
+    return _made_endless(pattern._script()) if is_a_rule else pattern
 
 
 def _made_endless(rule: Script) -> Pattern:
@@ -81,21 +67,14 @@ def _made_endless(rule: Script) -> Pattern:
     return pattern
 
 
-def _fewest_steps(workload: schema.Workload, ranks: int, in_phase: bool = False) -> int:
-    """Enough to refuse a huge pattern before any of it is built."""
-    stride = workload.group_stride
-    size = workload.group_size or max(ranks // stride, 1)
-    groups = ranks // (size * stride) * stride
-    if not groups:
-        return 0
+def _steps_per_rank(workload: schema.Workload, in_phase: bool = False) -> int:
+    """Near enough to refuse a huge workload before any of it is built."""
     match workload:
         case schema.Phases():
-            return groups * sum(_fewest_steps(phase, size, True) for phase in workload.phases)
+            return sum(_steps_per_rank(phase, True) for phase in workload.phases)
         case schema.Stencil():
-            return groups * inner_faces(workload, size) * (2 if in_phase or workload.wait else 1)
-        case schema.Custom() | schema.Matrix():
-            return 0
-    return groups * (size - 1)
+            return len(offsets_of(workload)) * (2 if in_phase or workload.wait else 1)
+    return 1
 
 
 def _fill(pattern: Pattern, workload: schema.Workload, context: Context) -> None:
@@ -184,9 +163,10 @@ def _collective(pattern: Pattern, workload: schema.Collective, context: Context)
 def _pipeline(pattern: Pattern, workload: schema.Pipeline) -> None:
     """All stages send at once, as in a full pipeline."""
     stages = np.arange(pattern.ranks)[:: -1 if workload.backward else 1]
+    message = pattern._sized(workload.amount)
     with pattern.repeat(workload.rounds):
-        pattern._add_message(Op.SEND, stages[:-1], stages[1:], workload.amount)
-        pattern._add_message(Op.RECEIVE, stages[1:], stages[:-1], workload.amount)
+        pattern._add_between(Op.SEND, stages[:-1], stages[1:], **message)
+        pattern._add_between(Op.RECEIVE, stages[1:], stages[:-1], **message)
 
 
 def _traffic(pattern: Pattern, workload: schema.Traffic, context: Context) -> None:

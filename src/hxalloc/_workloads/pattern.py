@@ -53,7 +53,7 @@ class Pattern:
 
         It goes as fast as the network takes it. The step ends when all of it has left.
         """
-        self._add_message(Op.SEND, source, destination, _amount(packets, bytes), tag)
+        self._add_message(Op.SEND, source, destination, tag, _amount(packets, bytes))
 
     def receive(
         self,
@@ -65,7 +65,7 @@ class Pattern:
         bytes: ArrayLike | None = None,
     ) -> None:
         """Wait for so many more `packets`, or a message of `bytes`, with this source and tag."""
-        self._add_message(Op.RECEIVE, rank, source, _amount(packets, bytes), tag)
+        self._add_message(Op.RECEIVE, rank, source, tag, _amount(packets, bytes))
 
     def compute(
         self, rank: ArrayLike, cycles: ArrayLike | None = None, *, seconds: ArrayLike | None = None
@@ -131,18 +131,12 @@ class Pattern:
         return {"count": self._units.packets(np.asarray(size)), "bytes": size}
 
     def _add_message(
-        self,
-        op: Op,
-        rank: ArrayLike,
-        peer: ArrayLike,
-        amount: Amount,
-        tag: ArrayLike = 0,
-        messages: int = 1,
+        self, op: Op, rank: ArrayLike, peer: ArrayLike, tag: ArrayLike, amount: Amount
     ) -> None:
-        self._add_between(op, rank, peer, tag=_whole("tag", tag), **self._sized(amount, messages))
+        ends = self._as_ranks(rank), self._as_ranks(peer)
+        self._add_between(op, *ends, tag=_whole("tag", tag), **self._sized(amount))
 
-    def _add_between(self, op: Op, rank: ArrayLike, peer: ArrayLike, **columns: Any) -> None:
-        rank, peer = self._as_ranks(rank), self._as_ranks(peer)
+    def _add_between(self, op: Op, rank: Ints, peer: Ints, **columns: Any) -> None:
         columns["count"] = np.where(rank == peer, 0, columns["count"])
         self._add(op=op, rank=rank, peer=peer, **columns)
 
@@ -205,8 +199,8 @@ class Pattern:
     def _check_room(self, steps: int) -> None:
         if self._size + steps > MAX_STEPS:
             raise InputError(
-                f"the pattern is past the limit of {MAX_STEPS:,} steps; "
-                "use `repeat` or `rounds`, which store their steps once"
+                f"the workload is past the limit of {MAX_STEPS:,} steps; "
+                "use fewer ranks, or `repeat` or `rounds`, which store their steps once"
             )
 
     def _as_ranks(self, values: ArrayLike) -> Ints:

@@ -1,6 +1,5 @@
 """The `workload` table of a job: its kinds and their keys."""
 
-from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
@@ -33,24 +32,17 @@ from hxalloc._support.schema import (
 from hxalloc._support.units import Bytes, Seconds
 from hxalloc._workloads.collectives import ALGORITHMS
 from hxalloc._workloads.pattern import Amount
-from hxalloc._workloads.recorded.cache import remembered
-from hxalloc._workloads.recorded.calls import WholeProgram
-from hxalloc._workloads.recorded.goal import Schedule, read_goal
-from hxalloc._workloads.recorded.matrix import TrafficMatrix, read_matrix
-from hxalloc._workloads.recorded.mpi import read_mpi
-from hxalloc._workloads.recorded.pytorch import Profile, read_profile
+from hxalloc._workloads.recorded.matrix import read_matrix
+from hxalloc._workloads.recorded.reading import read_recording
+from hxalloc._workloads.training import Transformer
 
 MAX_COUNT = 10**9
 MAX_PAUSE = 10**12
 MAX_GRID_DIMENSIONS = 8
-MAX_STAGES = 1024
-MAX_PASSES = 1 << 24
-"""Ranks times micro-batches."""
 
 Size = Annotated[Count, Field(le=MAX_COUNT)]
 Rank = Annotated[Whole, Field(le=MAX_COUNT)]
 Load = Annotated[Real, Field(gt=0, le=1)]
-Share = Annotated[Real, Field(ge=0, le=1)]
 Grid = Annotated[tuple[Size, ...], Field(min_length=1, max_length=MAX_GRID_DIMENSIONS)]
 
 
@@ -65,7 +57,11 @@ class Workload(Table):
 
     @property
     def endless(self) -> bool:
-        return False
+        return getattr(self, "load", None) is not None
+
+    @property
+    def in_groups(self) -> bool:
+        return self.group_size is not None or self.group_stride > 1
 
     @property
     def is_fixed(self) -> bool:
@@ -98,10 +94,6 @@ class Traffic(Sized):
 
     load: Load | None = None
 
-    @property
-    def endless(self) -> bool:
-        return self.load is not None
-
     @model_validator(mode="after")
     def _one_amount(self) -> Self:
         if [self.packets, self.bytes, self.load].count(None) != 2:
@@ -128,17 +120,13 @@ class OnSwitches(Traffic):
 
 class Hotspot(Traffic):
     hotspots: Annotated[tuple[Rank, ...], Field(min_length=1)] = (0,)
-    share: Share = 0.1
+    share: Annotated[Real, Field(ge=0, le=1)] = 0.1
 
 
 class Own(Workload):
     """A user's traffic. With a `load` it is endless, and tells only where packets go."""
 
     load: Load | None = None
-
-    @property
-    def endless(self) -> bool:
-        return self.load is not None
 
 
 class Stencil(Sized):
@@ -179,24 +167,23 @@ class Collective(Workload):
     @property
     def own_algorithm(self) -> str | None:
         """None leaves the choice to the library."""
-        return self.algorithm or (None if self.is_paced else self._algorithms()[0])
-
-    def _algorithms(self) -> list[str]:
-        """The paper's comes first."""
-        return list(ALGORITHMS[self.operation])
+        return self.algorithm or (None if self.is_paced else _algorithms(self.kind)[0])
 
     @field_validator("algorithm")
     @classmethod
     def _is_known(cls, name: str | None, info: ValidationInfo) -> str | None:
-        known = cls.model_construct(kind=info.data["kind"])._algorithms()
-        return name if name is None else choose("algorithm", name, known)
+        return name if name is None else choose("algorithm", name, _algorithms(info.data["kind"]))
+
+
+def _algorithms(kind: str) -> list[str]:
+    """The paper's comes first."""
+    if kind == "all-to-all":
+        return ["unpaced", *ALGORITHMS[kind]]
+    return ["ring"] if kind == "ring-all-reduce" else list(ALGORITHMS[kind])
 
 
 class AllToAll(Collective):
     rounds: Size = 1
-
-    def _algorithms(self) -> list[str]:
-        return ["unpaced", *super()._algorithms()]
 
 
 class OfAVector(Sized, Collective):
@@ -226,9 +213,6 @@ class RingAllReduce(OfAVector):
     def own_algorithm(self) -> str:
         return "ring"
 
-    def _algorithms(self) -> list[str]:
-        return ["ring"]
-
 
 class Pipeline(Sized):
     rounds: Size = 1
@@ -246,92 +230,12 @@ class Compute(Workload):
         return self
 
 
-class Training(Workload):
-    """Ranks count through the tensor group first, then the data group, then the stages."""
-
-    parameters: Annotated[Real, Field(le=1e15)]
-    layers: Size
-    hidden: Size
-    sequence: Size
-    tflops: Annotated[Real, Field(ge=1e-6, le=1e9)]
-    micro_batch: Size = 1
-    micro_batches: Size = 1
-    tensor: Size = 1
-    pipeline: Annotated[Count, Field(le=MAX_STAGES)] = 1
-    data: Size | None = None
-    sharding: Annotated[str, one_of("sharding", "none", "optimizer", "gradients", "full")] = "none"
-    experts: Size | None = None
-    active_experts: Size | None = None
-    active_parameters: Real | None = None
-    expert_parallel: Size = 1
-    data_overlap: Share | None = None
-    """By default, all layers but one."""
-    tensor_overlap: Share = 0
-    expert_overlap: Share = 0
-
-    @property
-    def ranks(self) -> int | None:
-        return self.data and self.tensor * self.data * self.pipeline
-
-    @property
-    def expert_parameters(self) -> float:
-        """A token leaves out only those of the experts that it does not visit."""
-        if not (self.experts and self.active_experts and self.active_parameters):
-            return 0
-        idle_share = 1 - self.active_experts / self.experts
-        return min((self.parameters - self.active_parameters) / idle_share, self.parameters)
-
+class Training(Transformer, Workload):
     @model_validator(mode="after")
-    def _can_be_trained(self) -> Self:
-        if self.group_size is not None or self.group_stride > 1:
+    def _is_whole(self) -> Self:
+        if self.in_groups:
             raise InputError("training has its own groups; use `tensor`, `data` and `pipeline`")
-        if self.parameters < 1000:
-            raise InputError("`parameters` counts them one by one; write 70 billion as 70e9")
-        if self.pipeline > self.layers:
-            raise InputError(f"{self.layers} layers are too few for its stages; lower `pipeline`")
-        if self.micro_batch * self.sequence * self.hidden > 1e15:
-            raise InputError("a micro-batch is past the limit of 1e15 values; lower `micro_batch`")
-        if self.ranks:
-            self.check_ranks(self.ranks)
         return self
-
-    @model_validator(mode="after")
-    def _experts_agree(self) -> Self:
-        experts, visited, active = self.experts, self.active_experts, self.active_parameters
-        if (experts, visited, active, self.expert_parallel) == (None, None, None, 1):
-            return self
-        if experts is None or visited is None or active is None:
-            raise InputError(
-                "a mixture of experts needs `experts`, and the `active_experts` and "
-                "`active_parameters` of one token; give all three"
-            )
-        if visited >= experts:
-            raise InputError(f"a token visits only some of {experts}; lower `active_experts`")
-        if not (least := self.parameters * visited / experts) <= active < self.parameters:
-            raise InputError(
-                f"with {visited} of {experts} experts, `active_parameters` must be at least "
-                f"{least:g} and less than `parameters`; mend either"
-            )
-        if experts % self.expert_parallel:
-            raise InputError(f"`expert_parallel` must divide the {experts} experts; change it")
-        return self
-
-    def check_ranks(self, ranks: int) -> None:
-        if self.ranks not in (None, ranks):
-            raise InputError(
-                f"tensor × data × pipeline is {self.ranks:,} ranks, and the job has {ranks:,}; "
-                "drop `data`, or change the job's size"
-            )
-        if ranks % (unit := self.tensor * self.pipeline * self.expert_parallel):
-            keys = "tensor × pipeline" + " × expert_parallel" * (self.expert_parallel > 1)
-            raise InputError(
-                f"the job's {ranks:,} ranks are no multiple of {keys}, which is {unit:,}; "
-                f"change those, or use {-(-ranks // unit) * unit:,} ranks, one for each GPU"
-            )
-        if ranks * self.micro_batches > MAX_PASSES:
-            raise InputError(
-                f"ranks × micro_batches is past the limit of {MAX_PASSES:,}; use fewer of either"
-            )
 
 
 def _anchored(path: Any, info: ValidationInfo) -> str:
@@ -346,8 +250,8 @@ class Recorded(Workload):
     file: Annotated[str, PlainValidator(_anchored)]
 
     @property
-    @abstractmethod
-    def recording(self) -> Any: ...
+    def recording(self) -> Any:
+        return read_recording(self.kind, Path(self.file))
 
     @property
     def ranks(self) -> int:
@@ -360,14 +264,10 @@ class Recorded(Workload):
 
 
 class Matrix(Recorded, Own):
-    @property
-    def recording(self) -> TrafficMatrix:
-        return remembered(read_matrix, Path(self.file))
-
     def check_ranks(self, ranks: int) -> None:
-        if ranks < self.recording.ranks:
+        if ranks < self.ranks:
             read_matrix(Path(self.file), ranks)  # to name the line
-            raise InputError(f"{self.file} has {self.recording.ranks:,} ranks; drop `ranks`")
+            raise InputError(f"{self.file} has {self.ranks:,} ranks; drop `ranks`")
 
 
 class Ordered(Recorded):
@@ -375,39 +275,19 @@ class Ordered(Recorded):
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
-        if self.group_size is not None or self.group_stride > 1:
+        if self.in_groups:
             raise InputError("a schedule cannot run in groups; use `replicas` of the job")
         return self
 
     def check_ranks(self, ranks: int) -> None:
-        if ranks != self.recording.ranks:
+        if ranks != self.ranks:
             raise InputError(
-                f"{self.file} has {self.recording.ranks:,} ranks, and the job {ranks:,}; "
+                f"{self.file} has {self.ranks:,} ranks, and the job {ranks:,}; "
                 "drop `ranks`, or give it as many nodes as it needs"
             )
 
 
-class Goal(Ordered):
-    @property
-    def recording(self) -> Schedule:
-        return remembered(read_goal, Path(self.file))
-
-
-class Traced(Ordered):
-    """Its `recording` is a `WholeProgram`."""
-
-
-class Mpi(Traced):
-    @property
-    def recording(self) -> WholeProgram:
-        return remembered(read_mpi, Path(self.file))
-
-
 class PyTorch(Ordered):
-    @property
-    def recording(self) -> Profile:
-        return remembered(read_profile, Path(self.file))
-
     def check_ranks(self, ranks: int) -> None:
         if not self.recording.is_scalable:
             super().check_ranks(ranks)
@@ -430,19 +310,17 @@ def _check_workload(value: Any, info: ValidationInfo) -> Workload:
         return value
     if callable(value) or plugins.is_reference(value):
         value = {"kind": "custom", "pattern": value}
-    kinds = (
-        [v for k, v in value.items() if as_key(k) == "kind"] if isinstance(value, Mapping) else []
+    keys = {as_key(key): key for key in value} if isinstance(value, Mapping) else {}
+    if "kind" in keys:
+        kind = choose("kind", value[keys["kind"]], KINDS)
+        return KINDS[kind].model_validate(value, context=info.context)
+    known = dict.fromkeys(name for table in KINDS.values() for name in table.model_fields)
+    if strange := [written for key, written in keys.items() if key not in known]:
+        raise unknown("key", strange[0], known)
+    kind = as_name(value) if as_name(value) in KINDS else "all-to-all"
+    raise InputError(
+        f'give a table such as {{ kind = "{kind}" }}; the kinds are: {", ".join(KINDS)}'
     )
-    if not kinds:
-        for key in value if isinstance(value, Mapping) else ():
-            known = dict.fromkeys(name for kind in KINDS.values() for name in kind.model_fields)
-            if as_key(key) not in known:
-                raise unknown("key", key, known)
-        kind = as_name(value) if as_name(value) in KINDS else "all-to-all"
-        raise InputError(
-            f'give a table such as {{ kind = "{kind}" }}; the kinds are: {", ".join(KINDS)}'
-        )
-    return KINDS[choose("kind", kinds[0], KINDS)].model_validate(value, context=info.context)
 
 
 WorkloadField = SerializeAsAny[Annotated[Workload, PlainValidator(_check_workload)]]
@@ -489,8 +367,8 @@ KINDS: dict[str, type[Workload]] = {
     "broadcast": OfAVector,
     "pipeline": Pipeline,
     "matrix": Matrix,
-    "goal": Goal,
-    "mpi": Mpi,
+    "goal": Ordered,
+    "mpi": Ordered,
     "pytorch": PyTorch,
     "compute": Compute,
     "training": Training,

@@ -3,30 +3,15 @@
 from typing import Any
 
 from hxalloc._support.schema import as_name, choose
+from hxalloc._workloads.schema import KINDS, Collective, Pipeline, Traffic
 
-KERNELS = (
-    "all-to-all",
-    "all-reduce",
-    "ring-all-reduce",
-    "all-gather",
-    "reduce-scatter",
-    "broadcast",
-    "pipeline",
-    "stencil-von-neumann",
-    "stencil-moore",
-    "involution",
-    "uniform",
-    "permutation",
-    "switch-permutation",
-    "tornado",
-    "bit-complement",
-    "bit-reversal",
-    "transpose",
-    "dimension-complement-reverse",
-    "shift",
-    "hotspot",
-)
 _NEIGHBORS = {"von-neumann": 4, "moore": 8}
+PATTERNS = [name for name, kind in KINDS.items() if issubclass(kind, Traffic) and name != "pairs"]
+KERNELS = (
+    *(name for name, kind in KINDS.items() if issubclass(kind, Collective | Pipeline)),
+    *(f"stencil-{neighborhood}" for neighborhood in _NEIGHBORS),
+    *PATTERNS,
+)
 
 
 def is_kernel(text: str) -> bool:

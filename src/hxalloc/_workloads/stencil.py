@@ -29,44 +29,35 @@ def _grids(ranks: int, dimensions: int, shortest: int) -> Iterator[tuple[int, ..
         side += 1
 
 
-def _grid_of(workload: schema.Stencil, ranks: int) -> tuple[int, ...]:
-    return workload.grid or squarest_grid(ranks, workload.dimensions or 2)
-
-
-def inner_faces(workload: schema.Stencil, ranks: int) -> int:
-    """The messages of a round, without those that wrap around."""
-    grid = _grid_of(workload, ranks)
-    if prod(grid) != ranks:
-        return 0
-    if workload.neighborhood == "moore":
-        return prod(3 * side - 2 for side in grid) - ranks
-    return sum(2 * (side - 1) * ranks // side for side in grid)
+def offsets_of(workload: schema.Stencil) -> list[tuple[int, ...]]:
+    """Of a rank's neighbours, ascending in (dx, dy, ...), where x is the grid's last axis."""
+    dimensions = len(workload.grid) if workload.grid else workload.dimensions or 2
+    reach = dimensions if workload.neighborhood == "moore" else 1
+    around = product((-1, 0, 1), repeat=dimensions)
+    return [offset[::-1] for offset in around if 0 < sum(map(abs, offset)) <= reach]
 
 
 def stencil(pattern: Pattern, workload: schema.Stencil, in_phase: bool) -> None:
-    grid = _grid_of(workload, pattern.ranks)
+    offsets = np.array(offsets_of(workload))
+    grid = workload.grid or squarest_grid(pattern.ranks, offsets.shape[1])
     if prod(grid) != pattern.ranks:
         raise InputError(
             f"`grid` {list(grid)} holds {prod(grid)} ranks and the job has {pattern.ranks}; "
             f"use {list(squarest_grid(pattern.ranks, len(grid)))}, or leave `grid` out"
         )
-    reach = len(grid) if workload.neighborhood == "moore" else 1
-    # Ascending in (dx, dy, ...), where x is the grid's last axis.
-    around = [
-        d[::-1] for d in product((-1, 0, 1), repeat=len(grid)) if 0 < sum(map(abs, d)) <= reach
-    ]
-    pattern._check_room(pattern.ranks * len(around))
     ranks = np.arange(pattern.ranks)[:, None]
-    places = unravelled(ranks, grid) + np.array(around)
+    places = unravelled(ranks, grid) + offsets
     exists = workload.periodic | ((places >= 0) & (places < grid)).all(axis=-1)
     wrapped = np.ravel_multi_index(tuple(np.moveaxis(places, -1, 0)), grid, mode="wrap")
-    neighbours, face = np.where(exists, wrapped, ranks), workload.amount
-    ops = [Op.SEND, Op.RECEIVE][: 1 + workload.wait]
-    is_paced = workload.wait and face.in_bytes
+    neighbours, face = np.where(exists, wrapped, ranks), pattern._sized(workload.amount)
     with pattern.repeat(workload.rounds):
-        for op in [Op.POST_RECEIVE, Op.POST_SEND] if is_paced else ops:
-            pattern._add_message(op, ranks, neighbours, face)
-        if is_paced:
+        if workload.wait and workload.amount.in_bytes:
+            pattern._add_between(Op.POST_RECEIVE, ranks, neighbours, **face)
+            pattern._add_between(Op.POST_SEND, ranks, neighbours, **face)
             pattern._add(op=Op.WAIT, rank=ranks)
+        else:
+            for op in (Op.SEND, Op.RECEIVE) if workload.wait else (Op.SEND,):
+                pattern._add_between(op, ranks, neighbours, **face)
     if in_phase and not workload.wait:
-        pattern._add_message(Op.RECEIVE, ranks, neighbours, face, messages=workload.rounds)
+        in_all = pattern._sized(workload.amount, workload.rounds)
+        pattern._add_between(Op.RECEIVE, ranks, neighbours, **in_all)

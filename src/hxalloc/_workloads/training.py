@@ -4,22 +4,115 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from math import ceil
-from typing import NamedTuple
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
+from pydantic import Field, model_validator
 
 from hxalloc._support.arrays import Ints
 from hxalloc._support.errors import InputError
+from hxalloc._support.schema import Count, Real, Table, one_of
 from hxalloc._workloads.collectives import library_exchanges
 from hxalloc._workloads.context import Context
 from hxalloc._workloads.exchanges import folded
 from hxalloc._workloads.pattern import Pattern
-from hxalloc._workloads.schema import Training
 from hxalloc._workloads.script import Script
-from hxalloc._workloads.steps import MAX_STEPS, Op, Parallelism
+from hxalloc._workloads.steps import Op, Parallelism
 
+MAX_STAGES = 1024
+MAX_PASSES = 1 << 24
+"""Ranks times micro-batches."""
 _VALUE_BYTES = 2
 _FORWARD, _BACKWARD = 0, 1
+
+_ModelSize = Annotated[Count, Field(le=10**9)]
+_Overlap = Annotated[Real, Field(ge=0, le=1)]
+
+
+class Transformer(Table):
+    """Ranks count through the tensor group first, then the data group, then the stages."""
+
+    parameters: Annotated[Real, Field(le=1e15)]
+    layers: _ModelSize
+    hidden: _ModelSize
+    sequence: _ModelSize
+    tflops: Annotated[Real, Field(ge=1e-6, le=1e9)]
+    micro_batch: _ModelSize = 1
+    micro_batches: _ModelSize = 1
+    tensor: _ModelSize = 1
+    pipeline: Annotated[Count, Field(le=MAX_STAGES)] = 1
+    data: _ModelSize | None = None
+    sharding: Annotated[str, one_of("sharding", "none", "optimizer", "gradients", "full")] = "none"
+    experts: _ModelSize | None = None
+    active_experts: _ModelSize | None = None
+    active_parameters: Real | None = None
+    expert_parallel: _ModelSize = 1
+    data_overlap: _Overlap | None = None
+    """By default, all layers but one."""
+    tensor_overlap: _Overlap = 0
+    expert_overlap: _Overlap = 0
+
+    @property
+    def ranks(self) -> int | None:
+        return self.data and self.tensor * self.data * self.pipeline
+
+    @property
+    def expert_parameters(self) -> float:
+        """A token leaves out only those of the experts that it does not visit."""
+        if not (self.experts and self.active_experts and self.active_parameters):
+            return 0
+        idle_share = 1 - self.active_experts / self.experts
+        return min((self.parameters - self.active_parameters) / idle_share, self.parameters)
+
+    @model_validator(mode="after")
+    def _can_be_trained(self) -> Self:
+        if self.parameters < 1000:
+            raise InputError("`parameters` counts them one by one; write 70 billion as 70e9")
+        if self.pipeline > self.layers:
+            raise InputError(f"{self.layers} layers are too few for its stages; lower `pipeline`")
+        if self.micro_batch * self.sequence * self.hidden > 1e15:
+            raise InputError("a micro-batch is past the limit of 1e15 values; lower `micro_batch`")
+        if self.ranks:
+            self.check_ranks(self.ranks)
+        return self
+
+    @model_validator(mode="after")
+    def _experts_agree(self) -> Self:
+        experts, visited, active = self.experts, self.active_experts, self.active_parameters
+        if (experts, visited, active, self.expert_parallel) == (None, None, None, 1):
+            return self
+        if experts is None or visited is None or active is None:
+            raise InputError(
+                "a mixture of experts needs `experts`, and the `active_experts` and "
+                "`active_parameters` of one token; give all three"
+            )
+        if visited >= experts:
+            raise InputError(f"a token visits only some of {experts}; lower `active_experts`")
+        if not (least := self.parameters * visited / experts) <= active < self.parameters:
+            raise InputError(
+                f"with {visited} of {experts} experts, `active_parameters` must be at least "
+                f"{least:g} and less than `parameters`; mend either"
+            )
+        if experts % self.expert_parallel:
+            raise InputError(f"`expert_parallel` must divide the {experts} experts; change it")
+        return self
+
+    def check_ranks(self, ranks: int) -> None:
+        if self.ranks not in (None, ranks):
+            raise InputError(
+                f"tensor × data × pipeline is {self.ranks:,} ranks, and the job has {ranks:,}; "
+                "drop `data`, or change the job's size"
+            )
+        if ranks % (unit := self.tensor * self.pipeline * self.expert_parallel):
+            keys = "tensor × pipeline" + " × expert_parallel" * (self.expert_parallel > 1)
+            raise InputError(
+                f"the job's {ranks:,} ranks are no multiple of {keys}, which is {unit:,}; "
+                f"change those, or use {-(-ranks // unit) * unit:,} ranks, one for each GPU"
+            )
+        if ranks * self.micro_batches > MAX_PASSES:
+            raise InputError(
+                f"ranks × micro_batches is past the limit of {MAX_PASSES:,}; use fewer of either"
+            )
 
 
 class _Traffic(NamedTuple):
@@ -38,19 +131,16 @@ class _Traffic(NamedTuple):
         return self._replace(times=self.times * share)
 
 
-def training_script(model: Training, ranks: int, context: Context) -> Script:
+def training_script(model: Transformer, ranks: int, context: Context) -> Script:
     model.check_ranks(ranks)
     writer = _StepWriter(model, ranks, context)
-    try:
-        for stage in range(model.pipeline):
-            writer.write_stage(stage)
-    except InputError:  # whose remedy is for those who write patterns
-        raise InputError(f"it is past the limit of {MAX_STEPS:,} steps; use fewer ranks") from None
+    for stage in range(model.pipeline):
+        writer.write_stage(stage)
     return replace(writer.pattern._script(), in_bytes=True, is_timed=True, is_training=True)
 
 
 class _StepWriter:
-    def __init__(self, model: Training, ranks: int, context: Context) -> None:
+    def __init__(self, model: Transformer, ranks: int, context: Context) -> None:
         self.model, self.context, self.pattern = model, context, Pattern(ranks, context.units)
         self.width, self.layers = ranks // model.pipeline, model.layers / model.pipeline
         tokens, parts = model.micro_batch * model.sequence, model.tensor * model.pipeline

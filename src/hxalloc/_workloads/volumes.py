@@ -67,29 +67,27 @@ class Volumes:
 
     def matrix(self) -> "csr_array[np.float64]":
         """With a row for each source."""
-        from scipy.sparse import csr_array
-
         if self.pairs > MAX_PAIRS:
             raise InputError(
                 f"{self.pairs:,} pairs of ranks talk, past the limit of {MAX_PAIRS:,} for a "
                 "traffic matrix; use fewer ranks"
             )
-        parts = [(self.sources, self.destinations, self.bytes)]
-        for members, size, _ in self.cliques:
-            one, other = np.nonzero(~np.eye(len(members), dtype=bool))
-            parts.append((members[one], members[other], np.full(len(one), size)))
-        sources, destinations, sizes = map(np.concatenate, zip(*parts, strict=True))
-        return csr_array((sizes, (sources, destinations)), (self.ranks, self.ranks))
+        return self._matrix_with(self.cliques, degree=self.ranks)
 
     def graph(self) -> "csr_array[np.float64]":
         """The bytes between two ranks, both ways, as far as they bear on who should be close.
 
         A clique of all ranks does not. In very large ones, a sample of the pairs stands for all.
         """
-        from scipy.sparse import csr_array
-
         cliques = [clique for clique in self.cliques if len(clique.ranks) < self.ranks]
         degree = max(_CLIQUE_EDGES // max(sum(len(clique.ranks) for clique in cliques), 1), 2)
+        one_way = self._matrix_with(cliques, degree)
+        return one_way + one_way.T
+
+    def _matrix_with(self, cliques: list[Clique], degree: int) -> "csr_array[np.float64]":
+        """A clique's member sends all its bytes to at most `degree` others."""
+        from scipy.sparse import csr_array
+
         parts = [(self.sources, self.destinations, self.bytes)]
         for members, size, _ in cliques:
             shifts = np.arange(1, min(len(members), degree + 1))
@@ -97,8 +95,7 @@ class Volumes:
             weight = size * (len(members) - 1) / len(shifts)
             parts.append((members.repeat(len(shifts)), others, np.full(len(others), weight)))
         sources, destinations, sizes = map(np.concatenate, zip(*parts, strict=True))
-        one_way = csr_array((sizes, (sources, destinations)), (self.ranks, self.ranks))
-        return csr_array(one_way + one_way.T)
+        return csr_array((sizes, (sources, destinations)), (self.ranks, self.ranks))
 
 
 def _cliques(script: Script, steps: Steps, pair_bytes: Floats) -> list[Clique]:

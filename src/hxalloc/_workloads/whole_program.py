@@ -1,4 +1,4 @@
-"""From a recorded program to its script, as this host's library would run it."""
+"""From a recording that has an order to its script, as this host's library would run it."""
 
 from dataclasses import replace
 from functools import cache
@@ -8,11 +8,12 @@ import numpy as np
 from hxalloc._support.arrays import Ints
 from hxalloc._support.memory import check_fits
 from hxalloc._support.units import NANOSECOND
-from hxalloc._workloads.collectives import algorithm_for, exchanges_of, library_exchanges
+from hxalloc._workloads.collectives import library_exchanges
 from hxalloc._workloads.context import Context
-from hxalloc._workloads.exchanges import EXCHANGE, Exchange, Rule
+from hxalloc._workloads.exchanges import EXCHANGE, Exchange
 from hxalloc._workloads.recorded.calls import Group, WholeProgram
 from hxalloc._workloads.recorded.goal import Action, Schedule
+from hxalloc._workloads.recorded.pytorch import Profile
 from hxalloc._workloads.script import Script
 from hxalloc._workloads.steps import Op, new_steps
 
@@ -20,25 +21,37 @@ _BYTES_PER_OPERATION = 800
 """At the peak of a run."""
 
 
-def script_of(program: WholeProgram, context: Context) -> Script:
-    schedule, count = program.schedule, len(program.schedule.rank)
+def script_of(recording: Schedule | WholeProgram | Profile, ranks: int, context: Context) -> Script:
+    if isinstance(recording, Schedule):
+        return _of_schedule(recording, context)
+    program = recording.program(ranks) if isinstance(recording, Profile) else recording
+    count = len(program.schedule.rank)
     check_fits(
         count * _BYTES_PER_OPERATION, f"a program of {count:,} calls", "record a shorter run"
     )
-    is_calc = schedule.kind == Action.CALC
+    return _with_collectives(_of_schedule(program.schedule, context), program, context)
+
+
+def _of_schedule(schedule: Schedule, context: Context) -> Script:
     steps = new_steps(
         op=np.choose(schedule.kind, [Op.SEND, Op.RECEIVE, Op.COMPUTE, Op.COLLECTIVE]),
         rank=schedule.rank,
         peer=schedule.peer,
         tag=schedule.tag,
         bytes=schedule.amount * (schedule.kind <= Action.RECEIVE),
-        seconds=schedule.amount * is_calc * NANOSECOND,
+        seconds=schedule.amount * (schedule.kind == Action.CALC) * NANOSECOND,
     )
+    units = context.units
+    return Script(schedule.ranks, units, steps, schedule=schedule, in_bytes=True, is_timed=True)
+
+
+def _with_collectives(script: Script, program: WholeProgram, context: Context) -> Script:
+    steps, schedule = script.steps, program.schedule
     exchanges: list[Exchange] = []
 
     @cache
     def shared(kind: str, ranks: int, size: int, rails: int) -> tuple[int, int]:
-        own = _exchanges(kind, ranks, size, context.host, rails)
+        own = library_exchanges(kind, ranks, size, context.host, rails)
         exchanges.extend(own)
         return len(exchanges) - len(own), len(own)
 
@@ -67,37 +80,13 @@ def script_of(program: WholeProgram, context: Context) -> Script:
     steps["member"][seated] = np.arange(len(seated)) - columns[0]
     alone = seated[columns[1] == 1]
     steps[alone] = new_steps(op=Op.WAIT, rank=schedule.rank[alone])
-    return Script(
-        program.ranks,
-        context.units,
-        steps,
-        schedule.rank[seated],
-        np.array(exchanges, EXCHANGE),
+    return replace(
+        script,
+        members=schedule.rank[seated],
+        exchanges=np.array(exchanges, EXCHANGE),
         schedule=_with_handshakes(program, context.eager_bytes, seated, seated[columns[0]]),
-        in_bytes=True,
-        is_timed=True,
         program=program,
     )
-
-
-def _exchanges(kind: str, ranks: int, size: int, host: str, rails: int = 1) -> list[Exchange]:
-    match kind:
-        case "barrier":
-            return exchanges_of("all-gather", "recursive-doubling", ranks, 0)
-        case "scan":
-            return exchanges_of("all-reduce", "recursive-doubling", ranks, size)
-        case "gather":
-            doubling = exchanges_of("all-gather", "recursive-doubling", ranks, size)
-            return [step._replace(rule=Rule.UP) for step in doubling]
-        case "scatter":
-            gather = _exchanges("gather", ranks, size, host)
-            return [step._replace(rule=Rule.DOWN) for step in reversed(gather)]
-        case "reduce" if algorithm_for("all-reduce", size, ranks, host) in ("rabenseifner", "ring"):
-            parts = "reduce-scatter", "gather"
-            return [step for part in parts for step in _exchanges(part, ranks, size, host)]
-        case "reduce":
-            return [step for step in exchanges_of("all-reduce", "tree", ranks, size) if step.sums]
-    return library_exchanges(kind, ranks, size, host, rails)
 
 
 def _with_handshakes(

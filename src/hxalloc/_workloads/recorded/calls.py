@@ -6,7 +6,7 @@ the rank waits for it. So a blocking call is `calls.wait(calls.send(...))`.
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -78,13 +78,13 @@ class Calls:
         assert self._rank < rank < self._ranks
         self._rank, self._latest, self._turns = rank, -1, Counter()
 
-    def group(self, members: Sequence[int], name: Hashable = None) -> Group:
+    def group(self, members: range | tuple[int, ...], name: Hashable = None) -> Group:
         """The name tells apart groups that have the same members."""
-        key = tuple(members), name
+        key = members, name
         if key not in self._groups:
             if len(set(members)) < len(members) or not all(0 <= m < self._ranks for m in members):
                 raise InputError(f"a group is not among the {self._ranks:,} ranks; record again")
-            self._groups[key] = Group(key[0])
+            self._groups[key] = Group(tuple(members))
         return self._groups[key]
 
     def compute(self, seconds: float) -> None:

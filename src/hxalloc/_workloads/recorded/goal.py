@@ -26,14 +26,17 @@ from pathlib import Path
 
 import numpy as np
 
-from hxalloc._support.arrays import Flags, Ints
+from hxalloc._support.arrays import Flags, Ints, places_among_equals
 from hxalloc._support.errors import InputError, blame
-from hxalloc._workloads.recorded.goal_checks import ANY, find_cycle, unmatched_receive
 from hxalloc._workloads.recorded.text import MAX_AMOUNT, MAX_RANKS, at_line, numbered_lines, quoted
+from hxalloc._workloads.steps import numbered
+
+ANY = -1
+"""As a receive's source or tag."""
 
 _NUMBER = r"\d{1,18}+"
 _WIDE = r"\d{1,20}+"
-_ANY = (-1, 2**32 - 1, 2**64 - 1)
+_WAYS_TO_SAY_ANY = (ANY, 2**32 - 1, 2**64 - 1)
 _OPERATION = re.compile(
     rf"""(?:(\w++)\s*+:\s*+)?
     (?: send \s*+({_NUMBER})\s*+b\s*+ to \s*+(-?{_NUMBER})
@@ -187,14 +190,16 @@ class _GoalParser:
         _, sent, destination, received, source, time, tag, cpu = operation.groups()
         kind = Action.CALC if time else Action.SEND if sent else Action.RECEIVE
         amount, peer = int(time or sent or received), int(destination or source or 0)
-        peer = ANY if source and peer in _ANY else peer
+        peer = ANY if source and peer in _WAYS_TO_SAY_ANY else peer
         if not (ANY if source else 0) <= peer < self.ranks:
             raise self._out_of_range(number, peer)
         if sent and tag == "-1":
             raise at_line(number, "only a receive may have any tag; give this send 0 or more")
         if (tag := int(tag or 0)) >= 2**64:
             raise at_line(number, f"the tag {tag} has more than 64 bits; choose a smaller one")
-        tag = ANY if source and tag in _ANY else self.tags.setdefault(tag, len(self.tags))
+        tag = (
+            ANY if source and tag in _WAYS_TO_SAY_ANY else self.tags.setdefault(tag, len(self.tags))
+        )
         if amount > MAX_AMOUNT:
             raise at_line(number, f"{amount:,} is past the limit of {MAX_AMOUNT:.0e}; split it")
         self.operations.fromlist([rank, kind, amount, peer, tag, int(cpu or 0), number])
@@ -228,18 +233,49 @@ def _check_cycles(schedule: Schedule, lines: Ints) -> None:
         raise at_line(last, f"this dependency closes a cycle{company}; remove a dependency")
 
 
+def find_cycle(before: Ints, after: Ints) -> Ints:
+    """The edges of one cycle, or none."""
+    if (before < after).all():
+        return np.zeros(0, np.int64)
+    # SciPy takes half a second to load, and every `place` imports this file.
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import breadth_first_order, connected_components
+
+    size = int(max(before.max(), after.max())) + 1
+    graph = csr_array((np.ones(len(before)), (before, after)), shape=(size, size))
+    _, components = connected_components(graph, connection="strong")
+    closing = np.flatnonzero((components[before] == components[after]) & (before >= after))[:1]
+    if not len(closing):
+        return closing
+    start, at = int(after[closing[0]]), int(before[closing[0]])
+    _, parents = breadth_first_order(graph, start, return_predecessors=True)
+    way_back = np.full(size, -1)
+    while at != start:
+        way_back[at] = parents[at]
+        at = parents[at]
+    return np.append(np.flatnonzero(way_back[after] == before), closing)
+
+
 def _check_receives(schedule: Schedule, tags: list[int]) -> None:
-    sends, receives = (np.flatnonzero(schedule.kind == a) for a in (Action.SEND, Action.RECEIVE))
-    found = unmatched_receive(
-        np.stack([schedule.peer, schedule.rank, schedule.tag])[:, sends],
-        np.stack([schedule.rank, schedule.peer, schedule.tag])[:, receives],
-    )
-    if found is not None:
-        at = receives[found]
-        source = "any rank" if schedule.peer[at] == ANY else f"rank {schedule.peer[at]}"
-        tag = "any tag" if schedule.tag[at] == ANY else f"tag {tags[schedule.tag[at]]}"
-        raise at_line(
-            int(schedule.line[at]),
-            f"nothing matches this receive, as too few messages go to rank {schedule.rank[at]} "
-            f"from {source} with {tag}; add the send, or mend the source or the tag",
-        )
+    """Refuse a rank that expects more messages than it gets: of one source, one tag, or in all.
+
+    What else keeps a receive waiting, such as ranks that wait for each other, shows in a run.
+    """
+    rows = np.flatnonzero(schedule.kind != Action.CALC)
+    is_receive, tag = schedule.kind[rows] == Action.RECEIVE, schedule.tag[rows]
+    ends = schedule.rank[rows], schedule.peer[rows]
+    target, source = np.where(is_receive, ends, ends[::-1])
+    # Wildcards are served last, and so take the blame.
+    in_turn = ((source == ANY) | (tag == ANY)).argsort(kind="stable")
+    for keys in (target, source, tag), (target, tag), (target, source), (target,):
+        kinds, count = numbered(*keys)
+        sent = np.bincount(kinds[~is_receive], minlength=count)
+        receives = in_turn[(is_receive & np.not_equal(keys, ANY).all(axis=0))[in_turn]]
+        for at in receives[places_among_equals(kinds[receives]) >= sent[kinds[receives]]]:
+            sender = "any rank" if source[at] == ANY else f"rank {source[at]}"
+            mark = "any tag" if tag[at] == ANY else f"tag {tags[tag[at]]}"
+            raise at_line(
+                int(schedule.line[rows[at]]),
+                f"nothing matches this receive, as too few messages go to rank {target[at]} "
+                f"from {sender} with {mark}; add the send, or mend the source or the tag",
+            )

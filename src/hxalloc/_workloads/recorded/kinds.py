@@ -1,4 +1,4 @@
-"""Which kind of workload a file or a folder is, and what it is if we cannot read it."""
+"""Which kind of workload a file is, and what it is if we cannot read it."""
 
 import re
 from collections.abc import Iterator
@@ -9,11 +9,9 @@ from hxalloc._support.files import unpacked
 from hxalloc._support.formats import OPENING_BYTES, binary_format
 
 _START = rb"\A[\s\xef\xbb\xbf]*+"
+_PROFILER_KEYS = rb"traceEvents|deviceProperties|distributedInfo"
 _KINDS = {
-    "pytorch": (
-        _START + rb'\{.*"(?:traceEvents|deviceProperties|distributedInfo)"\s*:',
-        "a profiler's trace",
-    ),
+    "pytorch": (_START + rb'\{.*"(?:%b)"\s*:' % _PROFILER_KEYS, "a profiler's trace"),
     "goal": (rb"(?i)^[^\w\n#]*num_ranks\s+\d", "a GOAL schedule"),
 }
 _OTHER_TEXTS = {
@@ -38,12 +36,10 @@ _GIVE = (
 )
 
 
-def kind_of(path: Path) -> str:
+def kind_of_file(path: Path) -> str:
     """A matrix unless it is something else, as that reader words what is missing."""
-    if path.is_dir():
-        return "pytorch" if any(profiler_traces(path)) else "matrix"
-    opening = opening_of(path)
-    return _kind(opening) or ("goal" if ".goal" in map(str.lower, path.suffixes) else "matrix")
+    by_suffix = "goal" if ".goal" in map(str.lower, path.suffixes) else "matrix"
+    return _kind(opening_of(path)) or by_suffix
 
 
 def profiler_traces(folder: Path) -> Iterator[Path]:
@@ -56,7 +52,7 @@ def profiler_traces(folder: Path) -> Iterator[Path]:
 
 def is_json_trace(path: Path) -> bool:
     """Rather than a workload's table, whether or not we read it."""
-    return _has(rb'"(?:traceEvents|deviceProperties|distributedInfo|schema|ph)"', opening_of(path))
+    return _has(rb'"(?:%b|schema|ph)"\s*:' % _PROFILER_KEYS, opening_of(path))
 
 
 def opening_of(path: Path) -> bytes:

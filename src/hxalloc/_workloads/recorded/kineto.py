@@ -33,7 +33,8 @@ _ELEMENT_BYTES = {
 }
 
 
-class Request(NamedTuple):
+@dataclass(slots=True)
+class Request:
     """A collective, a send or a receive."""
 
     kind: str
@@ -45,6 +46,8 @@ class Request(NamedTuple):
     """A message's other rank, or the place of a collective's root."""
     splits: tuple[int, ...] | None
     """An all-to-all's bytes for each member: empty if equal, None if the profiler cut the list."""
+    is_uneven: bool = False
+    """Then it runs as its messages. Only the traces of all its members tell."""
 
 
 class Kernel(NamedTuple):

@@ -70,7 +70,8 @@ def survey(folder: Path) -> Survey:
             )
         hosts[header[4]].append(header[5])
         unfollowed.update(map(bytes.decode, _UNFOLLOWED.findall(text)))
-        has_calls, has_threads = has_calls or bool(_CALL.search(text)), header[3] == b"1"
+        has_calls = has_calls or bool(_CALL.search(text))
+        has_threads |= header[3] == b"1"
     remarks = remark_on_unfollowed(unfollowed)
     if not has_calls:
         raise InputError(" ".join(["the ranks made no call that we follow.", *remarks]))
@@ -162,8 +163,8 @@ def _requests(text: bytes, calls: Calls, known: dict[bytes, Group], by_cpu: bool
     return requests
 
 
-def _members(runs: list[int]) -> list[int]:
+def _members(runs: list[int]) -> tuple[int, ...]:
     if sum(map(abs, runs[1::3])) > MAX_RANKS:
         raise ValueError(runs)
     triples = zip(runs[::3], runs[1::3], runs[2::3], strict=True)
-    return [first + i * stride for first, count, stride in triples for i in range(count)]
+    return tuple(first + i * stride for first, count, stride in triples for i in range(count))

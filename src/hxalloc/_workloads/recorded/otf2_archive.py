@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hxalloc._support.errors import InputError, blame
+from hxalloc._support.files import as_input
 from hxalloc._workloads.recorded.calls import MAX_OPERATIONS, Calls, Group, WholeProgram
 from hxalloc._workloads.recorded.mpi_requests import Requests, remark_on_unfollowed
 
@@ -14,6 +15,8 @@ _UNEVEN = "The archive has only the totals of {}, so each rank sends as much as 
 
 
 def read_archive(anchor: Path) -> WholeProgram:
+    for file in anchor, anchor.with_suffix(".def"), *anchor.with_suffix("").glob("*"):
+        as_input(file)
     with blame(anchor):
         try:
             import _otf2
@@ -89,7 +92,7 @@ class _ArchiveReader:
     def _group(self, communicator: Any) -> Group | None:
         """None for an intercommunicator, and for a rank's own."""
         members = communicator.group.members if hasattr(communicator, "group") else ()
-        ranks = [self.ranks[member.group] for member in members]
+        ranks = tuple(self.ranks[member.group] for member in members)
         return self.calls.group(ranks, communicator) if ranks else None
 
     def _take(self, location: Any, event: Any) -> None:

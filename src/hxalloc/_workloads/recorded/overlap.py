@@ -12,7 +12,7 @@ from itertools import accumulate
 from math import inf
 from typing import NamedTuple
 
-from hxalloc._workloads.recorded.kineto import Kernel, RankTrace
+from hxalloc._workloads.recorded.kineto import Kernel, RankTrace, Request
 
 _MICROSECOND = 1e-6
 _ROUNDING = 1
@@ -27,8 +27,17 @@ class Cue(NamedTuple):
     is_wait: bool
 
 
-def cues_of(trace: RankTrace) -> tuple[list[Cue], float]:
-    """In order, and the seconds of computation after the last."""
+class GpuTimeline(NamedTuple):
+    kernels: list[Kernel]
+    cues: list[Cue]
+    last_seconds: float
+    """Of computation after the last cue."""
+
+    def requests(self) -> list[Request]:
+        return [request for kernel in self.kernels for request in kernel.requests]
+
+
+def timeline_of(trace: RankTrace) -> GpuTimeline:
     stream, kernels = _MainStream(trace), trace.communicating
     issues = [stream.issue_time(kernel) for kernel in kernels]
     waits = [max(stream.wait_time(each), at) for each, at in zip(kernels, issues, strict=True)]
@@ -46,7 +55,7 @@ def cues_of(trace: RankTrace) -> tuple[list[Cue], float]:
         cues.append(Cue(max(time - now, 0) * _MICROSECOND, at, is_wait))
         now = max(now, time, kernels[at].end if is_wait else now)
     end = max((each.end for each in trace.computing), default=now)
-    return cues, max(end - now, 0) * _MICROSECOND
+    return GpuTimeline(kernels, cues, max(end - now, 0) * _MICROSECOND)
 
 
 class _MainStream:
