@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from flow.runs import on_one_switch
 from mpi import compile_program, hxalloc_record, mpirun
 
 from hxalloc import InputError, simulate
@@ -103,8 +104,32 @@ def test_ranks_that_share_a_core_are_timed_by_their_cpu(recorded, library):
     job = {"strategy": "row", "workload": workload}
     result = simulate({"topology": {"sides": [2, 2], "concentration": 4}, "jobs": [job]})
     assert workload.kind == "mpi"
-    assert result.jobs[0].seconds == pytest.approx(0.05, rel=0.3)
+    # Rank 1 ends by spinning for 50 ms. At worst, all the rest of the ranks' work comes before.
+    texts = [(recorded(library) / f"rank-{rank}.calls").read_text() for rank in range(4)]
+    cpu = [[int(time) / 1e9 for time in re.findall(r"compute \d+ (\d+)", text)] for text in texts]
+    assert cpu[1][-1] == pytest.approx(0.05, rel=0.1)
+    assert cpu[1][-1] < result.jobs[0].seconds < sum(map(sum, cpu)) + 0.001
     assert any("CPU time" in remark for remark in result.remarks)
+
+
+@pytest.mark.parametrize(("cores", "milliseconds"), [("0 1", 7 + 1), ("0", 3 + 1)])
+def test_computation_is_wall_time_unless_cores_are_shared(tmp_path, cores, milliseconds):
+    for rank, call in enumerate(["send -1 0 1 0 1000000", "receive -1 0 0 0 1000000"]):
+        (tmp_path / f"rank-{rank}.calls").write_text(
+            f"hxalloc-mpi 1 {rank} 2 {1 - rank} @host {cores}\n0 group 0 1 0 2 1\n"
+            f"1 compute 7000000 3000000\n1 {call}\n2 done -1 0 0 0\n3 end\n"
+        )
+    result = simulate(on_one_switch({"kind": "mpi", "file": tmp_path}, 2))
+    assert result.seconds == pytest.approx(milliseconds / 1000)
+    assert any("a rank's threads" in remark for remark in result.remarks)
+
+
+def test_a_recording_is_read_again_when_any_of_its_files_changes(recorded, tmp_path):
+    folder = shutil.copytree(recorded("openmpi"), tmp_path / "copy")
+    assert workload_table(folder / "rank-0.calls", 4).ranks == 4
+    (folder / "rank-2.calls").write_text("")
+    with pytest.raises(InputError, match=r"rank-2\.calls is cut short"):
+        workload_table(folder / "rank-0.calls", 4)
 
 
 @both

@@ -79,3 +79,13 @@ def test_so_is_a_scenario(tmp_path, content, message):
     (path := tmp_path / "run.toml").write_bytes(content)
     with pytest.raises(hxalloc.InputError, match=f"this is {message}"):
         hxalloc.simulate(path)
+
+
+def test_a_scenario_of_one_job_serves_as_its_workload(tmp_path):
+    job = '[[Jobs]]\nranks = 2\nWorkload = { kind = "matrix", file = "rows.csv" }\n'
+    (tmp_path / "rows.csv").write_bytes(ROWS)
+    (path := tmp_path / "run.toml").write_text(job)
+    assert workload_table(path, 2).recording.bytes.tolist() == [4096]
+    path.write_text(job * 2)
+    with pytest.raises(hxalloc.InputError, match="this scenario is not one job"):
+        workload_table(path, 2)

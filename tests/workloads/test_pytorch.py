@@ -236,8 +236,8 @@ def test_a_path_tells_its_kind(write, tmp_path, name):
         path.write_bytes(gzip.compress(text.encode()) if name.endswith("gz") else text.encode())
     assert workload_table(path, 2).kind == "pytorch"
     assert own_ranks(path) == (2 if name == "folder" else None)
-    comparison = hxalloc.compare(workload=path, strategies=["row"], noise_load=0)
-    assert 0.0094 < comparison.rows[0].alone.seconds < 0.011  # 9 ms, and 10 MB at 200 Gb/s
+    comparison = hxalloc.compare(workload=path, strategies=["row"], noise_load=0, host="ideal")
+    assert comparison.rows[0].alone.seconds == pytest.approx(0.009 + 10e6 * 8 / 200e9, rel=1e-3)
 
 
 UNSIZED = kernel(9, 10, 9, "ncclKernel", NCCL)

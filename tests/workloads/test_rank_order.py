@@ -130,11 +130,14 @@ def test_a_shuffled_stencil_comes_back_to_ideal_blocks(grid, block):
 
 def test_an_optimized_halo_is_faster_than_the_linear_one():
     halo = {"kind": "stencil", "grid": [4, 4, 8], "bytes": "2 KiB", "wait": True}
-    linear, optimized = (
-        hxalloc.simulate(application(halo, ranks=128, ranks_per_node=8, mapping=mapping))
-        for mapping in ("linear", "optimized")
-    )
-    assert (optimized.cycles < 0.9 * linear.cycles, optimized.remarks) == (True, [])
+    keys = {"ranks": 128, "ranks_per_node": 8}
+    # Faces between nodes: of rows of 8 ranks, and of cubes of 2x2x2.
+    for mapping, faces in ("linear", 2 * (3 * 32 + 3 * 32)), ("optimized", 2 * (32 + 32 + 3 * 16)):
+        assert analysed(halo, mapping=mapping, **keys).node_bytes == faces * 2048
+    result = hxalloc.simulate(application(halo, mapping="optimized", **keys))
+    # A face takes 128 cycles. The busiest cube sends 16, and the busiest row 32.
+    assert 16 * 128 <= result.cycles < 20 * 128
+    assert result.remarks == []
 
 
 @pytest.mark.parametrize("run", [hxalloc.analyze, hxalloc.simulate])

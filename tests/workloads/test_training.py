@@ -105,19 +105,20 @@ def test_who_sends_how_much_to_whom():
     assert np.flatnonzero(sent[0]).tolist() == [1, 2, 4, 8]
 
 
-@pytest.mark.parametrize("ranks_per_node", [1, 8])
-def test_folded_collectives_take_as_long_as_those_of_all_layers_in_turn(ranks_per_node):
+@pytest.mark.parametrize(("ranks_per_node", "gbps"), [(1, 400), (8, 3600)])
+def test_folded_collectives_take_as_long_as_those_of_all_layers_in_turn(ranks_per_node, gbps):
     model = TINY | {"tensor": 8, "hidden": 4096, "sequence": 1024}
     reduction = {"kind": "all-reduce", "bytes": 4096 * 1024 * 2}
     spelt = phases(pause(3072), phases(reduction, rounds=16))
-    nodes = range(8 // ranks_per_node)
-    folded, in_turn = (
-        hxalloc.simulate(
-            on(line(4, 2), job(nodes, each, ranks_per_node=ranks_per_node), hardware=GPU_HOST)
-        ).seconds
-        for each in (model, spelt)
-    )
-    assert folded == approx(in_turn, rel=0.005)
+
+    def seconds(workload, **speeds):
+        placed = job(range(8 // ranks_per_node), workload, ranks_per_node=ranks_per_node)
+        return hxalloc.simulate(on(line(4, 2), placed, hardware=GPU_HOST | speeds)).seconds
+
+    assert seconds(model) == approx(seconds(spelt), rel=0.005)
+    # At half the speed, the 16 rings spend their time on the wire once more.
+    wire = 16 * 2 * 7 / 8 * reduction["bytes"] * 8 / (gbps * 1e9)
+    assert seconds(model, link_gbps=200, node_gbps=1800) - seconds(model) == approx(wire, rel=0.005)
 
 
 def test_a_slow_link_holds_its_whole_group_and_hidden_traffic_is_no_limit():
@@ -172,6 +173,9 @@ def test_an_example_is_a_scenario_and_a_workload(cli):
     printed = cli("simulate", example).stdout
     assert "bubble" in printed and "exposed expert traffic" in printed
     (result,) = hxalloc.simulate(example).jobs
+    computing = 16 * 6 * 39e9 * 4096 / (2 * 8) / 400e12
+    waiting = result.bubble_seconds + sum(result.exposed_seconds.values())
+    assert result.seconds == approx(computing + waiting)
     options = {"ranks_per_node": 8, "strategies": ["row"], "noise_load": 0, "workers": 1}
     comparison = hxalloc.compare(EXAMPLES / "gpu_rails.toml", workload=example, **options)
     assert comparison.rows[0].alone.time == approx(result.seconds)
@@ -220,7 +224,14 @@ def test_srun_orders_ranks_or_their_launchers():
     machine = load_machine(MACHINE)
     nodes = machine.endpoints
     ranks, _, speedup, _ = reorder_for(machine, nodes.repeat(2), CHAIN, None, None)
-    assert runs_of(ranks) == 8 and ranks[0] == nodes[0] and speedup > 1
+    assert runs_of(ranks) == 8 and ranks[0] == nodes[0]
+    before, after = (
+        hxalloc.simulate(
+            on(MACHINE["topology"], job(order.tolist(), CHAIN, ranks_per_node=2)) | {"hardware": {}}
+        ).seconds
+        for order in (nodes.repeat(2), ranks)
+    )
+    assert speedup == approx(before / after) and before > 1.5 * after
     assert reorder_for(machine, nodes, CHAIN, None, None)[0].tolist() == ranks[::2].tolist()
     assert runs_of(reorder_for(machine, nodes.repeat(2), CHAIN, None, None, False)[0]) == 16
     call = read_srun_call(["--together", "-n", "2", "--no-together", "a.out", "--together"])

@@ -107,11 +107,12 @@ def test_the_ranks_of_a_node_share_its_link():
     assert (job.ranks, job.endpoints, job.rank_endpoints) == (6, [0, 1], [0, 0, 0, 1, 1, 1])
 
 
-def test_the_ranks_of_a_node_share_its_load():
-    workload = {"kind": "shift", "offset": 4, "load": 0.5}
+@pytest.mark.parametrize("load", [0.2, 0.5])
+def test_the_ranks_of_a_node_share_its_load(load):
+    workload = {"kind": "shift", "offset": 4, "load": load}
     document = application(workload, ranks=16, ranks_per_node=4) | {"window": {"measure": 40_000}}
     (job,) = hxalloc.simulate(document).jobs
-    assert (job.accepted_load, job.saturated) == (pytest.approx(0.5, abs=0.02), False)
+    assert (job.accepted_load, job.saturated) == (pytest.approx(load, abs=0.02), False)
 
 
 def test_a_users_pattern_in_bytes_and_seconds():
