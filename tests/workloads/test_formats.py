@@ -82,10 +82,11 @@ def test_so_is_a_scenario(tmp_path, content, message):
 
 
 def test_a_scenario_of_one_job_serves_as_its_workload(tmp_path):
-    job = '[[Jobs]]\nranks = 2\nWorkload = { kind = "matrix", file = "rows.csv" }\n'
+    job = '[[Jobs]]\nWorkload = { kind = "matrix", file = "rows.csv" }\n'
     (tmp_path / "rows.csv").write_bytes(ROWS)
     (path := tmp_path / "run.toml").write_text(job)
     assert workload_table(path, 2).recording.bytes.tolist() == [4096]
-    path.write_text(job * 2)
-    with pytest.raises(hxalloc.InputError, match="this scenario is not one job"):
-        workload_table(path, 2)
+    for more in job, "ranks = 8":
+        path.write_text(job + more)
+        with pytest.raises(hxalloc.InputError, match="this is a scenario, whose"):
+            workload_table(path, 2)

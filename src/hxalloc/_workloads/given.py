@@ -137,15 +137,16 @@ def _holds_a_table(path: Path) -> bool:
 
 
 def _workload_in(document: Mapping[str, Any]) -> Any:
-    """The file may also be a scenario, so that one serves all commands."""
+    """The file may also be a scenario that its workload sizes, so that one serves all commands."""
     keys = _spelt(document)
     match keys.get("jobs"):
         case None:
             return keys.get("workload", document)
-        case [job] if "workload" in _spelt(job):
+        case [job] if _spelt(job).keys() & {"workload", "ranks"} == {"workload"}:
             return _spelt(job)["workload"]
     raise InputError(
-        "this scenario is not one job with a `workload`; give a file with only that table"
+        "this is a scenario, whose other jobs or `ranks` would be ignored; "
+        "give a file with only a job's `workload` table"
     )
 
 
