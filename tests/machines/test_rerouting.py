@@ -21,7 +21,6 @@ import hxalloc
 from hxalloc import InputError, SimulationError
 from hxalloc._network import opensm, private_subnet
 from hxalloc._network.machine_file import load_machine
-from hxalloc._network.parts import real_ports
 from hxalloc._network.tables import follow
 from hxalloc._scenarios.schema import Scenario
 
@@ -75,8 +74,8 @@ def dumped_entries(subnet):
 def our_entries(machine):
     named = machine.adapter_names or {f"{n}/mlx5_0": at for n, at in machine.nodes.items()}
     return {
-        (real.name, name.replace("/", " ")): real_ports(machine, switch)[
-            machine.tables.ports[switch, endpoint]
+        (real.name, name.replace("/", " ")): machine.port_numbers.cables[
+            switch, machine.tables.ports[switch, endpoint]
         ]
         for (switch, real), (name, endpoint) in product(machine.switches.items(), named.items())
         if machine.tables.ports[switch, endpoint] >= 0

@@ -63,15 +63,15 @@ def discover(
     as_json: JsonFlag = False,
 ) -> None:
     """Recover a machine file from a fabric's cabling and routes, or from Slurm's topology."""
-    from hxalloc import _discover as library
-    from hxalloc._discover.machine_file import settings_in
+    from hxalloc._discover import discovery
+    from hxalloc._discover.saving import settings_in
 
     if str(dump) == str(tables) == "-":
         raise InputError("standard input can hold only one of DUMP and --tables; give a file")
     if out and link_gbps is None:
         link_gbps = settings_in(out).get("hardware", {}).get("link_gbps")
     with printing_aside():
-        found = library.discover(
+        found = discovery.discover(
             _source(dump),
             routing=routing,
             only=only,

@@ -1,33 +1,39 @@
 """Each cable's speed and real ports, and which cables are slower than their peers."""
 
-import re
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, TypeVar
 
 import numpy as np
 
-from hxalloc._discover.dump import Adapter, Cabling, Trunk
+from hxalloc._discover.dump import Adapter, Cabling, Trunk, gbps
+from hxalloc._discover.grid import sides_along
 from hxalloc._discover.hosts import family
-from hxalloc._discover.recognition import Recognised
+from hxalloc._discover.recognition import Recognised, cables_among
 from hxalloc._discover.remarks import NAMED
-from hxalloc._discover.speeds import gbps, is_slower, usual_by_sort, usual_speed
 from hxalloc._network.fabric import Cable, Fabric
 from hxalloc._network.hardware import Hardware
+from hxalloc._network.hostlist import compress_adapters
 from hxalloc._network.hyperx import HyperX
-from hxalloc._network.machine import RealSwitch
+from hxalloc._network.parts import short_name
 from hxalloc._network.paths import NO_PEER, hops_from
 
-_MELLANOX_NAME = re.compile(r"MF0;(.+):\w+/U1")
+_Sort = TypeVar("_Sort", bound=Hashable)
 
 
-class Laid(NamedTuple):
-    fabric: Fabric
-    switches: dict[int, RealSwitch]
-    slow: dict[Trunk, str]
-    """With the speed of their peers."""
-    failed: list[Trunk]
+def _usual_speed(speeds: Iterable[str]) -> str:
+    """The commonest, and of those the fastest."""
+    counts = Counter(filter(gbps, speeds))
+    return max(counts, key=lambda speed: (counts[speed], gbps(speed)), default="")
+
+
+def _usual_by_sort(cables: Iterable[tuple[_Sort, str]], otherwise: str) -> dict[_Sort, str]:
+    """The usual speed of each sort of cable. One that is alone of its sort sets no standard."""
+    sorts: dict[_Sort, list[str]] = defaultdict(list)
+    for sort, speed in cables:
+        sorts[sort] += [speed] if gbps(speed) else []
+    return {sort: _usual_speed(its) if len(its) > 1 else otherwise for sort, its in sorts.items()}
 
 
 class Cables:
@@ -43,88 +49,55 @@ class Cables:
         self._cabling, self._adapters, self._fail_slow = cabling, adapters, fail_slow
         to_hosts = [each.speed for each in adapters.values()]
         between = [each.speed for each in cabling.trunks]
-        self._to_hosts = usual_speed(to_hosts) or usual_speed(between)
-        self._between = usual_speed(between + to_hosts * (len(between) < 2)) or self._to_hosts
-        self.link_gbps = gbps(self._to_hosts)
-        cut = {name: name.partition("/") for name in adapters}
-        sorts = {name: (family(host), device) for name, (host, _, device) in cut.items()}
-        usual = usual_by_sort(zip(sorts.values(), to_hosts, strict=True), self._to_hosts)
-        self._peers = {name: usual[sort] for name, sort in sorts.items()}
-        self._slow = [
-            name for name in adapters if is_slower(adapters[name].speed, self._peers[name])
+        usual = _usual_speed(to_hosts) or _usual_speed(between)
+        self._between = _usual_speed(between + to_hosts * (len(between) < 2)) or usual
+        self.link_gbps = gbps(usual)
+        sorts = [(family(name.partition("/")[0]), name.partition("/")[2]) for name in adapters]
+        peers = _usual_by_sort(zip(sorts, to_hosts, strict=True), usual)
+        self._peers = {name: peers[sort] for name, sort in zip(adapters, sorts, strict=True)}
+        self._slow_adapters = [
+            name for name, each in adapters.items() if _is_slower(each.speed, self._peers[name])
         ]
-        failed = set(self._slow if fail_slow else ())
+        self.slow_trunks: dict[Trunk, str] = {}
+        """With the speed of their peers, once they have been laid."""
+        failed = set(self._slow_adapters if fail_slow else ())
         self.usable = {name: each for name, each in adapters.items() if name not in failed}
 
-    def adapter_gbps(self, endpoints: Mapping[str, int]) -> dict[int, float]:
-        """Of those that differ from the usual one."""
-        speeds = {
-            at: gbps(self._adapters[name].speed) or gbps(self._peers[name])
-            for name, at in endpoints.items()
-        }
-        return {at: speed for at, speed in speeds.items() if speed != self.link_gbps}
+    def adapter_gbps(self, names: Iterable[str]) -> dict[str, float]:
+        """Hostlists of those that differ from the usual one, with their speeds."""
+        found = defaultdict(list)
+        for name in names:
+            found[gbps(self._adapters[name].speed) or gbps(self._peers[name])].append(name)
+        found.pop(self.link_gbps, None)
+        return {compress_adapters(each): speed for speed, each in found.items()}
 
-    def lay(self, found: Recognised) -> Laid:
-        """The fabric with its speeds, and the real ports behind its own."""
-        fabric = found.fabric
-        cables = {
-            each: ends for each in sorted(self._cabling.trunks) if (ends := found.cable(each))
-        }
+    def lay(self, found: Recognised) -> tuple[Fabric, list[Trunk]]:
+        """The fabric with its speeds, and the real cables in the order of its own."""
+        fabric, cables = found.fabric, dict(sorted(cables_among(self._cabling, found.ids).items()))
         sorts = dict(zip(cables, _sorts(fabric, list(cables.values())), strict=True))
-        usual = usual_by_sort(((sort, each.speed) for each, sort in sorts.items()), self._between)
-        slow = {
-            each: usual[sort] for each, sort in sorts.items() if is_slower(each.speed, usual[sort])
-        }
-        failed = slow if self._fail_slow else {}
-        is_grid = isinstance(fabric, HyperX)
-        classes = [self._between]
+        peers = _usual_by_sort(((sort, each.speed) for each, sort in sorts.items()), self._between)
+        classes = [gbps(self._between)]
         if isinstance(fabric, HyperX):
-            classes = [usual.get(side, self._between) for side in range(fabric.dimensions)]
-        odd = {}
+            classes = [gbps(peers.get(side, self._between)) for side in range(fabric.dimensions)]
+        odd, failed = {}, set()
         for trunk, sort in sorts.items():
-            speed = gbps(trunk.speed) or gbps(usual[sort])
-            if speed != gbps(usual[sort] if is_grid else self._between) and trunk not in failed:
+            speed = gbps(trunk.speed) or gbps(peers[sort])
+            if is_slow := _is_slower(trunk.speed, peers[sort]):
+                self.slow_trunks[trunk] = peers[sort]
+            if is_slow and self._fail_slow:
+                failed.add(trunk)
+            elif speed != classes[sort if isinstance(fabric, HyperX) else 0]:
                 odd[trunk] = speed
-        speeds = tuple(map(gbps, classes))
         # Of parallel cables, a fabric takes the first for those with a speed, the last for failed.
         order = sorted(cables, key=lambda each: (cables[each], each in failed, each not in odd))
-        fabric = replace(
+        return replace(
             fabric.without(cables[trunk] for trunk in failed),
-            cable_gbps=speeds if set(speeds) != {self.link_gbps} else (),
+            cable_gbps=tuple(classes) if set(classes) != {self.link_gbps} else (),
             slow_cables=tuple((*cables[trunk], odd[trunk]) for trunk in order if trunk in odd),
-        )
-        return Laid(fabric, self._real_switches(found, order), slow, list(failed))
+        ), order
 
-    def _real_switches(self, found: Recognised, trunks: list[Trunk]) -> dict[int, RealSwitch]:
-        ports = defaultdict(list)
-        for one, other, _ in reversed(trunks):
-            ports[found.ids[one.guid], found.ids[other.guid]].append(one.port)
-            ports[found.ids[other.guid], found.ids[one.guid]].append(other.port)
-        node_ports = defaultdict(list)
-        for adapter in found.nodes.values():
-            node_ports[adapter.switch.guid].append(adapter.switch.port)
-        texts = {guid: self._cabling.switches[guid].strip() for guid in found.ids}
-        names = {
-            guid: short[1] if (short := _MELLANOX_NAME.fullmatch(text)) else text
-            for guid, text in texts.items()
-        }
-        uses, peers = Counter(names.values()), found.fabric.intact.peers.tolist()
-        return {
-            at: RealSwitch(
-                name=names[guid] if names[guid] and uses[names[guid]] == 1 else guid,
-                guid=f"0x{guid[2:]}",
-                ports=tuple((ports[at, to] or [0]).pop() for to in peers[at] if to != NO_PEER),
-                node_ports=tuple(node_ports[guid]),
-            )
-            for at, guid in sorted((at, guid) for guid, at in found.ids.items())
-        }
-
-    def remarks(self, laid: Laid, given: Hardware | None) -> Iterator[str]:
+    def remarks(self, given: Hardware | None) -> Iterator[str]:
         cabling, adapters = self._cabling, self._adapters
-        counts = {
-            "hosts": Counter(gbps(each.speed) for each in adapters.values()),
-            "switches": Counter(gbps(each.speed) for each in cabling.trunks),
-        }
         if not self.link_gbps:
             if not given:
                 yield (
@@ -132,46 +105,68 @@ class Cables:
                     "give the real one with --link-gbps."
                 )
             return
-        yield " ".join(
-            f"Cables {'to' if to == 'hosts' else 'between'} {to}: "
-            + ", ".join(
-                f"{count:,} of {speed:g} Gb/s"
-                if speed
-                else f"{count:,} taken to be like their peers"
-                for speed, count in each.most_common()
-            )
-            + "."
-            for to, each in counts.items()
-            if each
-        )
+        between = f" Cables between switches: {_tally(cabling.trunks)}." if cabling.trunks else ""
+        yield f"Cables to hosts: {_tally(adapters.values())}.{between}"
         if given and given.link_gbps != self.link_gbps:
             yield (
                 f"Those of {self.link_gbps:g} Gb/s run at your link_gbps of {given.link_gbps:g}; "
                 "--link-gbps changes that."
             )
-        named = [
-            f"The cable {cabling.name_trunk(trunk)} is slow: {trunk.speed} among {usual}."
-            for trunk, usual in laid.slow.items()
+        slow = [
+            (cabling.name_plug(one), other, speed, usual)
+            for (one, other, speed), usual in self.slow_trunks.items()
         ] + [
-            f"The cable from {name} to {cabling.name_plug(adapters[name].switch)} is slow: "
-            f"{adapters[name].speed} among {self._peers[name]}."
-            for name in self._slow
+            (name, adapters[name].switch, adapters[name].speed, self._peers[name])
+            for name in self._slow_adapters
         ]
-        yield from named[:NAMED]
-        if len(named) > NAMED:
-            yield f"Further slow cables: {len(named) - NAMED:,}. `iblinkinfo` lists all speeds."
-        if named and not self._fail_slow:
+        for start, end, speed, usual in slow[:NAMED]:
+            cable = f"from {start} to {cabling.name_plug(end)}"
+            yield f"The cable {cable} is slow: {speed} among {usual}."
+        if len(slow) > NAMED:
+            yield f"Further slow cables: {len(slow) - NAMED:,}. `iblinkinfo` lists all speeds."
+        if slow and not self._fail_slow:
             yield "Slow cables run at their own speed; --fail-slow counts them as failed."
-        elif named:
-            hosts = ", and adapters that hang on one are left out" * bool(self._slow)
+        elif slow:
+            hosts = ", and adapters that hang on one are left out" * bool(self._slow_adapters)
             yield f"Slow cables count as failed{hosts}."
 
 
-def _sorts(fabric: Fabric, cables: list[Cable]) -> list[Hashable]:
+def _is_slower(speed: str, than: str) -> bool:
+    return 0 < gbps(speed) < gbps(than)
+
+
+def _tally(cables: Iterable[Adapter | Trunk]) -> str:
+    return ", ".join(
+        f"{count:,} of {speed:g} Gb/s" if speed else f"{count:,} taken to be like their peers"
+        for speed, count in Counter(gbps(each.speed) for each in cables).most_common()
+    )
+
+
+def _sorts(fabric: Fabric, cables: list[Cable]) -> list[int]:
     """Each cable's side of a HyperX; or else how far its ends are from the nodes."""
-    ends = np.array(cables, np.int64).reshape(-1, 2).T
+    ends = np.array(cables, np.int64).reshape(-1, 2)
     if isinstance(fabric, HyperX):
-        low, high = map(fabric.coordinates, ends)
-        return list((low != high).argmax(axis=1).tolist())
+        return list(sides_along(fabric, ends).tolist())
     levels = hops_from(fabric.peers, np.flatnonzero(fabric.endpoint_counts)).min(axis=1)
-    return list(levels.astype(int)[ends].sum(axis=0).tolist())
+    return list(levels.astype(int)[ends].sum(axis=1).tolist())
+
+
+def real_switches(cabling: Cabling, found: Recognised, trunks: list[Trunk]) -> dict[int, Any]:
+    """The entries of a machine file's `switches`. Parallel cables keep the order of `trunks`."""
+    ports, node_ports = defaultdict(list), defaultdict(list)
+    for one, other, _ in reversed(trunks):
+        ports[found.ids[one.guid], found.ids[other.guid]].append(one.port)
+        ports[found.ids[other.guid], found.ids[one.guid]].append(other.port)
+    for adapter in found.nodes.values():
+        node_ports[adapter.switch.guid].append(adapter.switch.port)
+    names = {guid: short_name(cabling.switches[guid]) for guid in found.ids}
+    uses, peers = Counter(names.values()), found.fabric.intact.peers.tolist()
+    return {
+        at: {
+            "name": names[guid] if names[guid] and uses[names[guid]] == 1 else guid,
+            "guid": f"0x{guid[2:]}",
+            "ports": [(ports[at, to] or [0]).pop() for to in peers[at] if to != NO_PEER],
+            "node_ports": node_ports[guid],
+        }
+        for guid, at in found.ids.items()
+    }

@@ -1,7 +1,8 @@
 """A machine from its cabling and its forwarding tables, or from Slurm's view of it."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from copy import deepcopy
+from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,25 +10,27 @@ from typing import Any
 import numpy as np
 
 from hxalloc._discover import dump as dump_file
-from hxalloc._discover import machine_file
-from hxalloc._discover.cables import Cables
+from hxalloc._discover import saving
+from hxalloc._discover.cables import Cables, real_switches
 from hxalloc._discover.dump import Cabling, parse_dump
 from hxalloc._discover.hosts import find_adapters
-from hxalloc._discover.recognition import Recognised, Recogniser
-from hxalloc._discover.remarks import on_nodes, on_rails, on_routes, summary
+from hxalloc._discover.recognition import Recogniser
+from hxalloc._discover.remarks import on_nodes, on_rails, summary
 from hxalloc._discover.routes import SubnetRoutes
-from hxalloc._discover.slurm_tree import as_machine, read_tree
+from hxalloc._discover.slurm_tree import Switch, as_fabric, read_tree
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hardware import Hardware
 from hxalloc._network.hyperx import HyperX
-from hxalloc._network.machine import Machine, by_node
-from hxalloc._network.machine_file import read_names
+from hxalloc._network.machine import Machine
+from hxalloc._network.machine_file import load_machine, read_names
 from hxalloc._network.rerouting import rerouted
 from hxalloc._network.routings import ANYWHERE, ENGINES, NAMED
-from hxalloc._network.tables import read_tables
 from hxalloc._support.errors import InputError, blame
 from hxalloc._support.files import Readable, blame_file, numbered_lines
 from hxalloc._support.schema import choose
+
+_Found = tuple[dict[str, Any], Machine, dict[str, str]]
+"""A machine file, the machine in it, and the real name of each switch."""
 
 
 @dataclass(frozen=True)
@@ -39,21 +42,20 @@ class Discovery:
     """The GUID and description of each switch, by its coordinates ("3,5") or a graph's id."""
     remarks: tuple[str, ...]
     """What was assumed or left out."""
-    _keys: dict[str, Any] = field(default_factory=dict, repr=False)
-    """Those of its file that `machine` does not hold."""
-    _is_speed_given: bool = field(default=False, repr=False)
+    _document: dict[str, Any] = field(repr=False)
+    _is_speed_given: bool = field(repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         """The machine file's keys and values, with any forwarding tables inside."""
-        return machine_file.as_document(self.machine) | self._keys
+        return deepcopy(self._document)
 
     def to_toml(self) -> str:
         """The machine file, with any forwarding tables inside."""
-        return machine_file.as_toml(self.to_dict())
+        return saving.as_toml(self._document)
 
     def save(self, path: str | PathLike[str]) -> list[Path]:
         """Write the machine file, and any forwarding tables beside it. Returns their paths."""
-        return machine_file.save(Path(path), self.to_dict(), sets_speed=self._is_speed_given)
+        return saving.save(Path(path), self._document, sets_speed=self._is_speed_given)
 
 
 def discover(
@@ -82,44 +84,56 @@ def discover(
     given = None if link_gbps is None else Hardware.parse({"link_gbps": link_gbps})
     with blame("only"):
         wanted = None if only is None else read_names(only)
+    remarks: list[str] = []
     with blame_file(dump):
         lines = list(numbered_lines(dump, dump_file.MAX_DUMP_BYTES))
-        remarks: list[str] = []
-        if tree := read_tree(lines, slurm_topology, remarks):
-            if tables is not None or fail_slow:
-                raise InputError(
-                    "Slurm's topology has no ports and no speeds; drop --tables and --fail-slow, "
-                    "or give the output of `ibnetdiscover`"
-                )
-            machine = as_machine(tree, wanted, taper, given, remarks)
-            _check_connected(machine.topology, machine.nodes, has_failed_slow=False)
-            names = {str(at): each.name for at, each in machine.switches.items()}
-            found = Discovery(
-                machine, names, tuple(remarks), {"scaled_to_gbps": machine.units.link_gbps}
+        tree = read_tree(lines, slurm_topology, remarks)
+        if tree and (tables is not None or fail_slow):
+            raise InputError(
+                "Slurm's topology has no ports and no speeds; drop --tables and --fail-slow, "
+                "or give the output of `ibnetdiscover`"
             )
-        elif taper is not None or slurm_topology is not None:
+        if not tree and (taper is not None or slurm_topology is not None):
             raise InputError(
                 "--taper and --slurm-topology are for Slurm's topology, and this is none; drop them"
             )
+        if tree:
+            found = _from_tree(tree, wanted, taper, given, remarks)
         else:
             cabling = parse_dump(lines)
     if not tree:
-        found = _from_cabling(cabling, dump, tables, wanted, given, fail_slow=fail_slow)
-    fabric = found.machine.topology
-    usual = "ecmp" if isinstance(fabric, HyperX) else "d-mod-k"  # the nearest to OpenSM's engines
-    chosen = named or ("tables" if tables is not None else usual)
-    _check_admitted(chosen, fabric)
-    assumed = (
-        f'The routing is not known, so the file assumes "{chosen}": fixed shortest paths, as '
-        "subnet managers set up. The best placements depend on it: give the real routes with "
-        "--tables, or --routing if the fabric adapts."
-    )
-    return replace(
-        found,
-        machine=rerouted(found.machine, chosen),
-        remarks=(summary(found.machine), *found.remarks, *[assumed] * (not named and not tables)),
-        _is_speed_given=given is not None,
-    )
+        found = _from_cabling(cabling, dump, tables, wanted, given, remarks, fail_slow=fail_slow)
+    document, machine, switches = found
+    chosen = document["routing"] = named or ("tables" if tables else document["routing"])
+    if chosen not in (*ANYWHERE, *ENGINES) and not isinstance(machine.topology, HyperX):
+        raise InputError(
+            f"the routing {chosen!r} needs a HyperX, and this is {machine.topology}; "
+            f"choose from: {', '.join(ANYWHERE)}"
+        )
+    if not named and not tables:
+        remarks.append(
+            f'The routing is not known, so the file assumes "{chosen}": fixed shortest paths, as '
+            "subnet managers set up. The best placements depend on it: give the real routes with "
+            "--tables, or --routing if the fabric adapts."
+        )
+    told = summary(machine), *remarks
+    return Discovery(rerouted(machine, chosen), switches, told, document, given is not None)
+
+
+def _from_tree(
+    tree: Mapping[str, Switch],
+    only: list[str] | None,
+    taper: float | str | None,
+    given: Hardware | None,
+    remarks: list[str],
+) -> _Found:
+    gbps = (given or Hardware()).link_gbps
+    fabric, nodes, names = as_fabric(tree, only, taper, gbps, remarks)
+    _check_connected(fabric, nodes, has_failed_slow=False)
+    switches = {at: {"name": name} for at, name in enumerate(names)}
+    hardware = given and {"link_gbps": gbps}
+    document = saving.as_document(fabric, nodes, switches, hardware=hardware, scaled_to_gbps=gbps)
+    return document, load_machine(document), {str(at): name for at, name in enumerate(names)}
 
 
 def _from_cabling(
@@ -128,9 +142,10 @@ def _from_cabling(
     tables: Readable | None,
     only: list[str] | None,
     given: Hardware | None,
+    remarks: list[str],
     *,
     fail_slow: bool,
-) -> Discovery:
+) -> _Found:
     on_hosts: list[str] = []
     with blame_file(tables):
         routes = None if tables is None else SubnetRoutes(tables, cabling)
@@ -138,69 +153,40 @@ def _from_cabling(
         adapters = find_adapters(cabling.adapters, only, on_hosts)
         cables = Cables(cabling, adapters, fail_slow=fail_slow)
         found = Recogniser(cabling, cables.usable, routes, chose=only is not None).recognise()
-        laid = cables.lay(found)
-        fabric, endpoints = laid.fabric, _endpoints(found)
-        _check_connected(fabric, endpoints, has_failed_slow=bool(laid.failed))
-    adapters = {name: found.nodes[name] for name in endpoints}
-    labels = {guid: fabric.switch_label(found.ids[guid]) for guid in _by_id(found)}
-    keys: dict[str, Any] = {"discovered_gbps": cables.link_gbps} if cables.link_gbps else {}
-    forwarding = None
-    if routes:
-        with blame_file(tables):
-            routes.check_last_hops(adapters)
-            live = filter(found.cable, cabling.trunks)
-            keys["tables"] = routes.stored(labels, live, adapters)
-            ports = {at: switch.ports for at, switch in laid.switches.items()}
-            forwarding = read_tables(keys["tables"], fabric.intact, endpoints, ports)
-    nodes, named = by_node(endpoints) if "/" in next(iter(endpoints)) else (endpoints, {})
-    machine = Machine(
+        fabric, trunks = cables.lay(found)
+        homes = {name: found.ids[each.switch.guid] for name, each in found.nodes.items()}
+        nodes = dict(sorted(homes.items(), key=lambda node: node[1]))
+        _check_connected(fabric, nodes, has_failed_slow=fail_slow and bool(cables.slow_trunks))
+    adapters = {name: found.nodes[name] for name in nodes}
+    gbps = given.link_gbps if given else float(cables.link_gbps)
+    document = saving.as_document(
         fabric,
         nodes,
-        tables=forwarding,
-        hardware=given or (Hardware(link_gbps=cables.link_gbps) if cables.link_gbps else None),
-        adapter_names=named,
-        adapter_gbps=cables.adapter_gbps(endpoints),
-        switches=laid.switches,
+        real_switches(cabling, found, trunks),
+        hardware=gbps and {"link_gbps": gbps},
+        adapter_gbps=cables.adapter_gbps(nodes),
+        discovered_gbps=cables.link_gbps,
     )
-    remarks = (
+    labels = {guid: fabric.switch_label(at) for guid, at in found.ids.items()}
+    with blame_file(tables):
+        if routes:
+            routes.check_last_hops(adapters)
+            document["tables"] = routes.stored(labels, trunks, adapters)
+        machine = load_machine(document)
+    remarks += (
         *found.remarks,
-        *cables.remarks(laid, given),
+        *cables.remarks(given),
         *on_rails(found.nodes, cabling),
         *on_nodes(machine, cabling, chose=only is not None),
         *on_hosts,
-        *(on_routes(routes, adapters) if routes else ()),
+        *(routes.remarks(adapters) if routes else ()),
     )
-    return Discovery(
-        machine, {at: cabling.name(guid) for guid, at in labels.items()}, remarks, keys
-    )
-
-
-def _check_admitted(routing: str, fabric: Fabric) -> None:
-    if routing not in (*ANYWHERE, *ENGINES) and not isinstance(fabric, HyperX):
-        raise InputError(
-            f"the routing {routing!r} needs a HyperX, and this is {fabric}; "
-            f"choose from: {', '.join(ANYWHERE)}"
-        )
-
-
-def _by_id(found: Recognised) -> list[str]:
-    return sorted(found.ids, key=found.ids.__getitem__)
-
-
-def _endpoints(found: Recognised) -> dict[str, int]:
-    """Of each adapter, ascending."""
-    free, endpoints = found.fabric.first_endpoints.tolist(), {}
-    for name in sorted(found.nodes, key=lambda name: found.ids[found.nodes[name].switch.guid]):
-        switch = found.ids[found.nodes[name].switch.guid]
-        endpoints[name] = free[switch]
-        free[switch] += 1
-    return endpoints
+    return document, machine, {label: cabling.name(guid) for guid, label in labels.items()}
 
 
 def _check_connected(fabric: Fabric, nodes: Mapping[str, int], *, has_failed_slow: bool) -> None:
-    islands = fabric.islands[fabric.switch_of(list(nodes.values()))]
+    islands, names = fabric.islands[list(nodes.values())], list(nodes)
     for apart in np.flatnonzero(islands != islands[0]):
-        names = list(nodes)
         remedy = "drop --fail-slow" if has_failed_slow else "give the dump of one subnet"
         raise InputError(
             f"{'without its slow cables, ' * has_failed_slow}the fabric is cut in two: no path "

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
-from hxalloc._discover.speeds import slower_of
 from hxalloc._support.errors import InputError
 from hxalloc._support.files import Readable, numbered_lines
 
@@ -23,6 +23,14 @@ _LISTED_PORT = re.compile(
 )
 _LISTED_START = re.compile(r"(?i:SW|CA|RT)\s+\d+\s+\d+\s+0[xX]")
 _KINDS = {"SW": "S", "CA": "H", "RT": "R"}
+_LANE_GBPS = dict(SDR=2, DDR=4, QDR=8, FDR10=10, FDR=13.64, EDR=25, HDR=50, NDR=100, XDR=200)  # noqa: C408
+
+
+@cache
+def gbps(speed: str) -> float:
+    """The data rate of a speed such as 4xNDR; 0 if we do not know it."""
+    lanes, _, generation = speed.upper().partition("X")
+    return round(int(lanes) * _LANE_GBPS.get(generation, 0), 2) if lanes.isdecimal() else 0
 
 
 class Plug(NamedTuple):
@@ -67,9 +75,6 @@ class Cabling:
 
     def name_plug(self, plug: Plug) -> str:
         return f"port {plug.port} of {self.name(plug.guid)}"
-
-    def name_trunk(self, trunk: Trunk) -> str:
-        return f"from {self.name_plug(trunk.one)} to {self.name_plug(trunk.other)}"
 
 
 class _FarEnd(NamedTuple):
@@ -156,7 +161,7 @@ def _connect(records: dict[str, str], far_ends: dict[Plug, _FarEnd]) -> Cabling:
         if near.guid[0] != "S":
             continue
         if back := far_ends.get(far):
-            speed = slower_of(speed, back.speed)
+            speed = min(filter(gbps, (speed, back.speed)), key=gbps, default=speed)
         if far.guid[0] == "H":
             text = (description or records.get(far.guid, "")).strip()
             if not text.endswith("Aggregation Node"):  # a part of the switch, for SHARP

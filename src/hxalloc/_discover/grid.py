@@ -6,15 +6,14 @@ free position that is in line with most of its neighbours. Missing cables only t
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from heapq import heappop, heappush
 from math import prod
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hxalloc._network.fabric import MAX_RADIX
 from hxalloc._network.hyperx import MAX_DIMENSIONS, HyperX
-from hxalloc._support.arrays import Ints
+from hxalloc._network.paths import NO_PEER
+from hxalloc._support.arrays import Flags, Floats, Ints
 
 Neighbours = list[set[int]]
 """The neighbours of each switch."""
@@ -123,12 +122,13 @@ class _Layout:
 
     def __init__(self, graph: Neighbours, origin: int, lines: list[list[int]]) -> None:
         self.grid = HyperX([len(line) + 1 for line in lines], 1)
-        self.in_line = neighbours_in(self.grid)
+        self.in_line = self.grid.peers[self.grid.peers != NO_PEER].reshape(self.grid.switches, -1)
         self.neighbours = [np.array(sorted(each), np.int64) for each in graph]
         self.positions = np.full(len(graph), _NOWHERE)
         self.is_free = np.ones(self.grid.switches, bool)
         self.voters = np.zeros(len(graph), np.int64)
-        self.queue: list[tuple[int, int]] = []
+        self.urgency = np.zeros(len(graph), np.int64)
+        """A switch's voters, but 0 once it has been tried with those."""
         self._put(origin, 0)
         for line, stride in zip(lines, self.grid.strides, strict=True):
             for step, switch in enumerate(line, 1):
@@ -147,19 +147,16 @@ class _Layout:
             self._put(switch, best[0])
 
     def _place_the_certain(self) -> None:
-        while self.queue:
-            priority, switch = heappop(self.queue)
-            if self.positions[switch] == _NOWHERE and -priority == self.voters[switch]:
-                best = self._best_positions(switch)
-                if len(best) == 1:
-                    self._put(switch, best[0])
+        while self.urgency[switch := int(self.urgency.argmax())]:
+            self.urgency[switch] = 0
+            if len(best := self._best_positions(switch)) == 1:
+                self._put(switch, best[0])
 
     def _best_positions(self, switch: int) -> Ints:
         around = self.positions[self.neighbours[switch]]
         offered = self.in_line[around[around != _NOWHERE]]
         positions, votes = np.unique(offered[self.is_free[offered]], return_counts=True)
-        best: Ints = positions[votes == votes.max(initial=0)]
-        return best
+        return np.asarray(positions[votes == votes.max(initial=0)])
 
     def _put(self, switch: int, position: int) -> None:
         self.positions[switch] = position
@@ -167,10 +164,9 @@ class _Layout:
         around = self.neighbours[switch]
         waiting = around[self.positions[around] == _NOWHERE]
         self.voters[waiting] += 1
-        for entry in zip((-self.voters[waiting]).tolist(), waiting.tolist(), strict=True):
-            heappush(self.queue, entry)
+        self.urgency[switch], self.urgency[waiting] = 0, self.voters[waiting]
 
-    def _placed_cables(self) -> tuple[Ints, NDArray[np.bool_]]:
+    def _placed_cables(self) -> tuple[Ints, Flags]:
         """The cables between switches that have a position, and whether the grid has each."""
         ones = np.repeat(np.arange(len(self.neighbours)), list(map(len, self.neighbours)))
         cables = np.column_stack([ones, np.concatenate(self.neighbours)])
@@ -197,11 +193,37 @@ class _Layout:
         )
 
 
-def neighbours_in(grid: HyperX) -> Ints:
-    """For each switch of the intact grid, a row of those cabled to it."""
-    switches = np.arange(grid.switches)[:, None]
-    columns = []
-    for side, stride in zip(grid.sides, grid.strides, strict=True):
-        at = switches // stride % side
-        columns.append(switches + ((at + np.arange(1, side)) % side - at) * stride)
-    return np.hstack(columns)
+def sides_along(grid: HyperX, cables: Ints) -> Ints:
+    """The dimension of each cable."""
+    low, high = map(grid.coordinates, cables.T)
+    return np.asarray((low != high).argmax(axis=1))
+
+
+def renumber(grid: HyperX, in_name_order: Ints) -> tuple[tuple[int, ...], Ints]:
+    """The sides, and a new id for each position, under which these positions best ascend.
+
+    Cabling fixes neither the order of the dimensions nor that of the lines; node names do.
+    """
+    ranks = np.full(grid.switches, np.nan)
+    ranks[in_name_order] = np.arange(len(in_name_order))
+    # In row-major order, the more significant a coordinate, the less often it changes.
+    changes = np.count_nonzero(np.diff(grid.coordinates(in_name_order), axis=0), axis=0)
+    axes = sorted(range(grid.dimensions), key=lambda axis: (changes[axis], -grid.sides[axis]))
+    orders = [_order_along(axis, ranks.reshape(grid.sides)) for axis in range(grid.dimensions)]
+    old_ids = np.arange(grid.switches).reshape(grid.sides)[np.ix_(*orders)].transpose(axes)
+    return old_ids.shape, np.argsort(old_ids.ravel())
+
+
+def _order_along(axis: int, ranks: Floats) -> list[int]:
+    """One coordinate's values. They are compared line by line, so empty switches mislead nobody."""
+    layers = np.moveaxis(ranks, axis, 0).reshape(ranks.shape[axis], -1)
+    lines_won = np.array([(layer < layers).sum(axis=1) for layer in layers])
+    precedes = lines_won > lines_won.T
+    ahead = precedes.sum(axis=0)
+    left = np.argsort(np.nan_to_num(layers, nan=np.inf).min(axis=1), kind="stable").tolist()
+    order = []
+    while left:
+        first = left.pop(int(ahead[left].argmin()))
+        ahead -= precedes[first]
+        order.append(first)
+    return order

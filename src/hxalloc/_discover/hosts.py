@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from hxalloc._discover.dump import Adapter
@@ -26,7 +26,6 @@ _SERVICE = re.compile(
     r"|lustre|gpfs|beegfs|storage|login|frontend|gateway",
     re.IGNORECASE,
 )
-_COMMON_SHARE = 0.1
 _SHOWN = 3
 _NOT_UP = (0, 0xFFFF)
 
@@ -129,12 +128,6 @@ def _are_several_hosts(adapters: list[Adapter]) -> bool:
 def family(name: str) -> str:
     """A name without its numbers."""
     return _VARYING.sub("", name)
-
-
-def named_like(names: Iterable[str], nodes: Collection[str]) -> list[str]:
-    """The names that differ only in their numbers from those of a good share of the nodes."""
-    families = Counter(map(family, nodes))
-    return [name for name in names if families[family(name)] > _COMMON_SHARE * len(nodes)]
 
 
 def is_service(name: str) -> bool:

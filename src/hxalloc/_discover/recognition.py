@@ -2,14 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from hxalloc._discover.dump import Adapter, Cabling, Trunk
-from hxalloc._discover.grid import Fit, Neighbours, close_fits, neighbours_in
+from hxalloc._discover.grid import Fit, Neighbours, close_fits, renumber, sides_along
 from hxalloc._discover.hosts import is_service, some, some_hosts
-from hxalloc._discover.numbering import renumber
 from hxalloc._discover.routes import SubnetRoutes
 from hxalloc._network.fabric import Cable, Fabric, as_cables
 from hxalloc._network.hostlist import name_order
@@ -18,23 +17,23 @@ from hxalloc._network.kinds import Graph
 from hxalloc._network.machine import node_name
 
 
-@dataclass(frozen=True)
-class Recognised:
+class Recognised(NamedTuple):
     fabric: Fabric
     ids: dict[str, int]
-    """Of the switches that it holds, by GUID."""
+    """Of the switches that it holds, by GUID, ascending."""
     nodes: Mapping[str, Adapter]
     """The adapters that it holds."""
     remarks: list[str]
 
-    def cable(self, trunk: Trunk) -> Cable | None:
-        """None if the fabric does not hold it."""
-        return _cable(trunk, self.ids)
 
-
-def _cable(trunk: Trunk, ids: Mapping[str, int]) -> Cable | None:
-    one, other = ids.get(trunk.one.guid), ids.get(trunk.other.guid)
-    return None if one is None or other is None else (min(one, other), max(one, other))
+def cables_among(cabling: Cabling, ids: Mapping[str, int]) -> dict[Trunk, Cable]:
+    """Those between the switches that have these ids."""
+    ends = {each: (ids.get(each.one.guid), ids.get(each.other.guid)) for each in cabling.trunks}
+    return {
+        trunk: (min(one, other), max(one, other))
+        for trunk, (one, other) in ends.items()
+        if one is not None and other is not None
+    }
 
 
 class Recogniser:
@@ -54,23 +53,22 @@ class Recogniser:
         by_description = sorted(empty, key=lambda guid: (name_order(cabling.switches[guid]), guid))
         self._guids = [*self._sizes, *by_description]
         self._numbers = {guid: number for number, guid in enumerate(self._guids)}
-        self._cables = self._cables_among(self._numbers)
 
     def recognise(self) -> Recognised:
+        cables = as_cables(cables_among(self._cabling, self._numbers).values())
         neighbours: Neighbours = [set() for _ in self._guids]
-        for one, other in self._cables:
+        for one, other in cables:
             neighbours[one].add(other)
             neighbours[other].add(one)
         objections = []
-        is_stacked_pair = len(self._guids) == 2 and self._cables.total() > 1
+        is_stacked_pair = len(self._guids) == 2 and len(cables) > 1
         for fit in [] if is_stacked_pair else close_fits(neighbours):
             if self._is_a_tree(fit, neighbours):
                 continue
             if not (objection := self._objection(fit, neighbours)):
                 return self._as_hyperx(fit)
             objections.append(objection)
-        counts = tuple(self._sizes[guid] for guid in self._guids)
-        graph = Graph.of(as_cables(self._cables.elements()), counts)
+        graph = Graph.of(cables, tuple(self._sizes[guid] for guid in self._guids))
         return Recognised(graph, self._numbers, self._nodes, objections[:1])
 
     def _is_a_tree(self, fit: Fit, neighbours: Neighbours) -> bool:
@@ -79,9 +77,6 @@ class Recogniser:
         leaves = {self._numbers[each.switch.guid] for each in hosts or self._cabling.adapters}
         leaves.difference_update(fit.stray_switches)
         return not any(neighbours[leaf] & leaves for leaf in leaves)
-
-    def _cables_among(self, ids: Mapping[str, int]) -> Counter[Cable]:
-        return Counter(filter(None, (_cable(trunk, ids) for trunk in self._cabling.trunks)))
 
     def _name(self, switch: int) -> str:
         return self._cabling.name(self._guids[switch])
@@ -128,11 +123,8 @@ class Recogniser:
 
     def _crossing(self, fit: Fit, nodes: Mapping[str, Adapter]) -> str | None:
         """One of these nodes that another reaches through a stray switch."""
-        strays = {self._guids[switch] for switch in fit.stray_switches}
-        ends = (end for trunk in self._cabling.trunks for end in (trunk.one, trunk.other))
-        exits = {end for end in ends if end.guid in strays}
-        use = self._routes.first_user(exits, nodes) if self._routes else None
-        return use[1] if use else None
+        strays = [self._guids[switch] for switch in fit.stray_switches]
+        return self._routes.crossing(strays, nodes) if self._routes and strays else None
 
     def _nodes_to_keep(self, fit: Fit) -> dict[str, Adapter]:
         """Those in the grid; but login and storage hosts go too, if routes need the strays."""
@@ -147,30 +139,21 @@ class Recogniser:
         sizes = Counter(adapter.switch.guid for adapter in nodes.values())
         sides, new_ids = renumber(fit.grid, fit.positions[[self._numbers[guid] for guid in sizes]])
         kept = np.setdiff1d(np.arange(len(self._guids)), fit.stray_switches)
-        ids = {self._guids[switch]: int(new_ids[fit.positions[switch]]) for switch in kept}
-        found = self._cables_among(ids)
-        lines = list(_pairs_by_side(HyperX(sides, 1)))
-        widths = [max(1, *(found[pair] for pair in pairs)) for pairs in lines]
-        missing = [
-            pair
-            for pairs, width in zip(lines, widths, strict=True)
-            for pair in pairs
-            for _ in range(width - found[pair])
-        ]
-        fabric = HyperX(
-            sides,
-            max(sizes.values()),
-            missing,
-            parallel_cables=widths,
-            failed_switches=set(range(fit.grid.switches)) - set(ids.values()),
-        )
+        in_order = sorted(zip(new_ids[fit.positions[kept]].tolist(), kept, strict=True))
+        ids = {self._guids[switch]: at for at, switch in in_order}
+        found = Counter(cables_among(self._cabling, ids).values())
+        plain = HyperX(sides, 1)
+        counts = np.array([found[low, high] for low, high in plain.cables.tolist()])
+        by_side = [counts[sides_along(plain, plain.cables) == axis] for axis in range(len(sides))]
+        widths = [int(each.max(initial=1)) for each in by_side]
+        whole = HyperX(sides, max(sizes.values()), parallel_cables=widths)
+        missing = Counter(map(tuple, whole.cables.tolist())) - found
+        fabric = whole.without(missing.elements(), set(range(whole.switches)) - set(ids.values()))
         remarks = list(self._remarks_on_strays(fit, nodes))
-        if missing:
-            remarks.append(
-                f"Missing cables are listed as failed: {len(missing):,} of {fabric.wires:,}."
-            )
-        for side, pairs, width in zip(sides, lines, widths, strict=True):
-            if width > 1 and 2 * (full := sum(found[pair] == width for pair in pairs)) < len(pairs):
+        if lost := missing.total():
+            remarks.append(f"Missing cables are listed as failed: {lost:,} of {fabric.wires:,}.")
+        for side, pairs, width in zip(sides, by_side, widths, strict=True):
+            if width > 1 and 2 * (full := np.count_nonzero(pairs == width)) < len(pairs):
                 remarks.append(
                     f"Along a side of {side}, {width} cables join only {full:,} of {len(pairs):,} "
                     "pairs of switches. A side has one count, so the others lack some."
@@ -192,11 +175,3 @@ class Recogniser:
                 f"Left out with it, as storage or login hosts: {some_hosts(others)}. "
                 "To keep any, name all the nodes that you want with --only."
             )
-
-
-def _pairs_by_side(grid: HyperX) -> Iterator[list[Cable]]:
-    """For each dimension, the pairs of switches that it joins."""
-    starts = np.cumsum([side - 1 for side in grid.sides])[:-1]
-    for peers in np.split(neighbours_in(grid), starts, axis=1):
-        lower, column = np.nonzero(peers > np.arange(grid.switches)[:, None])
-        yield list(zip(lower.tolist(), peers[lower, column].tolist(), strict=True))

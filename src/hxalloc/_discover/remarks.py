@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from hxalloc._discover.dump import Adapter, Cabling
-from hxalloc._discover.hosts import family, named_like, some, some_hosts
-from hxalloc._discover.routes import SubnetRoutes
+from hxalloc._discover.hosts import family, some, some_hosts
 from hxalloc._network.hostlist import name_order
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine, node_name
 
 NAMED = 20
 """Of slow cables, and of those on the wrong rail."""
+_COMMON_SHARE = 0.1
 
 
 def summary(machine: Machine) -> str:
@@ -76,7 +76,8 @@ def on_nodes(machine: Machine, cabling: Cabling, *, chose: bool) -> Iterator[str
     fabric = machine.topology
     if not cabling.is_whole:
         yield "Some adapters have no record. If the dump is cut short, nodes may be missing."
-    odd = machine.nodes.keys() - named_like(machine.nodes, machine.nodes)
+    families, few = Counter(map(family, machine.nodes)), _COMMON_SHARE * len(machine.nodes)
+    odd = [name for name in machine.nodes if families[family(name)] <= few]
     advice = "If those are login or storage hosts, name the compute nodes with --only."
     if odd and not chose and 2 * len(odd) < len(machine.nodes):
         yield f"Named unlike most nodes: {some_hosts(odd)}. {advice}"
@@ -93,17 +94,3 @@ def on_nodes(machine: Machine, cabling: Cabling, *, chose: bool) -> Iterator[str
         yield more.strip()
     if list(machine.nodes) != sorted(machine.nodes, key=name_order):
         yield "Node names do not follow the cabling throughout; the file follows the cabling."
-
-
-def on_routes(routes: SubnetRoutes, adapters: Mapping[str, Adapter]) -> Iterator[str]:
-    if routes.unknown_switches:
-        yield (
-            f"The tables have switches that the dump lacks: {routes.unknown_switches:,}. "
-            "No route between the nodes needs those, but check that both are of the same time."
-        )
-    for name in (name for name, each in adapters.items() if each == routes.guessed):
-        yield (
-            f"The tables lack {name}, as `dump_fts` and `ibroute` leave out a highest LID of "
-            f"{adapters[name].lid}. Its routes are assumed to be the least used shortest ones; "
-            "opensm-lfts.dump has the real ones."
-        )

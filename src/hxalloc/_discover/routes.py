@@ -1,7 +1,7 @@
 """A real fabric's forwarding tables, from `opensm-lfts.dump` or from `dump_fts` or `ibroute`."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hxalloc._discover.dump import Adapter, Cabling, Plug, Trunk
 from hxalloc._network.hostlist import compress_adapters
-from hxalloc._network.paths import hops_from
+from hxalloc._network.paths import NO_PEER, UNREACHABLE, hops_from
 from hxalloc._network.tables import DUMP_AGAIN, NO_ENTRY
 from hxalloc._support.errors import InputError
 from hxalloc._support.files import Readable, numbered_lines
@@ -79,7 +79,7 @@ class SubnetRoutes:
         self._cabling = cabling
         self._rows = {guid: row for row, guid in enumerate(cabling.switches)}
         self._lacking = {guid for guid in cabling.switches if _bare(guid) not in tables}
-        self.unknown_switches = len(tables.keys() - map(_bare, cabling.switches))
+        self._unknown = len(tables.keys() - map(_bare, cabling.switches))
         # A port with several LIDs is reached by its lowest, unless a program asks for another.
         self._lids = {guid: lid for lid, guid in sorted(self._owners.items(), reverse=True)}
         # One extra column is for a lost LID, and the last for adapters that no table knows.
@@ -88,10 +88,13 @@ class SubnetRoutes:
         for guid, row in self._rows.items():
             table = tables.get(_bare(guid), bytearray())
             self._ports[row, : len(table)] = np.frombuffer(table, np.uint8)
-        self.guessed = self._with_lost_lid()
-        """The adapter, if any, whose routes are ours."""
-        if self.guessed:
-            self._ports[:, self.guessed.lid] = self._routes_to(self.guessed)
+        self._behind = np.full((len(self._rows), NO_ENTRY + 1), NO_PEER, np.int32)
+        """The row of the switch behind each real port."""
+        for near, far in _both_ways(cabling.trunks):
+            self._behind[self._rows[near.guid], near.port] = self._rows[far.guid]
+        self._guessed = self._with_lost_lid()
+        if self._guessed:
+            self._ports[:, self._guessed.lid] = self._routes_to(self._guessed)
 
     def _with_lost_lid(self) -> Adapter | None:
         """`dump_fts` and `ibroute` leave out the highest LID if it is a multiple of 64."""
@@ -103,22 +106,15 @@ class SubnetRoutes:
 
     def _routes_to(self, adapter: Adapter) -> NDArray[np.uint8]:
         """As OpenSM would choose: of the ports on a shortest path, the one with fewest routes."""
-        behind, home = self._behind(), self._rows[adapter.switch.guid]
+        behind, home = self._behind, self._rows[adapter.switch.guid]
         hops = hops_from(behind, np.array([home]))[:, 0].astype(int)
         known = self._ports[:, list(map(self._column, self._cabling.adapters))]
         loads = np.array([np.bincount(row, minlength=NO_ENTRY + 1) for row in known])
-        is_nearer = (behind >= 0) & (hops[behind] < hops[:, None])
+        is_nearer = (behind != NO_PEER) & (hops[behind] < hops[:, None])
         ports = np.where(is_nearer, loads, np.inf).argmin(axis=1)
         ports[~is_nearer.any(axis=1)] = NO_ENTRY
         ports[home] = min(adapter.switch.port, NO_ENTRY)
         return np.asarray(ports, np.uint8)
-
-    def _behind(self) -> NDArray[np.int32]:
-        """The row of the switch behind each real port, or -1."""
-        behind = np.full((len(self._rows), NO_ENTRY + 1), -1, np.int32)
-        for near, far in _both_ways(self._cabling.trunks):
-            behind[self._rows[near.guid], near.port] = self._rows[far.guid]
-        return behind
 
     def _column(self, adapter: Adapter) -> int:
         """GUIDs outlast LIDs. But old dumps lack them, and so does `dump_fts --no_dests`."""
@@ -145,27 +141,28 @@ class SubnetRoutes:
                 f"date or from another fabric; {DUMP_AGAIN}"
             )
 
-    def first_user(
-        self, plugs: Collection[Plug], nodes: Mapping[str, Adapter]
-    ) -> tuple[Plug, str] | None:
-        """One of these ports that carries packets between the nodes, and a node they are for."""
-        if not plugs:
-            return None
-        behind = self._behind()
-        is_watched = np.zeros(behind.shape, bool)
-        for near, _ in _both_ways(self._cabling.trunks):
-            is_watched[self._rows[near.guid], near.port] = near in plugs
+    def crossing(self, switches: Collection[str], nodes: Mapping[str, Adapter]) -> str | None:
+        """One of the nodes that another reaches through one of these switches."""
+        watched = np.array([self._rows[guid] for guid in switches])
         sources = np.unique([self._rows[adapter.switch.guid] for adapter in nodes.values()])
         for name, adapter in nodes.items():
-            at, is_new = sources, np.ones(len(self._rows), bool)
-            while len(at):
-                is_new[at] = False
-                ports = self._ports[at, self._column(adapter)]
-                for hit in np.flatnonzero(is_watched[at, ports]):
-                    return Plug(list(self._rows)[at[hit]], int(ports[hit])), name
-                at = behind[at, ports]
-                at = at[(at >= 0) & is_new[at]]
+            onward = np.take_along_axis(self._behind, self._ports[:, [self._column(adapter)]], 1)
+            if (hops_from(onward, watched)[sources] != UNREACHABLE).any():
+                return name
         return None
+
+    def remarks(self, nodes: Mapping[str, Adapter]) -> Iterator[str]:
+        if self._unknown:
+            yield (
+                f"The tables have switches that the dump lacks: {self._unknown:,}. No route "
+                "between the nodes needs those, but check that both are of the same time."
+            )
+        for name in (name for name, each in nodes.items() if each == self._guessed):
+            yield (
+                f"The tables lack {name}, as `dump_fts` and `ibroute` leave out a highest LID of "
+                f"{nodes[name].lid}. Its routes are assumed to be the least used shortest ones; "
+                "opensm-lfts.dump has the real ones."
+            )
 
     def stored(
         self, labels: Mapping[str, str], live: Iterable[Trunk], nodes: Mapping[str, Adapter]

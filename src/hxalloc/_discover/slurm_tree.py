@@ -5,16 +5,15 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
+from statistics import mode
 from typing import Any, NamedTuple
 
 import yaml
 
 from hxalloc._discover.hosts import chosen, some_hosts
-from hxalloc._network.fabric import as_cables
-from hxalloc._network.hardware import Hardware
+from hxalloc._network.fabric import Fabric, as_cables
 from hxalloc._network.hostlist import MAX_NAMES, expand, name_order
 from hxalloc._network.kinds import Graph
-from hxalloc._network.machine import Machine, RealSwitch, by_node
 from hxalloc._support.errors import InputError, blame, unknown
 
 _CONF_LINE = re.compile(
@@ -144,14 +143,17 @@ def _choose_topology(document: Any, name: str | None, remarks: list[str]) -> Any
     return usable[name]
 
 
-def as_machine(
+def as_fabric(
     tree: Mapping[str, Switch],
     only: Collection[str] | None,
     taper: float | str | None,
-    given: Hardware | None,
+    link_gbps: float,
     remarks: list[str],
-) -> Machine:
-    """Each line between two switches is one cable, as fast as all those that it stands for."""
+) -> tuple[Fabric, dict[str, int], list[str]]:
+    """The fabric, the switch of each node or adapter, and the name of each switch.
+
+    Each line between two switches is one cable, as fast as all those that it stands for.
+    """
     places = Counter(node for switch in tree.values() for node in switch.nodes)
     kept = chosen(places, only, remarks)
     if not kept:
@@ -159,44 +161,38 @@ def as_machine(
     on = {name: sorted(kept.intersection(tree[name].nodes), key=name_order) for name in tree}
     order = sorted(tree, key=lambda name: (not on[name], name_order((on[name] or [name])[0])))
     ids = {name: at for at, name in enumerate(order)}
-    hardware, ratio = given or Hardware(), _read_taper(taper)
+    ratio = _read_taper(taper)
     widths = _widths(tree, ratio)
     speeds = sorted(
         (
-            min(ends := (ids[name], ids[child])),
-            max(ends),
-            round(widths[child] * hardware.link_gbps, 3),
+            min(ids[name], ids[child]),
+            max(ids[name], ids[child]),
+            round(widths[child] * link_gbps, 3),
         )
         for name in tree
         for child in tree[name].children
     )
-    graph = Graph.of(as_cables(each[:2] for each in speeds), tuple(len(on[at]) for at in order))
-    usual = Counter(each[2] for each in speeds).most_common(1)
-    speed = usual[0][0] if usual else hardware.link_gbps
+    usual = mode([each[2] for each in speeds] or [link_gbps])
     fabric = replace(
-        graph,
-        cable_gbps=(speed,) * (speed != hardware.link_gbps),
-        slow_cables=tuple(each for each in speeds if each[2] != speed),
+        Graph.of(as_cables(each[:2] for each in speeds), tuple(len(on[at]) for at in order)),
+        cable_gbps=(usual,) if usual != link_gbps else (),
+        slow_cables=tuple(each for each in speeds if each[2] != usual),
     )
-    listed = [node for name in order for node in on[name]]
-    nodes, adapters = {node: at for at, node in enumerate(listed)}, dict[str, int]()
     if several := [node for node in kept if places[node] > 1]:
         remarks.append(f"Nodes on several leaves get an adapter on each: {some_hosts(several)}.")
-        seen: Counter[str] = Counter()
-        for at, node in enumerate(listed):
-            adapters[f"{node}/{seen[node]}"] = at
-            seen[node] += 1
-        nodes, adapters = by_node(adapters)
+    nodes, seen = dict[str, int](), Counter[str]()
+    for name in order:
+        nodes |= {f"{node}/{seen[node]}" if several else node: ids[name] for node in on[name]}
+        seen.update(on[name])
     remarks.append(
         f"Slurm tells neither speeds nor how many cables there are. Assumed: adapters of "
-        f"{hardware.link_gbps:g} Gb/s (--link-gbps), a taper of {ratio:g}:1 at the leaves "
+        f"{link_gbps:g} Gb/s (--link-gbps), a taper of {ratio:g}:1 at the leaves "
         "(--taper) and none above. One cable stands for all between two switches, and is at least "
         "as fast as an adapter."
     )
     if "hyperx" in tree:
         remarks.append("If `hxalloc slurm config` wrote this topology, it is not the real cabling.")
-    switches = {at: RealSwitch(name=name) for name, at in ids.items()}
-    return Machine(fabric, nodes, hardware=given, adapter_names=adapters, switches=switches)
+    return fabric, nodes, order
 
 
 def _read_taper(given: float | str | None) -> float:
@@ -217,9 +213,8 @@ def _widths(tree: Mapping[str, Switch], taper: float) -> dict[str, float]:
     widths: dict[str, float] = {}
     try:
         for name in TopologicalSorter({key: tree[key].children for key in tree}).static_order():
-            below = len(tree[name].nodes) / taper + sum(
-                map(widths.__getitem__, tree[name].children)
-            )
+            nodes, children = tree[name]
+            below = len(nodes) / taper + sum(widths[child] for child in children)
             widths[name] = max(below / (parents[name] or 1), 1)
     except CycleError as error:
         raise InputError(

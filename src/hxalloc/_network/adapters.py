@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hxalloc._network.hardware import Hardware
 from hxalloc._network.machine import Machine
 from hxalloc._support.arrays import Ints, places_among_equals
 
@@ -38,5 +37,5 @@ def with_large_packets(machine: Machine) -> Machine:
     """For made-up jobs of one rank a node, whose short messages would all take one adapter."""
     if not machine.has_several_adapters:
         return machine
-    hardware = (machine.hardware or Hardware()).model_copy(update={"packet_bytes": _LARGE_PACKET})
+    hardware = machine.hardware_or_default.model_copy(update={"packet_bytes": _LARGE_PACKET})
     return replace(machine, hardware=hardware)

@@ -81,7 +81,9 @@ class Fabric(ABC):
     @abstractmethod
     def _describe(self) -> str: ...
 
-    def _endpoints_by_switch(self) -> Ints:
+    @cached_property
+    def endpoint_counts(self) -> Ints:
+        """For each switch."""
         return np.full(self.switches, self.concentration)
 
     def _cable_classes(self) -> tuple[list[str], Ints | int]:
@@ -120,11 +122,8 @@ class Fabric(ABC):
 
     def _check_adapters(self) -> None:
         counts = self.endpoint_counts[self.endpoint_counts > 0]
-        total, what = (
-            (len(counts), "switches with endpoints")
-            if self.rails
-            else (self.endpoints, "endpoints")
-        )
+        total = len(counts) if self.rails else self.endpoints
+        what = "switches with endpoints" if self.rails else "endpoints"
         if total % self.adapters:
             fewer = max(count for count in range(1, self.adapters) if total % count == 0)
             raise InputError(
@@ -150,11 +149,6 @@ class Fabric(ABC):
             )
 
     # Endpoints
-
-    @cached_property
-    def endpoint_counts(self) -> Ints:
-        """For each switch."""
-        return self._endpoints_by_switch()
 
     @cached_property
     def first_endpoints(self) -> Ints:
@@ -232,6 +226,22 @@ class Fabric(ABC):
         """A row of two switches for each live cable, the lower first."""
         here, port = np.nonzero(self.peers > np.arange(self.switches)[:, None])
         return np.column_stack([here, self.peers[here, port]])
+
+    def opposites(self, links: Ints) -> Ints:
+        """The other direction of links that are numbered `switch * ports + port`.
+
+        Parallel cables are in the same order at both ends.
+        """
+        built = self._built_peers
+        here, port = np.divmod(links, built.shape[1])
+        there = built[here, port].astype(np.int64)
+        earlier = port - (built[here] == there[:, None]).argmax(axis=1)
+        far_port = (built[there] == here[:, None]).argmax(axis=1) + earlier
+        return np.asarray(there * built.shape[1] + far_port)
+
+    def ports_to(self, here: int, there: int) -> Ints:
+        """Those of the live cables from one switch to another."""
+        return np.flatnonzero(self.peers[here] == there)
 
     @property
     def has_own_speeds(self) -> bool:

@@ -1,15 +1,16 @@
 """A machine after some of its named parts have failed or slowed."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Any
 
+import numpy as np
 from pydantic import BeforeValidator, Field
 
 from hxalloc._network.hardware import Gbps
-from hxalloc._network.machine import Machine, PartFault, by_node
-from hxalloc._network.parts import Part, Parts, bundle, real_ports
+from hxalloc._network.machine import Machine, PartFault
+from hxalloc._network.parts import Part, Parts
 from hxalloc._network.paths import NO_PEER
 from hxalloc._network.topology import check_connected
 from hxalloc._support.errors import InputError, blame
@@ -40,41 +41,36 @@ class Faults(Table):
         return (*slowed, *(PartFault(name, 0) for name in self.fail))
 
 
-def damaged(machine: Machine, faults: Iterable[PartFault]) -> Machine:
+def damaged(machine: Machine, faults: Sequence[PartFault]) -> Machine:
     """Its tables stay as they were, and may lead into what has failed."""
-    parts, is_cut = Parts(machine), False
+    if not faults:
+        return machine
+    parts = Parts(machine)
     for name, gbps in faults:
         with blame(f"{'slow' if gbps else 'fail'}: {name!r}"):
             part = parts.find(name)
-            machine = _slowed(machine, part, gbps) if gbps else _failed(machine, part)
-        is_cut |= not gbps
-    if is_cut:
-        with blame("fail"):
-            remedy = "fail fewer cables, or the switch that is cut off too"
-            check_connected(machine.topology, machine.adapters.endpoints, remedy)
+            if part.cable:
+                machine = _with_cable(machine, *part.cable, part.number, gbps)
+            else:
+                machine = _slowed(machine, part, gbps) if gbps else _failed(machine, part)
+    with blame("fail"):
+        remedy = "fail fewer cables, or the switch that is cut off too"
+        check_connected(machine.topology, machine.adapters.endpoints, remedy)
     return machine
 
 
 def _failed(machine: Machine, part: Part) -> Machine:
     fabric, lost = machine.topology, set(part.adapters)
-    if part.cable:
-        return _with_cable(machine, *part.cable, part.number, 0)
     if part.switch is not None:
         fabric = fabric.without((), [part.switch])
         lost = set(fabric.endpoints_of(part.switch).tolist())
-    named = machine.adapter_names or machine.nodes
-    live = {name: endpoint for name, endpoint in named.items() if endpoint not in lost}
-    if not len(live if named else fabric.live_endpoints):
+    if lost.issuperset(machine.adapters.endpoints.tolist()):
         raise InputError("no node would be left; fail less")
-    nodes, adapters = by_node(live) if machine.adapter_names else (live, {})
-    gone = machine.lost_nodes | (machine.nodes.keys() - nodes.keys())
-    return replace(machine, topology=fabric, nodes=nodes, adapter_names=adapters, lost_nodes=gone)
+    return replace(machine.without(lost), topology=fabric)
 
 
 def _slowed(machine: Machine, part: Part, gbps: float) -> Machine:
     fabric, adapters = machine.topology, list(part.adapters)
-    if part.cable:
-        return _with_cable(machine, *part.cable, part.number, gbps)
     if (switch := part.switch) is not None:
         adapters = fabric.endpoints_of(switch).tolist()
         others = (each for each in fabric.slow_cables if switch not in each[:2])
@@ -87,8 +83,8 @@ def _slowed(machine: Machine, part: Part, gbps: float) -> Machine:
 def _with_cable(machine: Machine, here: int, there: int, number: int, gbps: float) -> Machine:
     """Of parallel cables, a fabric slows the first and fails the last, so this one moves there."""
     fabric, cable = machine.topology, (min(here, there), max(here, there))
-    ports = bundle(fabric, here, there).tolist()
-    chosen = [at for at, each in enumerate(real_ports(machine, here)[ports]) if number in (0, each)]
+    ports = machine.port_numbers.cables[here, fabric.ports_to(here, there)]
+    chosen = [at for at, each in enumerate(ports) if number in (0, each)]
     if not chosen:  # it failed under another name
         return machine
     at, order = chosen[-1], list(range(len(ports)))
@@ -107,21 +103,15 @@ def _reordered(machine: Machine, here: int, there: int, order: list[int]) -> Mac
     """Real port numbers and the tables' entries follow their cables."""
     if order == sorted(order):
         return machine
-    ports, switches, tables = (
-        bundle(machine.topology, here, there),
-        machine.switches,
-        machine.tables,
-    )
-    if here in switches:
-        numbers = real_ports(machine, here)
-        numbers[ports] = numbers[ports[order]]
-        numbers = numbers[machine.topology.intact.peers[here] != NO_PEER]
-        switches = switches | {
-            here: switches[here].model_copy(update={"ports": tuple(numbers.tolist())})
-        }
-    if tables is not None:
-        entries = tables.ports.copy()
-        for new, old in zip(ports, ports[order], strict=True):
-            entries[here, tables.ports[here] == old] = new
-        tables = replace(tables, ports=entries)
-    return replace(machine, switches=switches, tables=tables)
+    ports, built = machine.topology.ports_to(here, there), machine.topology.intact.peers[here]
+    old_ports = np.arange(len(built))
+    old_ports[ports] = ports[order]
+    if real := machine.switches.get(here):
+        numbers = machine.port_numbers.cables[here, old_ports[built != NO_PEER]]
+        real = real.model_copy(update={"ports": tuple(numbers.tolist())})
+        machine = replace(machine, switches=machine.switches | {here: real})
+    if machine.tables is not None:
+        entries = machine.tables.ports.copy()
+        entries[here] = np.append(old_ports.argsort(), NO_PEER)[entries[here]]
+        machine = replace(machine, tables=replace(machine.tables, ports=entries))
+    return machine

@@ -79,7 +79,8 @@ class HyperX(Fabric):
         return {"sides": list(self.sides), "concentration": self.concentration, **widths}
 
     def _describe(self) -> str:
-        widths = self.parallel_cables if len(set(self.parallel_cables)) > 1 else [self.widest]
+        distinct = set(self.parallel_cables)
+        widths = distinct if len(distinct) == 1 else self.parallel_cables
         trunks = f" and {'x'.join(map(str, widths))} parallel cables" * self.is_trunked
         return f"{'x'.join(map(str, self.sides))} with concentration {self.concentration}{trunks}"
 
@@ -108,7 +109,6 @@ class HyperX(Fabric):
 
     @property
     def wires(self) -> int:
-        """Cables between switches."""
         return self.switches * self.degree // 2
 
     @property
@@ -121,13 +121,8 @@ class HyperX(Fabric):
         return sum(1 - 1 / side for side in self.sides)
 
     @property
-    def widest(self) -> int:
-        """The most cables between two switches."""
-        return max(self.parallel_cables)
-
-    @property
     def is_trunked(self) -> bool:
-        return self.widest > 1
+        return max(self.parallel_cables) > 1
 
     @property
     def has_like_lines(self) -> bool:

@@ -57,7 +57,8 @@ class FatTree(_SearchedFabric):
         down, up = (self.concentration, *self.children), (*self.parents, 0)
         return max(map(sum, zip(down, up, strict=True)))
 
-    def _endpoints_by_switch(self) -> Ints:
+    @cached_property
+    def endpoint_counts(self) -> Ints:
         return np.where(np.arange(self.switches) < self._levels[0].stop, self.concentration, 0)
 
     def _cabling(self) -> Peers:
@@ -176,7 +177,8 @@ class Graph(_SearchedFabric):
     def radix(self) -> int:
         return int((np.bincount(self._ends.ravel(), minlength=self.switches) + self.counts).max())
 
-    def _endpoints_by_switch(self) -> Ints:
+    @cached_property
+    def endpoint_counts(self) -> Ints:
         return np.array(self.counts)
 
     def _cabling(self) -> Peers:

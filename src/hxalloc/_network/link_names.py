@@ -2,15 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
-from hxalloc._network.machine import Machine, RealSwitch
-from hxalloc._network.paths import NO_PEER
+from hxalloc._network.machine import Machine
 from hxalloc._support.arrays import Ints
-
-_UNNAMED = RealSwitch()
 
 
 def switch_text(address: int | list[int]) -> str:
@@ -27,43 +24,27 @@ class LinkNames:
     def links(self, numbers: Ints, arrow: str = "->") -> list[str]:
         """From sender to receiver. After the links of `Wiring` come the insides of nodes."""
         is_cable, names = numbers < self.machine.topology.peers.size, np.empty(len(numbers), object)
-        ends = (
-            self._ports(each) for each in (numbers[is_cable], self.opposites(numbers[is_cable]))
-        )
-        names[is_cable] = [f"{one} {arrow} {other}" for one, other in zip(*ends, strict=True)]
+        near, far = self._ports(numbers[is_cable]), self._ports(self.opposites(numbers[is_cable]))
+        names[is_cable] = [f"{one} {arrow} {other}" for one, other in zip(near, far, strict=True)]
         names[~is_cable] = list(map(self._of_a_node, numbers[~is_cable].tolist()))
         return list(names)
 
     def opposites(self, links: Ints) -> Ints:
-        """The other direction of each cable. Parallel ones are in the same order at both ends."""
-        built = self.machine.topology.intact.peers
-        here, port = np.divmod(links, built.shape[1])
-        there = built[here, port].astype(np.int64)
-        earlier = port - (built[here] == there[:, None]).argmax(axis=1)
-        return np.asarray(
-            there * built.shape[1] + (built[there] == here[:, None]).argmax(axis=1) + earlier
-        )
+        return self.machine.topology.opposites(links)
 
     def switch(self, switch: int) -> str:
+        if (real := self.machine.switches.get(switch)) and real.name:
+            return real.name
         address = self.machine.topology.switch_address(switch)
-        plain = f"switch {address}" if isinstance(address, int) else switch_text(address)
-        return self._real(switch).name or plain
+        return f"switch {address}" if isinstance(address, int) else switch_text(address)
 
     def adapter(self, endpoint: int) -> str:
-        return self._adapters.get(endpoint, f"endpoint {endpoint}")
+        return self.machine.endpoint_names.get(endpoint, f"endpoint {endpoint}")
 
     def node(self, endpoint: int) -> str:
         if self.machine.nodes:
             return self.machine.names_of(endpoint)[0]
         return f"the node at endpoint {endpoint}"
-
-    @cached_property
-    def _adapters(self) -> dict[int, str]:
-        named = self.machine.adapter_names or self.machine.nodes
-        return {endpoint: name for name, endpoint in named.items()}
-
-    def _real(self, switch: int) -> RealSwitch:
-        return self.machine.switches.get(switch) or _UNNAMED
 
     def _of_a_node(self, number: int) -> str:
         fabric = self.machine.topology
@@ -76,12 +57,9 @@ class LinkNames:
     def _ports(self, links: Ints) -> Iterator[str]:
         built, name_of = self.machine.topology.intact.peers, cache(self.switch)
         switches, ports = np.divmod(links, built.shape[1])
-        peers, is_before = built[switches], np.arange(built.shape[1]) < ports[:, None]
-        is_parallel = peers == built[switches, ports][:, None]
-        counts = (peers != NO_PEER) & is_before, is_parallel & is_before, is_parallel
-        rows = np.column_stack([switches, *(each.sum(axis=1) for each in counts)])
-        for switch, place, earlier, parallel in rows.tolist():
-            if place < len(real := self._real(switch).ports):
-                yield f"{name_of(switch)} port {real[place]}"
-            else:
-                yield name_of(switch) + f" #{earlier + 1}" * (parallel > 1)
+        numbers = self.machine.port_numbers.cables[switches, ports]
+        is_parallel = built[switches] == built[switches, ports][:, None]
+        places = ports - is_parallel.argmax(axis=1) + 1
+        rows = np.column_stack([switches, numbers, places, is_parallel.sum(axis=1)])
+        for switch, number, place, parallel in rows.tolist():
+            yield name_of(switch) + (f" port {number}" if number else f" #{place}" * (parallel > 1))

@@ -6,7 +6,6 @@ from typing import TypeVar
 import numpy as np
 
 from hxalloc._network.fabric import Fabric
-from hxalloc._network.hardware import Hardware
 from hxalloc._network.machine import Machine
 from hxalloc._support.arrays import Floats, Ints
 from hxalloc._support.units import BYTES_PER_GIGABIT
@@ -29,7 +28,7 @@ class Wiring:
 
     @classmethod
     def of(cls, machine: Machine, delay: float) -> "Wiring":
-        fabric, usual = machine.topology, (machine.hardware or Hardware()).link_gbps
+        fabric, usual = machine.topology, machine.units.link_gbps
         adapters = np.full(fabric.endpoints, float(usual))
         adapters[list(machine.adapter_gbps)] = list(machine.adapter_gbps.values())
         gbps = np.concatenate([fabric.port_gbps(usual).ravel(), adapters, adapters])

@@ -1,43 +1,53 @@
 """A machine: a fabric with nodes and a routing."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
 from hashlib import sha256
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import Field
 
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hardware import Hardware
-from hxalloc._network.hostlist import name_order
+from hxalloc._network.paths import NO_PEER
 from hxalloc._network.router import Router
 from hxalloc._network.routings import find_routing
 from hxalloc._network.tables import ForwardingTables
 from hxalloc._support.arrays import Ints
 from hxalloc._support.errors import InputError
-from hxalloc._support.schema import Table, Whole
+from hxalloc._support.schema import Table
 from hxalloc._support.units import Units
 from hxalloc.routing import Routing
 
-_USUAL_HARDWARE = Hardware()
+_PortNumber = Annotated[int, Field(ge=0, le=10**9)]
 
 
 class RealSwitch(Table):
     name: str = ""
     guid: str = ""
-    ports: tuple[Whole, ...] = ()
+    ports: tuple[_PortNumber, ...] = ()
     """The numbers on its cables to other switches, in the order of the fabric's ports, as built."""
-    node_ports: tuple[Whole, ...] = ()
+    node_ports: tuple[_PortNumber, ...] = ()
     """The numbers on the cables of its endpoints. In both lists, 0 is unknown."""
 
     @property
     def guid_number(self) -> int:
         """0 if it has none."""
         return int(self.guid, 16) if re.fullmatch("0x[0-9a-fA-F]{1,16}", self.guid) else 0
+
+
+class PortNumbers(NamedTuple):
+    """Those on the real switches; 0 where none is known."""
+
+    cables: Ints
+    """For each switch and port of the fabric."""
+    adapters: Ints
+    """For each endpoint."""
 
 
 class PartFault(NamedTuple):
@@ -69,15 +79,12 @@ def node_name(adapter: str) -> str:
     return adapter.partition("/")[0]
 
 
-def by_node(named: dict[str, int]) -> tuple[dict[str, int], dict[str, int]]:
-    """A machine's `nodes` and `adapter_names`. A node's adapters count in the order of theirs."""
-    adapters, nodes = (
-        {name: named[name] for name in sorted(named, key=name_order)},
-        dict[str, int](),
-    )
-    for name, endpoint in adapters.items():
+def nodes_of(adapter_names: dict[str, int]) -> dict[str, int]:
+    """Each node at its first adapter, in ascending order of endpoints."""
+    nodes: dict[str, int] = {}
+    for name, endpoint in adapter_names.items():
         nodes.setdefault(node_name(name), endpoint)
-    return dict(sorted(nodes.items(), key=lambda node: node[1])), adapters
+    return dict(sorted(nodes.items(), key=lambda node: node[1]))
 
 
 @dataclass(frozen=True)
@@ -97,7 +104,7 @@ class Machine:
     """Those that have failed, or whose switches have. They are not among the `nodes`."""
     hardware: Hardware | None = field(default=None, repr=False)
     adapter_names: dict[str, int] = field(default_factory=dict, repr=False)
-    """The endpoint of each live adapter, as "node/adapter". Empty if no node names its own."""
+    """The endpoint of each live adapter, as "node/adapter" in name order. Empty if none has one."""
     adapter_gbps: dict[int, float] = field(default_factory=dict, repr=False)
     """By endpoint, of those that differ from `link_gbps`."""
     switches: dict[int, RealSwitch] = field(default_factory=dict, repr=False)
@@ -108,8 +115,12 @@ class Machine:
     """On how those tables were made."""
 
     @cached_property
+    def hardware_or_default(self) -> Hardware:
+        return self.hardware or Hardware()
+
+    @cached_property
     def units(self) -> Units:
-        hardware = self.hardware or _USUAL_HARDWARE
+        hardware = self.hardware_or_default
         return Units(hardware.link_gbps, hardware.packet_bytes, self.router.packet_flits)
 
     @property
@@ -126,15 +137,13 @@ class Machine:
         if self.adapter_names:
             owners = [self.nodes[node_name(name)] for name in self.adapter_names]
             return Adapters.of(np.array(list(self.adapter_names.values())), np.array(owners))
-        if self.nodes or self.topology.adapters == 1:
-            live = (
-                np.fromiter(self.nodes.values(), np.int64)
-                if self.nodes
-                else self.topology.live_endpoints
-            )
+        if self.nodes:
+            return Adapters(np.array(list(self.nodes.values())), np.arange(len(self.nodes) + 1))
+        live = self.topology.live_endpoints
+        if self.topology.adapters == 1:
             return Adapters(live, np.arange(len(live) + 1))
         built = self.topology.node_endpoints
-        is_live = np.isin(built, self.topology.live_endpoints)
+        is_live = np.isin(built, live)
         firsts = np.take_along_axis(built, is_live.argmax(axis=1, keepdims=True), axis=1)
         return Adapters.of(built[is_live], firsts.repeat(built.shape[1], axis=1)[is_live])
 
@@ -145,15 +154,11 @@ class Machine:
     @cached_property
     def beyond_packets(self) -> str:
         """What it has that only the flow model can represent, if anything."""
-        fabric, usual = self.topology, self.units.link_gbps
-        speeds = {
-            *fabric.cable_gbps,
-            *(gbps for *_, gbps in fabric.slow_cables),
-            *self.adapter_gbps.values(),
-        }
         if self.has_several_adapters:
             return "nodes with several adapters"
-        return "links of unlike speeds" * bool(speeds - {usual})
+        slow = (gbps for *_, gbps in self.topology.slow_cables)
+        speeds = {*self.topology.cable_gbps, *slow, *self.adapter_gbps.values()}
+        return "links of unlike speeds" if speeds - {self.units.link_gbps} else ""
 
     @cached_property
     def nodes_per_switch(self) -> int:
@@ -165,13 +170,35 @@ class Machine:
     @cached_property
     def digest(self) -> str:
         """Of its nodes and its tables."""
-        parts = (
-            self.nodes,
-            self.adapter_names,
-            self.adapter_gbps,
-            self.tables and self.tables.digest,
-        )
+        tables = self.tables and self.tables.digest
+        parts = self.nodes, self.adapter_names, self.adapter_gbps, tables
         return sha256(str(parts).encode()).hexdigest()
+
+    @cached_property
+    def port_numbers(self) -> PortNumbers:
+        fabric, is_built = self.topology, self.topology.intact.peers != NO_PEER
+        cables, adapters = np.zeros(is_built.shape, np.int64), np.zeros(fabric.endpoints, np.int64)
+        for switch, real in self.switches.items():
+            ports, endpoints = np.flatnonzero(is_built[switch]), fabric.endpoints_of(switch)
+            cables[switch, ports[: len(real.ports)]] = real.ports[: len(ports)]
+            adapters[endpoints[: len(real.node_ports)]] = real.node_ports[: len(endpoints)]
+        return PortNumbers(cables, adapters)
+
+    def without(self, endpoints: Container[int]) -> "Machine":
+        """After the adapters at these endpoints have failed. A node lives on with its others."""
+        live = {name: at for name, at in self.named_endpoints.items() if at not in endpoints}
+        nodes, adapters = (nodes_of(live), live) if self.adapter_names else (live, {})
+        lost = self.lost_nodes | (self.nodes.keys() - nodes.keys())
+        return replace(self, nodes=nodes, adapter_names=adapters, lost_nodes=lost)
+
+    @property
+    def named_endpoints(self) -> dict[str, int]:
+        """That of each live adapter, by its own name or else by its node's."""
+        return self.adapter_names or self.nodes
+
+    @cached_property
+    def endpoint_names(self) -> dict[int, str]:
+        return {endpoint: name for name, endpoint in self.named_endpoints.items()}
 
     @cached_property
     def _names(self) -> dict[int, str]:

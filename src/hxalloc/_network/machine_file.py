@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from itertools import compress
+from itertools import chain
 from pathlib import Path
 from reprlib import repr as abridged
 from typing import Any
@@ -14,13 +14,14 @@ from pydantic import Field
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.faults import Faults
 from hxalloc._network.hardware import Gbps, Hardware
-from hxalloc._network.hostlist import expand
-from hxalloc._network.machine import Machine, RealSwitch, by_node, node_name
+from hxalloc._network.hostlist import expand, name_order
+from hxalloc._network.machine import Machine, RealSwitch, node_name, nodes_of
 from hxalloc._network.rerouting import rerouted
 from hxalloc._network.router import Router
 from hxalloc._network.routings import RoutingField
 from hxalloc._network.tables import ForwardingTables, read_tables
 from hxalloc._network.topology import Failures, Topology, check_connected, read_cable
+from hxalloc._support.arrays import Ints
 from hxalloc._support.errors import InputError, blame
 from hxalloc._support.files import Source, opened, read_packed_json
 from hxalloc._support.schema import FORMAT_VERSION, FormatVersion, as_key
@@ -57,25 +58,24 @@ def load_machine(source: Source | Machine) -> Machine:
         fabric = _read_fabric(file)
         with blame("nodes"):
             named = _read_nodes(file.nodes, fabric)
-            is_live = np.isin(list(named.values()), fabric.live_endpoints)
-            live = dict(compress(named.items(), is_live))
-            if not live:
+            lost = set(fabric.endpoints_of(fabric.failed_switches).tolist())
+            if lost.issuperset(named.values()):
                 raise InputError("all of them are on failed switches; list fewer of those")
+        machine = Machine(fabric, named, file.routing, file.router, hardware=file.hardware)
+        if file.named_adapters or fabric.adapters > 1:
+            adapters = {name: named[name] for name in sorted(named, key=name_order)}
+            machine = replace(machine, nodes=nodes_of(adapters), adapter_names=adapters)
+        machine = machine.without(lost)
         with blame("failed_cables" if fabric.failed_cables else "topology"):
             remedy = "give a [nodes] table that leaves out the switches that are cut off"
-            check_connected(fabric, np.array(list(live.values())), remedy)
+            check_connected(fabric, machine.adapters.endpoints, remedy)
         with blame("adapter_gbps"):
             speeds = _read_speeds(file.adapter_gbps, named)
         with blame("switches"):
             switches = {fabric.read_switch(key): each for key, each in file.switches.items()}
+        machine = replace(machine, adapter_gbps=speeds, switches=switches)
         with blame("tables"):
-            tables = _read_tables(file, folder, fabric.intact, live, switches)
-        nodes, adapters, lost = live, dict[str, int](), frozenset(named.keys() - live.keys())
-        if file.named_adapters or fabric.adapters > 1:
-            nodes, adapters = by_node(live)
-            lost = frozenset(map(node_name, lost)).difference(nodes)
-        settings = file.routing, file.router, tables, lost, file.hardware
-        machine = Machine(fabric, nodes, *settings, adapters, speeds, switches)
+            machine = replace(machine, tables=_read_tables(file.tables, folder, machine))
         return rerouted(machine, file.routing, file.faults)
 
 
@@ -120,22 +120,16 @@ def _read_fabric(file: MachineFile) -> Fabric:
     )
 
 
-def _read_tables(
-    file: MachineFile,
-    folder: Path,
-    fabric: Fabric,
-    nodes: dict[str, int],
-    switches: Mapping[int, RealSwitch],
-) -> ForwardingTables | None:
-    real_ports = {switch: each.ports for switch, each in switches.items()}
-    if file.tables is None:
-        if file.routing == "tables":
+def _read_tables(given: Any, folder: Path, machine: Machine) -> ForwardingTables | None:
+    if given is None:
+        if machine.routing == "tables":
             raise InputError('routing = "tables" needs this key; run `discover` with --tables')
         return None
-    if not isinstance(file.tables, str):
-        return read_tables(file.tables, fabric, nodes, real_ports)
-    with blame(folder / file.tables):
-        return read_tables(read_packed_json(folder / file.tables), fabric, nodes, real_ports)
+    path = folder / given if isinstance(given, str) else None
+    real_ports = {switch: each.ports for switch, each in machine.switches.items()}
+    with blame(path):
+        stored = read_packed_json(path) if path else given
+        return read_tables(stored, machine.topology.intact, machine.named_endpoints, real_ports)
 
 
 def lift_stray_keys(document: Mapping[str, Any]) -> dict[str, Any]:
@@ -153,68 +147,64 @@ def lift_stray_keys(document: Mapping[str, Any]) -> dict[str, Any]:
     return lifted
 
 
-def _read_nodes(given: object, topology: Fabric) -> dict[str, int]:
+def _read_nodes(given: object, fabric: Fabric) -> dict[str, int]:
+    """The endpoint of each name. The adapters of a node that names none are numbered."""
     read = _read_table if isinstance(given, Mapping) else _read_sequence
-    nodes: dict[str, int] = {}
-    for endpoint, name in read(given, topology):
-        if name in nodes:
-            raise InputError(
-                f"{name!r} appears twice; a node has one place in the machine, unless "
-                f"`named_adapters` is true and each is like {node_name(name)}/mlx5_0"
-            )
-        nodes[name] = endpoint
-    if not nodes:
+    named: dict[str, int] = {}
+    for name, endpoints in read(given, fabric):
+        for adapter, endpoint in enumerate(endpoints):
+            if (full := f"{name}/{adapter}" if len(endpoints) > 1 else name) in named:
+                raise InputError(
+                    f"{name!r} appears twice; a node has one place in the machine, unless "
+                    f"`named_adapters` is true and each is like {node_name(name)}/mlx5_0"
+                )
+            named[full] = endpoint
+    if not named:
         raise InputError("no switch has a node; give each switch a hostlist")
-    return nodes
+    return named
 
 
-def _read_sequence(given: Any, topology: Fabric) -> Iterable[tuple[int, str]]:
-    names, count = read_names(given), len(topology.node_endpoints)
-    if topology.adapters > 1 and len(names) == count:
-        rows = zip(names, topology.node_endpoints.tolist(), strict=True)
-        return sorted((at, f"{name}/{k}") for name, row in rows for k, at in enumerate(row))
-    if topology.adapters > 1 and not all("/" in name for name in names):
+def _places(fabric: Fabric, names: Iterable[str]) -> Ints:
+    """A row of endpoints for each node; or for each adapter, if these are adapters' names."""
+    if any("/" in name for name in names):
+        return np.arange(fabric.endpoints)[:, None]
+    return fabric.node_endpoints
+
+
+def _read_sequence(given: Any, fabric: Fabric) -> Iterable[tuple[str, list[int]]]:
+    names = read_names(given)
+    places = _places(fabric, names)
+    if len(names) != len(places):
+        room = "endpoints" if places.shape[1] == 1 else "places for nodes"
         raise InputError(
-            f"this names {len(names):,} nodes, but {topology} has room for {count:,}; "
-            "correct the hostlist or [topology]"
+            f"this names {len(names):,} nodes, but {fabric} has {len(places):,} {room}; "
+            "correct the hostlist or [topology] or, if switches are short of nodes, "
+            f'give a [nodes] table with lines like "{fabric.switch_label(0)}" = "n[0-3]"'
         )
-    if len(names) != topology.endpoints:
-        raise InputError(
-            f"this names {len(names):,} nodes, but {topology} has {topology.endpoints:,} "
-            "endpoints; correct the hostlist or [topology] or, if switches are short of nodes, "
-            f'give a [nodes] table with lines like "{topology.switch_label(0)}" = "n[0-3]"'
-        )
-    return enumerate(names)
+    return zip(names, places.tolist(), strict=True)
 
 
-def _read_table(given: Any, topology: Fabric) -> Iterable[tuple[int, str]]:
+def _read_table(given: Any, fabric: Fabric) -> Iterable[tuple[str, list[int]]]:
     names_at: dict[int, list[str]] = {}
     for key, hostlist in given.items():
-        switch = topology.read_switch(key)
+        switch = fabric.read_switch(key)
         with blame(f"switch {key!r}"):
             if switch in names_at:
                 raise InputError("it appears twice; put its nodes in one hostlist")
-            names = names_at[switch] = read_names(hostlist)
-            if len(names) > (room := topology.endpoint_counts[switch]):
-                raise InputError(
-                    f"it has {len(names):,} nodes, but [topology] gives it {room} endpoints; "
-                    "raise that, or correct the hostlist"
-                )
-    is_regular = topology.adapters > 1 and not any(
-        "/" in n for each in names_at.values() for n in each
-    )
-    for switch in sorted(names_at):
-        if not is_regular:
-            yield from enumerate(names_at[switch], int(topology.first_endpoints[switch]))
-            continue
-        rows = topology.node_endpoints[topology.switch_of(topology.node_endpoints[:, 0]) == switch]
-        if len(names_at[switch]) > len(rows):
+            names_at[switch] = read_names(hostlist)
+    places = _places(fabric, chain(*names_at.values()))
+    firsts = places[:, 0].searchsorted(fabric.first_endpoints)
+    for switch, names in sorted(names_at.items()):
+        rows = places[firsts[switch] : firsts[switch + 1]].tolist()
+        if len(names) > len(rows):
+            room = "endpoints; raise that, or correct the hostlist"
+            if places.shape[1] > 1:
+                room = "first adapters; list a node only there, or name adapters like n1/mlx5_0"
             raise InputError(
-                f"switch {topology.switch_label(switch)!r}: {len(rows)} nodes have their first "
-                "adapter here; list each node only at that switch, or name adapters like n1/mlx5_0"
+                f"switch {fabric.switch_label(switch)!r}: it has {len(names):,} nodes, "
+                f"but [topology] gives it {len(rows)} {room}"
             )
-        for name, row in zip(names_at[switch], rows.tolist(), strict=False):
-            yield from ((at, f"{name}/{k}") for k, at in enumerate(row))
+        yield from zip(names, rows, strict=False)
 
 
 def read_names(given: object) -> list[str]:

@@ -8,13 +8,11 @@ from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
 from threading import Lock
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hxalloc._network.machine import Machine
-from hxalloc._network.parts import far_port, port_numbers
+from hxalloc._network.machine import Machine, PortNumbers
 from hxalloc._network.paths import NO_PEER, Peers
 from hxalloc._network.private_subnet import installed, swept
 from hxalloc._network.tables import NO_ENTRY
@@ -32,14 +30,11 @@ _FIRST_SWITCH_GUID = 0x300000
 _ONE_AT_A_TIME = Lock()
 
 
-class EngineTables(NamedTuple):
-    engine: str
-    """The one that made the tables, which is `minhop` if the one asked for gave up."""
-    ports: Peers
-    """A port of the fabric for each switch and target endpoint."""
+def opensm_tables(machine: Machine, engine: str) -> tuple[str, Peers]:
+    """The engine used, and a port of the fabric for each switch and target endpoint.
 
-
-def opensm_tables(machine: Machine, engine: str) -> EngineTables:
+    If the engine that was asked for gives up, OpenSM uses `minhop`.
+    """
     fabric, endpoints = machine.topology, np.sort(machine.adapters.endpoints)
     lids = fabric.switches + len(endpoints)
     if lids > MAX_LIDS or lids * fabric.switches > MAX_ENTRIES or fabric.radix >= NO_ENTRY:
@@ -47,29 +42,47 @@ def opensm_tables(machine: Machine, engine: str) -> EngineTables:
             f"{fabric} is past the limits for OpenSM: {NO_ENTRY - 1} ports a switch, {MAX_LIDS:,} "
             f"switches and adapters, and {MAX_ENTRIES:,} entries in all tables; choose ecmp"
         )
+    numbers = _all_port_numbers(machine)
     with _ONE_AT_A_TIME:
-        used, real = _sweep(_net_file(machine), engine, fabric.switches, len(endpoints))
+        used, real = _sweep(_net_file(machine, numbers), engine, fabric.switches, len(endpoints))
     ours = np.full((fabric.switches, NO_ENTRY + 1), NO_PEER, np.int32)
     switch, port = np.nonzero(fabric.peers != NO_PEER)
-    ours[switch, port_numbers(machine).cables[switch, port]] = port
+    ours[switch, numbers.cables[switch, port]] = port
     ports = np.full((fabric.switches, fabric.endpoints), NO_PEER, np.int32)
     ports[:, endpoints] = np.take_along_axis(ours, real, axis=1)
-    return EngineTables(used, ports)
+    return used, ports
 
 
-def _net_file(machine: Machine) -> str:
+def _all_port_numbers(machine: Machine) -> PortNumbers:
+    """Ports whose real numbers are not known get the lowest that are free, adapters first."""
+    fabric, (cables, adapters) = machine.topology, map(np.copy, machine.port_numbers)
+    for switch, built in enumerate(fabric.intact.peers):
+        endpoints, ports = fabric.endpoints_of(switch), np.flatnonzero(built != NO_PEER)
+        numbers = np.concatenate([adapters[endpoints], cables[switch, ports]])
+        free = np.setdiff1d(np.arange(1, NO_ENTRY), numbers)
+        if len(free) + np.count_nonzero(numbers) >= NO_ENTRY:
+            raise InputError(
+                f"switches: those of {fabric.switch_label(switch)!r} repeat a port or exceed "
+                f"{NO_ENTRY - 1}; run `discover` again"
+            )
+        numbers[numbers == 0] = free[: np.count_nonzero(numbers == 0)]
+        adapters[endpoints], cables[switch, ports] = np.split(numbers, [len(endpoints)])
+    return PortNumbers(cables, adapters)
+
+
+def _net_file(machine: Machine, numbers: PortNumbers) -> str:
     """Engines break ties by GUIDs and port numbers, so the real ones are kept where known."""
-    fabric, numbers = machine.topology, port_numbers(machine)
+    fabric = machine.topology
     blocks, plugs = [], [list[str]() for _ in range(fabric.switches)]
     for index, endpoint in enumerate(np.sort(machine.adapters.endpoints)):
         switch, number = int(fabric.switch_of(endpoint)), numbers.adapters[endpoint]
         blocks.append(f'Hca 1 "a{index}"\n[1] "s{switch}"[{number}]\n')
         plugs[switch].append(f'[{number}] "a{index}"[1]\n')
-    for switch, port in np.argwhere(fabric.peers != NO_PEER).tolist():
-        far = far_port(fabric, switch, port)
-        plugs[switch].append(
-            f'[{numbers.cables[switch, port]}] "s{far[0]}"[{numbers.cables[far]}]\n'
-        )
+    links = np.flatnonzero(fabric.peers != NO_PEER)
+    near, far = numbers.cables.flat[links], numbers.cables.flat[fabric.opposites(links)]
+    for link, number, far_number in zip(links, near, far, strict=True):
+        switch, peer = link // fabric.peers.shape[1], fabric.peers.flat[link]
+        plugs[switch].append(f'[{number}] "s{peer}"[{far_number}]\n')
     made_up = range(_FIRST_SWITCH_GUID, _FIRST_SWITCH_GUID + fabric.switches)
     real = {at: each.guid_number for at, each in machine.switches.items()}
     guids = [real.get(at) or guid for at, guid in enumerate(made_up)]

@@ -4,81 +4,18 @@ import re
 from collections import defaultdict
 from contextlib import suppress
 from difflib import get_close_matches
-from functools import cached_property
-from itertools import count, islice
 from typing import NamedTuple
 
 import numpy as np
 
-from hxalloc._network.fabric import Fabric
 from hxalloc._network.hostlist import compress
 from hxalloc._network.machine import Machine, RealSwitch, node_name
 from hxalloc._network.paths import NO_PEER
-from hxalloc._network.tables import NO_ENTRY
-from hxalloc._support.arrays import Ints
 from hxalloc._support.errors import InputError
 
 _PORT = re.compile(r"(.+?)(?:\s*:\s*|\s*\[|/p?|,?\s+(?:port\s*)?)(\d{1,9})\]?", re.IGNORECASE)
 _FORMS = "name a switch, SWITCH:PORT, 'SWITCH to SWITCH', a host or HOST/ADAPTER"
-
-
-class PortNumbers(NamedTuple):
-    cables: Ints
-    """For each switch and port of the fabric."""
-    adapters: Ints
-    """For each endpoint."""
-
-
-def real_ports(machine: Machine, switch: int) -> Ints:
-    """The number on each of a switch's ports in the fabric; 0 where none is known."""
-    built = machine.topology.intact.peers[switch]
-    given, places = (
-        machine.switches.get(switch, RealSwitch()).ports,
-        np.flatnonzero(built != NO_PEER),
-    )
-    numbers = np.zeros(len(built), np.int64)
-    numbers[places[: len(given)]] = given[: len(places)]
-    return numbers
-
-
-def port_numbers(machine: Machine) -> PortNumbers:
-    """The real ones. Where the machine has none: the lowest that are free, adapters first."""
-    fabric = machine.topology
-    numbers = PortNumbers(
-        np.zeros(fabric.peers.shape, np.int64), np.zeros(fabric.endpoints, np.int64)
-    )
-    for switch in range(fabric.switches):
-        real = machine.switches.get(switch, RealSwitch())
-        known = [number for number in real.node_ports + real.ports if number]
-        if len(set(known)) < len(known) or max(known, default=0) >= NO_ENTRY:
-            raise InputError(
-                f"switches: those of {fabric.switch_label(switch)!r} repeat a port or exceed "
-                f"{NO_ENTRY - 1}; run `discover` again"
-            )
-        free = (number for number in count(1) if number not in known)
-        adapters = numbers.adapters[slice(*fabric.first_endpoints[switch : switch + 2])]
-        for row, given, is_built in (
-            (adapters, real.node_ports, True),
-            (
-                numbers.cables[switch],
-                real_ports(machine, switch),
-                fabric.intact.peers[switch] != NO_PEER,
-            ),
-        ):
-            row[: len(given)] = given[: len(row)]
-            lacking = (row == 0) & is_built
-            row[lacking] = list(islice(free, lacking.sum()))
-    return numbers
-
-
-def bundle(fabric: Fabric, here: int, there: int) -> Ints:
-    """The ports of the live cables from one switch to another. Both ends list them alike."""
-    return np.flatnonzero(fabric.peers[here] == there)
-
-
-def far_port(fabric: Fabric, switch: int, port: int) -> tuple[int, int]:
-    peer = int(fabric.peers[switch, port])
-    return peer, int(bundle(fabric, peer, switch)[bundle(fabric, switch, peer).searchsorted(port)])
+_GUID_FORMS = ("{:#x}", "{:#018x}", "s-{:016x}", "{:016x}")
 
 
 class Part(NamedTuple):
@@ -94,37 +31,22 @@ class Part(NamedTuple):
 class Parts:
     def __init__(self, machine: Machine) -> None:
         self._machine, self._fabric = machine, machine.topology
-
-    @cached_property
-    def _switches(self) -> dict[str, set[int]]:
-        """`MF0;leaf01:MQM8700/U1` also goes by `leaf01`, and any switch by its GUID."""
-        found = defaultdict(set)
-        for switch, real in self._machine.switches.items():
-            forms = ("{:#x}", "{:#018x}", "s-{:016x}", "{:016x}") if real.guid_number else ()
-            for name in filter(
-                None, (_short(real.name), *(f.format(real.guid_number) for f in forms))
-            ):
-                found[_spelt(name)].add(switch)
-        return dict(found)
-
-    @cached_property
-    def _adapters(self) -> dict[str, int]:
-        return self._machine.adapter_names or self._machine.nodes
-
-    @cached_property
-    def _hosts(self) -> dict[str, list[str]]:
-        found = defaultdict(list)
-        for name in self._adapters:
+        self._switches: dict[str, set[int]] = defaultdict(set)
+        for switch, real in machine.switches.items():
+            guids = [form.format(real.guid_number) for form in _GUID_FORMS if real.guid_number]
+            for name in filter(None, (short_name(real.name), *guids)):
+                self._switches[_spelt(name)].add(switch)
+        self._hosts: dict[str, list[str]] = defaultdict(list)
+        for name in machine.named_endpoints:
             for key in {name, node_name(name)}:
-                found[_spelt(key)].append(name)
-        return dict(found)
+                self._hosts[_spelt(key)].append(name)
 
     def find(self, given: str) -> Part:
         text = " ".join(given.split())
         if names := self._hosts.get(_spelt(text)):
             if _spelt(text) in self._switches:
                 raise InputError("a host and a switch have this name; give the switch's id or port")
-            adapters = tuple(self._adapters[name] for name in names)
+            adapters = tuple(self._machine.named_endpoints[name] for name in names)
             return Part(names[0] if len(names) == 1 else node_name(names[0]), adapters=adapters)
         if (switch := self._switch(text)) is not None:
             return Part(f"switch {self._name(switch)}", switch=switch)
@@ -141,39 +63,40 @@ class Parts:
         raise self._unknown(plug[1] if plug else text)
 
     def _switch(self, text: str) -> int | None:
-        found = sorted(self._switches.get(_spelt(_short(text)), ()))
+        found = sorted(self._switches.get(_spelt(short_name(text)), ()))
         if len(found) > 1:
             ids = ", ".join(repr(self._fabric.switch_label(each)) for each in found[:8])
             raise InputError(f"{len(found)} switches have this name; give a GUID or an id: {ids}")
         with suppress(InputError):
-            found = found or [
-                self._fabric.read_switch(int(text) if re.fullmatch("[0-9]{1,9}", text) else text)
-            ]
+            address = int(text) if re.fullmatch("[0-9]{1,9}", text) else text
+            found = found or [self._fabric.read_switch(address)]
         if found and found[0] in self._fabric.failed_switches:
             raise InputError(f"switch {self._name(found[0])} has failed already; leave it out")
         return found[0] if found else None
 
     def _name(self, switch: int) -> str:
-        name = _short(self._machine.switches.get(switch, RealSwitch()).name)
+        name = short_name(self._machine.switches.get(switch, RealSwitch()).name)
         is_unique = self._switches.get(_spelt(name)) == {switch}
         return name if is_unique else self._fabric.switch_label(switch)
 
-    def _real_ports(self, switch: int) -> dict[int, int]:
-        """The fabric's port for each real one that has a live cable to a switch."""
-        numbers = real_ports(self._machine, switch) * (self._fabric.peers[switch] != NO_PEER)
-        return {number: port for port, number in enumerate(numbers.tolist()) if number}
+    def _cable(self, switch: int, port: int) -> Part:
+        numbers, ports = self._machine.port_numbers.cables, self._fabric.peers.shape[1]
+        far = divmod(self._fabric.opposites(np.array([switch * ports + port])).item(), ports)
+        ends = [self._plug(end[0], numbers[end]) for end in ((switch, port), far)]
+        return Part(" to ".join(ends), cable=(switch, far[0]), number=int(numbers[switch, port]))
+
+    def _plug(self, switch: int, number: int) -> str:
+        return f"{self._name(switch)}:{number}" if number else self._name(switch)
 
     def _at_port(self, switch: int, number: int) -> Part:
-        here, ports = self._name(switch), self._real_ports(switch)
+        here, names = self._name(switch), self._machine.endpoint_names
+        cables, adapters = self._machine.port_numbers
+        live_ports = np.flatnonzero(self._fabric.peers[switch] != NO_PEER).tolist()
+        ports = {cables[switch, port]: port for port in live_ports if cables[switch, port]}
         if number in ports:
-            far = far_port(self._fabric, switch, ports[number])
-            numbers = [f":{n}" for n, port in self._real_ports(far[0]).items() if port == far[1]]
-            text = f"{here}:{number} to {self._name(far[0])}{''.join(numbers)}"
-            return Part(text, cable=(switch, far[0]), number=number)
-        names = {endpoint: name for name, endpoint in self._adapters.items()}
-        node_ports = self._machine.switches.get(switch, RealSwitch()).node_ports
-        pairs = zip(node_ports, self._fabric.endpoints_of(switch).tolist(), strict=False)
-        hosts = {port: endpoint for port, endpoint in pairs if port and endpoint in names}
+            return self._cable(switch, ports[number])
+        endpoints = self._fabric.endpoints_of(switch).tolist()
+        hosts = {adapters[at]: at for at in endpoints if adapters[at] and at in names}
         if number in hosts:
             return Part(f"{here}:{number} to {names[hosts[number]]}", adapters=(hosts[number],))
         if not ports:
@@ -195,22 +118,21 @@ class Parts:
             if set(ends[0].text.split(" to ")) == set(ends[1].text.split(" to ")):
                 return ends[0]
             raise InputError(f"one port names a cable, so give just {one!r} or {other!r}")
-        ports = bundle(self._fabric, here, there).tolist()
+        ports = self._fabric.ports_to(here, there).tolist()
         if not ports:
             near = ", ".join(self._neighbours(here))
             raise InputError(f"no live cable joins them; {self._name(here)} is cabled to {near}")
-        numbers = [number for number, port in self._real_ports(here).items() if port in ports]
-        if len(numbers) > 1:
-            choices = ", ".join(f"{self._name(here)}:{number}" for number in numbers)
-            raise InputError(f"{len(numbers)} cables join them; choose from: {choices}")
-        if numbers:
-            return self._at_port(here, numbers[0])
-        return Part(f"{self._name(here)} to {self._name(there)}", cable=(here, there))
+        numbers = self._machine.port_numbers.cables[here]
+        known = [port for port in ports if numbers[port]]
+        if len(known) > 1:
+            choices = ", ".join(self._plug(here, number) for number in numbers[known])
+            raise InputError(f"{len(known)} cables join them; choose from: {choices}")
+        return self._cable(here, (known or ports)[-1])
 
     def _unknown(self, text: str) -> InputError:
         names = [*map(self._name, self._machine.switches), *self._machine.nodes]
         spelt = {_spelt(name): name for name in names[:8192]}
-        near = get_close_matches(_spelt(_short(text)).partition("/")[0], spelt)
+        near = get_close_matches(_spelt(short_name(text)).partition("/")[0], spelt)
         last = self._fabric.switch_label(self._fabric.switches - 1)
         hint = f"did you mean {' or '.join(repr(spelt[each]) for each in near)}?"
         return InputError(
@@ -219,7 +141,8 @@ class Parts:
         )
 
 
-def _short(name: str) -> str:
+def short_name(name: str) -> str:
+    """`MF0;leaf01:MQM8700/U1` is `leaf01`."""
     return re.sub(r"^MF\d+;(.+):\w+/U1$", r"\1", name.strip("\"' "))
 
 

@@ -61,16 +61,9 @@ def islands(peers: Peers) -> Ints:
 
 def spare_cables(switches: int, cables: Ints) -> Ints:
     """The rows that can all go without cutting any switch off. Later rows are kept first."""
-    parent = list(range(switches))
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import minimum_spanning_tree
 
-    def root(switch: int) -> int:
-        while parent[switch] != switch:
-            parent[switch] = parent[parent[switch]]
-            switch = parent[switch]
-        return switch
-
-    is_spare = np.ones(len(cables), bool)
-    for row, (one, other) in reversed(list(enumerate(cables.tolist()))):
-        if (top := root(one)) != root(other):
-            parent[top], is_spare[row] = root(other), False
-    return cables[is_spare]
+    pairs, rows_after = np.unique(cables[::-1], axis=0, return_index=True)
+    weights = coo_array((rows_after + 1, pairs.T.astype(np.int32)), shape=(switches, switches))
+    return np.delete(cables, -minimum_spanning_tree(weights).data.astype(int), axis=0)

@@ -1,10 +1,10 @@
 """The forwarding tables that a machine has after faults, or under one of OpenSM's engines."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from hashlib import sha256
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.faults import damaged
@@ -12,11 +12,13 @@ from hxalloc._network.machine import Machine, PartFault
 from hxalloc._network.opensm import opensm_tables
 from hxalloc._network.paths import NO_PEER, Peers
 from hxalloc._network.routings import ENGINES
-from hxalloc._network.tables import ForwardingTables, follow
+from hxalloc._network.tables import ForwardingTables, Walk, follow
+from hxalloc._support.arrays import Flags
 from hxalloc._support.errors import InputError, blame
 from hxalloc.routing import Routing
 
 _USUAL_ENGINES = ("ftree", "minhop", "updn", "opensm-dor", "dfsssp")
+_AS_BEFORE = "The new tables are OpenSM's, whose engine {} gives the present ones."
 
 
 def rerouted(
@@ -66,12 +68,9 @@ def _after_failures(described: Machine, now: Machine) -> tuple[Peers | None, lis
             used, ports = opensm_tables(dumped, ENGINES[routing])
             routing = routing if used == ENGINES[routing] else used
             tried.add(routing)
-            if _same_routes(dumped, own, ports):
+            if all((ports[hop.at, hop.target] == hop.port).all() for hop in _walks(dumped, own)):
                 ports, remarks = _by_engine(now, routing)
-                found = (
-                    f"The new tables are OpenSM's, whose engine {routing} gives the present ones."
-                )
-                return ports, [found, *remarks]
+                return ports, [_AS_BEFORE.format(routing), *remarks]
         why = (
             "None of OpenSM's usual engines gives the machine's own tables; "
             "to have OpenSM route it, name your engine as the routing"
@@ -85,23 +84,23 @@ def _after_failures(described: Machine, now: Machine) -> tuple[Peers | None, lis
 def _as_dumped(fabric: Fabric, ports: Peers) -> Fabric:
     """What the tables use had not failed when they were dumped."""
     built, (switch, target) = fabric.intact.peers, np.nonzero(ports != NO_PEER)
-    is_idle = (fabric.peers != built) & (built > np.arange(len(built))[:, None])
-    is_idle[switch, ports[switch, target]] = False
-    return fabric.intact.without(zip(is_idle.nonzero()[0], built[is_idle], strict=True))
+    used = switch * built.shape[1] + ports[switch, target]
+    failed = np.flatnonzero((fabric.peers != built) & (built > np.arange(len(built))[:, None]))
+    idle = failed[~np.isin(failed, used) & ~np.isin(fabric.opposites(failed), used)]
+    return fabric.intact.without(zip(idle // built.shape[1], built.flat[idle], strict=True))
 
 
-def _same_routes(machine: Machine, ports: Peers, others: Peers) -> bool:
-    targets = machine.adapters.endpoints
-    sources = np.unique(machine.topology.switch_of(targets))
-    walks = follow(machine.topology, ports, sources, targets)
-    return all((others[hop.at, hop.target] == hop.port).all() for hop in walks)
+def _walks(machine: Machine, ports: Peers) -> Iterator[Walk]:
+    """Those between all live adapters."""
+    fabric, targets = machine.topology, machine.adapters.endpoints
+    return follow(fabric, ports, np.unique(fabric.switch_of(targets)), targets)
 
 
 def _next_switches(fabric: Fabric, ports: Peers) -> Peers:
     return np.where(ports == NO_PEER, NO_PEER, np.take_along_axis(fabric.peers, ports, axis=1))
 
 
-def _arrives(machine: Machine, ports: Peers) -> NDArray[np.bool_]:
+def _arrives(machine: Machine, ports: Peers) -> Flags:
     """Whether the route from each switch to each live adapter is whole."""
     fabric, targets = machine.topology, machine.adapters.endpoints
     onward = _next_switches(fabric, ports[:, targets])
@@ -136,8 +135,6 @@ def _repaired(machine: Machine, ports: Peers) -> Peers:
 
 
 def _as_tables(machine: Machine, ports: Peers) -> ForwardingTables:
-    fabric, targets = machine.topology, machine.adapters.endpoints
-    ports = np.where(_next_switches(fabric, ports) == NO_PEER, NO_PEER, ports)
-    walks = follow(fabric, ports, np.unique(fabric.switch_of(targets)), targets)
-    longest = max((walk.hops for walk in walks), default=0)
+    ports = np.where(_next_switches(machine.topology, ports) == NO_PEER, NO_PEER, ports)
+    longest = max((walk.hops for walk in _walks(machine, ports)), default=0)
     return ForwardingTables(sha256(ports.tobytes()).hexdigest(), longest, ports)

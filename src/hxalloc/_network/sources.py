@@ -1,5 +1,6 @@
 """The ways in which a flag or an argument may name a fabric."""
 
+import os
 import re
 import tomllib
 from collections.abc import Mapping
@@ -16,6 +17,8 @@ from hxalloc._support.errors import InputError, blame
 from hxalloc._support.files import opened
 from hxalloc._support.schema import Seed, Table, as_key
 
+_SUFFIX = re.compile(r"\.(toml|json)$", re.IGNORECASE)
+
 
 class _FabricOfFile(Table):
     seed: Seed
@@ -24,27 +27,19 @@ class _FabricOfFile(Table):
 
 def machine_from_topology(given: Any, concentration: int | None, seed: int) -> Machine:
     """From sides, a `topology` table (perhaps as inline TOML), or a file that has either."""
-    is_text = isinstance(given, str) and not re.search(r"\.(toml|json)$", given, re.IGNORECASE)
-    if isinstance(given, str | PathLike) and (not is_text or Path(given).is_file()):
-        _refuse(concentration)
+    # `Path.is_file` would fail on a table that is longer than a file's name may be.
+    if isinstance(given, str) and not (os.path.isfile(given) or _SUFFIX.search(given)):  # noqa: PTH113
+        if "=" not in given:
+            return Machine(HyperX(parse_sides(given), concentration))
+        given = _inline_table(given)
+    if concentration is not None and isinstance(given, str | PathLike | Fabric):
+        raise InputError("this machine has its own concentration; drop that option")
+    if isinstance(given, str | PathLike):
         return _from_file(given, seed)
-    if isinstance(given, Fabric):
-        _refuse(concentration)
-        table = given.to_dict()
-    elif is_text and "=" in given:
-        table = _inline_table(given)
-    elif is_text:
-        return Machine(HyperX(parse_sides(given), concentration))
-    else:
-        table = dict(given) if isinstance(given, Mapping) else {"sides": given}
+    table: Any = given if isinstance(given, Mapping | Fabric) else {"sides": given}
     if concentration is not None:
         table = {**table, "concentration": concentration}
     return Machine(connected_fabric(Topology.parse(table), seed))
-
-
-def _refuse(concentration: int | None) -> None:
-    if concentration is not None:
-        raise InputError("this machine has its own concentration; drop that option")
 
 
 def _inline_table(text: str) -> Any:
@@ -60,14 +55,12 @@ def _inline_table(text: str) -> Any:
 def _from_file(path: str | PathLike[str], seed: int) -> Machine:
     with opened(path) as (document, folder):
         keys = {as_key(key): value for key, value in document.items()}
-        if "machine" in keys:
-            return load_machine(folder / str(keys["machine"]))
-        if "topology" not in keys:
-            raise InputError("topology: this key is required; add it")
-        if "nodes" not in lift_stray_keys(keys):
-            file = _FabricOfFile.parse(
-                {"seed": keys.get("seed", seed), "topology": keys["topology"]}
-            )
+        if (machine := keys.get("machine")) is not None:
+            is_inline = isinstance(machine, Mapping)
+            return load_machine(machine if is_inline else folder / Path(str(machine)).expanduser())
+        if "jobs" in keys or "nodes" not in lift_stray_keys(keys):
+            wanted = {key: keys[key] for key in keys.keys() & _FabricOfFile.model_fields}
+            file = _FabricOfFile.parse({"seed": seed, **wanted})
             with blame("topology"):
                 return Machine(connected_fabric(file.topology, file.seed))
     return load_machine(path)

@@ -5,17 +5,15 @@ The stored form keeps the real switches' port numbers; docs/machines.md describe
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from hashlib import sha256
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
 
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hostlist import expand
-from hxalloc._network.paths import MAX_DISTANCE, NO_PEER
+from hxalloc._network.paths import MAX_DISTANCE, NO_PEER, Peers
 from hxalloc._support.arrays import Ints
 from hxalloc._support.errors import InputError, blame
 from hxalloc._support.schema import FORMAT_VERSION, FormatVersion, Table
@@ -46,7 +44,7 @@ class _StoredTables(Table):
 class ForwardingTables:
     digest: str
     longest_path: int = field(compare=False)
-    ports: NDArray[np.int32] = field(compare=False, repr=False)
+    ports: Peers = field(compare=False, repr=False)
     """A port of the fabric for each switch and target endpoint; NO_PEER where there is none."""
 
 
@@ -60,9 +58,7 @@ class Walk(NamedTuple):
     port: Ints
 
 
-def follow(
-    fabric: Fabric, ports: NDArray[np.int32], switches: Ints, targets: Ints
-) -> Iterator[Walk]:
+def follow(fabric: Fabric, ports: Peers, switches: Ints, targets: Ints) -> Iterator[Walk]:
     """Walk from each of some switches to each of some endpoints, many pairs at once."""
     for some in np.array_split(targets, -(-len(switches) * len(targets) // _PAIRS_AT_ONCE) or 1):
         origin, target = switches.repeat(len(some)), np.tile(some, len(switches))
@@ -78,88 +74,58 @@ def read_tables(
     document: Mapping[str, Any],
     fabric: Fabric,
     nodes: Mapping[str, int],
-    real_ports: Mapping[int, Sequence[int]] | None = None,
+    real_ports: Mapping[int, Sequence[int]],
 ) -> ForwardingTables:
-    """The stored tables on a machine's fabric. Every node must reach every other.
+    """The stored tables on a machine's fabric. Every node must reach every other."""
+    stored = _StoredTables.parse(document)
+    with blame("nodes"):
+        columns = {name: column for column, name in enumerate(expand(stored.nodes))}
+    with blame("switches"):
+        tables = {fabric.read_switch(key): each for key, each in stored.switches.items()}
+    for name in (name for name in nodes if name not in columns):
+        raise InputError(f"no switch has an entry for the node {name!r}; {DUMP_AGAIN}")
+    targets, wanted = np.array(list(nodes.values())), [columns[name] for name in nodes]
+    ports = np.full((fabric.switches, fabric.endpoints), NO_PEER, np.int32)
 
-    Parallel cables pair up with the fabric's in the order of `real_ports`, or else by number.
-    """
-    reader = _Reader(_StoredTables.parse(document), fabric, nodes, real_ports or {})
-    digest = sha256(reader.ports.tobytes()).hexdigest()
-    return ForwardingTables(digest, reader.longest_path(), reader.ports)
+    def named(switch: int) -> str:
+        name = tables[switch].name if switch in tables else ""
+        return f'switch "{fabric.switch_label(switch)}"{f", {name}," if name else ""}'
 
-
-class _Reader:
-    def __init__(
-        self,
-        stored: _StoredTables,
-        fabric: Fabric,
-        nodes: Mapping[str, int],
-        real_ports: Mapping[int, Sequence[int]],
-    ) -> None:
-        self._fabric, self._nodes, self._real_ports = fabric, nodes, real_ports
-        with blame("nodes"):
-            self._columns = {name: column for column, name in enumerate(expand(stored.nodes))}
-        with blame("switches"):
-            self._tables = {fabric.read_switch(key): each for key, each in stored.switches.items()}
-        for name in nodes:
-            if name not in self._columns:
-                raise InputError(f"no switch has an entry for the node {name!r}; {DUMP_AGAIN}")
-
-    @cached_property
-    def ports(self) -> NDArray[np.int32]:
-        fabric, endpoints = self._fabric, list(self._nodes.values())
-        columns = [self._columns[name] for name in self._nodes]
-        ports = np.full((fabric.switches, fabric.endpoints), NO_PEER, np.int32)
-        for switch, table in self._tables.items():
-            with blame(self._name(switch)):
-                if len(table.forward) != len(self._columns):
-                    raise InputError(f"`forward` must have a port for each node; {DUMP_AGAIN}")
-                ports[switch, endpoints] = self._our_ports(switch)[table.forward][columns]
-        return ports
-
-    def _our_ports(self, switch: int) -> Ints:
-        """The fabric's port for each real one."""
-        ours, unpaired = np.full(NO_ENTRY + 1, NO_PEER), self._fabric.peers[switch].copy()
-        places = {real: place for place, real in enumerate(self._real_ports.get(switch, ()))}
-        cabled = self._tables[switch].ports
-        for real in sorted(cabled, key=lambda real: (places.get(real, len(places)), real)):
-            for port in np.flatnonzero(unpaired == self._fabric.read_switch(cabled[real]))[:1]:
-                ours[real], unpaired[port] = port, NO_PEER
-        return ours
-
-    def longest_path(self) -> int:
-        targets = np.fromiter(self._nodes.values(), np.int64)
-        switches = np.unique(self._fabric.switch_of(targets))
-        longest = 0
-        for hops, _, target, at, port in follow(self._fabric, self.ports, switches, targets):
-            for pair in np.flatnonzero(port == NO_PEER):
-                raise self._hole(int(at[pair]), int(target[pair]))
-            longest = max(longest, hops)
-            if hops > min(self._fabric.switches, MAX_DISTANCE):
-                raise self._loop(int(at[0]), int(target[0]))
-        return longest
-
-    def _name(self, switch: int) -> str:
-        name = self._tables[switch].name if switch in self._tables else ""
-        return f'switch "{self._fabric.switch_label(switch)}"{f", {name}," if name else ""}'
-
-    def _node(self, endpoint: int) -> str:
-        return next(name for name, at in self._nodes.items() if at == endpoint)
-
-    def _hole(self, switch: int, target: int) -> InputError:
-        node, table = self._node(target), self._tables.get(switch)
-        real = NO_ENTRY if table is None else table.forward[self._columns[node]]
+    def fault(switch: int, target: int) -> str:
+        node = next(name for name, at in nodes.items() if at == target)
+        real = tables[switch].forward[columns[node]] if switch in tables else NO_ENTRY
         if real == NO_ENTRY:
-            return InputError(f"{self._name(switch)} has no entry for {node}; {DUMP_AGAIN}")
-        return InputError(
-            f"{self._name(switch)} sends packets for {node} out of port {real}, which has no "
-            f"live cable to another switch; {DUMP_AGAIN}"
+            return f"{named(switch)} has no entry for {node}"
+        if ports[switch, target] == NO_PEER:
+            return (
+                f"{named(switch)} sends packets for {node} out of port {real}, which has no "
+                "live cable to another switch"
+            )
+        return (
+            f"packets for {node} go round in a loop: {named(switch)} sends them to "
+            f"{named(fabric.peers[switch, ports[switch, target]])} and they come back"
         )
 
-    def _loop(self, switch: int, target: int) -> InputError:
-        following = int(self._fabric.peers[switch, self.ports[switch, target]])
-        return InputError(
-            f"packets for {self._node(target)} go round in a loop: {self._name(switch)} sends "
-            f"them to {self._name(following)} and they come back; {DUMP_AGAIN}"
-        )
+    for switch, table in tables.items():
+        with blame(named(switch)):
+            if len(table.forward) != len(columns):
+                raise InputError(f"`forward` must have a port for each node; {DUMP_AGAIN}")
+            ours = _our_ports(fabric, switch, table, real_ports.get(switch, ()))
+            ports[switch, targets] = ours[table.forward][wanted]
+    longest, sources = 0, np.unique(fabric.switch_of(targets))
+    for hops, _, target, at, port in follow(fabric, ports, sources, targets):
+        is_looping = hops > min(fabric.switches, MAX_DISTANCE)
+        for pair in np.flatnonzero((port == NO_PEER) | is_looping):
+            raise InputError(f"{fault(at[pair], target[pair])}; {DUMP_AGAIN}")
+        longest = max(longest, hops)
+    return ForwardingTables(sha256(ports.tobytes()).hexdigest(), longest, ports)
+
+
+def _our_ports(fabric: Fabric, switch: int, table: _SwitchTable, order: Sequence[int]) -> Ints:
+    """The fabric's port for each real one. Parallel cables pair up in this order, or by number."""
+    ours, unpaired = np.full(NO_ENTRY + 1, NO_PEER), fabric.peers[switch].copy()
+    places = {real: place for place, real in enumerate(order)}
+    for real in sorted(table.ports, key=lambda real: (places.get(real, len(places)), real)):
+        for port in np.flatnonzero(unpaired == fabric.read_switch(table.ports[real]))[:1]:
+            ours[real], unpaired[port] = port, NO_PEER
+    return ours

@@ -60,13 +60,9 @@ def _as_speeds(value: Any) -> Any:
     return [value] if isinstance(value, int | float | str) else value
 
 
-def _with_speeds(cables: Any) -> Any:
-    """A cable's speed may be left out."""
-    if not isinstance(cables := _frozen(cables), tuple):
-        return cables
-    return [
-        (*each, None) if isinstance(each, tuple) and len(each) == 2 else each for each in cables
-    ]
+def _with_speed(cable: Any) -> Any:
+    """It may be left out."""
+    return (*cable, None) if isinstance(cable, tuple) and len(cable) == 2 else cable
 
 
 def _check_slow_cable(cable: Any) -> Any:
@@ -80,6 +76,7 @@ def _check_slow_cable(cable: Any) -> Any:
     return cable
 
 
+_GraphCable = Annotated[tuple[Whole, Whole, Gbps | None], BeforeValidator(_with_speed)]
 _SlowCable = Annotated[tuple[Any, Any, Gbps], BeforeValidator(_check_slow_cable)]
 _Counts = Annotated[
     tuple[Count, ...], Field(min_length=1, max_length=MAX_DIMENSIONS), BeforeValidator(_as_list)
@@ -96,10 +93,7 @@ class Topology(Table):
     parents: _Counts | None = None
     group_size: Count | None = None
     global_cables: Count | None = None
-    cables: (
-        Annotated[tuple[tuple[Whole, Whole, Gbps | None], ...], BeforeValidator(_with_speeds)]
-        | None
-    ) = None
+    cables: Annotated[tuple[_GraphCable, ...], BeforeValidator(_frozen)] | None = None
     endpoints: tuple[Whole, ...] | None = None
     cable_gbps: Annotated[tuple[Gbps, ...], BeforeValidator(_as_speeds)] = ()
     slow_cables: Annotated[tuple[_SlowCable, ...], BeforeValidator(_frozen)] = ()
@@ -152,15 +146,19 @@ def _as_built(table: Any) -> Fabric:
 # The runs of a study share one fabric, and so the tables that it derives.
 @lru_cache(maxsize=8)
 def _without_listed(table: Topology) -> Fabric:
-    fabric, switches = _as_built(table), []
-    built: dict[str, Any] = {
-        key: getattr(table, key) for key in ("cable_gbps", "adapters", "rails")
-    }
-    fabric = replace(fabric, slow_cables=_own_speeds(table, fabric), **built)
+    plain, switches = _as_built(table), set()
     for number, given in enumerate(table.failed_switches):
         with blame(f"failed_switches[{number}]"):
-            switches.append(fabric.read_switch(given))
-    fabric = fabric.without(_read_cables("failed_cables", table.failed_cables, fabric), switches)
+            switches.add(plain.read_switch(given))
+    fabric = replace(
+        plain,
+        cable_gbps=table.cable_gbps,
+        slow_cables=_own_speeds(table, plain),
+        adapters=table.adapters,
+        rails=table.rails,
+        failed_cables=as_cables(_read_cables("failed_cables", table.failed_cables, plain)),
+        failed_switches=tuple(sorted(switches)),
+    )
     if not len(fabric.live_endpoints):
         raise InputError("failed_switches: no switch with endpoints is left; list fewer")
     return fabric

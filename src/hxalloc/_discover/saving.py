@@ -3,7 +3,6 @@
 import gzip
 import json
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from pathlib import Path
@@ -12,66 +11,42 @@ from typing import Any
 
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hostlist import compress_adapters
-from hxalloc._network.machine import Machine
-from hxalloc._network.machine_file import lift_stray_keys
+from hxalloc._network.machine_file import MachineFile, lift_stray_keys
 from hxalloc._support.errors import InputError, blame
 from hxalloc._support.files import read_document, unpacked
 from hxalloc._support.schema import FORMAT_VERSION, as_key
 from hxalloc._support.writing import make_folder, write_together
 
-_DISCOVERED = (
-    *("format_version", "routing", "failed_cables", "failed_switches", "discovered_gbps"),
-    *(
-        "topology",
-        "nodes",
-        "named_adapters",
-        "adapter_gbps",
-        "switches",
-        "tables",
-        "scaled_to_gbps",
-    ),
-)
+_DISCOVERED = MachineFile.model_fields.keys() - {"router", "hardware", "fail", "slow"}
 
 
-def as_document(machine: Machine) -> dict[str, Any]:
-    """Without its forwarding tables."""
-    fabric, label = machine.topology, machine.topology.switch_label
-    names = dict(
-        sorted((at, name) for name, at in (machine.adapter_names or machine.nodes).items())
-    )
+def as_document(
+    fabric: Fabric, nodes: Mapping[str, int], switches: Mapping[int, Any], **more: Any
+) -> dict[str, Any]:
+    """`nodes` has the switch of each node or adapter, ascending. Empty keys are left out."""
+    label, is_named = fabric.switch_label, any("/" in name for name in nodes)
     topology = fabric.intact.to_dict()
     if fabric.slow_cables:
         topology["slow_cables"] = [[label(a), label(b), gbps] for a, b, gbps in fabric.slow_cables]
-    names_by_speed = defaultdict(list)
-    for endpoint, gbps in machine.adapter_gbps.items():
-        names_by_speed[gbps].append(names[endpoint])
-    optional = {
-        "failed_switches": list(map(label, fabric.failed_switches)),
-        "named_adapters": bool(machine.adapter_names),
-        "hardware": machine.hardware and machine.hardware.model_dump(exclude_unset=True),
-        "adapter_gbps": {compress_adapters(each): gbps for gbps, each in names_by_speed.items()},
-    }
+    hostlists: str | dict[str, str] = compress_adapters(nodes)
+    if is_named or len(nodes) < fabric.endpoints:
+        hostlists = {
+            label(at): compress_adapters(on) for at, on in groupby(nodes, nodes.__getitem__)
+        }
+    failed = list(map(label, fabric.failed_switches))
     return {
         "format_version": FORMAT_VERSION,
-        "routing": machine.routing,
+        "routing": "ecmp" if fabric.kind == "hyperx" else "d-mod-k",  # the nearest to OpenSM's
         "failed_cables": [list(map(label, cable)) for cable in sorted(fabric.failed_cables)],
-        **{key: value for key, value in optional.items() if value},
-        "nodes": _hostlists(fabric, names),
-        "switches": {
-            label(at): switch.model_dump(mode="json", exclude_defaults=True)
-            for at, switch in machine.switches.items()
-        },
+        **_filled({"failed_switches": failed, "named_adapters": is_named, **more}),
+        "nodes": hostlists,
+        "switches": {label(at): _filled(switch) for at, switch in switches.items()},
         "topology": topology,
     }
 
 
-def _hostlists(fabric: Fabric, names: Mapping[int, str]) -> str | dict[str, str]:
-    if len(names) == fabric.endpoints and "/" not in names[0]:
-        return compress_adapters(names.values())
-    return {
-        fabric.switch_label(switch): compress_adapters(names[at] for at in endpoints)
-        for switch, endpoints in groupby(names, lambda at: int(fabric.switch_of(at)))
-    }
+def _filled(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in table.items() if value}
 
 
 def as_toml(document: Mapping[str, Any]) -> str:
