@@ -91,7 +91,9 @@ def test_a_switch_that_is_off_has_failed_with_its_cables(dead):
     found = hxalloc.discover(dump(sorted(set(CABLES) - set(lost)), hosts))
     machine = load_machine(tomllib.loads(found.to_toml()))
     assert machine.topology == HyperX([3, 4], 2, lost, failed_switches=[dead])
-    assert hxalloc.place(machine, 22).metrics.bandwidth > 0
+    # A switch has 5 others at one hop and 6 at two. All keep a shortest path.
+    metrics = hxalloc.place(machine, 22).metrics
+    assert metrics.mean_distance == pytest.approx((12 - 2) * 17 / 11**2) and metrics.bandwidth > 0
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -125,6 +125,8 @@ def test_coordinates_and_ids_name_parts_of_any_fabric():
         for keys in (named, {"topology": {"sides": [3, 3], **listed}})
     ]
     assert results[0].to_dict() == results[1].to_dict()
+    across = {"jobs": [{"endpoints": [3, 6], "workload": WORK}], "hardware": {"host": "ideal"}}
+    assert hxalloc.simulate(scenario | named | across).seconds == pytest.approx(2**26 / 2.5e9)
 
 
 def test_the_command(tmp_path, cli):

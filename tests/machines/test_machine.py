@@ -83,6 +83,7 @@ def test_a_switch_may_be_cut_off_only_if_it_has_no_nodes():
         ({"failed_cables": [[0, 0], [0, 1]]}, "failed_cables[0]: no cable joins 0 and 0"),
         ({"failed_cable": []}, "did you mean 'failed_cables'?"),
         ({"routing": "omniwar"}, "did you mean 'omni-war'?"),
+        ({"switches": {"0,0": {"ports": [10**30]}}}, "switches.0,0.ports[0]: should be less"),
         ({"format_version": 2}, "upgrade hxalloc"),
         ({"jobs": []}, "this is a scenario"),
     ],

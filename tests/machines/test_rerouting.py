@@ -117,6 +117,17 @@ def test_a_machine_file_may_fail_a_cable_that_its_tables_use(tmp_path, line):
     assert our_entries(load_machine(path)) == wanted
 
 
+def test_a_failed_cable_that_the_tables_use_in_one_direction_is_rerouted(tmp_path):
+    """The first leaf has one target beyond it, and so sends up one cable but receives on three."""
+    cables = list(product((0, 1), (2, 3, 4)))
+    hosts = [(n // 3, f"n{n} mlx5_0") for n in range(4)]
+    path = discovered(tmp_path, cables, hosts, "minhop")
+    text = path.read_text()
+    for spine in (2, 3, 4):
+        path.write_text(f"failed_cables = [[0, {spine}]]\n{text}")
+        assert "The new tables are OpenSM's" in load_machine(path).remarks[0]
+
+
 @pytest.mark.parametrize("fail", ["sw0:8", "sw4", ["sw0:7", "sw0:8", "sw1:9"]])
 def test_without_opensm_only_broken_routes_change(tmp_path, monkeypatch, fail):
     path = discovered(tmp_path)
@@ -154,6 +165,9 @@ def test_one_command_gives_the_time_before_and_after(tmp_path, cli):
     for when, machine in (("before", path), ("after", tmp_path / "cut.toml")):
         seconds = hxalloc.simulate({"machine": machine, "jobs": [job]}).seconds
         assert answer["jobs"][0][when] == pytest.approx(seconds)
+    # A leaf sends 6 x 18 messages up, over three cables of 8 Gb/s and then over two.
+    over_three, over_two = (108 * 2**20 / 1e9 / cables for cables in (3, 2))
+    assert over_three <= answer["jobs"][0]["before"] < over_two <= answer["jobs"][0]["after"]
 
 
 def test_the_manual_shows_what_the_command_prints(tmp_path, cli):
@@ -183,11 +197,11 @@ def test_a_study_runs_each_engine_once_and_reuses_only_equal_tables(tmp_path, mo
 
 def test_an_engine_is_a_routing_on_any_fabric():
     topology = {"kind": "fat-tree", "children": [4], "parents": [4]}
-    times = {
-        routing: hxalloc.simulate({"topology": topology, "routing": routing, "jobs": [ALL_TO_ALL]})
-        for routing in ("ftree", "d-mod-k", "opensm-dor")
-    }
-    assert times["ftree"].seconds == times["d-mod-k"].seconds < times["opensm-dor"].seconds / 2
+    scenario = {"topology": topology, "hardware": {"host": "ideal"}, "jobs": [ALL_TO_ALL]}
+    # An adapter carries 15 messages. But `dor` sends all that leave a leaf up one cable.
+    for routing, turns in (("ftree", 15), ("d-mod-k", 15), ("opensm-dor", 4 * 12)):
+        seconds = hxalloc.simulate(scenario | {"routing": routing}).seconds
+        assert seconds == pytest.approx(turns * 2**20 / 25e9)
     assert hxalloc.place({**SMALL, "routing": "dfsssp"}, nodes=2).hosts
     with pytest.raises(InputError, match="past the limits for OpenSM"):
         load_machine(

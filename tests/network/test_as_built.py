@@ -99,7 +99,10 @@ def test_a_study_of_fabrics_counts_their_parts():
 def test_a_stored_run_keeps_adapters_and_their_speeds(tmp_path):
     leaves = {"0": "a/ib1,b/ib0", "1": "a/ib0,c/ib0", "2": "b/ib1"}
     machine = {"topology": TREE, "nodes": leaves, "named_adapters": True}
-    scenario = {"machine": machine | {"adapter_gbps": {"b/ib1": 10}}, "jobs": [JOB | {"ranks": 3}]}
+    machine |= {"adapter_gbps": {"b/ib1": 10}, "hardware": {"host": "ideal"}}
+    scenario = {"machine": machine, "jobs": [JOB | {"ranks": 3}]}
     [key] = hxalloc.study(scenario, vary={"seed": [1]}, out=tmp_path, workers=1).run
     stored = json.loads(next(tmp_path.rglob(f"{key}.json")).read_text())
-    assert hxalloc.simulate(stored["scenario"]).seconds == hxalloc.simulate(scenario).seconds
+    # Half of each of b's two messages takes its slow adapter.
+    for each in (scenario, stored["scenario"]):
+        assert hxalloc.simulate(each).seconds == pytest.approx(2**20 / 1.25e9)

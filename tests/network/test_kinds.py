@@ -15,6 +15,7 @@ from scipy.sparse.csgraph import shortest_path
 
 import hxalloc
 from hxalloc import HyperX, InputError
+from hxalloc._network.sources import machine_from_topology
 
 TREE = {"kind": "fat-tree", "children": [8], "parents": [4], "concentration": 4}
 DRAGONFLY = {"kind": "dragonfly", "group_size": 4, "global_cables": 2, "concentration": 2}
@@ -159,6 +160,27 @@ def test_the_topology_command_gives_size_and_cost(cli, tmp_path, topology, figur
     assert [printed[key] for key in keys] == pytest.approx(figures)
     inline = ", ".join(f"{key}={json.dumps(value)}" for key, value in topology.items())
     assert re.search(r"cost: wires per endpoint +\d", cli("topology", inline).stdout)
+
+
+def test_a_table_may_be_longer_than_a_files_name(cli):
+    done = cli("topology", f'kind="graph", endpoints=[1, 1], cables={[[0, 1]] * 50}', "--json")
+    assert json.loads(done.stdout)["wires"] == 50
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"machine": {"topology": TREE, "nodes": "n[1-32]"}},
+        {"machine": "~/tree.json"},
+        {"topology": TREE, "routing": "min", "vary": {"routing": ["min", "ugal"]}},
+    ],
+    ids=["machine inside", "machine at home", "study"],
+)
+def test_any_scenario_may_name_the_fabric(tmp_path, monkeypatch, document):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "tree.json").write_text(json.dumps({"topology": TREE, "nodes": "n[1-32]"}))
+    (path := tmp_path / "scenario.json").write_text(json.dumps({**document, "jobs": [JOB]}))
+    assert machine_from_topology(path, None, seed=1).topology == build(TREE)
 
 
 def test_the_terminal_draws_a_tree_by_levels(cli, tmp_path):

@@ -15,6 +15,7 @@ MACHINE = {
     "failed_switches": [2],
 }
 WORKLOAD = {"kind": "all-to-all", "rounds": 4}
+ALL_AT_ONCE = {"kind": "all-to-all", "bytes": "16 KiB"}
 
 
 @pytest.fixture
@@ -39,6 +40,8 @@ def test_a_scenario_inherits_the_machines_routing_and_router(folder):
         "jobs": [{"endpoints": job.endpoints, "workload": WORKLOAD} for job in result.jobs],
     }
     assert result.network_latency == hxalloc.simulate(spelt_out, seed=5).network_latency
+    inherited = hxalloc.simulate({"machine": MACHINE, "jobs": jobs}, seed=5)
+    assert inherited.network_latency > result.network_latency
 
 
 @pytest.mark.parametrize(
@@ -68,6 +71,20 @@ def test_compare_feels_failed_cables():
 
     chain = [[a, b] for a in range(8) for b in range(a + 2, 8)]  # 21 of the first row's 28
     assert alone(chain) > 1.1 * alone([])
+
+
+@pytest.mark.parametrize(("failed", "turns"), [([], 4), ([[0, 2]], 8)])
+def test_a_failed_cable_costs_what_its_detour_carries(failed, turns):
+    """A cable carries 2 x 2 messages each way, and twice as many once it is part of the detour."""
+    job = {"strategy": "rest", "workload": ALL_AT_ONCE}
+    topology = {"sides": [3], "concentration": 2, "failed_cables": failed, "cable_gbps": 8}
+    scenario = {
+        "topology": topology,
+        "routing": "min",
+        "hardware": {"host": "ideal"},
+        "jobs": [job],
+    }
+    assert hxalloc.simulate(scenario).seconds == pytest.approx(turns * 2**14 / 1e9)
 
 
 def test_a_study_reuses_runs_only_of_the_same_machine(folder):
