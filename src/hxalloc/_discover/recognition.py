@@ -10,7 +10,7 @@ from hxalloc._discover.dump import Adapter, Cabling, Trunk
 from hxalloc._discover.grid import Fit, Neighbours, close_fits, renumber, sides_along
 from hxalloc._discover.hosts import is_service, some, some_hosts
 from hxalloc._discover.routes import SubnetRoutes
-from hxalloc._network.fabric import Cable, Fabric, as_cables
+from hxalloc._network.fabric import Cable, Fabric
 from hxalloc._network.hostlist import name_order
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.kinds import Graph
@@ -28,12 +28,12 @@ class Recognised(NamedTuple):
 
 def cables_among(cabling: Cabling, ids: Mapping[str, int]) -> dict[Trunk, Cable]:
     """Those between the switches that have these ids."""
-    ends = {each: (ids.get(each.one.guid), ids.get(each.other.guid)) for each in cabling.trunks}
-    return {
-        trunk: (min(one, other), max(one, other))
-        for trunk, (one, other) in ends.items()
-        if one is not None and other is not None
-    }
+    cables = {}
+    for trunk in cabling.trunks:
+        one, other = ids.get(trunk.one.guid), ids.get(trunk.other.guid)
+        if one is not None and other is not None:
+            cables[trunk] = (one, other) if one < other else (other, one)
+    return cables
 
 
 class Recogniser:
@@ -55,7 +55,7 @@ class Recogniser:
         self._numbers = {guid: number for number, guid in enumerate(self._guids)}
 
     def recognise(self) -> Recognised:
-        cables = as_cables(cables_among(self._cabling, self._numbers).values())
+        cables = tuple(sorted(cables_among(self._cabling, self._numbers).values()))
         neighbours: Neighbours = [set() for _ in self._guids]
         for one, other in cables:
             neighbours[one].add(other)
@@ -144,7 +144,8 @@ class Recogniser:
         found = Counter(cables_among(self._cabling, ids).values())
         plain = HyperX(sides, 1)
         counts = np.array([found[low, high] for low, high in plain.cables.tolist()])
-        by_side = [counts[sides_along(plain, plain.cables) == axis] for axis in range(len(sides))]
+        axes = sides_along(plain, plain.cables)
+        by_side = [counts[axes == axis] for axis in range(len(sides))]
         widths = [int(each.max(initial=1)) for each in by_side]
         whole = HyperX(sides, max(sizes.values()), parallel_cables=widths)
         missing = Counter(map(tuple, whole.cables.tolist())) - found

@@ -1,9 +1,8 @@
 """The file that describes a machine."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from reprlib import repr as abridged
 from typing import Any
@@ -150,18 +149,17 @@ def lift_stray_keys(document: Mapping[str, Any]) -> dict[str, Any]:
 def _read_nodes(given: object, fabric: Fabric) -> dict[str, int]:
     """The endpoint of each name. The adapters of a node that names none are numbered."""
     read = _read_table if isinstance(given, Mapping) else _read_sequence
-    named: dict[str, int] = {}
-    for name, endpoints in read(given, fabric):
-        for adapter, endpoint in enumerate(endpoints):
-            if (full := f"{name}/{adapter}" if len(endpoints) > 1 else name) in named:
-                raise InputError(
-                    f"{name!r} appears twice; a node has one place in the machine, unless "
-                    f"`named_adapters` is true and each is like {node_name(name)}/mlx5_0"
-                )
-            named[full] = endpoint
-    if not named:
+    names, places = read(given, fabric)
+    if not names:
         raise InputError("no switch has a node; give each switch a hostlist")
-    return named
+    for name in (name for name, count in Counter(names).items() if count > 1):
+        raise InputError(
+            f"{name!r} appears twice; a node has one place in the machine, unless "
+            f"`named_adapters` is true and each is like {node_name(name)}/mlx5_0"
+        )
+    if (adapters := places.shape[1]) > 1:
+        names = [f"{name}/{adapter}" for name in names for adapter in range(adapters)]
+    return dict(zip(names, places.ravel().tolist(), strict=True))
 
 
 def _places(fabric: Fabric, names: Iterable[str]) -> Ints:
@@ -171,7 +169,7 @@ def _places(fabric: Fabric, names: Iterable[str]) -> Ints:
     return fabric.node_endpoints
 
 
-def _read_sequence(given: Any, fabric: Fabric) -> Iterable[tuple[str, list[int]]]:
+def _read_sequence(given: Any, fabric: Fabric) -> tuple[list[str], Ints]:
     names = read_names(given)
     places = _places(fabric, names)
     if len(names) != len(places):
@@ -181,10 +179,10 @@ def _read_sequence(given: Any, fabric: Fabric) -> Iterable[tuple[str, list[int]]
             "correct the hostlist or [topology] or, if switches are short of nodes, "
             f'give a [nodes] table with lines like "{fabric.switch_label(0)}" = "n[0-3]"'
         )
-    return zip(names, places.tolist(), strict=True)
+    return names, places
 
 
-def _read_table(given: Any, fabric: Fabric) -> Iterable[tuple[str, list[int]]]:
+def _read_table(given: Any, fabric: Fabric) -> tuple[list[str], Ints]:
     names_at: dict[int, list[str]] = {}
     for key, hostlist in given.items():
         switch = fabric.read_switch(key)
@@ -192,10 +190,11 @@ def _read_table(given: Any, fabric: Fabric) -> Iterable[tuple[str, list[int]]]:
             if switch in names_at:
                 raise InputError("it appears twice; put its nodes in one hostlist")
             names_at[switch] = read_names(hostlist)
-    places = _places(fabric, chain(*names_at.values()))
+    all_names = [name for switch in sorted(names_at) for name in names_at[switch]]
+    places, taken = _places(fabric, all_names), list[int]()
     firsts = places[:, 0].searchsorted(fabric.first_endpoints)
     for switch, names in sorted(names_at.items()):
-        rows = places[firsts[switch] : firsts[switch + 1]].tolist()
+        rows = range(firsts[switch], firsts[switch + 1])
         if len(names) > len(rows):
             room = "endpoints; raise that, or correct the hostlist"
             if places.shape[1] > 1:
@@ -204,7 +203,8 @@ def _read_table(given: Any, fabric: Fabric) -> Iterable[tuple[str, list[int]]]:
                 f"switch {fabric.switch_label(switch)!r}: it has {len(names):,} nodes, "
                 f"but [topology] gives it {len(rows)} {room}"
             )
-        yield from zip(names, rows, strict=False)
+        taken += rows[: len(names)]
+    return all_names, places[taken]
 
 
 def read_names(given: object) -> list[str]:
