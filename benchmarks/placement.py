@@ -10,7 +10,6 @@ import os
 import subprocess
 import sys
 from argparse import ArgumentParser
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import fmean, geometric_mean
@@ -22,15 +21,12 @@ import numpy as np
 import hxalloc
 from hxalloc._network.machine_file import load_machine
 from hxalloc._network.topology import Topology
-from hxalloc._placement.balanced import balanced, best_for_all
-from hxalloc._placement.link_table import Forwarding
-from hxalloc._placement.locality import plain_placements
+from hxalloc._placement.balanced import balanced
 from hxalloc._workloads.stencil import squarest_grid
 
 REFERENCE = Path(__file__).parent / "placements" / "placement-times.jsonl"
 ROUTINGS = ("omni-war", "dor")
 SEEDS = (1, 2, 3)
-CROWDING = 0.1
 FULL_MACHINES = ({"sides": [8, 8], "concentration": 8}, {"sides": [12, 8], "concentration": 7})
 FAT_TREE = {"kind": "fat-tree", "children": [8, 4], "parents": [4, 4], "concentration": 8}
 OTHER_CASES = [  # topology, the share of its switches that is free, and the job's nodes
@@ -212,22 +208,6 @@ def tables(options):
         report_both(path.stem, cases)
 
 
-def knowing_the_others(machine, free, nodes, running):
-    """The placer, with each link made dearer by the running jobs' uniform traffic on it."""
-    fabric, forwarding = machine.topology, Forwarding.of(machine)
-    plain = plain_placements(fabric, free, nodes)
-    if np.ptp(fabric.switch_of(plain[0])) == 0:
-        return plain[0]
-    table = forwarding.table_around(plain, free)
-    loads = np.zeros(table.size)
-    for endpoints, _ in running:
-        pairs = (table.rows[endpoints, None] + table.columns[endpoints]).ravel()
-        shares = table.shares[:, pairs] / len(endpoints)
-        loads += np.bincount(table.links[:, pairs].ravel(), shares.ravel(), table.size)
-    crowded = replace(table, shares=table.shares * (1 + CROWDING * loads[table.links]))
-    return best_for_all(fabric, crowded, forwarding.deroutes, plain, free, quick=False)
-
-
 def history(machine, way, seed):
     """Each running job's nodes and cycles, after 40 have arrived."""
     rng, running = np.random.default_rng(seed), []
@@ -237,14 +217,8 @@ def history(machine, way, seed):
         while nodes + sum(len(each) for each, _ in running) > 0.9 * len(machine.nodes):
             running.pop(rng.integers(len(running)))
         free = np.setdiff1d(machine.endpoints, [node for each, _ in running for node in each])
-        if way == "told of the others":
-            endpoints = knowing_the_others(machine, free, nodes, running)
-        else:
-            options = {"told nothing": {}, "told": {"workload": workload}}.get(
-                way, {"strategy": way}
-            )
-            endpoints = place(machine, free, nodes, **options)
-        running.append((endpoints, workload))
+        options = {"told nothing": {}, "told": {"workload": workload}}.get(way, {"strategy": way})
+        running.append((place(machine, free, nodes, **options), workload))
     cycles = [job.cycles for job in simulate(machine, running, seed).jobs]
     return np.array([len(each) for each, _ in running]), np.array(cycles)
 
@@ -264,7 +238,7 @@ def compare_histories(options, routing, base, ways):
 
 def full(options):
     """Speed over `diagonal` on a full machine: the geometric mean, and (the worst history)."""
-    untold = ["row", "told nothing", "told of the others"]
+    untold = ["row", "told nothing"]
     compare_histories(options, "dor", "diagonal", [*untold, "told"])
     compare_histories(options, "omni-war", "diagonal", untold)
 

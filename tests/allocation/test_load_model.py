@@ -19,7 +19,7 @@ from hxalloc._placement.link_table import Forwarding
 from hxalloc._placement.load_model import LoadModel
 from hxalloc._placement.ranks import script_for
 from hxalloc._placement.rounds import Rounds
-from hxalloc._placement.search import Blocks, _Climb
+from hxalloc._placement.search import _Climb
 from hxalloc._workloads.given import workload_table
 
 ALL_TO_ALLS = ("pairwise", "batched", "bruck")
@@ -146,7 +146,7 @@ def test_a_paced_collective_has_a_round_for_each_step(kind, algorithm, packets, 
 def test_under_static_routing_it_ranks_placements_as_the_simulation_does(workload):
     machine, rng = machine_of("2D", "dor"), np.random.default_rng(1)
     machine = replace(machine, hardware=Hardware(host="ideal"))
-    model = LoadModel(table_of(machine), rounds_of(machine, workload, 40), deroutes=False)
+    model = LoadModel(table_of(machine), rounds_of(machine, workload, 40))
     placements = [
         np.concatenate(rng.permutation(np.arange(80).reshape(-1, block))[: 40 // block])
         for block in (1, 2, 4, 20) * 4
@@ -159,11 +159,9 @@ def test_under_static_routing_it_ranks_placements_as_the_simulation_does(workloa
 @pytest.mark.parametrize(("name", "routing"), [("2D", "dor"), ("3D", "omni-war"), ("tables", "")])
 def test_the_cost_of_a_swap_equals_a_recount(name, routing):
     machine, rng = machine_of(name, routing), np.random.default_rng(1)
-    table, seats = table_of(machine), machine.endpoints[:17]
-    model = LoadModel(table, common_rounds(17), Forwarding.of(machine).deroutes)
-    climb = _Climb(
-        model, seats, Blocks.of_switches(machine.topology, machine.endpoints, table.switches)
-    )
+    model, seats = LoadModel(table_of(machine), common_rounds(17)), machine.endpoints[:17]
+    sizes = np.unique(machine.topology.switch_of(machine.endpoints), return_counts=True)[1]
+    climb = _Climb(model, seats, machine.endpoints, sizes)
     one, other = rng.integers(4, size=30), rng.integers(len(climb.starts), size=30)
     scratch = np.zeros(30 * model.cell_count)
     costs = climb._costs(climb.starts, one, other, *climb.model.load(seats), scratch)

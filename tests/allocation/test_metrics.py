@@ -10,11 +10,7 @@ from hypothesis import assume, given, settings
 from network.fabrics import KINDS, build, random_topology
 
 from hxalloc._metrics import bandwidth, best_split
-from hxalloc._metrics.bandwidth import (
-    Footprint,
-    bandwidth_even,
-    partition_bandwidth,
-)
+from hxalloc._metrics.bandwidth import Footprint
 from hxalloc._metrics.best_split import Budget, lowest_peak
 from hxalloc._metrics.metrics import measure, measure_each
 from hxalloc._metrics.program import SplitProgram
@@ -45,8 +41,6 @@ def test_metrics_match_their_definitions(machine, seed):
     expected = naive.metrics(machine, endpoints)
     assume(expected)
     assert measure(machine, endpoints).to_dict() == pytest.approx(expected)
-    assert partition_bandwidth(machine, endpoints) == pytest.approx(expected["bandwidth"])
-    assert bandwidth_even(machine, endpoints) == pytest.approx(expected["bandwidth_even"])
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -99,7 +93,7 @@ def test_two_corners_of_a_hypercube_share_all_their_ports():
 @pytest.mark.parametrize("endpoints", [[], [3], range(8, 16)])
 def test_a_job_that_needs_no_link_has_unlimited_bandwidth(endpoints):
     machine = HyperX([8, 8])
-    assert partition_bandwidth(machine, endpoints) == inf
+    assert measure(machine, endpoints).bandwidth == inf
     assert measure(machine, endpoints).to_dict() == {
         "mean_distance": 0,
         "max_distance": 0,
@@ -122,7 +116,7 @@ def test_a_job_cut_in_two_has_no_bandwidth():
     found = measure(machine, [0, 1, 2])
     assert (found.bandwidth, found.bandwidth_even, found.bandwidth_dor) == (0, 0, 0)
     assert (found.max_distance, found.convexity) == (1, "non-convex")
-    assert partition_bandwidth(machine, [0, 1]) == bandwidth_even(machine, [0, 1]) == 0
+    assert measure(machine, [0, 1]).bandwidth == measure(machine, [0, 1]).bandwidth_even == 0
 
 
 @pytest.mark.parametrize(("strategy", "expected"), [("full-spread", 16), ("row", 1)])
@@ -135,7 +129,7 @@ def test_symmetric_jobs_need_no_program_at_any_size(monkeypatch, strategy, expec
 def test_a_bottleneck_that_no_split_avoids_needs_no_solver(monkeypatch):
     monkeypatch.delattr(SplitProgram, "resplit")
     machine = HyperX([8, 8], 8, [(0, 1)])
-    assert partition_bandwidth(machine, machine.endpoints_of(np.arange(0, 64, 9))) == 1
+    assert measure(machine, machine.endpoints_of(np.arange(0, 64, 9))).bandwidth == 1
 
 
 def test_a_program_too_large_is_left_out():
@@ -151,7 +145,7 @@ def test_jobs_share_one_budget_and_equal_shapes_are_solved_once(monkeypatch):
     machine = HyperX([8, 8])
     jobs = [job(machine, "random-endpoint", 12, seed) for seed in range(8)]
     found = list(measure_each(machine, [*jobs, jobs[0]]))
-    assert found[0].bandwidth == found[-1].bandwidth == partition_bandwidth(machine, jobs[0])
+    assert found[0].bandwidth == found[-1].bandwidth == measure(machine, jobs[0]).bandwidth
     assert any(each.bandwidth_skipped for each in found)
 
 

@@ -8,11 +8,10 @@ name the pairs that must be freed too (column generation).
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hxalloc._metrics.program import SplitProgram
 from hxalloc._metrics.routes import Routes
-from hxalloc._support.arrays import Floats
+from hxalloc._support.arrays import Flags, Floats
 
 MAX_PATHS = 500_000
 
@@ -48,7 +47,7 @@ class Budget:
 def lowest_peak(routes: Routes, budget: Budget) -> float | None:
     """None if the budget does not cover it."""
     floor = routes.peak_floor()
-    if routes.even_peak <= floor * (1 + _TOLERANCE):
+    if routes.even_peak() <= floor * (1 + _TOLERANCE):
         return floor
     cost_per_path = _ROUNDS * _COST_PER_BALANCED_HOP * routes.fabric.diameter
     max_paths = min(MAX_PATHS, (budget.left - _COST_PER_SOLVE) / cost_per_path)
@@ -88,9 +87,7 @@ def _solve(program: SplitProgram, floor: float, budget: Budget) -> float | None:
     return floor if peak <= floor * (1 + _TOLERANCE) else peak
 
 
-def _with_busiest(
-    program: SplitProgram, movable: NDArray[np.bool_], flows: Floats, paths: int
-) -> NDArray[np.bool_]:
+def _with_busiest(program: SplitProgram, movable: Flags, flows: Floats, paths: int) -> Flags:
     """Add the pairs that touch the busiest links, until there are so many paths."""
     if 2 * max(paths, movable[program.pair].sum()) >= len(program.pair):
         return np.ones_like(movable)

@@ -9,19 +9,24 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hxalloc._metrics.bandwidth import Footprint, bandwidth_by_endpoint, best_bandwidth, tidy
-from hxalloc._metrics.best_split import Budget
-from hxalloc._metrics.routes import Routes
+from hxalloc._metrics.bandwidth import Footprint
+from hxalloc._metrics.best_split import Budget, lowest_peak
+from hxalloc._metrics.crossings import follow_routes
 from hxalloc._network.adapters import adapters_of
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.machine import Machine
 
 Convexity = Literal["convex", "weakly-convex", "non-convex"]
 
+_MOST_ROUTED_PAIRS = 1 << 24
+
 
 @dataclass(frozen=True)
 class Metrics:
-    """Distances are hops. Bandwidths are shares of an adapter's link, infinite on one switch."""
+    """Distances are hops. A bandwidth is the injection rate at which the busiest link fills.
+
+    It is a share of an adapter's link: infinite on one switch, and 0 if the job is cut in two.
+    """
 
     mean_distance: float
     max_distance: int
@@ -70,7 +75,7 @@ def measure_each(
         footprint = Footprint.of(fabric, job, whole.units.link_gbps)
         metrics = once(footprint, _is_local(fabric, adapters))
         is_dor = whole.routing == "dor"
-        routed = metrics.bandwidth_dor if is_dor else bandwidth_by_endpoint(whole, job, seed)
+        routed = metrics.bandwidth_dor if is_dor else _routed_bandwidth(whole, job, seed)
         yield replace(metrics, bandwidth_routed=routed)
 
 
@@ -83,23 +88,43 @@ def _measure(footprint: Footprint, local: bool, budget: Budget) -> Metrics:
     routes = footprint.routes()
     if routes is None:
         return Metrics(0.0, 0, "convex", local, 0, inf, inf, inf, inf)
-    mean, hull, ranks = routes.mean_distance(), routes.hull_links(), routes.ranks
-    if not routes.connected:
+    ranks, (hull, capacity) = routes.ranks, routes.hull()
+    mean = routes.total_load() / ranks**2
+    if not routes.is_connected():
         return Metrics(mean, routes.max_distance(), "non-convex", local, hull, 0.0, 0.0, 0.0, 0.0)
+    convexity: Convexity = "convex"
+    if not routes.is_convex():
+        convexity = "weakly-convex" if routes.is_weakly_convex() else "non-convex"
+    best_peak = lowest_peak(routes, budget)
     return Metrics(
-        mean_distance=tidy(mean),
+        mean_distance=_tidy(mean),
         max_distance=routes.max_distance(),
-        convexity=_convexity(routes),
+        convexity=convexity,
         switch_locality=local,
         hull_links=hull,
-        bandwidth_bound=tidy(2 * routes.hull_capacity() / (ranks * mean)),
-        bandwidth=best_bandwidth(routes, budget),
-        bandwidth_even=tidy(ranks / routes.even_peak),
-        bandwidth_dor=tidy(ranks / routes.dor_peak()),
+        bandwidth_bound=_tidy(2 * capacity / (ranks * mean)),
+        bandwidth=None if best_peak is None else _tidy(ranks / best_peak),
+        bandwidth_even=_tidy(ranks / routes.even_peak()),
+        bandwidth_dor=_tidy(ranks / routes.dor_peak()),
     )
 
 
-def _convexity(routes: Routes) -> Convexity:
-    if routes.is_convex():
-        return "convex"
-    return "weakly-convex" if routes.is_weakly_convex() else "non-convex"
+def _routed_bandwidth(machine: Machine, endpoints: ArrayLike, seed: int) -> float | None:
+    """Under `ecmp`, `d-mod-k` or forwarding tables. None without those, or for a huge job."""
+    fabric, targets = machine.topology, np.asarray(endpoints, np.int64)
+    is_hashed, is_computed = machine.routing == "ecmp", machine.routing in ("ecmp", "d-mod-k")
+    senders = np.bincount(targets if is_hashed else fabric.switch_of(targets))
+    origins, tables = np.flatnonzero(senders), None if is_computed else machine.tables
+    if not tables and (not is_computed or len(origins) * len(targets) > _MOST_ROUTED_PAIRS):
+        return None
+    fills = np.zeros(fabric.peers.size)
+    for walk, cable, fill in follow_routes(
+        fabric, machine.units.link_gbps, tables, origins, targets, seed if is_hashed else None
+    ):
+        np.add.at(fills, cable, fill * senders[walk.origin])
+    return _tidy(len(targets) / fills.max()) if fills.any() else inf
+
+
+def _tidy(value: float) -> float:
+    """Without the noise of rounding, so that equal placements compare equal."""
+    return float(f"{value:.10g}")

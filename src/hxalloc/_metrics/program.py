@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hxalloc._metrics.routes import Routes
-from hxalloc._support.arrays import Floats, Ints
+from hxalloc._support.arrays import Flags, Floats, Ints
 from hxalloc._support.threads import interruptibly
 
 _SHARPNESS = 48
@@ -90,9 +89,7 @@ class SplitProgram:
             drift -= (np.bincount(self.pair, drift * flows) / self.demands)[self.pair]
             flows = flows * np.exp(drift)
 
-    def resplit(
-        self, movable: NDArray[np.bool_], flows: Floats, floor: float
-    ) -> tuple[float, Floats, Floats]:
+    def resplit(self, movable: Flags, flows: Floats, floor: float) -> tuple[float, Floats, Floats]:
         """Solve for the `movable` pairs, while the others keep their flows.
 
         Returns the lowest peak that is no lower than `floor`, its flows, and the links' prices.

@@ -2,16 +2,18 @@
 
 from dataclasses import replace
 from functools import lru_cache
+from math import log
 
 import numpy as np
 
-from hxalloc._network.fabric import Fabric
+from hxalloc._metrics.crossings import Split
+from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine
-from hxalloc._placement.common_workloads import common_rounds, common_rounds_in_blocks
+from hxalloc._placement.common_workloads import common_model, common_rounds, common_rounds_in_blocks
 from hxalloc._placement.link_table import Forwarding, LinkTable
-from hxalloc._placement.load_model import LoadModel
-from hxalloc._placement.locality import on_one_island, plain_placements
-from hxalloc._placement.search import Blocks, improve
+from hxalloc._placement.load_model import CLEAR_GUESS, LoadModel
+from hxalloc._placement.locality import compact_first_fit, on_one_island, plain_placements
+from hxalloc._placement.search import improve
 from hxalloc._support.arrays import Ints
 
 _WORK_PER_NODE = 50_000
@@ -37,12 +39,12 @@ def _remembered(forwarding: Forwarding, free_bytes: bytes, size: int, quick: boo
     plain = plain_placements(fabric, free, size)
     if np.ptp(fabric.switch_of(plain[0])) == 0:
         return plain[0]
-    # Hashed paths collide by chance, which no order of switches can foresee.
-    is_chance = forwarding.is_hashed and not fabric.slow_cables
-    table = None if is_chance else forwarding.table_around(plain, free)
-    if table is None:
-        return plain[-1]
-    return best_for_all(fabric, table, forwarding.deroutes, plain, free, quick)
+    if forwarding.split is Split.CABLES and not fabric.slow_cables:
+        return plain[-1]  # hashed paths collide by chance, which no order of switches can foresee
+    if forwarding.targets and not isinstance(fabric, HyperX):
+        return _ascending_unless_beaten(forwarding, plain[0], free, quick)
+    table = forwarding.table_around(plain, free)
+    return plain[-1] if table is None else _best_for_all(table, plain, free, quick)
 
 
 def _fastest_pool(forwarding: Forwarding, free: Ints, size: int) -> Ints:
@@ -51,37 +53,53 @@ def _fastest_pool(forwarding: Forwarding, free: Ints, size: int) -> Ints:
     if len(pools) == 1 or size == 1:
         return pools[0]
     plain = [plain_placements(forwarding.fabric, pool, size) for pool in pools]
-    table = forwarding.table_around([seats for each in plain for seats in each], free)
-    if table is None:
+    model = common_model(forwarding, [seats for each in plain for seats in each], free)
+    if model is None:
         return pools[0]
-    model = LoadModel(table, common_rounds(size), forwarding.deroutes)
-    scores = [min(model.score(model.weigh(seats)) for seats in each) for each in plain]
+    scores = [min(map(model.rate, each)) for each in plain]
     return next(p for p, score in zip(pools, scores, strict=True) if score <= min(scores) + _TIE)
 
 
-def best_for_all(
-    fabric: Fabric, table: LinkTable, deroutes: bool, plain: list[Ints], free: Ints, quick: bool
-) -> Ints:
+def _ascending_unless_beaten(forwarding: Forwarding, plain: Ints, free: Ints, quick: bool) -> Ints:
+    """A tree's routes are made for ranks in ascending order, whatever their pattern.
+
+    Another order gains on our six workloads at the cost of others, so it must gain clearly.
+    """
+    size = len(plain)
+    ascending = [np.sort(plain), *compact_first_fit(forwarding.fabric, free, size)]
+    model = common_model(forwarding, [plain, free[:size]], free)
+    if model is None:
+        return ascending[-1]
+    model = replace(model, reference=model.weigh(free[:size]))
+    usual = min(ascending, key=model.rate)
+    found = _searched(model, min(usual, plain, key=model.rate), free, quick)
+    return found if model.rate(usual) - model.rate(found) > log(CLEAR_GUESS) else usual
+
+
+def _best_for_all(table: LinkTable, plain: list[Ints], free: Ints, quick: bool) -> Ints:
     """Improve the best `plain` placement, and hold each workload to its time on the first."""
-    size, rng = len(plain[0]), np.random.default_rng(0)
-    sizes = np.unique(fabric.switch_of(plain[0]), return_counts=True)[1]
+    forwarding, size = table.forwarding, len(plain[0])
+    sizes = np.unique(forwarding.fabric.switch_of(plain[0]), return_counts=True)[1]
     in_turn = tuple(sorted(sizes.tolist(), reverse=True))
-    rounds = common_rounds(size) if table.by_node else common_rounds_in_blocks(in_turn)
-    model = LoadModel(table, rounds, deroutes)
+    rounds = common_rounds(size) if forwarding.targets else common_rounds_in_blocks(in_turn)
+    model = LoadModel(table, rounds)
     loaded = [model.load(each)[0] for each in plain]
     scores = [model.score(each) for each in loaded]
-    start = 0 if scores[0] + _DOUBT * deroutes <= scores[-1] else -1
+    start = 0 if scores[0] + _DOUBT * forwarding.deroutes <= scores[-1] else -1
     seats, model = plain[start], replace(model, reference=loaded[0])
-    if deroutes and model.score(loaded[start]) > scores[start]:
+    if forwarding.deroutes and model.score(loaded[start]) > scores[start]:
         model = replace(model, reference=loaded[start])
-    switches = Blocks.of_switches(fabric, free, table.switches)
+    return _searched(model, seats, free, quick)
+
+
+def _searched(model: LoadModel, seats: Ints, free: Ints, quick: bool) -> Ints:
+    forwarding, size, rng = model.forwarding, len(seats), np.random.default_rng(0)
     work = _QUICK_WORK if quick else min(_WORK_PER_NODE * size, _MOST_WORK)
-    if deroutes or quick:
-        return improve(model, seats, switches, work, rng)
+    if forwarding.deroutes or quick:
+        return improve(model, seats, free, work, rng)
     # Without deroutes, all that one switch sends to another takes the same few links. If its two
     # halves have different partners, they take different ones.
-    seats = improve(model, seats, switches, 0.3 * work, rng)
-    model = model.with_rounds(common_rounds(size))
-    halves = Blocks.of_parts(seats, fabric.switch_of(seats), -(-table.nodes.per_switch // 2))
-    seats = improve(model, seats, halves, 0.5 * work, rng)
-    return improve(model, seats, switches, 0.2 * work, rng)
+    seats = improve(model, seats, free, 0.3 * work, rng)
+    model = replace(model, rounds=common_rounds(size))
+    seats = improve(model, seats, free, 0.5 * work, rng, forwarding.nodes.half_switch)
+    return improve(model, seats, free, 0.2 * work, rng)

@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from hxalloc._placement.link_table import Forwarding
+from hxalloc._placement.load_model import LoadModel
 from hxalloc._placement.rounds import Rounds
+from hxalloc._support.arrays import Ints
 from hxalloc._support.units import Units
 from hxalloc._workloads import schema
 from hxalloc._workloads.context import Context
@@ -38,6 +41,12 @@ def common_workloads(nodes: int) -> dict[str, schema.Workload]:
         "uniform": {"kind": "uniform", "packets": 64},
     }
     return {name: schema.KINDS[table["kind"]].parse(table) for name, table in tables.items()}
+
+
+def common_model(forwarding: Forwarding, placements: list[Ints], free: Ints) -> LoadModel | None:
+    """The score for these placements of one job and others nearby. None if the job is too large."""
+    table = forwarding.table_around(placements, free)
+    return table and LoadModel(table, common_rounds(len(placements[0])))
 
 
 @lru_cache(maxsize=64)

@@ -12,17 +12,22 @@ SAMPLE = 2048
 WORTHWHILE_GAIN = 0.02
 
 
+def regrouped(graph: csr_array, parts: Ints) -> Ints:
+    """Parts of the same sizes with less weight between them, if there are any."""
+    sizes = np.bincount(parts)
+    if sizes.max() == 1 or len(sizes) == 1 or not graph.nnz:
+        return parts
+    return min(parts, group(graph, sizes), key=lambda each: cut(graph, each))
+
+
 def group(graph: csr_array, sizes: Ints) -> Ints:
     """Each vertex's part, where part p has exactly `sizes[p]` vertices.
 
     Edges count in both directions. The same input always gives the same parts.
     """
-    if (sizes < 1).any() or graph.shape != (sizes.sum(), sizes.sum()):
-        raise ValueError("sizes must be positive and add up to the number of vertices")
-    if not (np.isfinite(graph.data) & (graph.data >= 0)).all():
-        raise ValueError("weights must be finite and not negative")
     # METIS checks nothing, and may corrupt memory on one-way edges, loops or weights of zero.
-    graph = _without_loops(csr_array(graph + graph.T, dtype=np.float64))
+    graph = between(csr_array(graph + graph.T, dtype=np.float64), np.arange(sizes.sum()))
+    graph.eliminate_zeros()
     candidates = []
     if (points := find_grid(graph)) is not None:
         tilings = best_blocks(graph, points, int(np.bincount(sizes).argmax()))
@@ -38,10 +43,12 @@ def cut(graph: csr_array, parts: Ints) -> float:
     return float(edges.data[parts[edges.row] != parts[edges.col]].sum() / 2)
 
 
-def _without_loops(graph: csr_array) -> csr_array:
-    edges = graph.tocoo()
-    kept = (edges.row != edges.col) & (edges.data > 0)
-    return csr_array((edges.data[kept], (edges.row[kept], edges.col[kept])), shape=graph.shape)
+def between(graph: csr_array, parts: Ints) -> csr_array:
+    """The graph of the parts."""
+    edges, count = graph.tocoo(), int(parts.max()) + 1
+    one, other = parts[edges.row], parts[edges.col]
+    apart = one != other
+    return csr_array((edges.data[apart], (one[apart], other[apart])), shape=(count, count))
 
 
 def _from_blocks(graph: csr_array, blocks: Ints, sizes: Ints) -> Ints:

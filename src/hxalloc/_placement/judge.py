@@ -16,6 +16,7 @@ from hxalloc._network.machine import Machine
 from hxalloc._support.arrays import Ints
 from hxalloc._support.errors import InputError
 from hxalloc._workloads.script import Script
+from hxalloc._workloads.steps import Op
 
 _MOST_WORK = {"packet": 2_100_000, "flow": 20_000_000}
 """Of one trial, as a plan counts it. Either takes about two seconds on a congested network."""
@@ -27,6 +28,23 @@ many slices, which are amounts of work and not of time. Its first ones are short
 
 class _Overrun(Exception):
     pass
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """For the job alone. First fit takes the lowest free endpoints, and fills them in turn."""
+
+    workload: str
+    cycles: int
+    first_fit_cycles: int
+    seconds: float
+    first_fit_seconds: float
+    speedup: float
+    model: str
+    stands_in: bool
+    """Whether `simulate` would take the packet model, for which the job is too long here."""
+    is_lower_bound: bool
+    """As for any matrix."""
 
 
 class Trial(NamedTuple):
@@ -92,6 +110,17 @@ class Judge:
     def speedup(self, endpoints: Ints, over: Ints) -> float:
         cycle = self.machine.units.cycle_seconds  # a job on one node may take no time
         return (self.seconds(over) or cycle) / (self.seconds(endpoints) or cycle)
+
+    def predict(self, name: str, endpoints: Ints, first_fit: Ints) -> list[Prediction]:
+        """Empty for a job that cannot be timed."""
+        if self.trial is None or not self.can_time(endpoints, first_fit):
+            return []
+        ours, theirs = self.seconds(endpoints), self.seconds(first_fit)
+        cycle, (model, _, stands_in) = self.machine.units.cycle_seconds, self.trial
+        times = round(ours / cycle), round(theirs / cycle), ours, theirs
+        is_matrix = bool((self.script.steps["op"] == Op.INTERLEAVE).any())
+        speedup = self.speedup(endpoints, first_fit)
+        return [Prediction(name, *times, speedup, model, stands_in, is_matrix)]
 
     @property
     def _model(self) -> str:

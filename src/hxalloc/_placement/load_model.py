@@ -6,7 +6,7 @@ gets a smooth cost as well, in which every overloaded link counts.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,15 +14,18 @@ from hxalloc._placement.link_table import LinkTable
 from hxalloc._placement.rounds import Rounds
 from hxalloc._support.arrays import Floats, Ints
 
+CLEAR_GUESS = 1.075
+"""The gain that a score must promise to be believed."""
+
 _HOP_PACKETS = 1 / 8
 """What a hop weighs, in packets, when a rank waits for it."""
 _HOP_SHARE = 0.005
 """Each hop also costs this part of a round, as it is in the way of other jobs."""
 _LIMIT, _PAST_LIMIT = 1.06, 4
 """Beyond so many times its strain on the reference, a workload counts so many times more."""
-_HARMLESS_LOAD = {False: 1.0, True: 0.5}
-_SLOPE = {False: 1.0, True: 0.3}
-"""By whether the routing deroutes. If so, it dodges most of an overload, but at a small price."""
+_MINIMAL, _DEROUTING = (1.0, 1.0), (0.5, 0.3)
+"""The load that a link bears without harm, and what any more costs. A routing that deroutes dodges
+most of an overload, but at a small price."""
 
 
 class Loaded(NamedTuple):
@@ -40,16 +43,16 @@ class Loaded(NamedTuple):
     """Of its slowest node."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class LoadModel:
     table: LinkTable
     rounds: Rounds
-    deroutes: bool
     reference: Loaded | None = None
     """A placement that no workload should fall behind."""
 
-    def with_rounds(self, rounds: Rounds) -> Self:
-        return replace(self, rounds=rounds)
+    def __post_init__(self) -> None:
+        self.forwarding = self.table.forwarding
+        self._harmless, self._slope = _DEROUTING if self.forwarding.deroutes else _MINIMAL
 
     @property
     def cell_count(self) -> int:
@@ -69,25 +72,26 @@ class LoadModel:
         by_cell = np.asarray(np.bincount(cells.ravel(), loads.ravel(), self.cell_count), float)
         by_round = by_cell.reshape(count, self.table.size)
         overload = self.penalty(by_round).sum(axis=1)
-        peaks, slowdown = by_round.max(axis=1), float(self.table.nodes.slowdown[seats].max())
+        peaks, slowdown = by_round.max(axis=1), float(self.forwarding.nodes.slowdown[seats].max())
         return Loaded(cells, loads, peaks, overload, by_round.sum(axis=1), slowdown), by_cell
 
     def weigh(self, seats: Ints) -> Loaded:
         """Like `load`, but quicker, as flows that take the same paths are merged first."""
         merged = self.rounds.merged(self.table.rows[seats], self.table.columns[seats])
-        return self.with_rounds(merged).load(seats)[0]
+        return replace(self, rounds=merged).load(seats)[0]
 
     def penalty(self, loads: Floats) -> Floats:
-        excess = np.maximum(loads - _HARMLESS_LOAD[self.deroutes], 0)
+        excess = np.maximum(loads - self._harmless, 0)
         excess *= excess
         return excess * excess
 
     def strains(self, loaded: Loaded) -> Floats:
         """Of each workload."""
-        least = (loaded.slowdown - 1) / _SLOPE[self.deroutes]  # no deroute dodges an adapter
-        return self._strains(
-            np.maximum(loaded.peaks - _HARMLESS_LOAD[self.deroutes], least), loaded.hops
-        )
+        least = (loaded.slowdown - 1) / self._slope  # no deroute dodges an adapter
+        return self._strains(np.maximum(loaded.peaks - self._harmless, least), loaded.hops)
+
+    def rate(self, seats: Ints) -> float:
+        return self.score(self.weigh(seats))
 
     def strain(self, seats: Ints) -> float:
         """Of the only workload."""
@@ -112,9 +116,7 @@ class LoadModel:
         return self._strains(np.sqrt(np.sqrt(np.maximum(overload, 0) + 1e-6)), hops)
 
     def _strains(self, excess: Floats, hops: Floats) -> Floats:
-        by_round = (
-            self.rounds.packets * (1 + _SLOPE[self.deroutes] * excess) + self._hop_cost * hops
-        )
+        by_round = self.rounds.packets * (1 + self._slope * excess) + self._hop_cost * hops
         return np.asarray(by_round @ self._membership + 1e-9)
 
     @cached_property

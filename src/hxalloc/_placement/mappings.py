@@ -12,6 +12,7 @@ from pydantic import Field, PlainValidator, ValidationInfo
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.machine import Machine
 from hxalloc._placement.ranks import MAX_RANKS, Ranks
+from hxalloc._placement.strategies import answer_of, own_function
 from hxalloc._support import plugins
 from hxalloc._support.arrays import Ints, distinct
 from hxalloc._support.errors import InputError
@@ -27,25 +28,15 @@ RankMapping = str | tuple[int, ...] | OwnMapping
 
 
 def _check_mapping(value: Any, info: ValidationInfo) -> RankMapping:
-    if plugins.is_reference(value):
-        value = plugins.anchored(value, info)
-        if not callable(plugins.load(value)):
-            raise InputError(f"{value} must be a function of (machine, nodes, job, rng)")
-    elif isinstance(value, Iterable) and not isinstance(value, str | Mapping):
-        value = tuple(value.tolist() if isinstance(value, np.ndarray) else value)
-        if not all(
-            isinstance(each, int | np.integer)
-            and 0 <= each < MAX_RANKS
-            and each is not True
-            and each is not False
-            for each in value
-        ):
-            raise InputError(f"list each rank's node, counting from 0, not {abridged(value)}")
-        value = tuple(map(int, value))
-    elif not callable(value):
-        value = choose("mapping", value, MAPPINGS)
-    checked: RankMapping = value
-    return checked
+    if callable(value) or plugins.is_reference(value):
+        return own_function(value, info, "machine, nodes, job, rng")
+    if not isinstance(value, Iterable) or isinstance(value, str | Mapping):
+        return choose("mapping", value, MAPPINGS)
+    listed = tuple(value.tolist() if isinstance(value, np.ndarray) else value)
+    for each in listed:
+        if not (isinstance(each, np.integer) or type(each) is int) or not 0 <= each < MAX_RANKS:
+            raise InputError(f"list each rank's node, counting from 0, not {abridged(listed)}")
+    return tuple(map(int, listed))
 
 
 MappingField = Annotated[RankMapping, PlainValidator(_check_mapping)]
@@ -116,11 +107,8 @@ def _as_listed(places: Ints, linear: Ints, job: Ranks) -> Ints:
 def _as_programmed(
     mapping: str | OwnMapping, machine: Machine, nodes: Ints, job: Ranks, rng: Generator
 ) -> Ints:
-    function = plugins.load(mapping) if isinstance(mapping, str) else mapping
     name = f"mapping {plugins.label(mapping)!r}"
-    with plugins.users_code(name):
-        answer: Any = function(machine.topology, nodes.copy(), job, rng)
-        endpoints = np.asarray(answer if isinstance(answer, np.ndarray) else list(answer))
+    endpoints = answer_of(mapping, name, machine.topology, nodes.copy(), job, rng)
     if endpoints.shape != (job.ranks,) or endpoints.dtype.kind not in "iu":
         raise InputError(f"{name} must return an endpoint id for each of {job.ranks:,} ranks")
     for stranger in np.setdiff1d(endpoints, nodes):

@@ -20,7 +20,8 @@ class NodeTraits:
     """A full node has as many adapters as the best tenth, each as fast as `link_gbps`."""
 
     fabric: Fabric
-    per_switch: int
+    half_switch: int
+    """Half the nodes of the fullest switch."""
     rails: tuple[tuple[int, ...], ...] = ()
     """For each adapter of a full node, the endpoint that every node uses for it."""
     slowdowns: tuple[float, ...] = ()
@@ -29,8 +30,9 @@ class NodeTraits:
     @classmethod
     def of(cls, machine: Machine) -> Self:
         fabric, usual = machine.topology, machine.units.link_gbps
+        half_switch = -(-machine.nodes_per_switch // 2)
         if not (machine.has_several_adapters or machine.adapter_gbps):
-            return cls(fabric, machine.nodes_per_switch)
+            return cls(fabric, half_switch)
         endpoints, firsts = machine.adapters
         counts = np.diff(firsts)
         count = int(np.sort(counts)[len(counts) * 9 // 10])
@@ -39,7 +41,7 @@ class NodeTraits:
         gbps[list(machine.adapter_gbps)] = list(machine.adapter_gbps.values())
         slowdowns = -(-count // counts) * usual / np.minimum.reduceat(gbps[endpoints], firsts[:-1])
         traits = tuple(map(tuple, rails.tolist())), tuple(slowdowns.clip(min=1).tolist())
-        return cls(fabric, machine.nodes_per_switch, *traits)
+        return cls(fabric, half_switch, *traits)
 
     @cached_property
     def adapters(self) -> Ints:
@@ -53,12 +55,10 @@ class NodeTraits:
     def endpoints(self) -> Ints:
         return np.array(self.rails[0]) if self.rails else self.fabric.live_endpoints
 
-    @property
-    def switch_count(self) -> int:
-        """Of those with first adapters."""
-        if not self.rails:
-            return int(np.count_nonzero(self.fabric.endpoint_counts))
-        return len(np.unique(self.fabric.switch_of(self.endpoints)))
+    @cached_property
+    def switches(self) -> Ints:
+        """Those with first adapters."""
+        return np.unique(self.fabric.switch_of(self.endpoints))
 
     @cached_property
     def leaves(self) -> Ints:

@@ -7,21 +7,20 @@ from itertools import takewhile
 import numpy as np
 
 from hxalloc._metrics.volume import carried
-from hxalloc._placement.candidates import between, numbered, plain_orders, regrouped, searched
+from hxalloc._placement.candidates import numbered, plain_orders, searched
+from hxalloc._placement.grouping import between, regrouped
 from hxalloc._placement.judge import Judge
 from hxalloc._placement.link_table import Forwarding
-from hxalloc._placement.load_model import LoadModel
-from hxalloc._placement.locality import on_one_island, plain_placements
+from hxalloc._placement.load_model import CLEAR_GUESS, LoadModel
+from hxalloc._placement.locality import compact_first_fit, on_one_island, plain_placements
 from hxalloc._placement.ranks import Ranks
 from hxalloc._placement.rounds import Rounds
-from hxalloc._placement.search import Blocks
 from hxalloc._support.arrays import Ints, distinct
 
 KEPT_LINEAR = "no order that was tried beats the linear mapping, so it is kept"
 
 _CLEAR_GAIN = 1.005
-_CLEAR_GUESS = 1.075
-"""The gain that a score must promise, or a model other than the job's own."""
+"""In a trial by the job's own model. One that stands in is believed no more than the score."""
 _CLEAR_BYTES = 0.95
 _SEARCH_WORK_PER_NODE = 50_000
 _MOST_SEARCH_WORK = 12_000_000
@@ -45,6 +44,8 @@ def optimize(judge: Judge, linear: Ints, job: Ranks, free: Ints | None = None) -
     forwarding, choices = Forwarding.of(judge.machine), [nodes]
     for some in forwarding.nodes.pools(pool, len(nodes)):
         choices += plain_placements(fabric, some, len(nodes))[::-1]
+    if free is not None:
+        choices += compact_first_fit(fabric, pool, len(nodes))
     bytes_of = partial(carried, judge.machine, volumes=job.volumes)
     in_blocks = numbered(linear)
     node_of_rank = in_blocks if job.stay_together else regrouped(graph, in_blocks)
@@ -63,18 +64,14 @@ def optimize(judge: Judge, linear: Ints, job: Ranks, free: Ints | None = None) -
         orders.sort(key=lambda each: (forwarding.nodes.flaws(each), bytes_of(each[node_of_rank])))
         gain = 1.0
     else:
-        model = LoadModel(table, Rounds.of(job.script, node_of_rank), forwarding.deroutes)
+        plain = model = LoadModel(table, Rounds.of(job.script, node_of_rank))
+        if node_of_rank is not in_blocks:
+            plain = LoadModel(table, Rounds.of(job.script, in_blocks))
         effort = min(_SEARCH_WORK_PER_NODE * len(nodes), _MOST_SEARCH_WORK)
-        switches = Blocks.of_switches(fabric, pool, table.switches)
-        orders = _unique(orders + searched(model, fabric, orders, switches, effort, rng))
+        orders = _unique([*orders, *searched(model, orders, pool, effort, rng)])
         orders.sort(key=model.strain)
-        plain = (
-            model.with_rounds(Rounds.of(job.script, in_blocks))
-            if node_of_rank is not in_blocks
-            else model
-        )
         gain = plain.strain(nodes) / model.strain(orders[0])
-    best, clear = orders[0][node_of_rank], _CLEAR_GUESS
+    best, clear = orders[0][node_of_rank], CLEAR_GUESS
 
     has_choice = len(orders) + (node_of_rank is not in_blocks) > 1
     if has_choice and (trial := judge.trial) and judge.can_time(linear):
@@ -82,7 +79,7 @@ def optimize(judge: Judge, linear: Ints, job: Ranks, free: Ints | None = None) -
         queue = _unique([linear, best, *rivals, *(each[node_of_rank] for each in orders)])
         trials = max(min(int(_TRIALS_COST / trial.cost), _MOST_TRIALS[forwarding.deroutes]), 2)
         best = _fastest(judge, queue, rivals, trials)
-        gain, clear = judge.speedup(best, linear), _CLEAR_GUESS if trial.stands_in else _CLEAR_GAIN
+        gain, clear = judge.speedup(best, linear), CLEAR_GUESS if trial.stands_in else _CLEAR_GAIN
     is_better = gain > clear or (gain >= 1 and is_lighter(best))
     return (best, "") if is_better and not np.array_equal(best, linear) else (linear, KEPT_LINEAR)
 

@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from hxalloc._network.adapters import with_large_packets
 from hxalloc._network.hardware import Hardware
 from hxalloc._network.hostlist import compress, name_order
 from hxalloc._network.machine import Machine
 from hxalloc._network.machine_file import load_machine, read_names
 from hxalloc._placement import launchers
-from hxalloc._placement.locality import on_one_island, plain_placements
+from hxalloc._placement.locality import compact_first_fit, on_one_island, plain_placements
 from hxalloc._placement.mappings import RanksPerNode, in_blocks
-from hxalloc._placement.ranks import named_job
+from hxalloc._placement.ranks import MAX_RANKS, Ranks, script_for, usual_ranks_per_node
 from hxalloc._placement.strategies import Strategy, StrategyField, allocate
 from hxalloc._support.arrays import Ints, distinct
 from hxalloc._support.errors import InputError, blame
@@ -22,28 +23,17 @@ from hxalloc._support.files import Source
 from hxalloc._support.plugins import label
 from hxalloc._support.schema import Count, Seed, Table, as_key
 from hxalloc._support.seeds import Stream, generator
+from hxalloc._workloads.given import own_ranks, workload_name, workload_table
 
 if TYPE_CHECKING:
     from hxalloc._metrics.metrics import Metrics
-    from hxalloc._placement.judge import Judge
-    from hxalloc._placement.prediction import Prediction
+    from hxalloc._placement.judge import Judge, Prediction
 
 Nodes = str | Iterable[str]
 """A hostlist, or names one by one."""
 
 _PATIENCE = 30
 """How many times longer than the search's trials a prediction may run."""
-
-
-@dataclass(frozen=True)
-class _Contest:
-    """What a placement is timed by, and against."""
-
-    seed: int
-    first_fit: Ints
-    judge: "Judge | None"
-    rivals: list[Ints]
-    """Other nodes that the job may take."""
 
 
 @dataclass(frozen=True)
@@ -57,18 +47,16 @@ class Placement:
     strategy: str
     routing: str
     machine: Machine = field(repr=False)
-    ranks_per_node: int = 1
-    rank_hosts: list[str] = field(default_factory=list, repr=False)
-    """The node of each rank. If left out, the ranks fill one node after the other."""
-
-    workload: str | None = None
+    ranks_per_node: int
+    rank_hosts: list[str] = field(repr=False)
+    """The node of each rank."""
+    workload: str | None
     """The name of the workload that it was chosen for."""
-    _contest: _Contest | None = field(default=None, repr=False, compare=False)
-
-    def __post_init__(self) -> None:
-        if not self.rank_hosts:
-            in_turn = [host for host in self.hosts for _ in range(self.ranks_per_node)]
-            object.__setattr__(self, "rank_hosts", in_turn)
+    _seed: int = field(repr=False, compare=False)
+    _judge: "Judge | None" = field(repr=False, compare=False)
+    _first_fit: Ints = field(repr=False, compare=False)
+    _rivals: list[Ints] = field(repr=False, compare=False)
+    """Other nodes that the job may take."""
 
     @property
     def endpoints(self) -> Ints:
@@ -84,7 +72,7 @@ class Placement:
         """Distances, locality and bandwidths, over the cables that remain."""
         from hxalloc._metrics.metrics import measure
 
-        return measure(self.machine, self.endpoints, self._contest.seed if self._contest else 1)
+        return measure(self.machine, self.endpoints, self._seed)
 
     @cached_property
     def predictions(self) -> "list[Prediction]":
@@ -101,32 +89,33 @@ class Placement:
 
         With a workload, `balanced` may take other nodes for that.
         """
-        machine, contest = self.machine, self._contest
+        machine, judge = self.machine, self._judge
 
         def filled(nodes: Ints) -> Ints:
             names = sorted(machine.names_of(distinct(nodes)), key=name_order)
             return in_blocks(machine.endpoints_of(names), self.ranks_per_node, len(self.rank_hosts))
 
         best = filled(self.endpoints)
-        if contest:
-            if contest.rivals and contest.judge and contest.judge.can_time(best):
-                best = min(best, *map(filled, contest.rivals), key=contest.judge.seconds)
-            contest = replace(contest, first_fit=filled(contest.first_fit))
+        if self._rivals and judge and judge.can_time(best):
+            best = min(best, *map(filled, self._rivals), key=judge.seconds)
         hosts, rank_hosts = machine.names_of(distinct(best)), machine.names_of(best)
-        return replace(self, hosts=hosts, rank_hosts=rank_hosts, _contest=contest)
+        return replace(self, hosts=hosts, rank_hosts=rank_hosts, _first_fit=filled(self._first_fit))
 
     def predict(self, *, quick: bool = False) -> "list[Prediction]":
         """`predictions`. If `quick`, none may run longer than a trial of the search."""
-        from hxalloc._placement.prediction import predict, predict_common
+        from hxalloc._placement.common_workloads import common_workloads
+        from hxalloc._placement.judge import Judge
 
-        if (contest := self._contest) is None:
-            return []
-        if contest.judge is None:
-            first_fit = distinct(contest.first_fit)
-            return predict_common(self.machine, self.endpoints, first_fit, contest.seed)
-        judge, by_rank = contest.judge, self.machine.endpoints_of(self.rank_hosts)
-        judge = replace(judge, most_cost=1 if quick else _PATIENCE)
-        return predict(str(self.workload), judge, by_rank, contest.first_fit)
+        if self._judge:
+            judge = replace(self._judge, most_cost=1 if quick else _PATIENCE)
+            by_rank = self.machine.endpoints_of(self.rank_hosts)
+            return judge.predict(str(self.workload), by_rank, self._first_fit)
+        machine, nodes, predictions = with_large_packets(self.machine), self.endpoints, []
+        for name, workload in common_workloads(len(nodes)).items():
+            rng = generator(self._seed, Stream.PATTERN)
+            judge = Judge(machine, script_for(machine, workload, len(nodes), 1, rng), self._seed)
+            predictions += judge.predict(name, nodes, distinct(self._first_fit))
+        return predictions
 
     def to_hostfile(self) -> str:
         """An Open MPI hostfile, whose order `mpirun --map-by seq` keeps."""
@@ -220,15 +209,7 @@ def place(
     name, job = None, None
     if workload is not None:
         with blame("workload"):
-            name, job = named_job(
-                machine,
-                request.nodes,
-                request.ranks_per_node,
-                request.seed,
-                workload,
-                packets,
-                bytes,
-            )
+            name, job = _named_job(machine, request, workload, packets, bytes)
     rng = generator(request.seed, Stream.PLACEMENT)
     chosen = allocate(request.strategy, machine, available, request.nodes, rng)
     each, ranks = (job.ranks_per_node, job.ranks) if job else (request.ranks_per_node or 1, None)
@@ -242,7 +223,8 @@ def place(
         if request.strategy == "balanced":
             offered = on_one_island(machine.topology, available, request.nodes)
             rivals = [chosen, *plain_placements(machine.topology, offered, request.nodes)]
-        by_rank, _ = optimize(judge, by_rank, replace(job, together=request.together), offered)
+            rivals += compact_first_fit(machine.topology, offered, request.nodes)
+        by_rank, _ = optimize(judge, by_rank, job, offered)
     return Placement(
         machine.names_of(distinct(by_rank)),
         label(request.strategy),
@@ -251,8 +233,30 @@ def place(
         ranks_per_node=each,
         rank_hosts=machine.names_of(by_rank),
         workload=name,
-        _contest=_Contest(request.seed, first_fit, judge, rivals),
+        _seed=request.seed,
+        _judge=judge,
+        _first_fit=first_fit,
+        _rivals=rivals,
     )
+
+
+def _named_job(
+    machine: Machine, request: _Request, given: Any, packets: int | None, size: int | str | None
+) -> tuple[str, Ranks]:
+    """The workload that a user names for so many nodes. It may leave the last one partly empty."""
+    nodes, own = request.nodes, own_ranks(given, size)
+    each = request.ranks_per_node or (own and -(-own // nodes))
+    each = each or usual_ranks_per_node(machine, workload_table(given, nodes, packets, size))
+    if own and -(-own // each) != nodes:
+        raise InputError(
+            f"its {own:,} ranks at {each:,} a node take {-(-own // each):,} nodes, not {nodes:,}; "
+            "change the nodes or the ranks per node"
+        )
+    if (ranks := own or nodes * each) > MAX_RANKS:
+        raise InputError(f"the job is past the limit of {MAX_RANKS:,} ranks; use fewer")
+    workload = workload_table(given, ranks, packets, size)
+    script = script_for(machine, workload, ranks, each, generator(request.seed, Stream.PATTERN))
+    return workload_name(given, workload), Ranks(script, each, request.together)
 
 
 def _endpoints_of(machine: Machine, nodes: Nodes) -> Ints:

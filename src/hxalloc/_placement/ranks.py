@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.random import Generator
@@ -10,10 +10,7 @@ from numpy.random import Generator
 from hxalloc._models.host import host_for
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine
-from hxalloc._support.errors import InputError
-from hxalloc._support.seeds import Stream, generator
 from hxalloc._workloads.context import Context
-from hxalloc._workloads.given import own_ranks, workload_name, workload_table
 from hxalloc._workloads.kernels import write_script
 from hxalloc._workloads.schema import Workload
 from hxalloc._workloads.script import Script
@@ -69,29 +66,3 @@ def script_for(
 def usual_ranks_per_node(machine: Machine, workload: Workload) -> int:
     """If neither the user nor the workload says. GPUs mostly have an adapter each."""
     return int(np.diff(machine.adapters.firsts).max()) if workload.on_gpus else 1
-
-
-def named_job(
-    machine: Machine,
-    nodes: int,
-    ranks_per_node: int | None,
-    seed: int,
-    given: Any,
-    packets: int | None,
-    size: int | str | None,
-) -> tuple[str, Ranks]:
-    """The workload that a user names for so many nodes. It may leave the last one partly empty."""
-    own = own_ranks(given, size)
-    each = ranks_per_node or (own and -(-own // nodes))
-    each = each or usual_ranks_per_node(machine, workload_table(given, nodes, packets, size))
-    if own and -(-own // each) != nodes:
-        raise InputError(
-            f"its {own:,} ranks at {each:,} a node take {-(-own // each):,} nodes, not {nodes:,}; "
-            "change the nodes or the ranks per node"
-        )
-    ranks = own or nodes * each
-    if ranks > MAX_RANKS:
-        raise InputError(f"the job is past the limit of {MAX_RANKS:,} ranks; use fewer")
-    workload = workload_table(given, ranks, packets, size)
-    script = script_for(machine, workload, ranks, each, generator(seed, Stream.PATTERN))
-    return workload_name(given, workload), Ranks(script, each)

@@ -12,9 +12,8 @@ import numpy as np
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.machine import Machine
 from hxalloc._placement.balanced import balanced
-from hxalloc._placement.common_workloads import common_rounds
+from hxalloc._placement.common_workloads import common_model
 from hxalloc._placement.link_table import Forwarding
-from hxalloc._placement.load_model import LoadModel
 from hxalloc._placement.ranks import Ranks, script_for, usual_ranks_per_node
 from hxalloc._support.arrays import Ints, distinct
 from hxalloc._support.errors import InputError
@@ -30,12 +29,10 @@ def reorder(machine: Machine, usual: Ints) -> Ints:
     best = balanced(machine, nodes, len(nodes))
     if best[0] != usual[0]:
         orders = _starting_at(machine.topology, best, usual[0])
-        forwarding = Forwarding.of(machine)
-        if (table := forwarding.table_around([nodes], np.sort(nodes))) is None:
+        model = common_model(Forwarding.of(machine), [nodes], np.sort(nodes))
+        if model is None:
             return _filled(orders[0], usual)
-        model = LoadModel(table, common_rounds(len(nodes)), forwarding.deroutes)
-        model = replace(model, reference=model.weigh(nodes))
-        best = min([nodes, *orders], key=lambda order: model.score(model.weigh(order)))
+        best = min([nodes, *orders], key=replace(model, reference=model.weigh(nodes)).rate)
     return _filled(best, usual)
 
 
@@ -54,7 +51,6 @@ def reorder_for(
     """
     from hxalloc._placement.judge import Judge
     from hxalloc._placement.optimized import optimize
-    from hxalloc._placement.prediction import predict
 
     workload = workload_table(given, len(usual), packets, size)
     own, per_task = own_ranks(given, size), 1
@@ -75,8 +71,8 @@ def reorder_for(
     ]
     speedups = [
         (prediction.speedup, order)
-        for order in {each.tobytes(): each for each in [usual, start, *orders]}.values()
-        for prediction in predict(name, judge, order, usual)
+        for order in [usual, start, *orders]
+        for prediction in judge.predict(name, order, usual)
     ]
     speedup, best = max(speedups, key=lambda each: each[0], default=(None, orders[0]))
     return best[::per_task], name, speedup, judge.trial.model if judge.trial else None

@@ -1,12 +1,10 @@
 """Improve a placement under the load model, by swapping whole switches or parts of them."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
 
-from hxalloc._network.fabric import Fabric
 from hxalloc._placement.load_model import Loaded, LoadModel
 from hxalloc._support.arrays import Flags, Floats, Ints, places_among_equals
 
@@ -19,54 +17,48 @@ _PATIENCE = 6
 """How often each swap may be expected to have been tried before a search gives up."""
 
 
-@dataclass(frozen=True)
-class Blocks:
-    """Sets of endpoints on one switch each. Two of the same size may exchange their nodes."""
+def improve(
+    model: LoadModel, seats: Ints, free: Ints, work: float, rng: Generator, part: int = 0
+) -> Ints:
+    """The best endpoints found for the job's nodes, among the `free` ones, which are ascending.
 
-    endpoints: Ints
-    """Block after block."""
-    sizes: Ints
-
-    @classmethod
-    def of_switches(cls, fabric: Fabric, free: Ints, switches: Ints) -> Self:
-        """Those of the `free` endpoints, which are ascending, that are on some switches."""
-        free = free[np.isin(fabric.switch_of(free), switches)]
-        return cls(free, np.unique(fabric.switch_of(free), return_counts=True)[1])
-
-    @classmethod
-    def of_parts(cls, seats: Ints, switches: Ints, most: int) -> Self:
-        """The job's nodes on each switch, in their order, cut into blocks of at `most` so many."""
+    It swaps whole switches or else, within the job, parts of them with at most `part` nodes.
+    """
+    fabric = model.forwarding.fabric
+    if part:
+        switches = fabric.switch_of(seats)
         order = switches.argsort(kind="stable")
-        places = places_among_equals(switches)[order]
-        return cls(seats[order], np.diff(np.flatnonzero(places % most == 0), append=len(order)))
-
-
-def improve(model: LoadModel, seats: Ints, blocks: Blocks, work: float, rng: Generator) -> Ints:
-    """The best endpoints found for the job's nodes."""
-    return _Climb(model, seats, blocks).run(work, rng)
+        firsts = np.flatnonzero(places_among_equals(switches)[order] % part == 0)
+        blocks = seats[order], np.diff(firsts, append=len(seats))
+    else:
+        free = free[np.isin(fabric.switch_of(free), model.table.switches)]
+        blocks = free, np.unique(fabric.switch_of(free), return_counts=True)[1]
+    return _Climb(model, seats, *blocks).run(work, rng)
 
 
 class _Climb:
-    """A piece is the nodes that began in one block, perhaps none. They move together."""
+    """The `endpoints` lie in blocks of some `sizes`, and two of one size may exchange their nodes.
 
-    def __init__(self, model: LoadModel, seats: Ints, blocks: Blocks) -> None:
-        count, order = len(blocks.sizes), blocks.endpoints.argsort()
-        places = order[blocks.endpoints.searchsorted(seats, sorter=order)]
-        self.blocks, self.starts = blocks, blocks.sizes.cumsum() - blocks.sizes
-        self.piece = np.arange(count).repeat(blocks.sizes)[places]
+    A piece is the nodes that began in one block, perhaps none. They move together.
+    """
+
+    def __init__(self, model: LoadModel, seats: Ints, endpoints: Ints, sizes: Ints) -> None:
+        count, order = len(sizes), endpoints.argsort()
+        places = order[endpoints.searchsorted(seats, sorter=order)]
+        self.endpoints, self.starts = endpoints, sizes.cumsum() - sizes
+        self.piece = np.arange(count).repeat(sizes)[places]
         self.offset = places - self.starts[self.piece]
-        rounds = model.rounds.merged(
-            self.piece, np.arange(len(seats)) if model.table.by_node else self.piece
-        )
-        self.model = model.with_rounds(rounds)
+        receivers = np.arange(len(seats)) if model.forwarding.targets else self.piece
+        rounds = model.rounds.merged(self.piece, receivers)
+        self.model = replace(model, rounds=rounds)
         self.senders, self.receivers = self.piece[rounds.source], self.piece[rounds.target]
         ends = np.concatenate([self.senders, self.receivers])
         self.flows = ends.argsort(kind="stable") % max(len(self.senders), 1)
         self.degrees = np.bincount(ends, minlength=count)
         self.first_flows = self.degrees.cumsum() - self.degrees
-        self.by_size = blocks.sizes.argsort(kind="stable")
-        self.first_alike = blocks.sizes[self.by_size].searchsorted(blocks.sizes)
-        self.alike = np.bincount(blocks.sizes)[blocks.sizes]
+        self.by_size = sizes.argsort(kind="stable")
+        self.first_alike = sizes[self.by_size].searchsorted(sizes)
+        self.alike = np.bincount(sizes)[sizes]
 
     def run(self, work: float, rng: Generator) -> Ints:
         model, starts = self.model, self.starts.copy()
@@ -90,11 +82,8 @@ class _Climb:
             costs = self._costs(starts, one, other, loaded, by_cell, scratch)
             work, idle = work - batch * per_swap - _BATCH_WORK, idle + batch
             # Swaps that change nothing are taken too, as they may open the way for others.
-            swaps = [
-                s
-                for s in costs.argsort(kind="stable")[:4]
-                if costs[s] <= now and one[s] != other[s]
-            ]
+            cheapest = costs.argsort(kind="stable")[:4]
+            swaps = [swap for swap in cheapest if costs[swap] <= now and one[swap] != other[swap]]
             for turn, swap in enumerate(swaps):
                 if turn and costs[swap] == costs[swaps[0]] == now:
                     break
@@ -114,7 +103,7 @@ class _Climb:
         return best
 
     def _seats(self, starts: Ints) -> Ints:
-        return np.asarray(self.blocks.endpoints[starts[self.piece] + self.offset])
+        return np.asarray(self.endpoints[starts[self.piece] + self.offset])
 
     def _odds(self, loaded: Loaded, by_cell: Floats, movable: Flags) -> Floats:
         """Running totals of each piece's chance to move. Those on overloaded links have more."""
@@ -140,7 +129,7 @@ class _Climb:
 
         def endpoints(ends: Ints, nodes: Ints) -> Ints:
             moved = np.where(ends == first, second, np.where(ends == second, first, ends))
-            return np.asarray(self.blocks.endpoints[starts[moved] + self.offset[nodes[flows]]])
+            return np.asarray(self.endpoints[starts[moved] + self.offset[nodes[flows]]])
 
         cells, loads = model.crossings(
             flows, endpoints(senders, rounds.source), endpoints(receivers, rounds.target)

@@ -1,8 +1,7 @@
 """Strategies by name, and the check that every answer of a strategy passes."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.random import Generator
@@ -11,45 +10,41 @@ from pydantic import PlainValidator, ValidationInfo
 
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.machine import Machine
-from hxalloc._placement.orders import ORDERS, Order
+from hxalloc._placement.orders import ORDERS
 from hxalloc._support import plugins
-from hxalloc._support.arrays import Ints
+from hxalloc._support.arrays import Array, Ints
 from hxalloc._support.errors import InputError
 from hxalloc._support.schema import choose
 
 Strategy = Callable[[Fabric, Ints, int, Generator], ArrayLike]
 """(fabric, free endpoints in ascending order, size, generator) -> endpoints in rank order."""
+_Own = str | Callable[..., Any]
 
 NAMES = (*ORDERS, "balanced")
 
 
-def first_free(order: Order, machine: Fabric, free: Ints, size: int, rng: Generator) -> Ints:
-    is_free = np.zeros(machine.endpoints, bool)
-    is_free[free] = True
-    endpoints = order(machine, rng)
-    return endpoints[is_free[endpoints]][:size]
+def own_function(value: _Own, info: ValidationInfo, arguments: str) -> _Own:
+    """A user's function as it is, or a `file.py:name` that leads to one, with its whole path."""
+    if not isinstance(value, str):
+        return value
+    reference = plugins.anchored(value, info)
+    if not callable(plugins.load(reference)):
+        raise InputError(f"{reference} must be a function of ({arguments})")
+    return reference
 
 
-def _find_strategy(strategy: str | Strategy) -> Strategy:
-    """The function behind an order's name, a `file.py:name` reference or a function."""
-    if callable(strategy):
-        return strategy
-    if plugins.is_reference(strategy):
-        loaded: Strategy = plugins.load(strategy)
-        if not callable(loaded):
-            raise InputError(f"{strategy} must be a function of (machine, free, size, rng)")
-        return loaded
-    return partial(first_free, ORDERS[choose("strategy", strategy, ORDERS)])
+def answer_of(function: _Own, name: str, *arguments: object) -> Array:
+    """What such a function returns."""
+    loaded = plugins.load(function) if isinstance(function, str) else function
+    with plugins.users_code(name):
+        answer = loaded(*arguments)
+        return np.asarray(answer if isinstance(answer, np.ndarray) else list(answer))
 
 
 def check_strategy(value: str | Strategy, info: ValidationInfo) -> str | Strategy:
-    if callable(value):
-        return value
-    if not plugins.is_reference(value):
-        return choose("strategy", value, NAMES)
-    reference = plugins.anchored(value, info)
-    _find_strategy(reference)
-    return reference
+    if callable(value) or plugins.is_reference(value):
+        return own_function(value, info, "machine, free, size, rng")
+    return choose("strategy", value, NAMES)
 
 
 StrategyField = Annotated[str | Strategy, PlainValidator(check_strategy)]
@@ -74,16 +69,17 @@ def allocate(
         from hxalloc._placement.balanced import balanced
 
         return balanced(machine, free, size, quick=quick)
-    function, name = _find_strategy(strategy), plugins.label(strategy)
-    with plugins.users_code(f"strategy {name!r}"):
-        answer = function(machine.topology, free.copy(), size, rng)
-        chosen = np.asarray(answer if isinstance(answer, np.ndarray) else list(answer))  # type: ignore[arg-type]
+    if strategy in NAMES:
+        order = ORDERS[str(strategy)](machine.topology, rng)
+        return order[np.isin(order, free, kind="table")][:size]
+    name = f"strategy {plugins.label(strategy)!r}"
+    chosen = answer_of(strategy, name, machine.topology, free.copy(), size, rng)
     if chosen.shape != (size,) or chosen.dtype.kind not in "iu":
-        raise InputError(f"strategy {name!r} must return {size} endpoint ids, as whole numbers")
+        raise InputError(f"{name} must return {size} endpoint ids, as whole numbers")
     if len(np.unique(chosen)) < size:
-        raise InputError(f"strategy {name!r} returned an endpoint twice; each rank needs its own")
+        raise InputError(f"{name} returned an endpoint twice; each rank needs its own")
     taken = chosen[~np.isin(chosen, free)]
     if len(taken):
         hint = "; a node goes by its first adapter, as in `free`" * machine.has_several_adapters
-        raise InputError(f"strategy {name!r} returned endpoint {taken[0]}, which is not free{hint}")
+        raise InputError(f"{name} returned endpoint {taken[0]}, which is not free{hint}")
     return chosen.astype(np.int64)
