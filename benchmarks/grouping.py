@@ -14,7 +14,7 @@ from time import process_time
 import numpy as np
 from scipy.sparse import csr_array
 
-from hxalloc._placement.grouping import cut, group
+from hxalloc._placement.grouping import group
 
 SHAPES = ["8x8", "16x16", "24x24", "30x20", "64x64", "4x4x4", "8x8x8", "12x12x12", "16x16x16"]
 PART_SIZES = [2, 4, 6, 8, 9, 12, 16, 24, 27, 32, 48, 64]
@@ -31,6 +31,12 @@ def stencil(shape: tuple[int, ...], diagonals: bool, periodic: bool) -> csr_arra
             heads.append(np.ravel_multi_index(moved[:, inside], shape, mode="wrap"))
     ends = np.concatenate(tails), np.concatenate(heads)
     return csr_array((np.full(len(ends[0]), 65536.0), ends))
+
+
+def cut(graph: csr_array, parts: np.ndarray) -> float:
+    """Not the placer's own count, which would be its own judge."""
+    tails, heads = graph.nonzero()
+    return graph[tails, heads] @ (parts[tails] != parts[heads]) / 2
 
 
 def ideal_cut(graph: csr_array, shape: tuple[int, ...], size: int) -> float:

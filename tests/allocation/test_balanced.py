@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine
+from hxalloc._network.machine_file import load_machine
 from hxalloc._placement import balanced as placer
 from hxalloc._placement.common_workloads import common_workloads
 from hxalloc._placement.strategies import allocate
@@ -87,6 +88,31 @@ def test_it_gains_on_a_busy_machine_under_static_routing():
     free = machine.topology.endpoints_of(np.sort(np.random.default_rng(1).permutation(36)[:20]))
     ours, diagonal = (times(machine, each, free, 72) for each in ("balanced", "diagonal"))
     assert geometric_mean(diagonal / ours) > 1.1
+
+
+def tree(children, parents, concentration):
+    shape = {"children": children, "parents": parents, "concentration": concentration}
+    nodes = f"n[1-{np.prod(children) * concentration}]"
+    topology = {"kind": "fat-tree", **shape}
+    return load_machine({"topology": topology, "nodes": nodes, "routing": "d-mod-k"})
+
+
+@pytest.mark.parametrize(
+    ("machine", "free", "size"),
+    [
+        (tree([4, 4], [4, 2], 6), range(96), 72),
+        (tree([4], [2], 4), [0, 1, 2, 4, 5, 7, 8, 9, 10, 12, 14], 8),
+    ],
+    ids=["the search gains a percent", "the remainder fits better elsewhere"],
+)
+def test_on_a_tree_it_keeps_to_first_fit_unless_it_gains_clearly(machine, free, size):
+    """In both cases, the order that scores best among its own slows a stencil by a quarter."""
+    assert placer.balanced(machine, np.array(free), size).tolist() == list(free[:size])
+
+
+def test_on_a_tree_it_leaves_first_fit_for_fewer_leaves():
+    machine, free = tree([4], [2], 4), np.array([0, 2, 4, 5, 6, 7, *range(8, 12)])
+    assert placer.balanced(machine, free, 8).tolist() == list(range(4, 12))
 
 
 @pytest.mark.parametrize("quick", [False, True])

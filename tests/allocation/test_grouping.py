@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
-from benchmarks.grouping import ideal_cut, shuffled, stencil
+from benchmarks.grouping import cut, ideal_cut, shuffled, stencil
 from hxalloc._placement import grouping
-from hxalloc._placement.grouping import cut, group
+from hxalloc._placement.grouping import group
 
 
 def cut_into(graph, size):

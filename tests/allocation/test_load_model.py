@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from math import log
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from hxalloc._metrics.metrics import measure
 from hxalloc._network.hardware import Hardware
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine
+from hxalloc._network.machine_file import load_machine
 from hxalloc._network.static_paths import follow_shortest
 from hxalloc._placement.common_workloads import common_rounds
 from hxalloc._placement.link_table import Forwarding
@@ -20,6 +22,7 @@ from hxalloc._placement.load_model import LoadModel
 from hxalloc._placement.ranks import script_for
 from hxalloc._placement.rounds import Rounds
 from hxalloc._placement.search import _Climb
+from hxalloc._support.arrays import places_among_equals
 from hxalloc._workloads.given import workload_table
 
 ALL_TO_ALLS = ("pairwise", "batched", "bruck")
@@ -68,14 +71,48 @@ def test_paths_by_endpoint_are_those_that_the_simulated_messages_take(name, rout
 
 
 def test_the_table_of_ecmp_is_the_mean_over_hashes():
+    """Between two pods: 2 ways up from the leaf, 2 more from each of those, and so down again."""
     machine = machine_of("fat tree", "ecmp")
-    fabric, table, ends = machine.topology, table_of(machine), machine.endpoints[[0, -1]]
-    loads = np.zeros(fabric.peers.shape)
-    for seed in range(400):
-        for walk in follow_shortest(fabric, ends[:1], ends[1:], seed):
-            loads[walk.at, walk.port] += 1 / 400
-    shares = table.shares[:, table.rows[ends[0]] + table.columns[ends[1]]]
-    assert np.sort(shares[shares > 0]) == pytest.approx(np.sort(loads[loads > 0]), abs=0.07)
+    table, (source, target) = table_of(machine), machine.endpoints[[0, -1]]
+    shares = table.shares[:, table.rows[source] + table.columns[target]]
+    assert sorted(shares[shares > 0]) == [1 / 4] * 8 + [1 / 2] * 4
+
+
+def test_switches_split_at_each_hop_and_bandwidth_even_over_whole_paths():
+    """From switch 0 to 5, two paths lead through switch 1 and one through switch 2."""
+    cables = [[0, 1], [0, 2], [1, 3], [1, 4], [2, 6], [3, 5], [4, 5], [5, 6]]
+    topology = {"kind": "graph", "endpoints": [1, 0, 0, 0, 0, 1, 0], "cables": cables}
+    machine = load_machine({"topology": topology, "nodes": "a,b", "routing": "min"})
+    table = table_of(machine)
+    shares = table.shares[:, table.rows[0] + table.columns[1]]
+    assert sorted(shares[shares > 0]) == [1 / 4] * 4 + [1 / 2] * 4
+    assert measure(machine, [0, 1]).bandwidth_even == pytest.approx(2 / (2 / 3))
+
+
+@pytest.mark.parametrize(
+    ("routing", "switches", "slowdown", "hops"),
+    [
+        ("dor", [0, 1, 0, 1], 1, 0),
+        ("dor", [0, 1, 2, 3], 2, 1),
+        ("dor", [0, 0, 1, 1], 4, 1),
+        # Half goes straight, so a link has 2. Each unit beyond the harmless 0.5 costs 0.3.
+        ("omni-war", [0, 0, 1, 1], 1 + 0.3 * 1.5, 1.5),
+    ],
+)
+def test_the_strain_is_the_load_of_the_busiest_link(routing, switches, slowdown, hops):
+    """Four pairs of nodes swap 10 packets, on a line of 4 switches. Each hop adds half a percent."""
+
+    def swap(pattern, rng):
+        pattern.send(np.arange(8), np.arange(8) ^ 4, packets=10)
+
+    machine, homes = Machine(HyperX([4]), routing=routing), np.repeat(switches, 2)
+    model = LoadModel(table_of(machine), rounds_of(machine, swap, 8))
+    seats = 4 * homes + places_among_equals(homes)
+    assert model.strain(seats) == pytest.approx(10 * (slowdown + 0.005 * hops))
+    # The smooth cost takes the fourth root of the sum of fourth powers, over equally busy links.
+    if routing == "dor" and slowdown > 1:
+        loaded, excess = model.weigh(seats), (slowdown - 1) * (8 / slowdown) ** 0.25
+        assert model.cost(loaded.overload, loaded.hops) == pytest.approx(log(10.05 + 10 * excess))
 
 
 @pytest.mark.parametrize("name", ["2D", "3D", "damaged", "fat tree", "Dragonfly"])
@@ -165,6 +202,7 @@ def test_the_cost_of_a_swap_equals_a_recount(name, routing):
     one, other = rng.integers(4, size=30), rng.integers(len(climb.starts), size=30)
     scratch = np.zeros(30 * model.cell_count)
     costs = climb._costs(climb.starts, one, other, *climb.model.load(seats), scratch)
+    assert np.ptp(costs) > 0.01
     for cost, *pair in zip(costs, one, other, strict=True):
         starts = climb.starts.copy()
         starts[pair] = starts[pair[::-1]]

@@ -17,7 +17,7 @@ def placed(machine, *jobs):
 
 @pytest.mark.parametrize("routing", ["omni-war", "dor"])
 @pytest.mark.parametrize("name", FABRICS)
-def test_on_given_nodes_it_is_never_slower_and_sends_no_more(name, routing):
+def test_on_given_nodes_it_is_faster_and_sends_no_more(name, routing):
     machine = machine_of(name, routing)
     nodes = machine.endpoints[3:19]
     workload = {"kind": "stencil", "packets": 8} if routing == "dor" else ALL_REDUCE
@@ -30,7 +30,7 @@ def test_on_given_nodes_it_is_never_slower_and_sends_no_more(name, routing):
         cycles(machine, np.array(each.rank_endpoints), workload, ranks_per_node=3)
         for each in (linear, ours)
     )
-    assert after <= before
+    assert after < before
 
 
 @pytest.mark.parametrize("size", [8, "1 MiB"])
@@ -57,6 +57,14 @@ def test_it_takes_more_seeds_only_where_they_decide_paths(routing, size, seeds, 
     monkeypatch.setattr(judge, "run_plan", lambda plan, **_: plans.append(plan) or run_plan(plan))
     hxalloc.place(machine_of("2D", routing), 16, workload={"kind": "all-reduce", **size})
     assert {plan.seed for plan in plans} == seeds and len(plans) <= 24
+
+
+def test_first_fit_is_among_the_trials_if_it_has_no_more_switches():
+    """The roomiest two leaves lie in different pods, and the first two in one."""
+    machine, free = machine_of("fat tree", "ecmp"), "n[1-3,5-7,13-16]"
+    placement = hxalloc.place(machine, 6, free=free, workload={"kind": "all-to-all", "bytes": 8})
+    assert sorted(placement.endpoints) == [0, 1, 2, 4, 5, 6]
+    assert placement.by_name.hostlist == "n[1-3,5-7]"
 
 
 def test_told_nothing_under_ecmp_a_tree_gets_its_leaves_in_turn():

@@ -98,7 +98,7 @@ def test_a_slightly_slow_adapter_is_better_than_a_narrow_tree(is_told):
     site = machine(RAILS | {"cable_gbps": 10}, adapter_gbps={"n[0,4,8]/0": 180})
     workload = WORKLOADS["all-reduce"]
     told = {"workload": workload, "ranks_per_node": 2} if is_told else {}
-    hosts = hxalloc.place(site, 4, **told).hosts
+    hosts = hxalloc.place(site, 4, busy="n0", **told).hosts
     assert seconds(site, "n[1-3,5]", workload) > 3 * seconds(site, hosts, workload)
 
 

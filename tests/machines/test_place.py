@@ -168,6 +168,7 @@ def test_a_scenario_places_as_place_does_and_takes_the_predicted_time():
     (prediction,) = placement.predictions
     assert prediction.cycles == hxalloc.simulate(told).cycles
     assert prediction.first_fit_cycles == hxalloc.simulate(scenario(strategy="row")).cycles
+    assert prediction.speedup == pytest.approx(prediction.first_fit_cycles / prediction.cycles)
     assert prediction.model == "packet" and prediction.speedup > 1.5
 
 
@@ -209,7 +210,9 @@ def test_it_predicts_what_simulate_gives(routing, keys, workload, model):
     placement = hxalloc.place(machine, 6, workload=workload, **settings)
     (prediction,) = placement.predictions
     result = simulated(machine, placement.rank_hosts, workload, **settings)
+    first_fit = simulated(machine, "n[00-05]", workload, **settings)
     assert (prediction.seconds, prediction.cycles) == (result.seconds, result.cycles)
+    assert prediction.speedup == first_fit.seconds / result.seconds
     assert prediction.model == result.model == model and not prediction.stands_in
 
 
