@@ -100,7 +100,7 @@ def test_switches_split_at_each_hop_and_bandwidth_even_over_whole_paths():
     ],
 )
 def test_the_strain_is_the_load_of_the_busiest_link(routing, switches, slowdown, hops):
-    """Four pairs of nodes swap 10 packets, on a line of 4 switches. Each hop adds half a percent."""
+    """Four pairs of nodes swap 10 packets, on a line of 4 switches. Each hop adds 0.5%."""
 
     def swap(pattern, rng):
         pattern.send(np.arange(8), np.arange(8) ^ 4, packets=10)

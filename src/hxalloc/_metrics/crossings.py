@@ -73,7 +73,7 @@ class Links:
 
     def count_paths(self, distances: Hops) -> Floats:
         """The shortest ones from each switch (a column) to each target (a row)."""
-        paths = (distances == 0).astype(float)
+        paths: Floats = (distances == 0).astype(float)
         for level in range(1, int(distances[distances < UNREACHABLE].max()) + 1):
             paths += paths @ self._matrix * (distances == level)
         return paths
