@@ -39,7 +39,7 @@ class Split(Enum):
     """By speeds, and at the first hop also to those that are just as far."""
 
 
-class Links:
+class SwitchLinks:
     """A link is all the cables from a switch to one neighbour.
 
     Tables have a row for each switch, with its links in the order in which `dor` tries them.
@@ -79,11 +79,11 @@ class Links:
         return paths
 
 
-links_of = lru_cache(maxsize=8)(Links)
+links_of = lru_cache(maxsize=8)(SwitchLinks)
 
 
 def spread(
-    links: Links, split: Split, distances: Hops, flow: Ints, at: Ints, amount: Floats
+    links: SwitchLinks, split: Split, distances: Hops, flow: Ints, at: Ints, amount: Floats
 ) -> Iterator[Crossings]:
     """Follow amounts of traffic from the switches `at` to their targets, all at once.
 

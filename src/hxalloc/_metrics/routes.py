@@ -11,7 +11,7 @@ from math import comb
 
 import numpy as np
 
-from hxalloc._metrics.crossings import Links, Split, links_of, spread
+from hxalloc._metrics.crossings import Split, SwitchLinks, links_of, spread
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.paths import UNREACHABLE, Hops, hops_from
@@ -35,7 +35,7 @@ class Routes:
         self.ranks = float(self.weights.sum())
 
     @property
-    def _links(self) -> Links:
+    def _links(self) -> SwitchLinks:
         return links_of(self.fabric, self.link_gbps)
 
     @cached_property

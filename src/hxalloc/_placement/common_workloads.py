@@ -46,7 +46,7 @@ def common_workloads(nodes: int) -> dict[str, schema.Workload]:
 def common_model(forwarding: Forwarding, placements: list[Ints], free: Ints) -> LoadModel | None:
     """The score for these placements of one job and others nearby. None if the job is too large."""
     table = forwarding.table_around(placements, free)
-    return table and LoadModel(table, common_rounds(len(placements[0])))
+    return None if table is None else LoadModel(table, common_rounds(len(placements[0])))
 
 
 @lru_cache(maxsize=64)

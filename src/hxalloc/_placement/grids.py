@@ -1,10 +1,5 @@
-"""Recognise a stencil's grid, however its ranks are numbered, and cut it into blocks.
+"""Recognise a stencil's grid, however its ranks are numbered."""
 
-METIS cuts a grid into halves first, which splits blocks unless each side holds a power of two.
-"""
-
-from collections.abc import Iterator
-from functools import cache
 from math import prod
 
 import numpy as np
@@ -17,7 +12,6 @@ HEAVY_SHARES = (0, 0.02, 0.3)
 """Edges below such a share of the heaviest may be other traffic, as of collectives."""
 MOST_AXES = 8
 MOST_NEIGHBOURS = 80  # four dimensions with diagonals
-SHAPES_TRIED = 8
 
 
 def find_grid(graph: csr_array) -> Ints | None:
@@ -35,47 +29,6 @@ def find_grid(graph: csr_array) -> Ints | None:
             if (points := locate(links)) is not None:
                 return points
     return None
-
-
-def best_blocks(graph: csr_array, points: Ints, size: int) -> Iterator[Ints]:
-    """Each vertex's block, for the shapes of this size that cut least.
-
-    One is the best that tiles the grid, and one the best that leaves smaller blocks at its ends.
-    """
-    edges, sides = graph.tocoo(), (points.max(axis=1) + 1).tolist()
-
-    def cut(blocks: Ints) -> float:
-        return float(edges.data[blocks[edges.row] != blocks[edges.col]].sum())
-
-    # Without diagonals, a shape's cut is the sum of those along each axis.
-    axes = [csr_array((edges.data, (row[edges.row], row[edges.col]))).tocoo() for row in points]
-
-    @cache
-    def slicing(axis: int, length: int) -> tuple[float, int]:
-        """The least cut of slices this thick, and their offset, which on a ring is free."""
-        side, between = sides[axis], axes[axis]
-        slices = (np.arange(side) + np.arange(length)[:, None]) % side // length
-        cuts = [between.data[each[between.row] != each[between.col]].sum() for each in slices]
-        return float(min(cuts)), int(np.argmin(cuts))
-
-    def tile(shape: tuple[int, ...]) -> Ints:
-        offsets = [slicing(*each)[1] for each in enumerate(shape)]
-        places: Ints = (points.T + offsets) % sides // shape
-        return np.asarray(np.ravel_multi_index(tuple(places.T), sides))
-
-    shapes = sorted(_shapes(size, sides), key=lambda s: sum(slicing(*e)[0] for e in enumerate(s)))
-    for is_ragged in False, True:
-        if alike := [shape for shape in shapes if np.mod(sides, shape).any() == is_ragged]:
-            yield min(map(tile, alike[:SHAPES_TRIED]), key=cut)
-
-
-def _shapes(size: int, sides: list[int]) -> Iterator[tuple[int, ...]]:
-    if not sides:
-        yield from [()] * (size == 1)
-        return
-    for length in range(1, min(size, sides[0]) + 1):
-        if size % length == 0:
-            yield from ((length, *rest) for rest in _shapes(size // length, sides[1:]))
 
 
 def _by_faces(links: csr_array) -> Ints | None:

@@ -1,12 +1,20 @@
-"""Group the vertices of a graph into parts of given sizes, with little weight between them."""
+"""Group the vertices of a graph into parts of given sizes, with little weight between them.
+
+METIS cuts a grid into halves first, which splits blocks unless each side holds a power of two. So
+a grid is tiled instead.
+"""
+
+from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from hxalloc._placement.bisection import bisect_recursively
-from hxalloc._placement.grids import best_blocks, find_grid
+from hxalloc._placement.grids import find_grid
 from hxalloc._support.arrays import Ints
 
+SHAPES_TRIED = 8
 SWAP_ROUNDS = 20
 SAMPLE = 2048
 WORTHWHILE_GAIN = 0.02
@@ -30,7 +38,7 @@ def group(graph: csr_array, sizes: Ints) -> Ints:
     graph.eliminate_zeros()
     candidates = []
     if (points := find_grid(graph)) is not None:
-        tilings = best_blocks(graph, points, int(np.bincount(sizes).argmax()))
+        tilings = _best_blocks(graph, points, int(np.bincount(sizes).argmax()))
         candidates = [_from_blocks(graph, blocks, sizes) for blocks in tilings]
     if points is None or all(_bisection_may_beat(graph, parts, points) for parts in candidates):
         candidates.append(bisect_recursively(graph, sizes))
@@ -49,6 +57,43 @@ def between(graph: csr_array, parts: Ints) -> csr_array:
     one, other = parts[edges.row], parts[edges.col]
     apart = one != other
     return csr_array((edges.data[apart], (one[apart], other[apart])), shape=(count, count))
+
+
+def _best_blocks(graph: csr_array, points: Ints, size: int) -> Iterator[Ints]:
+    """Each vertex's block, for the shapes of this size that cut least.
+
+    One is the best that tiles the grid, and one the best that leaves smaller blocks at its ends.
+    """
+    sides = (points.max(axis=1) + 1).tolist()
+    # Without diagonals, a shape's cut is the sum of those along each axis.
+    axes = [between(graph, row) for row in points]
+
+    @cache
+    def slicing(axis: int, length: int) -> tuple[float, int]:
+        """The least cut of slices this thick, and their offset, which on a ring is free."""
+        side = sides[axis]
+        slices = (np.arange(side) + np.arange(length)[:, None]) % side // length
+        cuts = [cut(axes[axis], each) for each in slices]
+        return min(cuts), int(np.argmin(cuts))
+
+    def tile(shape: tuple[int, ...]) -> Ints:
+        offsets = [slicing(*each)[1] for each in enumerate(shape)]
+        places: Ints = (points.T + offsets) % sides // shape
+        return np.asarray(np.ravel_multi_index(tuple(places.T), sides))
+
+    shapes = sorted(_shapes(size, sides), key=lambda s: sum(slicing(*e)[0] for e in enumerate(s)))
+    for is_ragged in False, True:
+        if alike := [shape for shape in shapes if np.mod(sides, shape).any() == is_ragged]:
+            yield min(map(tile, alike[:SHAPES_TRIED]), key=lambda blocks: cut(graph, blocks))
+
+
+def _shapes(size: int, sides: list[int]) -> Iterator[tuple[int, ...]]:
+    if not sides:
+        yield from [()] * (size == 1)
+        return
+    for length in range(1, min(size, sides[0]) + 1):
+        if size % length == 0:
+            yield from ((length, *rest) for rest in _shapes(size // length, sides[1:]))
 
 
 def _from_blocks(graph: csr_array, blocks: Ints, sizes: Ints) -> Ints:

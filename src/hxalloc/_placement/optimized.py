@@ -46,6 +46,8 @@ def optimize(judge: Judge, linear: Ints, job: Ranks, free: Ints | None = None) -
         choices += plain_placements(fabric, some, len(nodes))[::-1]
     if free is not None:
         choices += compact_first_fit(fabric, pool, len(nodes))
+
+    # Which ranks share a node, and then orders of those nodes.
     bytes_of = partial(carried, judge.machine, volumes=job.volumes)
     in_blocks = numbered(linear)
     node_of_rank = in_blocks if job.stay_together else regrouped(graph, in_blocks)
@@ -59,6 +61,7 @@ def optimize(judge: Judge, linear: Ints, job: Ranks, free: Ints | None = None) -
         shares = np.add(bytes_of(endpoints), 1) / np.add(before, 1)
         return bool(shares.max() <= 1 and shares.min() <= _CLEAR_BYTES)
 
+    # The score ranks them or, for a job too large for it, their bytes do.
     table = forwarding.table_around(choices, pool)
     if table is None or not len(job.script.steps):
         orders.sort(key=lambda each: (forwarding.nodes.flaws(each), bytes_of(each[node_of_rank])))
@@ -73,6 +76,7 @@ def optimize(judge: Judge, linear: Ints, job: Ranks, free: Ints | None = None) -
         gain = plain.strain(nodes) / model.strain(orders[0])
     best, clear = orders[0][node_of_rank], CLEAR_GUESS
 
+    # Where trials are affordable, they have the last word.
     has_choice = len(orders) + (node_of_rank is not in_blocks) > 1
     if has_choice and (trial := judge.trial) and judge.can_time(linear):
         rivals = [each[in_blocks] for each in choices[1:]]

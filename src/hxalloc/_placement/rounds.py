@@ -6,7 +6,7 @@ A collective's exchanges are its rounds. Only plain sends have to be sorted into
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import inf
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -20,10 +20,16 @@ _BUFFERED_PACKETS = 32
 """How far the buffers let a node run ahead, so that its messages overlap."""
 _FEWEST_SHIFTS = 32
 
-_Flows = tuple[Ints, Ints, Ints, Floats]
-"""Round, source, target and packets."""
-_Part = tuple[_Flows, Floats, Floats]
-"""Some rounds: their flows, for how many each stands, and how often a rank waits in each."""
+
+class _Part(NamedTuple):
+    """Some rounds, numbered from 0. Four arrays go by flow, and the last two by round."""
+
+    round: Ints
+    source: Ints
+    target: Ints
+    packets: Floats
+    stands_for: Floats
+    waits: Floats
 
 
 @dataclass(frozen=True)
@@ -47,37 +53,22 @@ class Rounds:
     def of(cls, script: Script, node_of_rank: Ints, flows: int = 150_000) -> Self:
         """Collectives with more than about so many `flows` are sampled."""
         most = int(np.bincount(node_of_rank).max())
-        parts, waits = [], []
-        weights: list[Floats] = []
-        for each, stands_for, waited in (
-            *_direct(script),
-            *_exchanged(script),
-            *_spread(script, most, flows),
-        ):
-            parts.append((each[0] + sum(map(len, weights)), *each[1:]))
-            weights.append(stands_for)
-            waits.append(waited)
-        weight = np.concatenate(weights)
-        round_, source, target, packets = map(np.concatenate, zip(*parts, strict=True))
+        parts, count = [], 0
+        for part in _direct(script), *_exchanged(script), *_spread(script, most, flows):
+            parts.append(part._replace(round=part.round + count))
+            count += len(part.waits)
+        columns = map(np.concatenate, zip(*parts, strict=True))
+        round_, source, target, packets, stands_for, waits = columns
         source, target = node_of_rank[source], node_of_rank[target]
         packets = packets * (source != target)
-        nodes, count = int(node_of_rank.max()) + 1, len(weight)
-        busiest = np.zeros(count)
+        nodes, busiest = int(node_of_rank.max()) + 1, np.zeros(count)
         for end in (source, target):
             by_node = np.bincount(round_ * nodes + end, packets, count * nodes)
             busiest = np.maximum(busiest, by_node.reshape(count, nodes).max(axis=1))
         load = packets / np.maximum(busiest, 1e-9)[round_]
         volume = np.asarray(np.bincount(round_, load, count), float)
-        whole = cls(
-            round_,
-            source,
-            target,
-            load,
-            busiest * weight,
-            np.concatenate(waits),
-            volume,
-            np.zeros(count, np.int64),
-        )
+        workload = np.zeros(count, np.int64)
+        whole = cls(round_, source, target, load, busiest * stands_for, waits, volume, workload)
         return whole.merged(np.arange(nodes), np.arange(nodes))
 
     @classmethod
@@ -105,7 +96,7 @@ class Rounds:
         )
 
 
-def _direct(script: Script) -> Iterator[_Part]:
+def _direct(script: Script) -> _Part:
     """The messages from one rank to another."""
     steps = script.steps
     sends, receives = (Op.SEND, Op.POST_SEND, Op.SHARE), (Op.RECEIVE, Op.POST_RECEIVE)
@@ -122,13 +113,8 @@ def _direct(script: Script) -> Iterator[_Part]:
     if not is_sent.all():
         np.maximum.at(waits, round_, sent["runs"])
     ends = sent["rank"].astype(np.int64), sent["peer"].astype(np.int64)
-    packets = _packets(script, sent["bytes"]) * sent["runs"]
-    yield (round_, *ends, packets), np.ones(count), waits
-
-
-def _packets(script: Script, sizes: Floats) -> Floats:
-    """A message in bytes takes the wire only for those."""
-    return sizes / script.units.packet_bytes
+    packets = sent["bytes"] / script.units.packet_bytes * sent["runs"]
+    return _Part(round_, *ends, packets, np.ones(count), waits)
 
 
 def _exchanged(script: Script) -> Iterator[_Part]:
@@ -137,9 +123,10 @@ def _exchanged(script: Script) -> Iterator[_Part]:
         exchange, steps = passage.exchange, passage.steps
         if exchange["rule"] != Rule.SWEEP:
             peers, times = script.partners(passage, 0, True), exchange["messages"] * steps["runs"]
-            ranks, packets = steps["rank"].astype(np.int64), _packets(script, exchange["bytes"])
-            flows = np.zeros_like(ranks), ranks, np.where(peers < 0, ranks, peers), packets * times
-            yield flows, np.ones(1), times[:1]
+            ranks = steps["rank"].astype(np.int64)
+            packets = exchange["bytes"] / script.units.packet_bytes * times
+            ends = ranks, np.where(peers < 0, ranks, peers)
+            yield _Part(np.zeros_like(ranks), *ends, packets, np.ones(1), times[:1])
 
 
 def _turns(steps: Steps, is_sent: Flags) -> Ints:
@@ -178,15 +165,13 @@ def _spread(script: Script, ranks_per_node: int, flows: int) -> Iterator[_Part]:
         starts = _evenly(windows, taken)[:, None] * others // windows
         shifts = 1 + starts + _evenly(others // windows, max(allowed // taken, 1))
         places = (phase["member"] + shifts.reshape(-1, 1)) % (others + 1)
-        yield (
-            (
-                np.arange(taken).repeat(shifts.shape[1] * len(phase)),
-                np.tile(phase["rank"].astype(np.int64), shifts.size),
-                script.members[phase["peer"] + places].ravel(),
-                np.full(places.size, packets * phase["runs"][0] / windows / shifts.shape[1]),
-            ),
-            np.full(taken, windows / taken),
-            np.full(taken, windows / taken * phase["runs"][0] * is_paced),
+        yield _Part(
+            round=np.arange(taken).repeat(shifts.shape[1] * len(phase)),
+            source=np.tile(phase["rank"].astype(np.int64), shifts.size),
+            target=script.members[phase["peer"] + places].ravel(),
+            packets=np.full(places.size, packets * phase["runs"][0] / windows / shifts.shape[1]),
+            stands_for=np.full(taken, windows / taken),
+            waits=np.full(taken, windows / taken * phase["runs"][0] * is_paced),
         )
 
 
@@ -195,13 +180,13 @@ def _all_to_alls(script: Script, ranks_per_node: int) -> Iterator[tuple[Steps, f
     steps = script.steps[is_among(script.steps, Op.SWEEP, Op.SCATTER)]
     for scope in np.unique(steps["scope"]):
         phase = steps[steps["scope"] == scope]
-        first, packets = phase[0], float(_packets(script, phase[0]["bytes"]))
+        first, packets = phase[0], phase[0]["bytes"] / script.units.packet_bytes
         burst = max(packets / first["count"], 1)
         together = max(_BUFFERED_PACKETS / ranks_per_node / burst, 1)
         yield phase, inf if first["op"] == Op.SCATTER else together, packets, False
     for _, exchange, _, phase in script.passages():
         if exchange["rule"] == Rule.SWEEP:
-            packets = float(_packets(script, exchange["bytes"])) * exchange["messages"]
+            packets = exchange["bytes"] / script.units.packet_bytes * exchange["messages"]
             yield phase, exchange["width"], packets, True
 
 
