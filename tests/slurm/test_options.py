@@ -2,15 +2,14 @@ import re
 
 import pytest
 
-from hxalloc._slurm.choice import refuse_unsuited
-from hxalloc._slurm.constraints import satisfying
+from hxalloc._slurm.choice import refuse_unsuited, satisfying
+from hxalloc._slurm.cluster import is_free
 from hxalloc._slurm.options import (
     Unplaceable,
     read_command_line,
     refuse_foreign_directives,
     script_options,
 )
-from hxalloc._slurm.states import is_free
 
 
 @pytest.mark.parametrize(
@@ -36,13 +35,13 @@ def test_options_end_at_the_script(line):
     read = read_command_line(words)
     assert read.options["nodes"] == "64"
     assert read.operands == ["job.sh", "-N", "3", "--machine", "theirs"]
-    assert (read.arguments, read.machine, read.unknown) == (words, None, None)
+    assert (read.arguments, read.ours, read.unknown) == (words, {}, None)
 
 
 @pytest.mark.parametrize("ours", [["--machine", "m.toml"], ["--machine=m.toml"]])
 def test_only_our_own_option_is_taken_out(ours):
     read = read_command_line(["-J", "--machine", *ours, "--wrap", "a  'b'"])
-    assert read.machine == "m.toml"
+    assert read.ours == {"--machine": "m.toml"}
     assert read.arguments == ["-J", "--machine", "--wrap", "a  'b'"]
 
 

@@ -19,8 +19,7 @@ from hxalloc._network.machine_file import load_machine
 from hxalloc._placement import launchers
 from hxalloc._slurm import srun
 from hxalloc._slurm.options import Unplaceable
-from hxalloc._slurm.srun import refuse_unsuited_step
-from hxalloc._slurm.srun_options import read_srun_call
+from hxalloc._slurm.srun_options import read_srun_call, refuse_unsuited_step
 
 # Neighbours by name are never on one switch, so Slurm's own order is a poor one.
 MACHINE = 'nodes = "n[0,3,1,4,2,5]"\nrouting = "dor"\n[topology]\nsides = [3]\nconcentration = 2\n'

@@ -9,8 +9,8 @@ from functools import partial
 import pytest
 from slurm.controller import PREEMPTING, Controller, numbers, until, well_placed
 
+from hxalloc._slurm.choice import satisfying
 from hxalloc._slurm.commands import listing
-from hxalloc._slurm.constraints import satisfying
 
 UNPINNED = "(null)"
 WRAP = "--wrap=true"

@@ -1,23 +1,46 @@
-"""`hxalloc slurm`: the group of commands, and the wrappers for one user."""
+"""`hxalloc slurm`: the commands for a site, and the wrappers for one user."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+import os
+import sys
+from dataclasses import asdict
+from math import inf
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
-from hxalloc._cli.slurm_check import check
-from hxalloc._cli.slurm_config import config
-from hxalloc._cli.slurm_machine import load_given_machine
-from hxalloc._cli.slurm_srun import srun
-from hxalloc._cli.slurm_status import status
+from hxalloc._cli.grid import job_label, print_grid
+from hxalloc._cli.place import MACHINE_VARIABLE, MachineArgument
 from hxalloc._cli.terminal import (
+    JsonFlag,
+    number,
+    plain,
+    print_json,
+    print_table,
+    printing_aside,
     remark,
 )
+from hxalloc._support.errors import InputError, blame, unknown
 
 if TYPE_CHECKING:
+    from hxalloc._network.machine import Machine
     from hxalloc._slurm.options import Submitter
+    from hxalloc._slurm.status import RunningJob
+
+OptionalMachine = Annotated[
+    Path | None,
+    typer.Argument(metavar="[MACHINE]", help=f"A machine file; else ${MACHINE_VARIABLE}."),
+]
+NamedMachine = Annotated[
+    Path | None, typer.Option("--machine", metavar="FILE", help="The same, as an option.")
+]
+_TOPICS = (
+    *("select", "least-loaded", "weights", "power-saving", "mixed-cpus"),
+    *("nodes", "topology", "files", "cables"),
+)
 
 
 class _Wrapper(TyperCommand):
@@ -39,6 +62,86 @@ def register(app: typer.Typer) -> None:
         group.command(cls=_Wrapper, options_metavar=usage)(wrapper)
     group.command()(status)
     app.add_typer(group, name="slurm", rich_help_panel="Operations")
+
+
+def _load_machine(given: str | Path | None) -> Machine:
+    from hxalloc._network.machine_file import load_machine
+
+    path = os.environ.get(MACHINE_VARIABLE) if given is None else given
+    if not path:
+        raise InputError(
+            "no machine file; put --machine FILE before the other arguments, "
+            f"or set {MACHINE_VARIABLE}"
+        )
+    with printing_aside():
+        return load_machine(path)
+
+
+def config(
+    machine: MachineArgument,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the files go.")],
+    partition: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="From Slurm 25.05, keep to this partition. Repeatable."),
+    ] = None,
+    groups: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Slurm's leaves, such as diagonals or rows. By default, the best in a trial.",
+        ),
+    ] = None,
+    update: Annotated[
+        bool, typer.Option("--update", help="Renew the files in --out, keeping their settings.")
+    ] = False,
+) -> None:
+    """Write the topology with which Slurm places jobs best. Only --update overwrites."""
+    from hxalloc._cli.slurm_config import configure
+
+    configure(machine, out, partition, groups, update=update)
+
+
+def check(
+    machine: OptionalMachine = None,
+    named: NamedMachine = None,
+    site: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The --out of `slurm config`; else that of slurm.conf."),
+    ] = None,
+    dump: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Fresh output of ibnetdiscover; - for standard input."),
+    ] = None,
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TOPIC", help="Leave out a topic, such as weights. Repeatable."),
+    ] = None,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Print problems only, for cron.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Say what would break or defeat our topology. Exits with 1 if there is a problem."""
+    import hxalloc
+    from hxalloc._slurm.check import check_cluster, findings_text
+    from hxalloc._slurm.check_cables import check_cables
+
+    ignored = ignore or []
+    with blame("--ignore"):
+        for topic in ignored:
+            if topic not in _TOPICS:
+                raise unknown("topic", topic, _TOPICS)
+    loaded = _load_machine(machine or named)
+    findings = list(check_cluster(loaded, site))
+    if dump:
+        source = sys.stdin.buffer if str(dump) == "-" else dump
+        findings += check_cables(loaded, hxalloc.discover(source).machine)
+    findings = [each for each in findings if each.topic not in ignored]
+    problems = [each for each in findings if each.is_problem]
+    shown = problems if quiet else findings
+    if as_json:
+        print_json({"problems": len(problems), "findings": list(map(asdict, shown))})
+    elif problems or not quiet:
+        print(plain(findings_text(shown)))
+    raise typer.Exit(1 if problems else 0)
 
 
 def sbatch(context: typer.Context) -> None:
@@ -67,4 +170,77 @@ def _wrap(program: Submitter, words: list[str]) -> None:
         if "quiet" not in line.options:
             remark(f"hxalloc: {text}")
 
-    raise typer.Exit(submit(program, load_given_machine(line.machine), line, tell))
+    raise typer.Exit(submit(program, _load_machine(line.ours.get("--machine")), line, tell))
+
+
+def srun(context: typer.Context) -> None:
+    """Run srun inside an allocation, with the ranks in a better order over the same nodes.
+
+    The machine file is --machine FILE or $HXALLOC_MACHINE. --workload WHAT, with --packets N or
+    --bytes SIZE, says what the ranks send, and --together or --no-together whether a node's ranks
+    are consecutive, as for `hxalloc place`. All else is for srun. If anything fails, the step runs
+    as plain srun would have run it.
+    """
+    from hxalloc._cli.slurm_srun import become_srun
+    from hxalloc._slurm.srun_options import read_srun_call, refuse_unsuited_step
+
+    call = read_srun_call(context.args)
+
+    def plan(hostfile: IO[str]) -> tuple[list[str], str]:
+        refuse_unsuited_step(call)
+        from hxalloc._slurm.srun import ordered_arguments
+
+        return ordered_arguments(_load_machine(call.ours.get("--machine")), call, hostfile)
+
+    become_srun(call, plan)
+
+
+def status(
+    machine: OptionalMachine = None, named: NamedMachine = None, as_json: JsonFlag = False
+) -> None:
+    """Draw the running jobs with their bandwidth (PB), and list drained nodes."""
+    from hxalloc._slurm.status import drained_nodes, running_jobs
+    from hxalloc._support.plugins import label
+
+    loaded = _load_machine(machine or named)
+    routing = label(loaded.routing)
+    jobs, outside = running_jobs(loaded)
+    drained = drained_nodes(loaded)
+    if outside:
+        remark(f"Running jobs not shown, with no node in the machine file: {outside:,}")
+    if as_json:
+        documents = [job.to_dict() for job in jobs]
+        print_json({"routing": routing, "jobs": documents, "drained": drained})
+        return
+    _print_running(loaded, jobs, routing)
+    if drained:
+        print("\nDrained or down:")
+        rows = [(d["hostlist"], d["state"], d["reason"], f"{d['nodes']:,}") for d in drained]
+        print_table(("hostlist", "state", "reason", "nodes"), rows, left=3)
+
+
+def _print_running(machine: Machine, jobs: list[RunningJob], routing: str) -> None:
+    from hxalloc._network.adapters import adapters_of
+
+    drawn = [(job.id, adapters_of(machine, machine.endpoints_of(job.hosts))) for job in jobs]
+    print_grid(machine.topology, drawn, legend=False)
+    print()
+    if not jobs:
+        print("No job is running.")
+        return
+    rows = [
+        (
+            *(job_label(index), job.id, job.user, job.name, f"{len(job.hosts):,}"),
+            *map(_bandwidth, (job.metrics.bandwidth, job.metrics.static_bandwidth)),
+        )
+        for index, job in enumerate(jobs)
+    ]
+    print_table(("", "job", "user", "name", "nodes", "PB", "static"), rows, left=4)
+    print(
+        f"\nThese bandwidths do not tell job times. Under {plain(routing)} routing,"
+        "\n`hxalloc compare` times a placement."
+    )
+
+
+def _bandwidth(value: float | None) -> str:
+    return "unlimited" if value == inf else "skipped" if value is None else number(value)

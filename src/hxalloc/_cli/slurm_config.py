@@ -1,54 +1,38 @@
-"""`hxalloc slurm config`: the topology for a whole site."""
-
-from __future__ import annotations
+"""What `hxalloc slurm config` does: it tries groups, tells why it chose, and writes the files."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
 
-import typer
-
-from hxalloc._cli.place import MachineArgument
-from hxalloc._cli.slurm_check import print_findings
-from hxalloc._cli.slurm_trial import choose_groups
-from hxalloc._cli.terminal import plain, remark
-from hxalloc._support.errors import blame, unknown
-
-if TYPE_CHECKING:
-    from hxalloc._network.machine import Machine
-    from hxalloc._slurm.cluster import SlurmCluster
-    from hxalloc._slurm.installation import Installation
+from hxalloc._cli.terminal import plain, print_table, progress_bar, remark
+from hxalloc._models.result import model_text
+from hxalloc._network.hostlist import expand
+from hxalloc._network.machine import Machine
+from hxalloc._network.machine_file import load_machine
+from hxalloc._placement.groupings import Groups, grouping_names
+from hxalloc._placement.slurm_selection import RECENT_SLURM
+from hxalloc._runs.moments import Timer
+from hxalloc._runs.site_trial import WORKLOADS, candidates, try_groups
+from hxalloc._slurm.check import check_settings, findings_text
+from hxalloc._slurm.cluster import SlurmCluster, read_cluster
+from hxalloc._slurm.commands import SlurmError
+from hxalloc._slurm.config import FILES, FORCED, SETTINGS_FILE, check_names, site_files
+from hxalloc._slurm.installation import (
+    Installation,
+    read_installation,
+    refuse_to_overwrite,
+    write_files,
+)
+from hxalloc._slurm.old_module import REMOVAL, remove_old_files, slurm_folder
+from hxalloc._support.errors import SimulationError, blame, unknown
+from hxalloc._support.plugins import label
+from hxalloc._support.schema import choose
+from hxalloc._support.writing import check_folder
 
 _BEST = "best"
 
 
-def config(
-    machine: MachineArgument,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the files go.")],
-    partition: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="From Slurm 25.05, keep to this partition. Repeatable."),
-    ] = None,
-    groups: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME",
-            help="Slurm's leaves, such as diagonals or rows. By default, the best in a trial.",
-        ),
-    ] = None,
-    update: Annotated[
-        bool, typer.Option("--update", help="Renew the files in --out, keeping their settings.")
-    ] = False,
+def configure(
+    machine: Path, out: Path, partition: list[str] | None, groups: str | None, *, update: bool
 ) -> None:
-    """Write the topology with which Slurm places jobs best. Only --update overwrites."""
-    from hxalloc._network.machine_file import load_machine
-    from hxalloc._placement.slurm_selection import RECENT_SLURM
-    from hxalloc._slurm.check_settings import check_settings
-    from hxalloc._slurm.cluster import read_cluster
-    from hxalloc._slurm.commands import SlurmError
-    from hxalloc._slurm.config import FILES, SETTINGS_FILE, check_names, site_files
-    from hxalloc._slurm.installation import read_installation, refuse_to_overwrite, write_files
-    from hxalloc._support.writing import check_folder
-
     loaded = load_machine(machine)
     with blame(machine), blame("nodes"):
         check_names([*loaded.nodes, *sorted(loaded.lost_nodes)], "NodeName")
@@ -67,7 +51,7 @@ def config(
     if update:
         _remove_old_module(out, cluster)
     release = ours.release if ours else (0, 0)
-    chosen = choose_groups(loaded, names, is_forced=is_forced, is_recent=release >= RECENT_SLURM)
+    chosen = _choose_groups(loaded, names, is_forced=is_forced, is_recent=release >= RECENT_SLURM)
     if chosen is None:
         if earlier:
             _retire(out / SETTINGS_FILE)
@@ -82,14 +66,12 @@ def config(
         remark("--partition needs Slurm 25.05 and topology.yaml; topology.conf holds for all.")
     if cluster:
         print("\nThe settings of the live cluster:")
-        print_findings(list(check_settings(loaded, cluster, only)))
+        print(plain(findings_text(list(check_settings(loaded, cluster, only)))))
 
 
 def _partitions(
     given: list[str] | None, earlier: Installation | None, cluster: SlurmCluster | None
 ) -> list[str]:
-    from hxalloc._slurm.config import check_names
-
     if given is None:
         given = earlier.partitions if earlier else []
     names = sorted({name for each in given for name in each.split(",") if name})
@@ -105,10 +87,6 @@ def _groupings(
     machine: Machine, given: str | None, earlier: Installation | None
 ) -> tuple[list[str], bool]:
     """Those to try, the installed one first; and whether the operator has chosen it."""
-    from hxalloc._placement.groupings import grouping_names
-    from hxalloc._slurm.config import FORCED
-    from hxalloc._support.schema import choose
-
     names = grouping_names(machine)
     installed = [name for name in names if earlier and name.startswith(earlier.stem)]
     if given is None and installed and earlier and FORCED in earlier.topology:
@@ -119,8 +97,6 @@ def _groupings(
 
 
 def _nodes_known_without_slurm(machine: Machine, earlier: Installation | None) -> list[str]:
-    from hxalloc._network.hostlist import expand
-
     remark(
         "No controller of this machine answers. If Slurm has other nodes, no job could span them: "
         "run this again with --update where Slurm's commands work."
@@ -131,8 +107,6 @@ def _nodes_known_without_slurm(machine: Machine, earlier: Installation | None) -
 
 
 def _remove_old_module(out: Path, cluster: SlurmCluster | None) -> None:
-    from hxalloc._slurm.old_module import REMOVAL, remove_old_files, slurm_folder
-
     removed, kept = remove_old_files(out, slurm_folder(cluster) / "job_submit.lua")
     if removed:
         print(f"Removed {', '.join(removed)}: that module could delay jobs and make them preempt.")
@@ -169,3 +143,43 @@ def _report(out: Path, changed: list[str], earlier: Installation | None, groups:
             print("These are other groups than before. To keep those, name them with --groups.")
     else:
         print(f"The files in {plain(out)} are up to date.")
+
+
+def _choose_groups(
+    machine: Machine, names: list[str], *, is_forced: bool, is_recent: bool
+) -> Groups | None:
+    """None if nothing gains. The first name wins a close call."""
+    tried, routing = candidates(machine, names), plain(label(machine.routing))
+    timer = Timer(machine)
+    try:
+        with progress_bar("Simulating") as progress:
+            trials = try_groups(timer, tried, is_recent=is_recent, progress=progress)
+    except SimulationError as error:
+        if not is_forced:
+            raise SimulationError(f"the trial failed, so give --groups: {error}") from None
+        remark(f"warning: cannot tell what these groups gain: {error}")
+        return tried[0]
+    model = model_text(str(timer.model), timer.host)
+    print(f"Speed-up over plain Slurm on a busy machine, under {routing} routing ({model}).")
+    rows = [
+        (
+            each.groups.name,
+            *(f"{alone:.2f} / {together:.2f}" for alone, together in each.by_workload),
+            "{:.2f} ({:.2f} to {:.2f})".format(*each.gain),
+        )
+        for each in trials
+    ]
+    headers = (f"{name}\nalone / together" for name in WORKLOADS)
+    print_table(("groups", *headers, "all, with its\n95% interval"), rows)
+    print("This all-to-all sends to all at once. One that goes pair by pair gains far less.")
+    best = trials[0]
+    if not (best.gains or is_forced):
+        print(
+            "\nNo topology gains by more than noise here, so there is nothing to install.\n"
+            "`hxalloc slurm srun` and `hxalloc slurm sbatch` need none."
+        )
+        return None
+    print(f"\nThe groups are {best.groups.name}.", flush=True)
+    if not best.gains:
+        remark(f"warning: {best.groups.name} do not gain by more than noise here.")
+    return best.groups

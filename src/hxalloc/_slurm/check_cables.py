@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from hxalloc._network.machine import Machine
-from hxalloc._slurm.findings import CheckFinding, some_nodes
+from hxalloc._slurm.check import CheckFinding, some_nodes
 
 _CABLES_NAMED = 8
 _REMEDY = (

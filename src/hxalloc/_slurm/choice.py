@@ -1,6 +1,7 @@
 """The nodes for one job: the placer's pick among the free nodes that the job may use."""
 
 import re
+from collections.abc import Iterator, Mapping, Set
 from pathlib import Path
 
 import numpy as np
@@ -8,14 +9,12 @@ import numpy as np
 from hxalloc._network.hostlist import expand
 from hxalloc._network.machine import Machine
 from hxalloc._placement.balanced import balanced
-from hxalloc._slurm.cluster import SlurmCluster, processors, read_cluster
+from hxalloc._slurm.cluster import SlurmCluster, is_asleep, is_free, processors, read_cluster
 from hxalloc._slurm.commands import listing
-from hxalloc._slurm.constraints import satisfying
 from hxalloc._slurm.forecast import Forecast
 from hxalloc._slurm.guard import PATIENCE
 from hxalloc._slurm.options import Options, Unplaceable
-from hxalloc._slurm.states import is_asleep, is_free
-from hxalloc._support.errors import InputError
+from hxalloc._support.errors import blame
 from hxalloc._support.files import read_text
 
 RACE_SECONDS = 2 * PATIENCE
@@ -33,6 +32,12 @@ _LEFT_TO_SLURM = {
     "cannot afford to lose a race": ("deadline",),
 }
 _WAITS_FOR_NODES = ("None", "Priority", "Resources", "Nodes")
+_TERM = r"[^][()&|,*\s]+"
+_GROUP = rf"(?:{_TERM}|\({_TERM}(?:[&|,]{_TERM})*\))"
+_FLAT = re.compile(rf"{_GROUP}(?:[&|,]{_GROUP})*")
+
+Features = Mapping[str, Set[str]]
+"""The features of each node."""
 
 
 def refuse_unsuited(options: Options) -> None:
@@ -62,9 +67,12 @@ def choose_nodes(machine: Machine, options: Options, usual: Forecast) -> list[st
             f"it has none of the machine file's nodes, such as {next(iter(machine.nodes))!r}; "
             "write `nodes` there as sinfo prints them"
         )
+    excluded = options.get("exclude") or ""
+    with blame("--exclude"):
+        shunned = set(expand(read_text(Path(excluded)) if "/" in excluded else excluded))
     features = {
         name: set(cluster.nodes[name].get("ActiveFeatures", "").split(","))
-        for name in cluster.members(usual.partition) - _excluded(options.get("exclude") or "")
+        for name in cluster.members(usual.partition) - shunned
     }
     usable = satisfying(options.get("constraint"), features)
     usable &= satisfying(options.get("prefer"), features)
@@ -116,8 +124,27 @@ def _refuse_to_compete(
         raise Unplaceable("other jobs are queued, and backfill must be free to choose its nodes")
 
 
-def _excluded(hostlist: str) -> set[str]:
-    try:
-        return set(expand(read_text(Path(hostlist)) if "/" in hostlist else hostlist))
-    except InputError as error:
-        raise Unplaceable(f"--exclude: {error}") from None
+def satisfying(constraint: str | None, features: Features) -> set[str]:
+    if not constraint:
+        return set(features)
+    if not _FLAT.fullmatch(constraint):
+        raise Unplaceable(f"the constraint {constraint!r} has brackets or counts, or is nested")
+    return _evaluate(iter(re.findall(rf"{_TERM}|.", constraint)), features)
+
+
+def _evaluate(tokens: Iterator[str], features: Features) -> set[str]:
+    """Slurm reads from left to right: `&` binds no tighter than `|`."""
+    nodes: set[str] = set()
+    operator = "|"
+    for token in tokens:
+        if token == ")":
+            break
+        if token in ("&", ",", "|"):
+            operator = token
+            continue
+        if token == "(":
+            operand = _evaluate(tokens, features)
+        else:
+            operand = {node for node, has in features.items() if token in has}
+        nodes = nodes | operand if operator == "|" else nodes & operand
+    return nodes

@@ -11,6 +11,9 @@ SlurmRecord = Mapping[str, str]
 """By scontrol's keys. Those that are unset or unlimited are left out."""
 
 _UNSET = ("(null)", "NONE", "INFINITE", "UNLIMITED", "N/A")
+_ASLEEP = "powered_down"
+_NO_HINDRANCE = {"cloud", "dynamic", "dynamic_norm", "dynamic_future", _ASLEEP}
+_OUT_OF_SERVICE = {"drain", "down", "fail", "inval", "invalid_reg", "maintenance", "not_responding"}
 
 
 @dataclass(frozen=True)
@@ -59,3 +62,17 @@ def _set_values(pairs: list[tuple[str, str]]) -> SlurmRecord:
     # Free text, such as a node's Reason, comes last and may look like a key.
     values = {key: value.strip() for key, value in reversed(pairs)}
     return {key: value for key, value in values.items() if value not in _UNSET}
+
+
+def is_free(state: str) -> bool:
+    """States are as scontrol and sinfo's StateComplete print them: `idle+cloud+powered_down`."""
+    base, *flags = state.lower().split("+")
+    return base == "idle" and _NO_HINDRANCE.issuperset(flags)
+
+
+def is_asleep(state: str) -> bool:
+    return _ASLEEP in state.lower().split("+")
+
+
+def is_out_of_service(state: str) -> bool:
+    return not _OUT_OF_SERVICE.isdisjoint(state.lower().split("+"))

@@ -1,8 +1,10 @@
 """Asking Slurm, through its own commands. No shell is involved, so names stay text."""
 
 import os
+import signal
 import subprocess
 from collections.abc import Mapping, Sequence
+from typing import NoReturn
 
 _TIMEOUT_SECONDS = 120
 _END_OF_FIELD = "\x1f"
@@ -15,6 +17,15 @@ class SlurmError(OSError):
 
 def missing(program: str) -> SlurmError:
     return SlurmError(f"cannot run {program}; use a host that has Slurm's commands on its PATH")
+
+
+def become(program: str, *arguments: str) -> NoReturn:
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    try:
+        os.execvp(program, [program, *arguments])
+    except FileNotFoundError:
+        raise missing(program) from None
 
 
 def ask(*command: str) -> str:

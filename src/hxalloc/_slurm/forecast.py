@@ -10,7 +10,7 @@ from time import time
 
 from hxalloc._network.hostlist import expand
 from hxalloc._slurm.commands import SlurmError, run_command
-from hxalloc._slurm.options import CommandLine, Options, Submitter, Unplaceable, spelt_out
+from hxalloc._slurm.options import CommandLine, Options, Submitter, Unplaceable
 
 _STDIN = 0
 _SALLOC_ONLY = {"bell", "immediate", "kill-command", "no-bell", "no-shell", "x11"}
@@ -64,7 +64,8 @@ def forecast(program: Submitter, line: CommandLine, added: Options) -> Forecast:
             if not name.startswith("SBATCH_")
         }
     environment["SLURM_TIME_FORMAT"] = "%s"
-    command = ["sbatch", "--test-only", *spelt_out(options), "--", *operands]
+    spelt_out = (f"--{name}" if v is None else f"--{name}={v}" for name, v in options.items())
+    command = ["sbatch", "--test-only", *spelt_out, "--", *operands]
     on_stdin = program == "sbatch" and line.script_is_on_stdin
     try:
         answer = _ANSWER.search(run_command(command, environment, stdin=on_stdin).stderr)

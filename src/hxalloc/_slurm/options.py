@@ -1,8 +1,8 @@
-"""What a call of sbatch or salloc asks for, read the way that those commands read it."""
+"""What a call of sbatch, salloc or srun asks for, read the way that those commands read it."""
 
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,38 +10,28 @@ Submitter = Literal["sbatch", "salloc"]
 Options = dict[str, str | None]
 """By long name. None is a flag, or an option given without its optional value."""
 
-MACHINE_OPTION = "--machine"
-
-_WITH_VALUE = """
-    account:A acctg-freq array:a batch bb bbf begin:b chdir:D cluster-constraint clusters:M comment
-    constraint:C container core-spec:S cores-per-socket cpu-freq cpus-per-gpu cpus-per-task:c
-    deadline delay-boot dependency:d distribution:m error:e exclude:x export export-file
-    extra-node-info:B gid gpu-bind gpu-freq gpus:G gpus-per-node gpus-per-socket gpus-per-task gres
-    gres-flags hint input:i job-name:J kill-on-invalid-dep licenses:L mail-type mail-user mcs-label
-    mem mem-bind mem-per-cpu mem-per-gpu mincpus network nodefile:F nodelist:w nodes:N ntasks:n
-    ntasks-per-core ntasks-per-gpu ntasks-per-node ntasks-per-socket open-mode output:o partition:p
-    power prefer priority profile qos:q reservation signal sockets-per-node switches tasks-per-node
-    thread-spec threads-per-core time:t time-min tmp uid wait-all-nodes wckey wrap
-    container-id container-type extra mem-update resources segment tres-bind tres-per-task
+# An option's letter follows a colon. It ends in = if it takes a value, and in ? if it may.
+_OF_ALL = """
+    account:A= acctg-freq= bb= bbf= begin:b= chdir:D= cluster-constraint= clusters:M= comment=
+    consolidate-segments constraint:C= container= container-id= container-type= contiguous
+    core-spec:S= cores-per-socket= cpu-freq= cpus-per-gpu= cpus-per-task:c= deadline= delay-boot=
+    dependency:d= distribution:m= error:e= exclude:x= exclusive? export= extra= extra-node-info:B=
+    gid= gpu-bind= gpu-freq= gpus:G= gpus-per-node= gpus-per-socket= gpus-per-task= gres=
+    gres-flags= help:h hint= hold:H immediate:I? input:i= job-name:J= licenses:L= mail-type=
+    mail-user= mcs-label= mem= mem-bind= mem-per-cpu= mem-per-gpu= mem-update= mincpus= network=
+    nice? no-kill:k? nodefile:F= nodelist:w= nodes:N= ntasks:n= ntasks-per-core= ntasks-per-gpu=
+    ntasks-per-node= ntasks-per-socket= oom-kill-step? open-mode= output:o= overcommit:O
+    oversubscribe:s parsable partition:p= power= prefer= priority= profile= propagate? qos:q=
+    quiet:Q reboot reservation= resources= resv-ports? segment= signal= sockets-per-node= spread-job
+    spread-segments stepmgr switches= tasks-per-node= test-only thread-spec= threads-per-core=
+    time:t= time-min= tmp= tres-bind= tres-per-task= uid= usage use-min-nodes verbose:v version:V
+    wckey= x11?
 """
-_WITH_OPTIONAL_VALUE = """
-    exclusive get-user-env immediate:I kill-command:K nice no-kill:k oom-kill-step propagate requeue
-    resv-ports x11
+_OF_SUBMITTERS = """
+    array:a= batch= bell export-file= external get-user-env? ignore-pbs kill-command:K?
+    kill-on-invalid-dep= no-bell no-requeue no-shell requeue? wait:W wait-all-nodes= wrap=
 """
-_WITHOUT_VALUE = """
-    bell contiguous help:h hold:H ignore-pbs no-bell no-requeue no-shell overcommit:O
-    oversubscribe:s parsable quiet:Q reboot spread-job test-only usage use-min-nodes
-    verbose:v version:V wait:W consolidate-segments external spread-segments stepmgr
-"""
-_KINDS = {
-    entry.partition(":")[0]: kind
-    for kind in (_WITH_VALUE, _WITH_OPTIONAL_VALUE, _WITHOUT_VALUE)
-    for entry in kind.split()
-}
-_LETTERS = {
-    letter: name
-    for name, letter in re.findall(r"(\S+):(\w)", " ".join(sorted(set(_KINDS.values()))))
-}
+_WITH_VALUE, _WITHOUT_VALUE = "=", ""
 _ALIASES = {"tasks-per-node": "ntasks-per-node", "cluster": "clusters"}
 _VARIABLES = {
     "SLURM_CLUSTERS": "clusters",
@@ -72,67 +62,92 @@ class Unplaceable(Exception):
 @dataclass(frozen=True)
 class CommandLine:
     arguments: list[str]
-    """All of them as they were given, but for `--machine FILE`."""
+    """All of them as they were given, but for ours."""
+    ours: dict[str, str]
     options: Options
-    operands: list[str]
-    """The script or command, and its arguments."""
-    machine: str | None
+    spellings: list[tuple[str, list[str]]]
+    """Each option's long name and its words."""
+    command: list[str]
+    """All that follows the options."""
     unknown: str | None
-    """An option that may or may not take the next word, so that `operands` is a guess."""
+    """An option that may or may not take the next word, so that `command` is a guess."""
+
+    @property
+    def operands(self) -> list[str]:
+        """The script or program, and its arguments."""
+        return self.command[1:] if self.command[:1] == ["--"] else self.command
 
     @property
     def script_is_on_stdin(self) -> bool:
         return "wrap" not in self.options and self.operands[:1] in ([], ["/dev/stdin"])
 
+    @property
+    def runs_no_job(self) -> bool:
+        return not self.options.keys().isdisjoint({"help", "usage", "version"})
 
-def spelt_out(options: Options) -> list[str]:
-    return [
-        f"--{name}" if value is None else f"--{name}={value}" for name, value in options.items()
-    ]
+    def refuse_to_guess(self) -> None:
+        if self.unknown:
+            raise Unplaceable(f"it is not clear whether {self.unknown} takes a value; use = if so")
 
-
-def read_command_line(words: Sequence[str]) -> CommandLine:
-    """Options end at the first word that is none, and the last of two alike wins."""
-    rest = list(words)
-    kept: list[str] = []
-    options: Options = {}
-    machine = unknown = None
-    while rest and rest[0].startswith("-") and rest[0] != "-":
-        word = rest.pop(0)
-        flag, equals, value = word.partition("=")
-        if flag == MACHINE_OPTION:
-            machine = value if equals or not rest else rest.pop(0)
-            continue
-        kept.append(word)
-        if word == "--":
-            break
-        found = _long(word) if word.startswith("--") else _short(word)
-        name, given = found[-1]
-        if given is None and rest:
-            if _KINDS.get(name) == _WITH_VALUE:
-                kept.append(rest.pop(0))
-                found[-1] = (name, kept[-1])
-            elif name not in _KINDS and not rest[0].startswith("-"):
-                unknown = word
-        options.update((_ALIASES.get(name, name), given) for name, given in found)
-    return CommandLine(kept + rest, options, rest, machine, unknown)
+    def without(self, *patterns: str) -> list[str]:
+        """The words of the options whose long names match none of these."""
+        unwanted = re.compile("|".join(patterns)).fullmatch
+        return [word for name, words in self.spellings if not unwanted(name) for word in words]
 
 
-def _long(word: str) -> list[tuple[str, str | None]]:
-    name, equals, value = word[2:].partition("=")
-    completions = [known for known in _KINDS if known.startswith(name)]
-    return [(completions[0] if len(completions) == 1 else name, value if equals else None)]
+class Syntax:
+    """The options of one command, and those that we add: with a value, and as --X or --no-X."""
+
+    def __init__(self, own: str, added: Collection[str], switches: Collection[str] = ()) -> None:
+        entries = re.findall(r"([\w-]+):?(\w?)([=?]?)", _OF_ALL + own)
+        self._kinds = {name: kind for name, _, kind in entries}
+        self._letters = {letter: name for name, letter, _ in entries if letter}
+        self._added = added
+        self._switches = {f"--{no}{name}": name for name in switches for no in ("", "no-")}
+
+    def read(self, words: Sequence[str]) -> CommandLine:
+        """Options end at the first word that is none, and the last of two alike wins."""
+        rest, unknown = list(words), None
+        kept: list[str] = []
+        ours: dict[str, str] = {}
+        options: Options = {}
+        spellings: list[tuple[str, list[str]]] = []
+        while rest and rest[0].startswith("-") and rest[0] not in ("-", "--"):
+            word = rest.pop(0)
+            flag, equals, text = word.partition("=")
+            if flag in self._added:
+                ours[flag] = text if equals or not rest else rest.pop(0)
+                continue
+            if word in self._switches:
+                ours[self._switches[word]] = word
+                continue
+            kept.append(word)
+            for name, value, spelling in self._options_in(word):
+                options[_ALIASES.get(name, name)] = value
+                spellings.append((name, [spelling]))
+            if value is None and rest:
+                if self._kinds.get(name) == _WITH_VALUE:
+                    options[_ALIASES.get(name, name)] = rest[0]
+                    kept.append(rest[0])
+                    spellings[-1][1].append(rest.pop(0))
+                elif name not in self._kinds and not rest[0].startswith("-"):
+                    unknown = word
+        return CommandLine(kept + rest, ours, options, spellings, rest, unknown)
+
+    def _options_in(self, word: str) -> list[tuple[str, str | None, str]]:
+        """Name, value and spelling. A name may be cut short, and letters run together: `-QN4`."""
+        if word.startswith("--"):
+            name, equals, value = word[2:].partition("=")
+            completions = [known for known in self._kinds if known.startswith(name)]
+            name = completions[0] if len(completions) == 1 else name
+            return [(name, value if equals else None, word)]
+        name = self._letters.get(word[1], word[1])
+        if self._kinds.get(name) == _WITHOUT_VALUE and word[2:]:
+            return [(name, None, word[:2]), *self._options_in(f"-{word[2:]}")]
+        return [(name, word[2:] or None, word)]
 
 
-def _short(word: str) -> list[tuple[str, str | None]]:
-    """Letters may run together, as in `-QN4`."""
-    found: list[tuple[str, str | None]] = []
-    for end, letter in enumerate(word[1:], 2):
-        name = _LETTERS.get(letter, letter)
-        if _KINDS.get(name) != _WITHOUT_VALUE:
-            return [*found, (name, word[end:] or None)]
-        found.append((name, None))
-    return found
+read_command_line = Syntax(_OF_SUBMITTERS, ["--machine"]).read
 
 
 def script_options(script: bytes) -> Options:

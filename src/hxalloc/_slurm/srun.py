@@ -15,8 +15,8 @@ from hxalloc._network.hostlist import expand
 from hxalloc._network.machine import Machine
 from hxalloc._placement import launchers
 from hxalloc._placement.reorder import reorder, reorder_for
-from hxalloc._slurm.options import Unplaceable
-from hxalloc._slurm.srun_options import SrunCall
+from hxalloc._slurm.options import CommandLine, Unplaceable
+from hxalloc._slurm.srun_options import ANY_NODES
 from hxalloc._support.errors import InputError
 from hxalloc._support.plugins import label
 
@@ -32,15 +32,6 @@ _LOGGED_MAPPING = re.compile(r"mpi/pmi2: processor mapping: (\S+)")
 _LONGEST_MAPPING = 673
 _REMEDY = "a program that does not need pmi2 gets it with --mpi=pmix or --mpi=none"
 
-_ANY_NODES = (
-    "the step takes only some of the job's nodes, and tied to those it might wait for other steps; "
-    "name them with --nodelist"
-)
-_UNSUITED_OPTIONS = (
-    "async clusters distribution external-launcher het-group immediate multi-prog no-allocate pty "
-    "test-only"
-)
-_UNSUITED_VARIABLES = ("SLURM_HOSTFILE", "SLURM_IMMEDIATE", "SLURM_ARBITRARY_NODELIST")
 _SAID_BY_THE_HOSTFILE = "nodes|nodelist|nodefile|relative"
 # What would touch the user's files, run their code or hide the echo. None bears on the layout.
 _NOT_FOR_ECHO = (
@@ -60,43 +51,16 @@ class _StepLayout(NamedTuple):
     pmi2_mapping: str
 
 
-def refuse_unsuited_step(call: SrunCall) -> None:
-    options, variables = call.options, os.environ
-    if call.unknown:
-        raise Unplaceable(f"it is not clear whether {call.unknown} takes a value; use = if so")
-    if ":" in call.command or "SLURM_HET_SIZE" in variables:
-        raise Unplaceable("it is a heterogeneous job")
-    if not (options.get("jobid") or variables.get("SLURM_JOB_ID")):
-        raise Unplaceable("this is not inside an allocation; run it under sbatch or salloc")
-    if call.command in ([], ["--"]):
-        raise Unplaceable("there is no program to run")
-    for option in options.keys() & _UNSUITED_OPTIONS.split():
-        raise Unplaceable(f"you gave --{option}")
-    for variable in filter(variables.get, _UNSUITED_VARIABLES):
-        raise Unplaceable(f"{variable} is set")
-    # A step, such as an interactive shell, has Slurm's own default in this variable.
-    defaults = ("", "block", "cyclic") if "SLURM_STEP_ID" in variables else ("",)
-    if (chosen := variables.get("SLURM_DISTRIBUTION", "")) not in defaults:
-        raise Unplaceable(f"the job has its own distribution, {chosen}")
-    if variables.keys() & {"CRAY_MPICH_DIR", "MPICH_RANK_REORDER_METHOD"}:
-        raise Unplaceable(
-            "Cray MPICH may refuse an order from Slurm; see `hxalloc place --format cray`"
-        )
-    # Known without a trial step, which would shift the nodes that Slurm picks next.
-    if not options.keys() & {"nodelist", "nodefile", "exclude", "relative", "jobid"}:
-        sizes = [int(n) for n in map(options.get, ("nodes", "ntasks")) if n and n.isdecimal()]
-        if sizes and min(sizes) < int(variables.get("SLURM_JOB_NUM_NODES", 0)):
-            raise Unplaceable(_ANY_NODES)
-
-
-def ordered_arguments(machine: Machine, call: SrunCall, hostfile: IO[str]) -> tuple[list[str], str]:
+def ordered_arguments(
+    machine: Machine, call: CommandLine, hostfile: IO[str]
+) -> tuple[list[str], str]:
     """Write the order to an open file that srun will inherit. Return srun's arguments, and news."""
     usual = _echo(call.without(_NOT_FOR_ECHO), hostfile)
     ranks, nodes = len(usual.rank_hosts), len(usual.cpus)
     if nodes == 1:
         raise Unplaceable("the step has only one node")
     if not _has_no_other_nodes(call, usual):
-        raise Unplaceable(_ANY_NODES)
+        raise Unplaceable(ANY_NODES)
     # Unlike SLURM_HOSTFILE, an option does not reach the srun or sbatch that a task may call.
     ours = ["--distribution=arbitrary", f"--nodelist=/dev/fd/{hostfile.fileno()}"]
     ours += [] if "ntasks" in call.options else [f"--ntasks={ranks}"]
@@ -126,7 +90,7 @@ def ordered_arguments(machine: Machine, call: SrunCall, hostfile: IO[str]) -> tu
 
 
 def _choose_order(
-    machine: Machine, call: SrunCall, usual: list[str], together: bool
+    machine: Machine, call: CommandLine, usual: list[str], together: bool
 ) -> tuple[list[str], str]:
     """The node of each rank, and what that was chosen for."""
     endpoints, routing = machine.endpoints_of(usual), f"{label(machine.routing)} routing"
@@ -145,7 +109,7 @@ def _choose_order(
     return machine.names_of(order), f"{name} under {routing}{gain}"
 
 
-def _has_no_other_nodes(call: SrunCall, usual: _StepLayout) -> bool:
+def _has_no_other_nodes(call: CommandLine, usual: _StepLayout) -> bool:
     """Whether the step would get these very nodes, whatever the job's other steps do."""
     if len(usual.cpus) == usual.nodes_of_job or "relative" in call.options:
         return True

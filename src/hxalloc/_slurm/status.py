@@ -7,8 +7,8 @@ from typing import Any
 from hxalloc._metrics.metrics import Metrics, measure_each
 from hxalloc._network.hostlist import compress, expand, name_order
 from hxalloc._network.machine import Machine
+from hxalloc._slurm.cluster import is_out_of_service
 from hxalloc._slurm.commands import listing
-from hxalloc._slurm.states import is_out_of_service
 
 
 @dataclass(frozen=True)
@@ -39,22 +39,15 @@ def running_jobs(machine: Machine) -> tuple[list[RunningJob], int]:
     return jobs, len(rows) - len(jobs)
 
 
-@dataclass(frozen=True)
-class DrainedNodes:
-    hostlist: str
-    nodes: int
-    state: str
-    reason: str
-
-
-def drained_nodes(machine: Machine) -> list[DrainedNodes]:
+def drained_nodes(machine: Machine) -> list[dict[str, Any]]:
     """The machine's nodes that take no new job, by their state and its reason."""
-    groups: dict[tuple[str, str], set[str]] = defaultdict(set)
+    groups: dict[tuple[str, str], list[str]] = defaultdict(list)
     fields = ("NodeList", "StateComplete", "Reason")
-    for name, state, reason in listing("sinfo", fields, "--Node", "--all"):
+    rows = listing("sinfo", fields, "--Node", "--all")  # a node has one for each partition
+    for name, state, reason in sorted(set(map(tuple, rows)), key=lambda row: name_order(row[0])):
         if name in machine.nodes and is_out_of_service(state):
-            groups[state, reason].add(name)
+            groups[state, reason].append(name)
     return [
-        DrainedNodes(compress(sorted(names, key=name_order)), len(names), state, reason)
+        {"hostlist": compress(names), "nodes": len(names), "state": state, "reason": reason}
         for (state, reason), names in groups.items()
     ]

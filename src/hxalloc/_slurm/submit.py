@@ -6,19 +6,17 @@ list changes only which nodes the job gets, and a guard takes it off if the job 
 
 import os
 import shutil
-import signal
 import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import NoReturn
 
 from hxalloc._network.hostlist import compress
 from hxalloc._network.machine import Machine
 from hxalloc._slurm import guard
 from hxalloc._slurm.choice import JITTER_SECONDS, RACE_SECONDS, choose_nodes, refuse_unsuited
-from hxalloc._slurm.commands import SlurmError, missing
+from hxalloc._slurm.commands import SlurmError, become, missing
 from hxalloc._slurm.forecast import forecast, usual_forecast
 from hxalloc._slurm.options import (
     CommandLine,
@@ -29,6 +27,7 @@ from hxalloc._slurm.options import (
     script_options,
     variable_options,
 )
+from hxalloc._support.errors import InputError
 from hxalloc._support.plugins import label
 
 _STDIN = 0
@@ -40,23 +39,23 @@ def submit(
     """Submit a job and return sbatch's exit status. Otherwise this process becomes the command."""
     if shutil.which(program) is None:
         raise missing(program)
-    if line.options.keys() & {"help", "usage", "version"}:
-        _become([program, *line.arguments])
+    if line.runs_no_job:
+        become(program, *line.arguments)
     try:
         options = read_options(program, line)
         hostlist = compress(vetted_nodes(program, machine, line, options))
         blocks = program == "salloc" or "wait" in options
         watcher = guard.Guard(hostlist, blocks=blocks)
-    except (Unplaceable, SlurmError) as reason:
+    except (Unplaceable, SlurmError, InputError) as reason:
         remark(f"Slurm will choose the nodes: {reason}.")
-        _become([program, *line.arguments])
+        become(program, *line.arguments)
     remark(f"Asking for {hostlist}, chosen for {label(machine.routing)} routing.")
     remark(
         "Slurm has its own order of ranks. For a better one, use `hxalloc slurm srun` in the job."
     )
     command = [program, f"--nodelist={hostlist}", *line.arguments]
     if blocks:  # it needs the terminal and its signals to itself
-        _become(command)
+        become(*command)
     status = subprocess.call(command, close_fds=False)
     verdict = watcher.verdict()
     if verdict == guard.QUEUED:
@@ -85,8 +84,7 @@ def vetted_nodes(
 
 def read_options(program: Submitter, line: CommandLine) -> Options:
     """The command line overrides the variables, and they override the script."""
-    if line.unknown:
-        raise Unplaceable(f"it is not clear whether {line.unknown} takes a value; use = if so")
+    line.refuse_to_guess()
     if line.operands[:1] == [":"]:
         raise Unplaceable("it is a heterogeneous job")
     has_script = program == "sbatch" and "wrap" not in line.options
@@ -115,9 +113,3 @@ def _read_script(line: CommandLine) -> bytes:
     except OSError:
         pass
     raise Unplaceable(f"the script {name!r} is not a plain file that can be read")
-
-
-def _become(command: list[str]) -> NoReturn:
-    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored_by_python, signal.SIG_DFL)
-    os.execvp(command[0], command)
