@@ -19,8 +19,7 @@ from hxalloc._network.machine_file import load_machine
 from hxalloc._placement.balanced import balanced
 from hxalloc._placement.locality import plain_placements
 from hxalloc._replay.log import read_log
-from hxalloc._runs.job_queue import LoggedJob
-from hxalloc._runs.scheduler import schedule
+from hxalloc._runs.scheduler import LoggedJob, schedule
 
 MACHINE = {"topology": {"sides": [8, 8]}, "nodes": "n[000-511]"}
 NODES = 512

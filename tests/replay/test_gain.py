@@ -13,9 +13,9 @@ import hxalloc
 from hxalloc._network.hostlist import expand
 from hxalloc._network.machine_file import load_machine
 from hxalloc._placement.groupings import grouping_names
-from hxalloc._replay.policies import searched
-from hxalloc._runs.job_queue import LoggedJob
+from hxalloc._replay.traces import searched
 from hxalloc._runs.moments import Timer
+from hxalloc._runs.scheduler import LoggedJob
 from hxalloc._runs.site_trial import candidates, try_groups
 
 DUMPS = Path(__file__).parents[1] / "machines" / "data"

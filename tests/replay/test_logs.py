@@ -265,6 +265,12 @@ def test_free_text_may_hold_separators_and_line_breaks(read, separator, columns,
     assert (essence(log), log.skipped) == ([("1", 4, 60, 120), ("2", 4, 60, 120)], {})
 
 
+def test_a_step_with_separators_in_its_command_is_still_a_step(read):
+    rows = [f"1|{T0}|01:00|2|a || b|05:00", f"1.0|{T0}|01:00|2|a || b|"]
+    log = read("\n".join(["JobID|Submit|Elapsed|NNodes|SubmitLine|Timelimit", *rows]))
+    assert (essence(log), log.skipped) == ([("1", 2, 60, 300)], {"job step": 1})
+
+
 def test_a_damaged_record_takes_no_other_with_it(read):
     rows = [f"1|{T0}|cut", f"2|{T0}|a\nb|01:00|2", "3|never|a|01:00|3", f"4|{T0}|a|01:00|4", "Sum"]
     log = read("\n".join(["JobID|Submit|SubmitLine|Elapsed|NNodes", *rows]))
@@ -295,10 +301,7 @@ def test_a_huge_node_list_is_never_spelt_out(read):
     assert read_log(DATA / "huge-nodelists.sacct", 512).skipped == {"larger than the machine": 100}
     huge = "n[0-999999999999999]"  # spelling it out would be refused
     log = read(f"JobID|Submit|Elapsed|NNodes|NodeList\n1|{T0}|01:00|4|{huge}\n2|{T0}|01:00||{huge}")
-    assert ([job.hostlist for job in log.jobs], log.skipped) == (
-        [None],
-        {"larger than the machine": 1},
-    )
+    assert ([job.id for job in log.jobs], log.skipped) == (["1"], {"larger than the machine": 1})
 
 
 @pytest.mark.parametrize("name", ["documented", "documented-26.05", "duplicates-eligible-ncpus"])

@@ -67,6 +67,45 @@ def test_each_job_has_its_own_nodes_and_their_metrics(machine, busy_log):
         assert result.strategies[name].bandwidth == pytest.approx(mean)
 
 
+TREE = {"kind": "fat-tree", "children": [2], "parents": [4], "concentration": 8}
+UNEVEN = {"kind": "graph", "cables": [[0, 1]], "endpoints": [4, 12]}
+
+
+@pytest.mark.parametrize(
+    "machine, hostlists, field",
+    [
+        # Under d-mod-k, n00 and n04 are reached through one spine, and n00 and n01 through two.
+        (
+            {"topology": TREE, "routing": "d-mod-k"},
+            ["n[00,04,08,12]", "n[00-01,08-09]"],
+            "bandwidth_routed",
+        ),
+        (
+            {"topology": TREE, "routing": "ecmp"},
+            ["n[00,04,08,12]", "n[00-01,08-09]", "n[02-03,10-11]"],
+            "bandwidth_routed",
+        ),
+        ({"topology": UNEVEN}, ["n[00-03]", "n[04-07]"], "switch_locality"),
+    ],
+)
+def test_jobs_of_one_shape_keep_their_own_metrics(machine, hostlists, field, tmp_path):
+    machine = load_machine({**machine, "nodes": "n[00-15]"})
+    rows = [(job, job, job, 1, hosts) for job, hosts in enumerate(hostlists)]
+    log = write_sacct(tmp_path / "log", rows)
+    jobs = hxalloc.replay(machine, log, strategies="as-run", moments=0).to_frame()
+    expected = [
+        getattr(measure(machine, machine.endpoints_of(expand(h))), field) for h in hostlists
+    ]
+    assert jobs[field].tolist() == expected and len(set(expected)) > 1
+
+
+def test_progress_only_rises(busy_log):
+    shares = []
+    options = {"moments": 2, "communication_share": 0.3}
+    hxalloc.replay(MACHINE, busy_log, progress=lambda a, b: shares.append(a / b), **options)
+    assert shares == sorted(shares) and 0.9 < shares[-1] <= 1
+
+
 def test_no_placement_costs_waiting(busy_log):
     strategies = ["slurm", "row", "balanced", "site"]
     results = hxalloc.replay(MACHINE, busy_log, strategies=strategies, moments=0).strategies
@@ -115,7 +154,7 @@ def test_as_run_without_start_times_has_placements_only(tmp_path):
     result.write_report(tmp_path / "report.html")
 
 
-@pytest.mark.parametrize("hosts, scale", [("other[1-8]", 1), ("n[00-07]", 2)])
+@pytest.mark.parametrize("hosts, scale", [("other[1-8]", 1), ("n[00-07]", 2), ("n[00-07]", 0.5)])
 def test_as_run_is_left_out_for_another_machine(tmp_path, hosts, scale):
     log = write_sacct(tmp_path / "log", [(1, 0, 0, 10, hosts)])
     result = hxalloc.replay(MACHINE, log, scale=scale, moments=0)
@@ -247,7 +286,7 @@ def test_command_prints_a_table(cli, machine_file, busy_log):
     text = " ".join(cli("replay", machine_file, busy_log, *strategies).stdout.split())
     assert "80 of 81 records replayed" in text
     assert "larger than the machine: 1" in text
-    assert "Under omni-war routing" in text and "(flow model, mpi host)" in text
+    assert "routing omni-war" in text and "(flow model, mpi host)" in text
     assert "Run times stay as logged" in text
     assert "application" not in text
 

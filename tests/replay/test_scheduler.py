@@ -8,8 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hxalloc._runs.job_queue import LoggedJob, Queue
-from hxalloc._runs.scheduler import schedule
+from hxalloc._runs.scheduler import LoggedJob, Queue, schedule
 
 
 def jobs_of(rows):

@@ -2,16 +2,13 @@
 
 from pathlib import Path
 from textwrap import fill
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from hxalloc._cli.terminal import JsonFlag, plain, print_json, print_table, progress_bar, remark
 from hxalloc._support.errors import InputError
-
-if TYPE_CHECKING:
-    from hxalloc._replay.result import Replay
 
 _LINE_WIDTH = 96
 
@@ -82,7 +79,7 @@ def replay(
         raise InputError("give either --json or --csv")
     import hxalloc
     from hxalloc._replay.options import DEFAULT_STRATEGIES
-    from hxalloc._replay.wording import accounting
+    from hxalloc._replay.wording import accounting, notes, tables, verdict
     from hxalloc._reports.files import csv_text
 
     with progress_bar("replay") as progress:
@@ -109,34 +106,19 @@ def replay(
         print(csv_text(result.to_frame()), end="")
         remark(accounting(result))
     else:
-        _print_summary(result)
+        for paragraph in [*verdict(result), accounting(result)]:
+            print(fill(plain(paragraph), _LINE_WIDTH, break_on_hyphens=False), end="\n\n")
+        for table in tables(result):
+            print_table(*table)
+            print()
+        for note in notes(result):
+            print(fill(plain(note), _LINE_WIDTH, subsequent_indent="  ", break_on_hyphens=False))
     for line in result.remarks:
         remark(f"note: {line}")
     if report is not None:
         remark(f"Wrote {report}.")
     if out is not None:
         remark(f"Wrote jobs.csv and report.html in {out}.")
-
-
-def _print_summary(result: "Replay") -> None:
-    from hxalloc._replay import wording
-    from hxalloc._replay.verdict import verdict
-
-    for paragraph in [*verdict(result), wording.accounting(result)]:
-        print(fill(plain(paragraph), _LINE_WIDTH, break_on_hyphens=False), end="\n\n")
-    print_table(*wording.summary_table(result))
-    headers, rows = wording.speedup_table(result)
-    if rows:
-        print()
-        print_table(headers, rows)
-    for paragraphs in filter(None, (wording.findings(result), wording.notes(result))):
-        print()
-        _print_paragraphs(paragraphs)
-
-
-def _print_paragraphs(paragraphs: list[str]) -> None:
-    for text in paragraphs:
-        print(fill(plain(text), _LINE_WIDTH, subsequent_indent="  ", break_on_hyphens=False))
 
 
 def register(app: typer.Typer) -> None:

@@ -3,14 +3,11 @@
 from pathlib import Path
 
 from hxalloc._cli.terminal import plain, print_table, progress_bar, remark
-from hxalloc._models.result import model_text
 from hxalloc._network.hostlist import expand
 from hxalloc._network.machine import Machine
 from hxalloc._network.machine_file import load_machine
 from hxalloc._placement.groupings import Groups, grouping_names
 from hxalloc._placement.slurm_selection import RECENT_SLURM
-from hxalloc._runs.moments import Timer
-from hxalloc._runs.site_trial import WORKLOADS, candidates, try_groups
 from hxalloc._slurm.check import check_settings, findings_text
 from hxalloc._slurm.cluster import SlurmCluster, read_cluster
 from hxalloc._slurm.commands import SlurmError
@@ -149,6 +146,10 @@ def _choose_groups(
     machine: Machine, names: list[str], *, is_forced: bool, is_recent: bool
 ) -> Groups | None:
     """None if nothing gains. The first name wins a close call."""
+    from hxalloc._models.result import model_text
+    from hxalloc._runs.moments import Timer
+    from hxalloc._runs.site_trial import WORKLOADS, candidates, try_groups
+
     tried, routing = candidates(machine, names), plain(label(machine.routing))
     timer = Timer(machine)
     try:

@@ -6,7 +6,6 @@ from pathlib import Path
 from hxalloc._models.result import model_text
 from hxalloc._network.machine import Machine
 from hxalloc._replay.options import ReplayOptions
-from hxalloc._replay.scores import Placements, SizeClass
 from hxalloc._support.plugins import label
 
 
@@ -31,6 +30,35 @@ class Speedup:
 
         low, high = (None if each is None else whole(each) for each in (self.low, self.high))
         return Speedup(whole(self.mean), low, high, self.moments)
+
+
+@dataclass(frozen=True)
+class Placements:
+    """How well some jobs were placed. A figure is None if no job has it."""
+
+    bandwidth: float | None
+    """The geometric mean of PB, over the jobs that are larger than one switch."""
+    bandwidth_dor: float | None
+    bandwidth_routed: float | None
+    bandwidth_skipped: int
+    """Jobs whose linear program was too large, and that `bandwidth` leaves out."""
+    switch_locality: float | None
+    """The share of jobs that fill every switch they touch."""
+    fewest_switches: float | None
+    """The share of jobs on as few switches as their size allows."""
+    mean_distance: float | None
+
+
+@dataclass(frozen=True)
+class SizeClass(Placements):
+    """The jobs of `smallest` to `largest` nodes."""
+
+    smallest: int
+    largest: int
+    jobs: int
+    mean_wait: float | None
+    bandwidth_percentiles: dict[str, float]
+    distance_percentiles: dict[str, float]
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from hxalloc._support.arrays import Floats
 PLAUSIBLE_SHARES = (0.1, 0.5)
 NO_GAIN = 0.001
 """A smaller part of the node-hours is not called a saving."""
+_NOTABLE_PART = 0.01
 
 
 class Today:
@@ -31,6 +32,12 @@ class Today:
         if AS_RUN in simulated:
             here = [run.index for run in traces[AS_RUN]]
             self._gained[here] = simulated[AS_RUN].by_job[here]
+        unknown = self._hours @ np.isnan(self._ratios(SITE))
+        if simulated and unknown > _NOTABLE_PART * self.node_hours:
+            tracer.remarks.append(
+                f"Jobs with {unknown / self.node_hours:.0%} of the node-hours are of sizes that no "
+                "moment had, and keep their logged run times. More --moments would take them in."
+            )
 
     def _ratios(self, name: str) -> Floats:
         """Each job's time in communication over today's. NaN where that is not known."""
@@ -40,10 +47,6 @@ class Today:
     def run_times(self, name: str, share: float) -> Floats:
         factors: Floats = 1 + share * np.nan_to_num(self._ratios(name) - 1)
         return self._tracer.logged_times * factors
-
-    def unknown_part(self, name: str) -> float:
-        """Of the node-hours."""
-        return float(self._hours @ np.isnan(self._ratios(name))) / (self.node_hours or 1)
 
     def _margin(self, name: str) -> float | None:
         """Of the logarithm of the speed-up over today. The log's own moments are other ones."""
@@ -64,7 +67,8 @@ class Today:
             sooner = self.mean_wait - self._tracer.mean_wait(self.run_times(name, share))
         return Saving(share, saved(0) * self.node_hours, saved(0), sooner, saved(0), low, high)
 
-    def gain(self, stated: float | None, groups: str) -> Gain:
+    def gain(self) -> Gain:
+        stated, groups = self._tracer.options.communication_share, self._tracer.groups.name
         shares = sorted({*PLAUSIBLE_SHARES, *([] if stated is None else [stated])})
         savings = {
             name: [self._saving(name, s, requeue=name == SITE or s == stated) for s in shares]

@@ -12,12 +12,11 @@ from math import ceil
 from operator import attrgetter
 from pathlib import Path
 
-from hxalloc._replay.host_count import count_hosts
-from hxalloc._replay.records import LogRecord, Reason, Skip
+from hxalloc._replay.records import ADVICE, LogRecord, Reason, Skip
 from hxalloc._replay.sacct import read_sacct
-from hxalloc._replay.sacct_header import ADVICE, parse_header
+from hxalloc._replay.sacct_header import parse_header
 from hxalloc._replay.swf import read_swf
-from hxalloc._runs.job_queue import LoggedJob
+from hxalloc._runs.scheduler import LoggedJob
 from hxalloc._support.errors import InputError, blame
 from hxalloc._support.files import unpacked
 from hxalloc._support.formats import OPENING_BYTES, format_by_opening
@@ -25,6 +24,8 @@ from hxalloc._support.formats import OPENING_BYTES, format_by_opening
 MAX_LINES = 10_000_000
 MAX_LINE_LENGTH = 1 << 20
 _LINES_TO_FIND_A_HEADER = 20
+_AS_NODES = "The log counts processors, and each was taken for a node (see --cores-per-node)."
+_NO_PROCESSORS = "The log counts nodes, so --cores-per-node has no effect."
 _JSON_OR_YAML = re.compile(r'\{\s*("|$)|\[\s*(\{|$)|%YAML|(---|jobs:|meta:)\s*$')
 
 
@@ -41,62 +42,33 @@ def read_log(path: Path, machine_nodes: int, *, cores_per_node: int = 1, scale: 
     jobs: list[LoggedJob] = []
     skipped: Counter[str] = Counter()
     first_problem = ""
-    overran = unrequested = in_processors = 0
+    overran = unasked = in_processors = 0
     with blame(path), closing(_lines(path)) as lines:
         for record in _records(lines):
             if isinstance(record, Skip):
                 skipped[record.reason.value] += 1
                 first_problem = first_problem or record.problem
                 continue
-            job = _job(record, cores_per_node, factor, machine_nodes)
-            if job.nodes > machine_nodes:
+            whole = ceil(record.size / (cores_per_node if record.in_processors else 1))
+            if (nodes := ceil(whole * factor)) > machine_nodes:
                 skipped[Reason.TOO_LARGE.value] += 1
                 continue
-            jobs.append(job)
+            times = record.submit, record.run_time, max(record.run_time, record.requested_time)
+            jobs.append(LoggedJob(record.id, *times, nodes, record.start, record.hostlist))
             in_processors += record.in_processors
-            unrequested += record.requested_time is None
-            overran += job.run_time > (record.requested_time or job.run_time)
+            unasked += not record.requested_time
+            overran += 0 < record.requested_time < record.run_time
         if not jobs:
             raise InputError(_why_empty(skipped, first_problem, machine_nodes))
-    notes = (
-        (first_problem, f"The first unreadable record is on {first_problem}"),
-        (
-            in_processors and cores_per_node == 1,
-            "The log counts processors, and each was taken for a node (see --cores-per-node).",
-        ),
-        (
-            not in_processors and cores_per_node > 1,
-            "The log counts nodes, so --cores-per-node has no effect.",
-        ),
-        (
-            unrequested,
-            f"Jobs without a requested time, planned with their run time: {unrequested:,}.",
-        ),
-        (overran, f"Jobs that outran their request, planned with their run time: {overran:,}."),
-    )
+    notes = {
+        f"The first unreadable record is on {first_problem}": first_problem,
+        _AS_NODES: in_processors and cores_per_node == 1,
+        _NO_PROCESSORS: not in_processors and cores_per_node > 1,
+        f"Jobs without a requested time, planned with their run time: {unasked:,}.": unasked,
+        f"Jobs that outran their request, planned with their run time: {overran:,}.": overran,
+    }
     jobs.sort(key=attrgetter("submit"))
-    return Log(jobs, dict(skipped.most_common()), [note for applies, note in notes if applies])
-
-
-def _job(record: LogRecord, cores_per_node: int, scale: Fraction, machine_nodes: int) -> LoggedJob:
-    nodes = ceil(record.size / cores_per_node if record.in_processors else record.size)
-    return LoggedJob(
-        id=record.id,
-        submit=record.submit,
-        run_time=record.run_time,
-        estimate=max(record.run_time, record.requested_time or 0),
-        nodes=ceil(max(nodes, 1) * scale),
-        logged_start=record.start,
-        hostlist=None if _outnumbers(record.hostlist, machine_nodes) else record.hostlist,
-    )
-
-
-def _outnumbers(hostlist: str | None, machine_nodes: int) -> bool:
-    """Such a list is not of this machine, and could take long to spell out."""
-    try:
-        return count_hosts(hostlist or "") > machine_nodes
-    except InputError:
-        return False
+    return Log(jobs, dict(skipped.most_common()), [note for note in notes if notes[note]])
 
 
 def _why_empty(skipped: Counter[str], first_problem: str, machine_nodes: int) -> str:

@@ -9,6 +9,12 @@ from hxalloc._support.errors import InputError
 MAX_VALUE = 1e11
 """Of a time in seconds or a size. Sums of such values stay exact in a float."""
 
+# Without -D, sacct hides the earlier runs of a requeued job.
+ADVICE = (
+    "Export the log with:\n  TZ=UTC SLURM_TIME_FORMAT=standard sacct -a -X -P -D -S now-90days "
+    "-o JobID,Submit,Start,End,Elapsed,Timelimit,NNodes,State,NodeList > jobs.sacct"
+)
+
 
 class Reason(StrEnum):
     UNREADABLE = "unreadable"
@@ -38,7 +44,8 @@ class LogRecord:
     id: str
     submit: float
     run_time: float
-    requested_time: float | None
+    requested_time: float
+    """0 without one."""
     size: float
     in_processors: bool
     """Otherwise `size` counts nodes."""

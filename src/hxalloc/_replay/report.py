@@ -8,10 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from hxalloc._replay import wording
-from hxalloc._replay.figures import Gain, ReplayFigures
-from hxalloc._replay.scores import SizeClass
-from hxalloc._replay.verdict import WAYS, gain_table, has_gain, verdict
-from hxalloc._replay.wording import duration, figure
+from hxalloc._replay.figures import Gain, ReplayFigures, SizeClass
+from hxalloc._replay.wording import duration, figure, percent
 from hxalloc._reports.figures import add_legend, draw_bars, panels
 from hxalloc._reports.page import Page
 from hxalloc._reports.style import style_of
@@ -32,8 +30,8 @@ _SIZE_COLUMNS: dict[str, Callable[[SizeClass], str]] = {
 
 def build_page(result: ReplayFigures) -> Page:
     page = Page(f"Replay of {result.log.name}")
-    saving, *reasons = verdict(result)
-    page.callout(saving, tone="good" if has_gain(result) else "unsure")
+    saving, *reasons = wording.verdict(result)
+    page.callout(saving, tone="good" if wording.has_gain(result) else "unsure")
     for text in reasons:
         page.text(text)
     if result.model:
@@ -41,19 +39,38 @@ def build_page(result: ReplayFigures) -> Page:
     page.section("Strategies")
     page.text(wording.accounting(result))
     page.table(*wording.summary_table(result), strategy_column=0)
-    page.bullets([*wording.findings(result), *wording.notes(result)])
+    page.bullets(wording.notes(result))
     _add_speedups(page, result)
     _add_waiting(page, result)
     _add_placements(page, result)
-    _add_log(page, result)
+    page.section("The log")
+    options = result.options
+    page.text(
+        f"Cores per node: {options.cores_per_node}. Job sizes scaled by {options.scale:g}. "
+        f"Seed: {options.seed}."
+    )
+    page.bullets(result.remarks)
     return page
 
 
 def _add_gain(page: Page, gain: Gain) -> None:
     page.section("What each way to deploy saves")
-    page.bullets(f"{name}: {WAYS[name]}." for name in gain.deployments)
+    page.bullets(f"{name}: {wording.WAYS[name]}." for name in gain.deployments)
+    rows = [
+        [
+            name if each is deployment.savings[0] else "",
+            f"{each.share:.0%}",
+            f"{each.node_hours:,.0f}",
+            percent(each.fraction),
+            wording.interval(each),
+            duration(each.mean_wait),
+        ]
+        for name, deployment in gain.deployments.items()
+        for each in deployment.savings
+    ]
     page.table(
-        *gain_table(gain),
+        ["deployed", "share", "node-hours saved", "of today's", "95% interval", "wait saved"],
+        rows,
         caption="The share is the part of their time that jobs spend communicating. "
         "A negative saving is a loss.",
     )
@@ -185,17 +202,3 @@ def _add_waiting(page: Page, result: ReplayFigures) -> None:
         ],
         strategy_column=0,
     )
-
-
-def _add_log(page: Page, result: ReplayFigures) -> None:
-    page.section("The log")
-    counts = {"replayed": result.records - sum(result.skipped.values())}
-    counts |= {f"skipped: {reason}": count for reason, count in result.skipped.items()}
-    options = result.options
-    page.table(
-        ["records", "count"],
-        [[what, f"{count:,}"] for what, count in counts.items()],
-        caption=f"Cores per node: {options.cores_per_node}. Job sizes scaled by "
-        f"{options.scale:g}. Seed: {options.seed}.",
-    )
-    page.bullets(result.remarks)

@@ -14,8 +14,7 @@ from hxalloc import __version__
 from hxalloc._network.hostlist import compress
 from hxalloc._replay.figures import ReplayFigures
 from hxalloc._replay.traces import Trace
-from hxalloc._replay.verdict import verdict
-from hxalloc._replay.wording import accounting, findings, notes, speedup_table, summary_table
+from hxalloc._replay.wording import accounting, notes, tables, verdict
 from hxalloc._reports.files import check_report_path
 
 
@@ -27,7 +26,6 @@ class Replay(ReplayFigures):
 
     def to_dict(self) -> dict[str, Any]:
         """What ``hxalloc replay --json`` prints."""
-        topology = self.machine.topology
         options = {
             key: value for key, value in self.options if key not in ("strategies", "workers")
         }
@@ -39,7 +37,7 @@ class Replay(ReplayFigures):
             "model": self.model,
             "host": self.host,
             "routing": self.routing,
-            "topology": topology.to_dict(),
+            "topology": self.machine.topology.to_dict(),
             "options": {**options, "workload": self.options.workload_name},
             "remarks": list(self.remarks),
             "version": __version__,
@@ -52,11 +50,11 @@ class Replay(ReplayFigures):
         def hostlist(endpoints: bytes) -> str:
             return compress(self.machine.names_of(np.frombuffer(endpoints, np.int64)))
 
-        tables = {
+        named = {
             name: table.assign(hostlist=[hostlist(run.endpoints.tobytes()) for run in trace])
             for name, (trace, table) in self._runs.items()
         }
-        jobs = pd.concat(tables, names=["strategy"]).reset_index(level="strategy")
+        jobs = pd.concat(named, names=["strategy"]).reset_index(level="strategy")
         return jobs.reset_index(drop=True).assign(model=self.model)
 
     def write_report(self, path: str | PathLike[str]) -> None:
@@ -67,16 +65,15 @@ class Replay(ReplayFigures):
         build_page(self).write(Path(path))
 
     def _tables(self) -> list[pd.DataFrame]:
-        tables = summary_table(self), speedup_table(self)
-        return [pd.DataFrame(rows, columns=headers) for headers, rows in tables if rows]
+        return [pd.DataFrame(rows, columns=headers) for headers, rows in tables(self)]
 
     def __repr__(self) -> str:
         table = "\n\n".join(each.to_string(index=False) for each in self._tables())
         opening = [*verdict(self), "", accounting(self)]
-        return "\n".join([*opening, "", table, "", *findings(self), *notes(self)])
+        return "\n".join([*opening, "", table, "", *notes(self)])
 
     def _repr_html_(self) -> str:
-        lines = [accounting(self), *findings(self), *notes(self), *self.remarks]
+        lines = [accounting(self), *notes(self), *self.remarks]
         above, below = ("<br>".join(map(escape, each)) for each in (verdict(self), lines))
-        tables = "".join(each.to_html(index=False) for each in self._tables())
-        return f"<p>{above}</p>{tables}<p>{below}</p>"
+        middle = "".join(each.to_html(index=False) for each in self._tables())
+        return f"<p>{above}</p>{middle}<p>{below}</p>"

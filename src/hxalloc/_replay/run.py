@@ -6,18 +6,32 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from hxalloc._models.run import Progress
 from hxalloc._network.machine import Machine
 from hxalloc._network.machine_file import load_machine
+from hxalloc._placement.orders import UnsuitedShape
 from hxalloc._placement.strategies import Strategy
-from hxalloc._replay import scores
-from hxalloc._replay.log import read_log
-from hxalloc._replay.options import AS_RUN, DEFAULT_STRATEGIES, ReplayOptions
+from hxalloc._replay.gain import Today
+from hxalloc._replay.log import Log, read_log
+from hxalloc._replay.options import (
+    AS_RUN,
+    BALANCED,
+    DEFAULT_STRATEGIES,
+    SITE_SRUN,
+    SITES,
+    ReplayOptions,
+)
+from hxalloc._replay.records import ADVICE
 from hxalloc._replay.result import Replay
-from hxalloc._replay.sacct import ADVICE
-from hxalloc._replay.work import Work
-from hxalloc._reports.files import check_report_path, write_csv
+from hxalloc._replay.scores import Scorer, summarise
+from hxalloc._replay.speedups import Sampler
+from hxalloc._replay.traces import SIMULATING, Meter, NothingToScore, Trace, Tracer
+from hxalloc._reports.files import check_apart, check_report_path, write_csv
 from hxalloc._support.errors import InputError
 from hxalloc._support.files import Source
+from hxalloc._support.plugins import label
 from hxalloc._support.threads import allowed_cores
 
 
@@ -73,36 +87,70 @@ def replay(
     read = read_log(
         Path(log), len(loaded.nodes), cores_per_node=options.cores_per_node, scale=options.scale
     )
-    pages, table = _destinations(report, out)
     if AS_RUN in options.strategies and not any(job.hostlist for job in read.jobs):
         raise InputError(f"{log}: as-run needs a sacct export with the column NodeList. {ADVICE}")
-    work = Work(loaded, read.jobs, options, progress or (lambda done, total: None))
-    work.schedule()
-    work.simulate()
-    pool = ThreadPoolExecutor(options.workers or len(allowed_cores()), "hxalloc")
-    try:
-        runs = work.score(scores.Scorer(loaded, pool))
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)  # so that Ctrl-C waits for no solver
-    results = {name: work.summarise(name, *run) for name, run in runs.items()}
-    records = len(read.jobs) + sum(read.skipped.values())
-    gain, timer = work.gain(), work.sampler.timer
-    facts = Path(log), records, read.skipped, results, read.remarks + work.remarks, loaded, options
-    result = Replay(*facts, gain, timer.model, timer.host, runs)
-    if table is not None:
-        write_csv(result.to_frame(), table)
+    pages = [] if report is None else [Path(report)]
+    if out is not None:
+        pages.append(Path(out, "report.html"))
+        check_report_path(Path(out, "jobs.csv"))
+        check_apart(Path(out, "jobs.csv"), report)
+    for page in pages:
+        check_report_path(page)
+    result = _replayed(Path(log), read, loaded, options, progress or (lambda done, total: None))
+    if out is not None:
+        write_csv(result.to_frame(), Path(out, "jobs.csv"))
     for page in pages:
         result.write_report(page)
     return result
 
 
-def _destinations(
-    report: str | PathLike[str] | None, out: str | PathLike[str] | None
-) -> tuple[list[Path], Path | None]:
-    """Where the pages and the CSV go, checked before the work is done."""
-    pages = [] if report is None else [Path(report)]
-    table = None if out is None else Path(out, "jobs.csv")
-    pages += [] if out is None else [Path(out, "report.html")]
-    for path in filter(None, [*pages, table]):
-        check_report_path(path)
-    return pages, table
+def _replayed(
+    path: Path, log: Log, machine: Machine, options: ReplayOptions, progress: Progress
+) -> Replay:
+    named, share = {label(each): each for each in options.strategies}, options.communication_share
+    if any(job.hostlist for job in log.jobs):
+        named.setdefault(AS_RUN, AS_RUN)
+    # `srun` costs as much to replay as `balanced`, so whoever drops that is spared both.
+    sites = [
+        name for name in SITES if name not in named and (name != SITE_SRUN or BALANCED in named)
+    ]
+    passes = len(sites) + len(named) * (3 if share else 2) + 2 * SIMULATING * bool(options.moments)
+    tracer = Tracer(log.jobs, machine, options, Meter(progress, passes))
+    traces = _as_logged(tracer, named)
+    traces |= {name: tracer.trace(name, tracer.logged_times) for name in sites}
+    sampler = Sampler(tracer)
+    simulated = sampler.simulate(traces)
+    today = Today(tracer, simulated, traces)
+    results, runs = {}, {}
+    pool = ThreadPoolExecutor(options.workers or len(allowed_cores()), "hxalloc")
+    scorer = Scorer(tracer, pool)
+    try:
+        for name in filter(traces.__contains__, named):
+            trace, found = traces[name], simulated.get(name)
+            if found and share and name != AS_RUN:
+                trace = tracer.trace(named[name], today.run_times(name, share))
+            jobs = scorer.job_table(
+                trace, found.by_job if found else np.full(len(log.jobs), np.nan)
+            )
+            speedup = found.speedup if found else None
+            results[name] = summarise(tracer, trace, jobs, speedup, today.mean_wait)
+            runs[name] = trace, jobs
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)  # so that Ctrl-C waits for no solver
+    records = len(log.jobs) + sum(log.skipped.values())
+    facts = path, records, log.skipped, results, log.remarks + tracer.remarks, machine, options
+    return Replay(*facts, today.gain(), sampler.timer.model, sampler.timer.host, runs)
+
+
+def _as_logged(tracer: Tracer, named: dict[str, str | Strategy]) -> dict[str, Trace]:
+    """With the logged run times, so that all strategies have the same moments."""
+    traces, left_out = {}, []
+    for name, strategy in named.items():
+        try:
+            traces[name] = tracer.trace(strategy, tracer.logged_times)
+        except (UnsuitedShape, NothingToScore) as error:
+            left_out.append(error)
+    if not traces:
+        raise left_out[0]
+    tracer.remarks += dict.fromkeys(f"Left out: {error}" for error in left_out)
+    return traces

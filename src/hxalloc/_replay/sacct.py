@@ -1,18 +1,16 @@
 """Exports of Slurm's accounting, as `sacct -P` prints them or a spreadsheet saves them again."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from hxalloc._replay.records import LogRecord, Reason, Skip
-from hxalloc._replay.sacct_alignment import JOB_ID, realigned
-from hxalloc._replay.sacct_fields import Columns, parse_row
-from hxalloc._replay.sacct_header import ADVICE, Header, parse_header, split_cells
+from hxalloc._replay.records import ADVICE, LogRecord, Reason, Skip
+from hxalloc._replay.sacct_fields import hosts_add_up, parse_row
+from hxalloc._replay.sacct_header import JOB_ID, Header, parse_header, split_cells
 from hxalloc._support.errors import InputError
 
-__all__ = ["ADVICE", "read_sacct"]
-
 _LINE_BREAK = "\N{OBJECT REPLACEMENT CHARACTER}"
-_MAX_SURPLUS = 4096
+_RULES = '|;,"`- \t'
 _MAX_PIECES = 256
 """Of one record's lines with a separator. Each has the record read again."""
 
@@ -45,7 +43,9 @@ def _records(lines: Iterable[str]) -> Iterator[LogRecord | Skip]:
     header, draft = None, None
     for line_number, ended_line in enumerate(lines, 1):
         line = ended_line.rstrip("\n")
-        is_filler = line.startswith("#") or not line.strip('|;,"`- \t' + _separator(header))
+        is_filler = line.startswith("#") or not line.strip(
+            _RULES + (header.separator if header else "")
+        )
         if is_filler and (draft is None or draft.is_whole):
             continue
         new = header and _Draft(line_number, [line], _reading(line, line_number, header))
@@ -61,10 +61,6 @@ def _records(lines: Iterable[str]) -> Iterator[LogRecord | Skip]:
         draft = new
     if draft:
         yield draft.reading
-
-
-def _separator(header: Header | None) -> str:
-    return header.separator if header else ""
 
 
 def _continued(draft: _Draft, line: str, header: Header) -> bool:
@@ -97,7 +93,7 @@ def _opens_record(draft: _Draft, line: str, header: Header) -> bool:
     cells = split_cells(line, header.separator)
     job, text = header.positions["jobid"], header.free_text[0]
     if job < text:
-        return len(cells) > text and bool(JOB_ID.fullmatch(cells[job].strip()))
+        return len(cells) > text and bool(re.fullmatch(JOB_ID, cells[job].strip()))
     if _ends_in_free_text(header):
         return draft.is_whole and len(cells) > max(text, 1)
     # A command's line that ends in a pipe can pass for a record whose last column is empty.
@@ -107,23 +103,16 @@ def _opens_record(draft: _Draft, line: str, header: Header) -> bool:
 
 def _reading(text: str, line_number: int, header: Header) -> LogRecord | Skip:
     cells = split_cells(text, header.separator)
-    surplus = len(cells) - len(header.names)
-    rows: list[Columns] = []
-    if surplus == 0:
-        rows = [{column: cells[at].strip() for column, at in header.positions.items()}]
-    elif 0 < surplus <= _MAX_SURPLUS:
-        rows = realigned(cells, header)
-    readings, problem = set(), ""
+    readings = set()
+    problem = f"the header has {len(header.names)} fields, and this line has {len(cells)}"
+    rows = [row for row in header.rows(cells) if _LINE_BREAK not in "".join(row.values())]
+    if len(rows) > 1:
+        rows = list(filter(hosts_add_up, rows)) or rows
     for row in rows:
         try:
-            if _LINE_BREAK not in "".join(row.values()):
-                readings.add(parse_row(row, header.separator))
+            readings.add(parse_row(row, header.separator))
         except InputError as error:
             problem = str(error)
     if len(readings) == 1:
         return readings.pop()
-    if readings or not problem:
-        problem = (
-            f"the header has {len(header.names)} fields, and this line has {len(cells)}. {ADVICE}"
-        )
-    return Skip(Reason.UNREADABLE, f"line {line_number}: {problem}")
+    return Skip(Reason.UNREADABLE, f"line {line_number}: {problem}. {ADVICE}")

@@ -2,12 +2,11 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from hxalloc._replay.host_count import count_hosts
 from hxalloc._replay.records import LogRecord, Reason, Skip, number
-from hxalloc._replay.sacct_header import ADVICE, SPREADSHEET_SEPARATORS
+from hxalloc._replay.sacct_header import SPREADSHEET_SEPARATORS, Columns
 from hxalloc._support.errors import InputError
 
 _ABSENT = {"", "none", "unknown", "none assigned", "n/a"}
@@ -20,14 +19,11 @@ _MULTIPLES = {"k": 1 << 10, "m": 1 << 20}
 _SLACK = 60  # seconds, which a spreadsheet may have cut from each time
 _SUMMER_TIME = 3600
 
-Columns = dict[str, str]
-
 
 def parse_row(row: Columns, separator: str) -> LogRecord | Skip:
     submit, start, end = (_timestamp(name, row) for name in ("Submit", "Start", "End"))
     span = None if start is None or end is None else end - start
-    clock = _Clock(row, span, is_from_spreadsheet=separator in SPREADSHEET_SEPARATORS)
-    run_time, requested_time = clock.run_time(), clock.requested_time()
+    run_time, limit = _run_time(row, span, separator), _requested_time(row, span, separator)
     hostlist = None if row.get("nodelist", "").lower() in _ABSENT else row["nodelist"]
     size, in_processors = _size(row, hostlist)
     state = row.get("state", "").lower().partition(" ")[0]
@@ -47,9 +43,7 @@ def parse_row(row: Columns, separator: str) -> LogRecord | Skip:
         return Skip(Reason.NO_SIZE)
     if start is None and end is not None:
         start = end - run_time
-    return LogRecord(
-        row["jobid"], submit, run_time, requested_time, size, in_processors, start, hostlist
-    )
+    return LogRecord(row["jobid"], submit, run_time, limit, size, in_processors, start, hostlist)
 
 
 def _timestamp(column: str, row: Columns) -> float | None:
@@ -63,71 +57,65 @@ def _timestamp(column: str, row: Columns) -> float | None:
         with suppress(ValueError):
             moment = datetime.fromisoformat(text.upper().replace("/", "-"))
             return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    raise InputError(
-        f"cannot read {text[:40]!r} as {column}; write it like 2025-01-31T23:59:00. {ADVICE}"
-    )
+    raise InputError(f"cannot read {text[:40]!r} as {column}; write it like 2025-01-31T23:59:00")
 
 
-@dataclass(slots=True)
-class _Clock:
-    """A record's durations, read in the light of its `span` from Start to End."""
-
-    row: Columns
-    span: float | None
-    is_from_spreadsheet: bool
-
-    def run_time(self) -> float | None:
-        row, span = self.row, self.span
-        # Unlike End - Start, Elapsed is right across a change to summer time.
-        if row.get("elapsedraw", "").lower() not in _NO_LIMIT:
-            return _count("ElapsedRaw", row["elapsedraw"])
-        if row.get("elapsed", "").lower() not in _NO_LIMIT:
-            elapsed = self._duration("Elapsed")
-            if span is not None and elapsed > max(span, 0) + _SUMMER_TIME + _SLACK:
-                raise InputError(
-                    f"Elapsed {row['elapsed']!r} is longer than the {span:,.0f} s from Start to "
-                    f"End; a spreadsheet may have changed it. {ADVICE}"
-                )
-            return elapsed
+def _run_time(row: Columns, span: float | None, separator: str) -> float | None:
+    """Unlike the `span` from Start to End, Elapsed is right across a change to summer time."""
+    if _has(row, "elapsedraw"):
+        return _count("ElapsedRaw", row["elapsedraw"])
+    if not _has(row, "elapsed"):
         return span
+    elapsed = _duration("Elapsed", row, span, separator)
+    if span is not None and elapsed > max(span, 0) + _SUMMER_TIME + _SLACK:
+        raise InputError(
+            f"Elapsed {row['elapsed']!r} is longer than the {span:,.0f} s from Start to End; "
+            "a spreadsheet may have changed it"
+        )
+    return elapsed
 
-    def requested_time(self) -> float | None:
-        if self.row.get("timelimit", "").lower() not in _NO_LIMIT:
-            return self._duration("Timelimit") or None
-        if self.row.get("timelimitraw", "").lower() not in _NO_LIMIT:
-            return 60 * _count("TimelimitRaw", self.row["timelimitraw"]) or None
-        return None
 
-    def _duration(self, column: str) -> float:
-        text = self.row[column.lower()]
-        match = _DURATION.fullmatch(text)
-        if match is None:
-            raise InputError(
-                f"cannot read {text[:40]!r} as {column}; "
-                f"write it like 02:03:04 or 1-02:03:04. {ADVICE}"
-            )
-        days, hours, minutes, seconds = map(float, match.groups("0"))
-        unit = 60 if match[2] is None and self._drops_seconds(column) else 1
-        return (((days * 24 + hours) * 60 + minutes) * 60 + seconds) * unit
+def _requested_time(row: Columns, span: float | None, separator: str) -> float:
+    if _has(row, "timelimit"):
+        return _duration("Timelimit", row, span, separator)
+    return 60 * _count("TimelimitRaw", row["timelimitraw"]) if _has(row, "timelimitraw") else 0
 
-    def _drops_seconds(self, column: str) -> bool:
-        """Whether 2:30 is a spreadsheet's hours and minutes, or sacct's minutes and seconds."""
-        row, span = self.row, self.span
-        text = row[column.lower()]
-        lost_a_zero = self.is_from_spreadsheet and text.index(":") == 1
-        is_reformatted = lost_a_zero or row["submit"].count(":") == 1
-        elapsed = _DURATION.fullmatch(row.get("elapsed", ""))
-        if span is not None and elapsed and elapsed[2] is None:
-            seconds = 60 * int(elapsed[3]) + float(elapsed[4])
-            fits_as_minutes, fits_as_hours = (abs(seconds * n - span) <= _SLACK for n in (1, 60))
-            if fits_as_minutes or fits_as_hours:
-                return fits_as_hours and (is_reformatted or not fits_as_minutes)
-        if is_reformatted:
-            raise InputError(
-                f"{column} {text!r} may be hours and minutes, or minutes and seconds, and Start "
-                f"and End do not settle it; write it like 02:03:04. {ADVICE}"
-            )
-        return False
+
+def _has(row: Columns, duration: str) -> bool:
+    return row.get(duration, "").lower() not in _NO_LIMIT
+
+
+def _duration(column: str, row: Columns, span: float | None, separator: str) -> float:
+    """2:30 may be a spreadsheet's hours and minutes, or sacct's minutes and seconds."""
+    text = row[column.lower()]
+    if not (match := _DURATION.fullmatch(text)):
+        raise InputError(
+            f"cannot read {text[:40]!r} as {column}; write it like 02:03:04 or 1-02:03:04"
+        )
+    days, hours, minutes, seconds = map(float, match.groups("0"))
+    length = ((days * 24 + hours) * 60 + minutes) * 60 + seconds
+    if match[2] is not None:
+        return length
+    lost_a_zero = separator in SPREADSHEET_SEPARATORS and len(match[3]) == 1
+    is_reformatted = lost_a_zero or row["submit"].count(":") == 1
+    elapsed = _DURATION.fullmatch(row.get("elapsed", ""))
+    if span is not None and elapsed and elapsed[2] is None:
+        as_seconds = 60 * int(elapsed[3]) + float(elapsed[4])
+        for unit in (60, 1) if is_reformatted else (1, 60):
+            if abs(as_seconds * unit - span) <= _SLACK:
+                return length * unit
+    if is_reformatted:
+        raise InputError(
+            f"{column} {text!r} may be hours and minutes, or minutes and seconds, and Start and "
+            "End do not settle it; write it like 02:03:04"
+        )
+    return length
+
+
+def hosts_add_up(row: Columns) -> bool:
+    with suppress(InputError):
+        return str(count_hosts(row.get("nodelist", ""))) == row.get("nnodes")
+    return False
 
 
 def _size(row: Columns, hostlist: str | None) -> tuple[float, bool]:

@@ -1,42 +1,47 @@
-"""The header of a sacct export: its separator, and which of its columns we read."""
+"""The header of a sacct export, and how it tells which of a line's cells are which columns."""
 
 import csv
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
+from hxalloc._replay.records import ADVICE
 from hxalloc._support.errors import InputError
 
-# Without -D, sacct hides the earlier runs of a requeued job.
-COMMAND = (
-    "TZ=UTC SLURM_TIME_FORMAT=standard sacct -a -X -P -D -S now-90days "
-    "-o JobID,Submit,Start,End,Elapsed,Timelimit,NNodes,State,NodeList > jobs.sacct"
-)
-ADVICE = f"Export the log with:\n  {COMMAND}"
+Columns = dict[str, str]
 
-# Each column that we read, then the others that may stand for it.
+JOB_ID = r"\d+(_\d+|_\[.*|\+\d+)?(\.\S+)?"
+_NO_VALUE = "none|unknown|n/a|unlimited|partition_limit|invalid"
+_MOMENT = rf"\d{{9,10}}|\d{{4}}.*:.*|{_NO_VALUE}"
+_DURATION = rf"[\d-]+:[\d:.]+|{_NO_VALUE}"
+_COUNT = rf"\d[\d,.' \xa0\u202f]*[km]?|{_NO_VALUE}"
+_HOSTS = r"\d*[a-z]([\w.,-]|\[[\d,\n-]+\])*"
+
+# Each column that we read: its usual shape, and the others that may stand for it.
 _COLUMNS = {
-    "jobid": ("jobidraw",),
-    "submit": (),
-    "start": (),
-    "end": (),
-    "elapsed": (),
-    "elapsedraw": (),
-    "timelimit": (),
-    "timelimitraw": (),
-    "nnodes": ("allocnodes", "reqnodes"),
-    "ncpus": ("alloccpus", "reqcpus"),
-    "state": (),
-    "nodelist": (),
+    "jobid": (JOB_ID, "jobidraw"),
+    "submit": (_MOMENT,),
+    "start": (_MOMENT,),
+    "end": (_MOMENT,),
+    "elapsed": (_DURATION,),
+    "elapsedraw": (_COUNT,),
+    "timelimit": (_DURATION,),
+    "timelimitraw": (_COUNT,),
+    "nnodes": (_COUNT, "allocnodes", "reqnodes"),
+    "ncpus": (_COUNT, "alloccpus", "reqcpus"),
+    "state": (r"[a-z_]+\+?( by \d+)?",),
+    "nodelist": (f"none assigned|{_HOSTS}",),
 }
-_KNOWN = {name for column, others in _COLUMNS.items() for name in (column, *others)}
+_KNOWN = {name for column, (_, *others) in _COLUMNS.items() for name in (column, *others)}
 # sacct does not quote, so these may hold the separator or a line break.
 _FREE_TEXT = {
     *("jobname", "comment", "admincomment", "systemcomment", "constraints", "extra"),
     *("submitline", "workdir", "stdin", "stdout", "stderr", "wckey", "container"),
 }
-_COMMA_LIST = re.compile("tres|gres|flags|partition|licenses|qos|reservation")
+_LIST = re.compile("tres|gres|flags|partition|licenses|qos|reservation")
 SPREADSHEET_SEPARATORS = ("\t", ";", ",")
+_MAX_SURPLUS = 4096
 
 
 @dataclass(frozen=True)
@@ -49,17 +54,11 @@ class Header:
         return [at for at, name in enumerate(self.names) if name in _FREE_TEXT]
 
     @cached_property
-    def wide(self) -> list[int]:
-        """The columns that we do not read, and that may hold the separator."""
-        lists = [at for at, name in enumerate(self.names) if _COMMA_LIST.search(name)]
-        return self.free_text + (lists if self.separator == "," else [])
-
-    @cached_property
     def positions(self) -> dict[str, int]:
         """Where each column that we read stands. Refuses a header without those that we need."""
         found = {
             column: self.names.index(name)
-            for column, others in _COLUMNS.items()
+            for column, (_, *others) in _COLUMNS.items()
             for name in reversed((column, *others))
             if name in self.names
         }
@@ -78,7 +77,48 @@ class Header:
             raise InputError(
                 f"this sacct export has no column {' and no '.join(missing)}. {ADVICE}"
             )
-        return dict(sorted(found.items(), key=lambda column: column[1]))
+        return found
+
+    def rows(self, cells: list[str]) -> list[Columns]:
+        """What the columns that we read may hold. Surplus cells can leave that in doubt."""
+        cells = [cell.strip() for cell in cells]
+        if len(cells) == len(self.names):
+            return [{column: cells[at] for column, at in self.positions.items()}]
+        if 0 < len(cells) - len(self.names) <= _MAX_SURPLUS:
+            for extremes in self._alignments:
+                if matches := [m for each in extremes if (m := each.fullmatch("\n".join(cells)))]:
+                    return [{c: m[c].replace("\n", ",") for c in self.positions} for m in matches]
+        return []
+
+    @cached_property
+    def _alignments(self) -> list[list[re.Pattern[str]]]:
+        """Pairs that find the columns as far left as they go, and as far right."""
+        return [
+            [self._alignment(repeat, is_step) for repeat in ("*?", "*")]
+            for is_step in (False, True)
+        ]
+
+    def _alignment(self, repeat: str, is_step: bool) -> re.Pattern[str]:
+        """Of a record's cells, one on each line, in which those that we read have their shapes."""
+        has_commas = self.separator == ","
+        cells, has_stretched = [], False
+        columns = {at: column for column, at in self.positions.items()}
+        for at, name in enumerate(self.names):
+            if column := columns.get(at):
+                shape = _COLUMNS[column][0]
+                if column == "nodelist" and has_commas:
+                    shape += rf"(\n{_HOSTS}){repeat}"
+                if is_step and column.startswith("timelimit"):  # a step has none
+                    shape += "|"
+                cells.append(f"(?P<{column}>{shape})")
+                has_stretched = False
+            elif not has_stretched and (name in _FREE_TEXT or (has_commas and _LIST.search(name))):
+                cells.append(rf".*(\n.*){repeat}")
+                has_stretched = True  # a second beside it would only multiply the ways to fail
+            else:
+                cells.append(".*")
+        # sacct -p ends a line with a separator.
+        return re.compile("\n".join(cells) + "\n?", re.IGNORECASE)
 
 
 def parse_header(line: str) -> Header | None:
@@ -94,9 +134,7 @@ def parse_header(line: str) -> Header | None:
 
 
 def split_cells(line: str, separator: str) -> list[str]:
-    if separator not in SPREADSHEET_SEPARATORS and not (separator == "|" and line[:1] == '"'):
-        return line.split(separator)
-    try:
-        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    except csv.Error:
-        return line.split(separator)
+    if separator in SPREADSHEET_SEPARATORS or (separator == "|" and line[:1] == '"'):
+        with suppress(csv.Error):
+            return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    return line.split(separator)

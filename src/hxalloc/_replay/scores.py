@@ -1,105 +1,93 @@
 """What the jobs of a trace got: one row for each job, and the statistics over them."""
 
 from concurrent.futures import Executor, Future
-from dataclasses import dataclass
-from math import inf, isfinite, nan
-from statistics import geometric_mean
-from typing import NamedTuple
+from math import inf, isfinite
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from hxalloc._metrics.bandwidth import Footprint
 from hxalloc._metrics.metrics import measure
+from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine
-from hxalloc._replay.traces import Tick, Trace
+from hxalloc._replay.figures import Placements, SizeClass, Speedup, StrategyResult
+from hxalloc._replay.records import Reason
+from hxalloc._replay.traces import HOUR, Trace, Tracer
 from hxalloc._support.arrays import Floats, Ints
 
-PERCENTILES = (10, 25, 50, 75, 90)
-
-
-class Score(NamedTuple):
-    switches: int
-    switch_locality: bool
-    mean_distance: float
-    bandwidth: float
-    """NaN where the linear program was too large."""
-    bandwidth_dor: float
-    bandwidth_routed: float
-    """NaN unless the machine's paths are static and known."""
+_BANDWIDTHS = ("bandwidth", "bandwidth_dor", "bandwidth_routed")
+_METRICS = ("switch_locality", "mean_distance", *_BANDWIDTHS)
 
 
 class Scorer:
     """Scores placements on threads. Each shape is measured once, wherever on the machine it is."""
 
-    def __init__(self, machine: Machine, pool: Executor) -> None:
-        self._machine, self._topology, self._pool = machine, machine.topology, pool
-        self._by_switches: dict[bytes, Future[Score]] = {}  # far quicker to find than a footprint
-        self._by_footprint: dict[Footprint, Future[Score]] = {}
+    def __init__(self, tracer: Tracer, pool: Executor) -> None:
+        self._tracer, self._machine, self._pool = tracer, tracer.machine, pool
+        self._scores: dict[bytes | Footprint, Future[list[Any]]] = {}
+        has_routes_by_node = self._machine.tables or self._machine.routing in ("ecmp", "d-mod-k")
+        self._nodes_differ = has_routes_by_node or self._machine.beyond_packets
 
-    def submit(self, endpoints: Ints) -> Future[Score]:
-        if self._machine.tables or self._machine.beyond_packets:  # no two placements are alike
-            return self._pool.submit(self._measure, endpoints)
-        switches = np.sort(self._topology.switch_of(endpoints)).astype(np.int32).tobytes()
-        if switches not in self._by_switches:
-            footprint = Footprint.of(self._topology, endpoints)
-            if footprint not in self._by_footprint:
-                self._by_footprint[footprint] = self._pool.submit(self._measure, endpoints)
-            self._by_switches[switches] = self._by_footprint[footprint]
-        return self._by_switches[switches]
+    def job_table(self, trace: Trace, speedups: Floats) -> pd.DataFrame:
+        """One row for each run. Times are seconds since the first submission."""
+        rows, origin = [], self._tracer.jobs[0].submit
+        scored = [(run, self._submit(run.endpoints)) for run in trace]
+        for run, score in self._tracer.meter.over(scored, len(trace)):
+            times = run.job.submit - origin, run.start - origin, run.wait, run.run_time
+            rows.append((run.job.id, len(run.endpoints), *times, *score.result()))
+        columns = ["job", "nodes", "submit", "start", "wait", "run_time", "switches", *_METRICS]
+        table = pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(_BANDWIDTHS, float))
+        return table.assign(speedup=speedups[[run.index for run in trace]])
 
-    def _measure(self, endpoints: Ints) -> Score:
+    def _submit(self, endpoints: Ints) -> Future[list[Any]]:
+        fabric, scores = self._machine.topology, self._scores
+        places = endpoints if self._nodes_differ else fabric.switch_of(endpoints)
+        key = np.sort(places).astype(np.int32).tobytes()  # far quicker to find than a footprint
+        if key not in scores:
+            is_regular = isinstance(fabric, HyperX) and not self._nodes_differ
+            shape = Footprint.of(fabric, endpoints) if is_regular else key
+            if shape not in scores:
+                scores[shape] = self._pool.submit(self._measure, endpoints)
+            scores[key] = scores[shape]
+        return scores[key]
+
+    def _measure(self, endpoints: Ints) -> list[Any]:
         metrics = measure(self._machine, endpoints)
-        return Score(
-            switches=len(np.unique(self._topology.switch_of(endpoints))),
-            switch_locality=metrics.switch_locality,
-            mean_distance=metrics.mean_distance,
-            bandwidth=nan if metrics.bandwidth is None else metrics.bandwidth,
-            bandwidth_dor=metrics.bandwidth_dor,
-            bandwidth_routed=nan if metrics.bandwidth_routed is None else metrics.bandwidth_routed,
+        switches = np.unique(self._machine.topology.switch_of(endpoints))
+        return [len(switches), *(getattr(metrics, name) for name in _METRICS)]
+
+
+def summarise(
+    tracer: Tracer, trace: Trace, jobs: pd.DataFrame, speedup: Speedup | None, todays_wait: float
+) -> StrategyResult:
+    machine, share = tracer.machine, tracer.options.communication_share
+    concentration = machine.nodes_per_switch
+    used, sharing = _occupancy(trace, machine)
+    if sharing:
+        tracer.remarks.append(
+            f"Jobs that shared a node in the log: {sharing:,}. A replay gives each job whole "
+            "nodes, so its machine is busier than the real one was."
         )
-
-
-def job_table(
-    trace: Trace, speedups: Floats, scorer: Scorer, origin: float, tick: Tick
-) -> pd.DataFrame:
-    """One row for each run. Times are seconds since `origin`."""
-    rows = []
-    for run, score in [(run, scorer.submit(run.endpoints)) for run in trace]:
-        timing = (run.job.submit - origin, run.start - origin, run.wait, run.run_time)
-        rows.append((run.job.id, len(run.endpoints), *timing, *score.result(), speedups[run.index]))
-        tick()
-    columns = ["job", "nodes", "submit", "start", "wait", "run_time", *Score._fields, "speedup"]
-    return pd.DataFrame(rows, columns=columns)
-
-
-@dataclass(frozen=True)
-class Placements:
-    """How well some jobs were placed. A figure is None if no job has it."""
-
-    bandwidth: float | None
-    """The geometric mean of PB, over the jobs that are larger than one switch."""
-    bandwidth_dor: float | None
-    bandwidth_routed: float | None
-    bandwidth_skipped: int
-    """Jobs whose linear program was too large, and that `bandwidth` leaves out."""
-    switch_locality: float | None
-    """The share of jobs that fill every switch they touch."""
-    fewest_switches: float | None
-    """The share of jobs on as few switches as their size allows."""
-    mean_distance: float | None
-
-
-@dataclass(frozen=True)
-class SizeClass(Placements):
-    """The jobs of `smallest` to `largest` nodes."""
-
-    smallest: int
-    largest: int
-    jobs: int
-    mean_wait: float | None
-    bandwidth_percentiles: dict[str, float]
-    distance_percentiles: dict[str, float]
+    span = (jobs["start"] + jobs["run_time"]).max()
+    elsewhere = len(tracer.jobs) - len(jobs)
+    doublings = size_class(jobs["nodes"].to_numpy(), concentration)
+    return StrategyResult(
+        **vars(_placements(jobs[doublings > 0], concentration)),
+        jobs=len(jobs),
+        utilization=known(used / span / len(machine.nodes) if span else 0),
+        mean_wait=known(jobs["wait"].mean()),
+        added_wait=known(round(jobs["wait"].mean() - todays_wait, 6)),
+        wait_percentiles=_percentiles(jobs["wait"], (50, 90, 99, 100)),
+        speedup=speedup,
+        application_speedup=speedup.diluted(share) if speedup and share is not None else None,
+        skipped={Reason.ELSEWHERE.value: elsewhere} if elsewhere else {},
+        by_size=[
+            _size_class(jobs[doublings == doubling], concentration << doubling, concentration)
+            for doubling in np.unique(doublings).tolist()
+        ],
+        node_hours=float(jobs["nodes"] @ jobs["run_time"]) / HOUR,
+    )
 
 
 def known(value: float) -> float | None:
@@ -107,11 +95,10 @@ def known(value: float) -> float | None:
 
 
 def _geometric_mean(values: "pd.Series[float]") -> float | None:
-    present = values.dropna().tolist()
-    return geometric_mean(present) if present else None
+    return known(np.exp(np.log(values).mean()))
 
 
-def placements(jobs: pd.DataFrame, concentration: int) -> Placements:
+def _placements(jobs: pd.DataFrame, concentration: int) -> Placements:
     large = jobs[jobs["nodes"] > concentration]
     return Placements(
         bandwidth=_geometric_mean(large["bandwidth"]),
@@ -129,35 +116,27 @@ def size_class(nodes: Ints, concentration: int) -> Ints:
     return np.ceil(np.log2(np.ceil(nodes / concentration))).astype(np.int64)
 
 
-def size_classes(jobs: pd.DataFrame, concentration: int) -> list[SizeClass]:
-    doublings = size_class(jobs["nodes"].to_numpy(), concentration)
-    return [
-        _size_class(jobs[doublings == doubling], concentration << doubling, concentration)
-        for doubling in np.unique(doublings).tolist()
-    ]
-
-
 def _size_class(jobs: pd.DataFrame, largest: int, concentration: int) -> SizeClass:
     one_switch = largest == concentration
     return SizeClass(
-        **vars(placements(jobs, concentration)),
+        **vars(_placements(jobs, concentration)),
         smallest=1 if one_switch else largest // 2 + 1,
         largest=largest,
         jobs=len(jobs),
         mean_wait=known(jobs["wait"].mean()),
-        bandwidth_percentiles={} if one_switch else percentiles(jobs["bandwidth"]),
-        distance_percentiles=percentiles(jobs["mean_distance"]),
+        bandwidth_percentiles={} if one_switch else _percentiles(jobs["bandwidth"]),
+        distance_percentiles=_percentiles(jobs["mean_distance"]),
     )
 
 
-def percentiles(
-    values: "pd.Series[float]", ranks: tuple[int, ...] = PERCENTILES
+def _percentiles(
+    values: "pd.Series[float]", ranks: tuple[int, ...] = (10, 25, 50, 75, 90)
 ) -> dict[str, float]:
     present = values.dropna()
     return {f"p{rank}": float(present.quantile(rank / 100)) for rank in ranks if len(present)}
 
 
-def occupancy(trace: Trace, machine: Machine) -> tuple[float, int]:
+def _occupancy(trace: Trace, machine: Machine) -> tuple[float, int]:
     """The node-seconds in use, and how many jobs started on a node that another still had."""
     busy_until = np.full(machine.topology.endpoints, -inf)
     used, sharing = 0.0, 0

@@ -6,22 +6,20 @@ classes that matter most are known best.
 
 from collections.abc import Mapping
 from functools import cache
+from itertools import chain
 from math import nan
 from typing import NamedTuple
 
 import numpy as np
 
-from hxalloc._models.run import Progress
-from hxalloc._network.machine import Machine
 from hxalloc._placement.ranks import script_for
 from hxalloc._replay.figures import Speedup
-from hxalloc._replay.options import ReplayOptions
 from hxalloc._replay.scores import known, size_class
-from hxalloc._replay.traces import Trace
+from hxalloc._replay.traces import SIMULATING, Trace, Tracer
 from hxalloc._runs.moments import Scene, Timer, by_nodes, sample_moments
 from hxalloc._runs.statistics import geometric_interval
-from hxalloc._support.arrays import Flags, Floats, Ints
-from hxalloc._support.errors import InputError
+from hxalloc._support.arrays import Flags, Floats
+from hxalloc._support.errors import InputError, SimulationError
 from hxalloc._support.seeds import Stream, generator
 
 
@@ -33,20 +31,28 @@ class Simulated(NamedTuple):
 
 
 class Sampler:
-    def __init__(self, machine: Machine, options: ReplayOptions, nodes: Ints) -> None:
-        """`nodes` has the size of each job of the log."""
-        self._machine, self._options, self._nodes = machine, options, nodes
-        self.timer = Timer(machine, options.workers)
-        self.remarks: list[str] = []
+    def __init__(self, tracer: Tracer) -> None:
+        self._tracer, self._machine, self._options = tracer, tracer.machine, tracer.options
+        self.timer = Timer(tracer.machine, tracer.options.workers)
+        self._unsuited = ""
         self._communicates = cache(self._can_run_workload)
 
-    def simulate(self, traces: Mapping[str, Trace], progress: Progress) -> dict[str, Simulated]:
-        scenes = {name: self._scenes(trace) for name, trace in traces.items()}
-        ratios = iter(self.timer.speedups([s for each in scenes.values() for s in each], progress))
+    def simulate(self, traces: Mapping[str, Trace]) -> dict[str, Simulated]:
+        if not self._options.moments:
+            return {}
+        scenes = {name: each for name, trace in traces.items() if (each := self._scenes(trace))}
+        remarks, progress = self._tracer.remarks, self._tracer.meter.step(SIMULATING)
+        if self._unsuited:
+            lead = "Jobs that the workload does not suit keep their logged run times"
+            remarks.append(f"{lead}: {self._unsuited}")
+        try:
+            ratios = iter(self.timer.speedups([*chain(*scenes.values())], progress))
+        except SimulationError as error:
+            remarks.append(f"No speed-ups, as a moment could not be simulated: {error}")
+            return {}
         return {
             name: self._summarise(each, [next(ratios) for _ in each])
             for name, each in scenes.items()
-            if each
         }
 
     def _scenes(self, trace: Trace) -> list[Scene]:
@@ -68,21 +74,20 @@ class Sampler:
             rng = generator(options.seed, Stream.PATTERN)
             script_for(machine, options.workload_for(size), size, 1, rng)
         except InputError as error:
-            lead = "Jobs that the workload does not suit keep their logged run times"
-            self.remarks = self.remarks or [f"{lead}: on {size:,} nodes, {error}"]
+            self._unsuited = self._unsuited or f"on {size:,} nodes, {error}"
             return False
         return True
 
     def _summarise(self, scenes: list[Scene], ratios: list[Floats]) -> Simulated:
         mean, low, high = geometric_interval(list(map(by_nodes, scenes, ratios)))
-        switch = self._machine.nodes_per_switch
+        switch, nodes = self._machine.nodes_per_switch, self._tracer.nodes
         classes = size_class(np.concatenate([scene.sizes for scene in scenes]), switch)
         weights = np.concatenate([scene.sizes / scene.sizes.sum() for scene in scenes])
-        logs, of_jobs = np.log(np.concatenate(ratios)), size_class(self._nodes, switch)
-        by_job = np.full(len(self._nodes), nan)
+        logs, of_jobs = np.log(np.concatenate(ratios)), size_class(nodes, switch)
+        by_job = np.full(len(nodes), nan)
         for each in np.unique(classes):
             is_in = classes == each
             by_job[of_jobs == each] = np.exp(np.average(logs[is_in], weights=weights[is_in]))
-        communicates = np.array([self._communicates(size) for size in self._nodes.tolist()])
+        communicates = np.array([self._communicates(size) for size in nodes.tolist()])
         by_job[~communicates] = 1
         return Simulated(Speedup(mean, known(low), known(high), len(scenes)), by_job, communicates)

@@ -77,5 +77,5 @@ def _parse(fields: list[str]) -> tuple[LogRecord | Skip, float]:
         return Skip(Reason.NO_RUN_TIME), status
     if size <= 0:
         return Skip(Reason.NO_SIZE), status
-    limit = requested_time if requested_time > 0 else None
+    limit = max(requested_time, 0)
     return LogRecord(fields[0], submit, run_time, limit, size, in_processors=True), status

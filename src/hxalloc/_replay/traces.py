@@ -1,27 +1,53 @@
 """When, where and for how long every job of a log runs: under a strategy, or as it really did."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from heapq import heappop, heappush
 from math import isnan, nan
+from reprlib import repr as abridged
+from typing import TypeVar
 
 import numpy as np
 
+from hxalloc._models.run import Progress
 from hxalloc._network.hostlist import expand
 from hxalloc._network.machine import Machine
+from hxalloc._placement.groupings import Groups, cut, grouping_names
+from hxalloc._placement.locality import on_one_island, plain_placements
 from hxalloc._placement.slurm_selection import Selection
-from hxalloc._runs.job_queue import LoggedJob
-from hxalloc._runs.moments import Stay
-from hxalloc._runs.scheduler import Placer, Start, schedule
+from hxalloc._placement.strategies import NAMES, Strategy, allocate
+from hxalloc._replay.host_count import count_hosts
+from hxalloc._replay.options import (
+    AS_RUN,
+    BALANCED,
+    FIRST_FIT,
+    PLAIN,
+    SITE_BY_LEAF,
+    SITE_SRUN,
+    SITES,
+    ReplayOptions,
+)
+from hxalloc._runs.moments import Stay, Timer
+from hxalloc._runs.scheduler import LoggedJob, Placer, Start, first_fit, schedule
+from hxalloc._runs.site_trial import candidates, try_groups
 from hxalloc._support.arrays import Flags, Floats, Ints
-from hxalloc._support.errors import InputError, blame
-
-Tick = Callable[[], None]
-"""Called once for each job."""
+from hxalloc._support.errors import InputError, SimulationError, blame
+from hxalloc._support.seeds import Stream, generator
 
 HOUR = 3600
+SIMULATING = 8
+"""The trial and the moments each take about as long as so many passes over a log."""
+_CACHED_ENDPOINTS = 1 << 26
+_SEARCHED_PART, _ALWAYS_SEARCHED = 0.7, 1000
 _NO_ROOM: Ints = np.empty(0, np.int64)
+
+_Item = TypeVar("_Item")
+
+
+class NothingToScore(InputError):
+    """The log's own placements do not apply to this machine."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -42,49 +68,155 @@ Trace = list[StartedJob]
 """In order of start."""
 
 
+@dataclass
+class Meter:
+    """Progress through steps that follow one another. A pass over the log weighs 1."""
+
+    progress: Progress
+    total: float
+    done: float = 0
+
+    def step(self, weight: float) -> Progress:
+        first, self.done = self.done, self.done + weight
+        return lambda done, total: self.progress(first + weight * done / total, self.total)
+
+    def over(self, items: Iterable[_Item], count: int) -> Iterator[_Item]:
+        show = self.step(1)
+        for done, item in enumerate(items):
+            if done % 64 == 0:
+                show(done, count)
+            yield item
+
+
+def searched(jobs: Sequence[LoggedJob]) -> list[bool]:
+    """`balanced` searches only for the greatest jobs. Most have next to none of the node-hours."""
+    work = np.array([job.nodes * job.run_time for job in jobs], float)
+    order = np.argsort(-work, kind="stable")
+    count = int(work[order].cumsum().searchsorted(_SEARCHED_PART * work.sum())) + 1
+    chosen: list[bool] = ((order.argsort() < max(count, _ALWAYS_SEARCHED)) & (work > 0)).tolist()
+    return chosen
+
+
 class Tracer:
-    def __init__(self, jobs: Sequence[LoggedJob], machine: Machine, tick: Tick) -> None:
-        self.jobs, self._machine, self._tick = jobs, machine, tick
+    def __init__(
+        self, jobs: Sequence[LoggedJob], machine: Machine, options: ReplayOptions, meter: Meter
+    ) -> None:
+        self.jobs, self.machine, self.options, self.meter = jobs, machine, options, meter
+        self.remarks: list[str] = []
         self.nodes = np.array([job.nodes for job in jobs])
         self.logged_times: Floats = np.array([job.run_time for job in jobs], float)
         self._has_node = np.isin(np.arange(machine.topology.endpoints), machine.endpoints)
+        self._is_searched = searched(jobs)
         self._slurm = Selection(machine)
+
+    @cached_property
+    def groups(self) -> Groups:
+        """The best in the trial of `slurm config` or, without the simulator, the usual."""
+        machine, names = self.machine, grouping_names(self.machine)
+        if self.options.moments:
+            timer, progress = Timer(machine, self.options.workers), self.meter.step(SIMULATING)
+            with suppress(SimulationError):  # the moments meet the same fault, and report it
+                best = try_groups(timer, candidates(machine, names), progress=progress)[0]
+                if not best.gains:
+                    self.remarks.append(
+                        "On its own mix of jobs, hxalloc slurm config finds no gain, so it writes "
+                        f"the topology of `site` only with --groups {best.groups.name}."
+                    )
+                return best.groups
+        return cut(machine, names[0])
 
     @cached_property
     def _plain(self) -> dict[int, Ints]:
         """With the logged times, jobs start at the same times under every placer."""
-        starts = schedule(self.jobs, self._has_node, lambda _, *ask: self._slurm.pick(*ask))
+        starts = schedule(self.jobs, self._has_node, self._placer(PLAIN))
         return {start.job: start.endpoints for start in starts}
-
-    def scheduled(self, place: Placer, run_times: Floats) -> Trace:
-        def placer(job: int, is_free: Flags, size: int) -> Ints:
-            self._tick()
-            with blame(f"job {self.jobs[job].id}"):
-                return place(job, is_free, size)
-
-        times = run_times.tolist()
-        return [
-            StartedJob(time, times[job], endpoints, self._plain[job], self.jobs[job], job)
-            for job, time, endpoints in schedule(self.jobs, self._has_node, placer, times)
-        ]
 
     def mean_wait(self, run_times: Floats) -> float:
         starts = schedule(self.jobs, self._has_node, run_times=run_times.tolist())
         return float(np.mean([start.time - self.jobs[start.job].submit for start in starts]))
 
-    def as_run(self) -> tuple[Trace, LoggedJob | None]:
-        """The jobs that the log puts on this machine's nodes, and the first that it does not."""
-        starts, stray = [], None
-        for index, job in enumerate(self.jobs):
-            names = _names(job.hostlist)
-            if names and all(name in self._machine.nodes for name in names):
+    def trace(self, strategy: str | Strategy, run_times: Floats) -> Trace:
+        if strategy == AS_RUN:
+            return self._beside_plain_slurm(self._logged_starts())
+        place, times = self._placer(strategy), run_times.tolist()
+
+        def placer(job: int, is_free: Flags, size: int) -> Ints:
+            with blame(f"job {self.jobs[job].id}"):
+                return place(job, is_free, size)
+
+        starts = schedule(self.jobs, self._has_node, placer, times)
+        return [
+            StartedJob(time, times[job], endpoints, self._plain[job], self.jobs[job], job)
+            for job, time, endpoints in self.meter.over(starts, len(times))
+        ]
+
+    def _placer(self, strategy: str | Strategy) -> Placer:
+        if strategy == FIRST_FIT:
+            return first_fit
+        if strategy not in (PLAIN, *SITES):
+            return self._cached_placer(strategy)
+        groups = None if strategy == PLAIN else self.groups
+        selection = Selection(self.machine, groups, is_recent=strategy == SITE_BY_LEAF)
+        balanced = self._cached_placer(BALANCED)
+
+        def placer(job: int, is_free: Flags, size: int) -> Ints:
+            picked = selection.pick(is_free, size)
+            if strategy != SITE_SRUN:
+                return picked
+            is_own = np.zeros_like(is_free)
+            is_own[picked] = True
+            return balanced(job, is_own, size)
+
+        return placer
+
+    def _cached_placer(self, strategy: str | Strategy) -> Placer:
+        fabric, seed, is_ours = self.machine.topology, self.options.seed, strategy in NAMES
+        running_rng = generator(seed, Stream.PLACEMENT)
+
+        # A user's strategy may keep state, so it is asked every time.
+        @lru_cache(_CACHED_ENDPOINTS // fabric.endpoints if is_ours else 0)
+        def pick(free_bits: bytes, size: int, is_plain: bool) -> Ints:
+            free = np.flatnonzero(np.unpackbits(np.frombuffer(free_bits, np.uint8)))
+            if is_plain:
+                return plain_placements(fabric, on_one_island(fabric, free, size), size)[-1]
+            # Each of our random strategies is one order of the machine, the same for every job.
+            rng = generator(seed, Stream.PLACEMENT) if is_ours else running_rng
+            return allocate(strategy, self.machine, free, size, rng, quick=True)
+
+        def placer(job: int, is_free: Flags, size: int) -> Ints:
+            is_plain = strategy == BALANCED and not self._is_searched[job]
+            return pick(np.packbits(is_free).tobytes(), size, is_plain)
+
+        return placer
+
+    def _logged_starts(self) -> list[Start]:
+        """Of the jobs that the log puts on this machine's nodes."""
+        if self.options.scale != 1:
+            raise NothingToScore("as-run needs the jobs at their own size, without --scale.")
+        starts, example = [], ""
+        for index, job in enumerate(self.meter.over(self.jobs, len(self.jobs))):
+            if names := self._names_here(job.hostlist or ""):
                 time = nan if job.logged_start is None else job.logged_start
-                starts.append(Start(index, time, self._machine.endpoints_of(names)))
-            else:
-                stray = stray or job
-            self._tick()
-        starts.sort(key=lambda start: (isnan(start.time), start.time))
-        return self._beside_plain_slurm(starts), stray
+                starts.append(Start(index, time, self.machine.endpoints_of(names)))
+            elif not example:
+                example = f"job {job.id} ran on {abridged(job.hostlist or 'no named node')}"
+        if not starts:
+            raise NothingToScore(f"as-run needs the machine file's nodes, but {example}.")
+        if example:
+            self.remarks.append(
+                f"Only {len(starts):,} of {len(self.jobs):,} jobs ran on the machine file's nodes "
+                f"({example}). as-run scores these, and the strategies replay all; to compare "
+                "like with like, export only this machine's partitions with sacct -r."
+            )
+        return sorted(starts, key=lambda start: (isnan(start.time), start.time))
+
+    def _names_here(self, hostlist: str) -> list[str]:
+        """Empty unless all are this machine's. A few bytes could take long to spell out."""
+        with suppress(InputError):
+            if count_hosts(hostlist) <= len(self.machine.nodes):
+                names = dict.fromkeys(expand(hostlist))
+                return list(names) if names.keys() <= self.machine.nodes.keys() else []
+        return []
 
     def _beside_plain_slurm(self, starts: list[Start]) -> Trace:
         """It may have no room for a job at its logged start, as real jobs can share nodes."""
@@ -99,10 +231,3 @@ class Tracer:
                 heappush(running, (time + job.run_time, index, plain))
             trace.append(StartedJob(time, job.run_time, endpoints, plain, job, index))
         return trace
-
-
-def _names(hostlist: str | None) -> list[str]:
-    try:
-        return list(dict.fromkeys(expand(hostlist or "")))
-    except InputError:
-        return []

@@ -11,9 +11,8 @@ from hxalloc._models.run import Progress
 from hxalloc._network.machine import Machine
 from hxalloc._placement.groupings import Groups, cut
 from hxalloc._placement.slurm_selection import Selection
-from hxalloc._runs.job_queue import LoggedJob
 from hxalloc._runs.moments import Scene, Stay, Timer, by_nodes, large_messages, sample_moments
-from hxalloc._runs.scheduler import Start, schedule
+from hxalloc._runs.scheduler import LoggedJob, Start, schedule
 from hxalloc._runs.statistics import Estimate, geometric_interval
 from hxalloc._support.arrays import Floats
 
