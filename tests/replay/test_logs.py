@@ -136,6 +136,8 @@ def test_every_sacct_record_is_replayed_or_counted(read):
         f"JobID,NodeList,Submit,Elapsed,NNodes\n1,n[1,3-5],{T0},0:01:00,4\n",
         "Jobs in March\n\nJob ID;Submit;Elapsed;NNodes\n1; 2025-03-01 08:00; 00:01:00; 4\n;;;\n",
         f'"JobID"\t"Submit"\t"Elapsed"\t"NNodes"\n"1"\t"{T0}"\t"00:01:00"\t"4"\n',
+        f"$ sacct -P -o JobID,Submit,Elapsed,NNodes\nJobID|Submit|Elapsed|NNodes\n1|{T0}|01:00|4\n",
+        f"JobID|Submit|Elapsed|SubmitLine|NNodes\n1|{T0}|01:00|a\nsacct -o End,Start,State\nb|4\n",
         f"JobID|Submit|Elapsed|NNodes\nNNodes|JobID|Submit|Elapsed\n4|1|{T0}|01:00\n",
     ],
 )

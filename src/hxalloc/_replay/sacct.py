@@ -15,19 +15,6 @@ _MAX_PIECES = 256
 """Of one record's lines with a separator. Each has the record read again."""
 
 
-@dataclass(slots=True)
-class _Draft:
-    """A record that the next line may continue, as a job's command may have many."""
-
-    line_number: int
-    pieces: list[str]
-    reading: LogRecord | Skip
-
-    @property
-    def is_whole(self) -> bool:
-        return not (isinstance(self.reading, Skip) and self.reading.problem)
-
-
 def read_sacct(lines: Iterable[str]) -> Iterator[LogRecord | Skip]:
     seen: set[tuple[str, float, float | None]] = set()
     for record in _records(lines):
@@ -40,21 +27,18 @@ def read_sacct(lines: Iterable[str]) -> Iterator[LogRecord | Skip]:
 
 def _records(lines: Iterable[str]) -> Iterator[LogRecord | Skip]:
     """Exports may follow one another, each with its header. What precedes the first is a title."""
-    header, draft = None, None
-    for line_number, ended_line in enumerate(lines, 1):
-        line = ended_line.rstrip("\n")
-        is_filler = line.startswith("#") or not line.strip(
-            _RULES + (header.separator if header else "")
-        )
-        if is_filler and (draft is None or draft.is_whole):
+    header: Header | None = None
+    draft: _Draft | None = None
+    for line_number, line in enumerate((each.rstrip("\n") for each in lines), 1):
+        if line.startswith("#") or not line.strip(_RULES + (header.separator if header else "")):
+            if draft and not _is_whole(draft.reading):
+                draft.takes(line)
             continue
-        new = header and _Draft(line_number, [line], _reading(line, line_number, header))
-        if not (is_filler or (new and new.is_whole)) and (another := parse_header(line)):
-            _ = another.positions  # refuses a header that will not do, even with no record below
-            header, new = another, None
-        elif header and (is_filler or not (new and new.is_whole)):
-            is_taken = draft is not None and _continued(draft, line, header)
-            if is_taken or is_filler:
+        new = header and _Draft(header, line_number, [line], _reading(line, line_number, header))
+        if not (new and _is_whole(new.reading)):
+            if another := parse_header(line):
+                header, new = another, None
+            elif draft and draft.takes(line):
                 continue
         if draft:
             yield draft.reading
@@ -63,42 +47,43 @@ def _records(lines: Iterable[str]) -> Iterator[LogRecord | Skip]:
         yield draft.reading
 
 
-def _continued(draft: _Draft, line: str, header: Header) -> bool:
-    """Add a line that is no record by itself to the one before, if it can belong there."""
-    if (
-        not header.free_text
-        or len(draft.pieces) > _MAX_PIECES
-        or _opens_record(draft, line, header)
-    ):
-        return False
-    if header.separator not in line and '"' not in line:  # it cannot change the reading
-        return not draft.is_whole or _ends_in_free_text(header)
-    pieces = [*draft.pieces, line]
-    reading = _reading(_LINE_BREAK.join(pieces), draft.line_number, header)
-    longer = _Draft(draft.line_number, pieces, reading)
-    if draft.is_whole and not longer.is_whole:
-        return False
-    draft.pieces = pieces
-    if longer.is_whole:
-        draft.reading = reading
-    return True
+def _is_whole(reading: LogRecord | Skip) -> bool:
+    return not (isinstance(reading, Skip) and reading.problem)
 
 
-def _ends_in_free_text(header: Header) -> bool:
-    """Whether free text follows all that we read, so that a record can seem whole too early."""
-    return header.free_text[-1] > max(header.positions.values())
+@dataclass(slots=True)
+class _Draft:
+    """A record that the next line may continue, as a job's command may have many."""
 
+    header: Header
+    line_number: int
+    pieces: list[str]
+    reading: LogRecord | Skip
 
-def _opens_record(draft: _Draft, line: str, header: Header) -> bool:
-    cells = split_cells(line, header.separator)
-    job, text = header.positions["jobid"], header.free_text[0]
-    if job < text:
-        return len(cells) > text and bool(re.fullmatch(JOB_ID, cells[job].strip()))
-    if _ends_in_free_text(header):
-        return draft.is_whole and len(cells) > max(text, 1)
-    # A command's line that ends in a pipe can pass for a record whose last column is empty.
-    is_closed = draft.is_whole and not draft.pieces[-1].rstrip().endswith(header.separator)
-    return is_closed and len(cells) > text
+    def takes(self, line: str) -> bool:
+        """Add a line that is no record by itself, if it can belong here."""
+        header, is_whole = self.header, _is_whole(self.reading)
+        if not header.free_text or len(self.pieces) > _MAX_PIECES or self._opens_next(line):
+            return False
+        if header.separator not in line and '"' not in line:  # it cannot change the reading
+            return not is_whole or header.ends_in_free_text
+        reading = _reading(_LINE_BREAK.join([*self.pieces, line]), self.line_number, header)
+        if _is_whole(reading):
+            self.reading = reading
+        elif is_whole:
+            return False
+        self.pieces.append(line)
+        return True
+
+    def _opens_next(self, line: str) -> bool:
+        header, cells = self.header, split_cells(line, self.header.separator)
+        job, text = header.positions["jobid"], header.free_text[0]
+        if job < text:
+            return len(cells) > text and bool(re.fullmatch(JOB_ID, cells[job].strip()))
+        # A command's line that ends in a pipe can pass for a record whose last column is empty.
+        ends_in_pipe = self.pieces[-1].rstrip().endswith(header.separator)
+        is_closed = _is_whole(self.reading) and (header.ends_in_free_text or not ends_in_pipe)
+        return is_closed and len(cells) > max(text, 1)
 
 
 def _reading(text: str, line_number: int, header: Header) -> LogRecord | Skip:

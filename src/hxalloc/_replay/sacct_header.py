@@ -48,36 +48,17 @@ _MAX_SURPLUS = 4096
 class Header:
     separator: str
     names: list[str]
+    positions: dict[str, int]
+    """Where each column that we read stands."""
 
     @cached_property
     def free_text(self) -> list[int]:
         return [at for at, name in enumerate(self.names) if name in _FREE_TEXT]
 
-    @cached_property
-    def positions(self) -> dict[str, int]:
-        """Where each column that we read stands. Refuses a header without those that we need."""
-        found = {
-            column: self.names.index(name)
-            for column, (_, *others) in _COLUMNS.items()
-            for name in reversed((column, *others))
-            if name in self.names
-        }
-        for name in sorted(_KNOWN):
-            if self.names.count(name) > 1:
-                raise InputError(f"the column {name!r} appears twice; remove one")
-        has = found.keys()
-        needs = {
-            "JobID": "jobid" in has,
-            "Submit": "submit" in has,
-            "Elapsed (or Start and End)": has & {"elapsed", "elapsedraw"}
-            or has >= {"start", "end"},
-            "NNodes": has & {"nnodes", "nodelist", "ncpus"},
-        }
-        if missing := [name for name, present in needs.items() if not present]:
-            raise InputError(
-                f"this sacct export has no column {' and no '.join(missing)}. {ADVICE}"
-            )
-        return found
+    @property
+    def ends_in_free_text(self) -> bool:
+        """Whether some follows all that we read, so that a record can seem whole too early."""
+        return self.free_text[-1] > max(self.positions.values())
 
     def rows(self, cells: list[str]) -> list[Columns]:
         """What the columns that we read may hold. Surplus cells can leave that in doubt."""
@@ -123,13 +104,15 @@ class Header:
 
 def parse_header(line: str) -> Header | None:
     """The header that a line is, if it is one."""
+    if re.search(r"\s--?[A-Za-z]", line):  # a command, such as sacct's own, may list columns too
+        return None
     # sacct --delimiter takes any text, which is then all that stands between the names.
     between = {run.strip(" ") for run in re.findall(r"[^A-Za-z0-9]+", line.strip())}
     own = between if len(between) == 1 and "" not in between else ()
     for separator in (*own, "|", *SPREADSHEET_SEPARATORS):
         names = [re.sub(r"[\W_]", "", cell).lower() for cell in split_cells(line, separator)]
         if len(_KNOWN.intersection(names)) >= 2 or (len(names) > 1 and "jobid" in names):
-            return Header(separator, names)
+            return Header(separator, names, _positions(names))
     return None
 
 
@@ -138,3 +121,26 @@ def split_cells(line: str, separator: str) -> list[str]:
         with suppress(csv.Error):
             return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     return line.split(separator)
+
+
+def _positions(names: list[str]) -> dict[str, int]:
+    """Refuses a header without those that we need."""
+    found = {
+        column: names.index(name)
+        for column, (_, *others) in _COLUMNS.items()
+        for name in reversed((column, *others))
+        if name in names
+    }
+    for name in sorted(_KNOWN):
+        if names.count(name) > 1:
+            raise InputError(f"the column {name!r} appears twice; remove one")
+    has = found.keys()
+    needs = {
+        "JobID": "jobid" in has,
+        "Submit": "submit" in has,
+        "Elapsed (or Start and End)": has & {"elapsed", "elapsedraw"} or has >= {"start", "end"},
+        "NNodes": has & {"nnodes", "nodelist", "ncpus"},
+    }
+    if missing := [name for name, present in needs.items() if not present]:
+        raise InputError(f"this sacct export has no column {' and no '.join(missing)}. {ADVICE}")
+    return found
