@@ -23,6 +23,7 @@ def short_trial(monkeypatch):
 
 @pytest.fixture
 def machine_file(tmp_path):
+    """A command runs the whole trial, and one line of switches has few groups to try."""
     path = tmp_path / "machine.json"
-    path.write_text(json.dumps(MACHINE))
+    path.write_text(json.dumps({**MACHINE, "topology": {"sides": [8]}}))
     return path

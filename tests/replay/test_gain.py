@@ -12,7 +12,7 @@ from replay.logs import MACHINE, write_sacct, write_swf
 import hxalloc
 from hxalloc._network.hostlist import expand
 from hxalloc._network.machine_file import load_machine
-from hxalloc._placement.groupings import grouping_names
+from hxalloc._placement.groupings import Groups, grouping_names
 from hxalloc._replay.traces import searched
 from hxalloc._runs.moments import Timer
 from hxalloc._runs.scheduler import LoggedJob
@@ -23,6 +23,19 @@ DIAGONAL = "n[00-03,20-23,40-43,60-63]"
 TREE = {"kind": "fat-tree", "children": [8], "parents": [2], "concentration": 8}
 THIN_TREE = {"topology": TREE, "nodes": "n[00-63]"}
 AT_ONCE = {"kind": "all-to-all", "bytes": "1 MiB", "algorithm": "at-once"}
+STATIC = {**MACHINE, "routing": "dor"}
+SPREAD_OUT = 16 / 7
+"""An all-to-all of 8 nodes on two switches sends 16 messages over their one cable. With two nodes
+on each switch of a row, a cable has 4, and the slowest link is a node's own, with 7."""
+
+
+def in_pairs(fabric, free, size, rng):
+    return free[np.argsort(free % 4 > 1, kind="stable")][:size]
+
+
+def close_to(value):
+    """The host's overheads are not in the sums by hand."""
+    return pytest.approx(value, rel=0.01)
 
 
 def jobs_under(result, strategy):
@@ -40,8 +53,11 @@ def test_without_a_share_run_times_stay_as_logged_and_the_gain_is_a_range(busy_l
     for each in result.strategies.values():
         assert each.node_hours == pytest.approx(row.nodes @ row.run_time / 3600)
     least, most = result.gain.deployments["balanced"].savings
+    assert result.strategies["row"].speedup.mean < result.strategies["balanced"].speedup.mean
     assert (least.share, most.share) == (0.1, 0.5)
     assert most.node_hours == pytest.approx(5 * least.node_hours) and least.node_hours > 0
+    saved = balanced.nodes * balanced.run_time / 3600 * (1 - 1 / balanced.speedup)
+    assert most.node_hours == pytest.approx(saved.sum() / 2)
     assert "spend 10% to 50% of their time" in opening(result)
     assert "(flow model, mpi host)" in opening(result)
 
@@ -66,10 +82,11 @@ def test_a_share_shortens_each_job_by_its_speed_up_and_the_queue_reacts(busy_log
 
 
 def test_the_next_job_starts_when_the_shortened_one_ends(tmp_path):
-    log = write_swf(tmp_path / "log", [(0, 16, 1000), (1, 64, 10)])
-    result = hxalloc.replay(MACHINE, log, strategies="diagonal", moments=1, communication_share=1)
-    first, second = jobs_under(result, "diagonal").itertuples()
-    assert second.start == first.run_time < 1000
+    log = write_swf(tmp_path / "log", [(0, 8, 10_000), (1, 64, 1)])
+    result = hxalloc.replay(STATIC, log, strategies=in_pairs, moments=1, communication_share=0.5)
+    first, second = jobs_under(result, "in_pairs").itertuples()
+    assert second.start == first.run_time == close_to(5000 + 5000 / SPREAD_OUT)
+    assert result.strategies["in_pairs"].added_wait == close_to((5000 / SPREAD_OUT - 5000) / 2)
 
 
 def test_a_job_is_slowed_by_neighbours_on_its_links(tmp_path):
@@ -78,11 +95,12 @@ def test_a_job_is_slowed_by_neighbours_on_its_links(tmp_path):
         return np.array([0, 1, 4, 5] if 0 in free else [2, 3, 6, 7])
 
     def speedups(rows):
-        machine, log = {**MACHINE, "routing": "dor"}, write_swf(tmp_path / "log", rows)
-        return hxalloc.replay(machine, log, strategies=[halves], moments=1).to_frame().speedup
+        log = write_swf(tmp_path / "log", rows)
+        return hxalloc.replay(STATIC, log, strategies=[halves], moments=1).to_frame().speedup
 
     (alone,), (first, second) = speedups([(0, 4, 9)]), speedups([(0, 4, 9), (0, 4, 9)])
-    assert first == second < alone < 1
+    # On one switch, a node's own link has 3 messages. The cable has 4 of each job.
+    assert (alone, first, second) == close_to((3 / 4, 3 / 8, 3 / 8))
 
 
 def test_the_logs_own_nodes_are_what_a_gain_is_measured_against(tmp_path):
@@ -101,9 +119,10 @@ def test_the_logs_own_nodes_are_what_a_gain_is_measured_against(tmp_path):
 def test_a_loss_is_called_one(tmp_path):
     # With one node on each switch, the job had a cable for every pair.
     log = write_sacct(tmp_path / "log", [(1, 0, 0, 20, "n[00,04,08,12,16,20,24,28]")])
-    result = hxalloc.replay({**MACHINE, "routing": "dor"}, log, strategies="site", moments=1)
+    result = hxalloc.replay(STATIC, log, strategies="site", moments=1)
     assert opening(result).startswith("There is no gain. With hxalloc's topology")
     assert "more node-hours than today" in opening(result)
+    assert result.gain.deployments["site"].savings[-1].fraction == close_to((1 - SPREAD_OUT) / 2)
 
 
 def test_a_gain_that_the_simulator_does_not_confirm_is_not_claimed(tmp_path):
@@ -161,6 +180,14 @@ def test_the_groups_and_the_verdict_are_those_of_slurm_config(tmp_path):
     assert any("finds no gain" in each for each in result.remarks) != best.gains
 
 
+def test_the_trial_gives_the_speed_up_worked_out_by_hand(monkeypatch):
+    lone_jobs = [LoggedJob(str(job), job, 1, 1, 8) for job in range(3)]
+    monkeypatch.setattr("hxalloc._runs.site_trial.busy_log", lambda *_: lone_jobs)
+    leaves = list(np.arange(64).reshape(4, 4, 2, 2).swapaxes(1, 2).reshape(8, 8))
+    (trial,) = try_groups(Timer(load_machine(STATIC)), [Groups("pairs", leaves, None)])
+    assert trial.by_workload[0].tolist() == close_to([SPREAD_OUT] * 2) and trial.gains
+
+
 def tabled():
     dump, tables = (DUMPS / f"4x4-storage-switch-minhop.{e}.gz" for e in ("ibnetdiscover", "lfts"))
     return hxalloc.discover(dump, tables=tables).machine
@@ -202,7 +229,9 @@ def test_each_size_of_job_runs_for_as_long_as_simulate_says_on_any_fabric(machin
 
 def test_the_sampled_saving_is_that_of_simulating_every_stretch_of_the_log(busy_log):
     machine = load_machine(THIN_TREE)
-    result = hxalloc.replay(machine, busy_log, strategies=["slurm", "site"], workload=AT_ONCE)
+    result = hxalloc.replay(
+        machine, busy_log, strategies=["slurm", "site"], workload=AT_ONCE, moments=96
+    )
     plain, ours = (jobs_under(result, name).query("nodes > 1") for name in ("slurm", "site"))
     ends, saved = ours.start + ours.run_time, 0
     for start, end in pairwise(sorted({*ours.start, *ends})):
@@ -211,26 +240,27 @@ def test_the_sampled_saving_is_that_of_simulating_every_stretch_of_the_log(busy_
             saved += (end - start) / 3600 * ours.nodes[runs] @ (0.5 - 0.5 / speedups)
     saving = result.gain.deployments["site"].savings[-1]
     assert 0 < saving.simulated_low < saved / result.gain.node_hours < saving.simulated_high
-    assert saving.node_hours == pytest.approx(saved, rel=0.3)
+    assert saving.node_hours == pytest.approx(saved, rel=0.05)
 
 
 def test_a_size_in_bytes_takes_the_librarys_algorithm_which_gains_less(tmp_path):
     log = write_swf(tmp_path / "log", [(0, 16, 1000)])
     machine = {**MACHINE, "routing": "dor"}
-    at_once, in_pairs = (
+    at_once, pairwise = (
         hxalloc.replay(machine, log, strategies="diagonal", moments=1, bytes=size)
         .strategies["diagonal"]
         .speedup.mean
         for size in (None, "1 MiB")
     )
-    assert in_pairs < at_once
+    assert pairwise < at_once
 
 
 def test_a_size_that_no_moment_had_keeps_its_time_and_is_owned_up_to(tmp_path):
-    log = write_swf(tmp_path / "log", [(0, 16, 900), (900, 8, 200)])
-    result = hxalloc.replay(MACHINE, log, strategies="diagonal", moments=1, communication_share=1)
+    log = write_swf(tmp_path / "log", [(0, 8, 1800), (1800, 16, 100)])
+    result = hxalloc.replay(STATIC, log, strategies=in_pairs, moments=1, communication_share=1)
     sampled, missed = result.to_frame().itertuples()
-    assert sampled.run_time < 900 and missed.run_time == 200 and np.isnan(missed.speedup)
+    assert sampled.run_time == close_to(1800 / SPREAD_OUT)
+    assert missed.run_time == 100 and np.isnan(missed.speedup)
     assert "10% of the node-hours are of sizes that no moment had" in result.remarks[-1]
 
 

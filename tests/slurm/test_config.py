@@ -106,6 +106,7 @@ def test_plain_slurm_goes_by_the_names_of_the_nodes():
     intact = load_machine({"nodes": "n[000-215]", "topology": {"sides": [6, 6]}})
     numbers = np.concatenate(cut(intact, "diagonals").leaves).argsort()
     diagonals, rows = best_for(routing="dor", nodes=[f"n{number}" for number in numbers])
+    assert rows.by_workload[0].max() < diagonals.by_workload[0].min()
     assert diagonals.by_workload[0].max() < 1.15 and rows.by_workload[0].max() < 1
 
 

@@ -83,11 +83,12 @@ class Sampler:
         switch, nodes = self._machine.nodes_per_switch, self._tracer.nodes
         classes = size_class(np.concatenate([scene.sizes for scene in scenes]), switch)
         weights = np.concatenate([scene.sizes / scene.sizes.sum() for scene in scenes])
-        logs, of_jobs = np.log(np.concatenate(ratios)), size_class(nodes, switch)
+        # Run times add up, so a geometric mean would overstate the saving.
+        times, of_jobs = 1 / np.concatenate(ratios), size_class(nodes, switch)
         by_job = np.full(len(nodes), nan)
         for each in np.unique(classes):
             is_in = classes == each
-            by_job[of_jobs == each] = np.exp(np.average(logs[is_in], weights=weights[is_in]))
+            by_job[of_jobs == each] = 1 / np.average(times[is_in], weights=weights[is_in])
         communicates = np.array([self._communicates(size) for size in nodes.tolist()])
         by_job[~communicates] = 1
         return Simulated(Speedup(mean, known(low), known(high), len(scenes)), by_job, communicates)
