@@ -34,7 +34,9 @@ def _records(lines: Iterable[str]) -> Iterator[LogRecord | Skip]:
             if draft and not _is_whole(draft.reading):
                 draft.takes(line)
             continue
-        new = header and _Draft(header, line_number, [line], _reading(line, line_number, header))
+        new = None
+        if header:
+            new = _Draft(header, line_number, [line], _reading(line, line_number, header))
         if not (new and _is_whole(new.reading)):
             if another := parse_header(line):
                 header, new = another, None

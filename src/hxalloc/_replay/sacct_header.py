@@ -63,9 +63,10 @@ class Header:
     def rows(self, cells: list[str]) -> list[Columns]:
         """What the columns that we read may hold. Surplus cells can leave that in doubt."""
         cells = [cell.strip() for cell in cells]
-        if len(cells) == len(self.names):
+        surplus = len(cells) - len(self.names)
+        if surplus == 0:
             return [{column: cells[at] for column, at in self.positions.items()}]
-        if 0 < len(cells) - len(self.names) <= _MAX_SURPLUS:
+        if 0 < surplus <= _MAX_SURPLUS:
             for extremes in self._alignments:
                 if matches := [m for each in extremes if (m := each.fullmatch("\n".join(cells)))]:
                     return [{c: m[c].replace("\n", ",") for c in self.positions} for m in matches]
