@@ -111,9 +111,8 @@ def _replayed(
     if any(job.hostlist for job in log.jobs):
         named.setdefault(AS_RUN, AS_RUN)
     # `srun` costs as much to replay as `balanced`, so whoever drops that is spared both.
-    sites = [
-        name for name in SITES if name not in named and (name != SITE_SRUN or BALANCED in named)
-    ]
+    spared = () if BALANCED in named else (SITE_SRUN,)
+    sites = [name for name in SITES if name not in (*named, *spared)]
     passes = len(sites) + len(named) * (3 if share else 2) + 2 * SIMULATING * bool(options.moments)
     tracer = Tracer(log.jobs, machine, options, Meter(progress, passes))
     traces = _as_logged(tracer, named)
@@ -122,6 +121,7 @@ def _replayed(
     simulated = sampler.simulate(traces)
     today = Today(tracer, simulated, traces)
     results, runs = {}, {}
+    unknown = np.full(len(log.jobs), np.nan)
     pool = ThreadPoolExecutor(options.workers or len(allowed_cores()), "hxalloc")
     scorer = Scorer(tracer, pool)
     try:
@@ -129,10 +129,8 @@ def _replayed(
             trace, found = traces[name], simulated.get(name)
             if found and share and name != AS_RUN:
                 trace = tracer.trace(named[name], today.run_times(name, share))
-            jobs = scorer.job_table(
-                trace, found.by_job if found else np.full(len(log.jobs), np.nan)
-            )
-            speedup = found.speedup if found else None
+            speedup, by_job = (found.speedup, found.by_job) if found else (None, unknown)
+            jobs = scorer.job_table(trace, by_job)
             results[name] = summarise(tracer, trace, jobs, speedup, today.mean_wait)
             runs[name] = trace, jobs
     finally:
