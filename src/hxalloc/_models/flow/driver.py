@@ -11,7 +11,7 @@ from hxalloc._models.compiled.packed import Packed
 from hxalloc._models.compiled.routings import compile_routing
 from hxalloc._models.dependencies import instruction_numbers
 from hxalloc._models.flow.engine.loop import advance
-from hxalloc._models.flow.engine.state import TASK_SPAN, Halt, World
+from hxalloc._models.flow.engine.state import TALLIES, TASK_SPAN, Halt, World
 from hxalloc._models.flow.layout import LEEWAY, build_world, with_more_messages, with_more_routes
 from hxalloc._models.flow.plan import FlowPlan
 from hxalloc._models.flow.span_log import SpanLog
@@ -29,13 +29,14 @@ _MOST_WORK = 4_000_000
 """In a slice: about a tenth of a second."""
 _FIRST_WORK_PER_RANK = 40
 
+Progress = Callable[[float, float], None]
 _engines: list[Engine] = []
 
 
 def run_flows(
     plan: FlowPlan,
     links: bool,
-    progress: Callable[[float, float], None] | None,
+    progress: Progress | None,
     leeway: float = LEEWAY,
     spans: bool = False,
 ) -> SimulationResult:
@@ -44,12 +45,12 @@ def run_flows(
     with blame("routing"):
         routing = compile_routing(plan.channels.routing)
     tables = hop_tables(plan)  # the engine holds only their addresses, and that of the routing
-    hop, log = new_hop(plan, tables), SpanLog(plan) if spans else None
-    run = _Run(plan, build_world(plan, routing.address, hop, links, leeway), log)
-    run.progress, cycle = progress, plan.units.cycle_seconds
+    world = build_world(plan, routing.address, new_hop(plan, tables), links, leeway)
+    log, cycle = SpanLog(plan) if spans else None, plan.units.cycle_seconds
+    run = _Run(plan, world, log, progress)
     if plan.warmup:
         run.until(plan.warmup * cycle)
-        run.start_measuring()
+        run.world.ranks[list(TALLIES)] = run.world.link_bytes[:] = 0
     run.until((plan.warmup + plan.window.measure) * cycle if plan.window else inf)
     return replace(summarize(plan, run.world, run.skips), spans=log.spans() if log else None)
 
@@ -68,11 +69,13 @@ def _engine_for(world: World) -> Engine:
 
 
 class _Run:
-    def __init__(self, plan: FlowPlan, world: World, log: SpanLog | None) -> None:
+    def __init__(
+        self, plan: FlowPlan, world: World, log: SpanLog | None, progress: Progress | None
+    ) -> None:
         if log:
             world = world._replace(spans=np.empty(_MOST_WORK + 2, TASK_SPAN))
-        self.plan, self.world, self.log, self.skips = plan, world, log, Skips(plan, log)
-        self.progress: Callable[[float, float], None] | None = None
+        self.plan, self.world, self.log, self.progress = plan, world, log, progress
+        self.skips = Skips(plan, log)
         self._engine, self._packed = _engine_for(world), Packed(world)
 
     def until(self, time: float) -> None:
@@ -108,15 +111,10 @@ class _Run:
             self._packed = Packed(self.world)
         return halt not in (Halt.FINISHED, Halt.AT_THE_LIMIT)
 
-    def start_measuring(self) -> None:
-        for name in ("bytes", "packets", "hops", "derouted"):
-            self.world.jobs[name] = 0
-        self.world.ranks["bytes"] = self.world.link_bytes[:] = 0
-
     def _share_done(self) -> float:
-        clock, is_finite = self.world.clock[0], ~self.world.jobs["is_endless"]
-        packets = self.plan.sent.packets[~self.plan.are_endless].sum()
-        by_packets = self.world.jobs["packets"][is_finite].sum() / max(packets, 1)
+        clock, is_finite = self.world.clock[0], ~self.plan.are_endless
+        packets = self.plan.sent.packets[is_finite].sum()
+        by_packets = self.world.ranks["packets"][is_finite].sum() / max(packets, 1)
         return float(min(max(by_packets, clock["now"] / clock["until"]), 1))
 
     def _stuck(self) -> InputError | SimulationError:

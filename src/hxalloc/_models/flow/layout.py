@@ -6,15 +6,14 @@ import numpy as np
 
 from hxalloc._models.flow.engine import state
 from hxalloc._models.flow.engine.measures import SAMPLES
-from hxalloc._models.flow.engine.messages import FIRST_STRAND
 from hxalloc._models.flow.engine.routes import MOST_SHORTEST
-from hxalloc._models.flow.engine.state import LOCAL_ROUTE, Constants, Stage, World
+from hxalloc._models.flow.engine.state import FIRST_STRAND, LOCAL_ROUTE, Constants, Stage, World
 from hxalloc._models.flow.plan import MAX_FLOWS, FlowPlan
 from hxalloc._models.flow.program import NONE
 from hxalloc._models.hop import MAX_HOPS
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.routings import endpoints_read
-from hxalloc._support.arrays import Array, Floats
+from hxalloc._support.arrays import Array
 from hxalloc._support.errors import InputError
 from hxalloc._support.memory import check_fits
 from hxalloc._workloads.steps import Op
@@ -31,7 +30,10 @@ _MOST_HOLDS = 1 << 23
 def build_world(plan: FlowPlan, routing: int, hop: Array, links: bool, leeway: float) -> World:
     fabric, program, routed = plan.fabric, plan.program, plan.channels.routing
     ports, ranks, strands = fabric.peers.shape[1], _ranks(plan), _strands(plan)
-    speeds = np.append(plan.wiring.speeds, _local_speeds(plan).repeat(2))
+    speeds, copying = plan.wiring.speeds, plan.host.local_speeds(plan.places_in_nodes[1])
+    if plan.places_in_nodes[0].any() and copying.max() < inf:
+        ranks["local_out"] = len(speeds) + 2 * np.arange(len(ranks))
+        speeds = np.append(speeds, copying.repeat(2))
     table = np.zeros(len(speeds), state.LINK)
     table["speed"] = speeds
     coordinates, dimensions = np.zeros(1, np.int64), np.full(ports, -1)
@@ -50,7 +52,6 @@ def build_world(plan: FlowPlan, routing: int, hop: Array, links: bool, leeway: f
             routing,
             endpoints_read(routed),
             bool(routed.reads_occupancy),
-            bool(links),
             plan.is_instant,
         ),
         clock=_clock(plan, leeway),
@@ -60,7 +61,6 @@ def build_world(plan: FlowPlan, routing: int, hop: Array, links: bool, leeway: f
         tasks=program.tasks.view(np.uint8).copy().view(program.tasks.dtype),
         members=plan.script.members,
         exchanges=plan.script.exchanges,
-        exchange_terms=program.exchange_terms,
         terms=program.terms,
         first_edges=program.dependencies.first_edges,
         edges=program.dependencies.edges,
@@ -71,7 +71,7 @@ def build_world(plan: FlowPlan, routing: int, hop: Array, links: bool, leeway: f
         timers=_first_timers(plan, strands),
         links=table,
         delays=np.pad(plan.wiring.delays, (0, len(speeds) - len(plan.wiring.speeds))),
-        adapters=plan.machine.adapters.endpoints,
+        adapters=plan.wiring.from_adapters(plan.machine.adapters.endpoints),
         endpoint_switches=fabric.switch_of(np.arange(fabric.endpoints)),
         peers=np.array(fabric.peers).ravel(),
         coordinates=coordinates,
@@ -86,7 +86,6 @@ def build_world(plan: FlowPlan, routing: int, hop: Array, links: bool, leeway: f
         travellers=np.zeros(MOST_SHORTEST + 1, state.TRAVELLER),
         trail=np.zeros(MAX_HOPS + 2, np.int32),
         choices=np.zeros(ports, np.int64),
-        places=np.zeros(ports, np.int64),
         penalties=np.zeros(ports, np.int64),
         busy_routes=numbers,
         listed_routes=numbers,
@@ -96,9 +95,6 @@ def build_world(plan: FlowPlan, routing: int, hop: Array, links: bool, leeway: f
         hungry=numbers,
         link_bytes=np.zeros(len(table) * len(plan.jobs) * links),
         samples=np.zeros(SAMPLES, state.SAMPLE),
-        job_ledgers=np.zeros(len(plan.jobs), state.LEDGER),
-        strand_ledgers=np.zeros(len(strands), state.LEDGER),
-        message_ledgers=np.empty(0, state.LEDGER),
         holds=np.zeros(holds * (holds <= _MOST_HOLDS), state.HOLD),
         spans=np.empty(0, state.TASK_SPAN),
     )
@@ -124,25 +120,16 @@ def _clock(plan: FlowPlan, leeway: float) -> Array:
 def _jobs(plan: FlowPlan, ranks: Array, strands: Array) -> Array:
     jobs, living = np.zeros(len(plan.jobs), state.JOB), strands["stage"] != Stage.ENDED
     jobs["open"] = np.bincount(ranks["job"][strands["rank"][living]], minlength=len(jobs))
-    jobs["is_endless"] = [load is not None for load in plan.loads]
+    jobs["open"] += [load is not None for load in plan.loads]
     jobs["start_time"] = np.multiply(plan.starts, plan.units.cycle_seconds)
     return jobs
-
-
-def _local_speeds(plan: FlowPlan) -> Floats:
-    """Of each rank; none if no two share a node, or copies take no time."""
-    speeds = plan.host.local_speeds(plan.places_in_nodes[1])
-    return speeds if plan.places_in_nodes[0].any() and speeds.max() < inf else speeds[:0]
 
 
 def _ranks(plan: FlowPlan) -> Array:
     ranks = np.zeros(len(plan.endpoints), state.RANK)
     ranks["job"], ranks["node"], ranks["ceiling"] = plan.rank_jobs, plan.endpoints, plan.ceilings
     ranks["first_adapter"], ranks["adapters"] = plan.rank_adapters
-    ranks["local_out"] = ranks["local_in"] = NONE
-    if len(_local_speeds(plan)):
-        ranks["local_out"] = len(plan.wiring.speeds) + 2 * np.arange(len(ranks))
-        ranks["local_in"] = ranks["local_out"] + 1
+    ranks["local_out"] = NONE
     return ranks
 
 
@@ -174,10 +161,8 @@ def _first_timers(plan: FlowPlan, strands: Array) -> Array:
     ready = np.flatnonzero((strands["stage"] != Stage.ENDED) & (strands["needs"] == 0))
     starts = np.take(plan.starts, plan.rank_jobs[strands["rank"][ready]]) * plan.units.cycle_seconds
     timers, order = np.zeros(1 + len(ready), state.EVENT), starts.argsort(kind="stable")
-    timers["time"][1:], timers["subject"] = (
-        starts[order],
-        [len(ready), *FIRST_STRAND + ready[order]],
-    )
+    timers["time"][1:] = starts[order]
+    timers["subject"] = np.append(len(ready), FIRST_STRAND + ready[order])
     return timers
 
 
@@ -197,7 +182,6 @@ def with_more_messages(world: World) -> World:
     flows = 2 * size * world.constants.stripes
     return world._replace(
         messages=_grown(world.messages, size),
-        message_ledgers=_grown(world.message_ledgers, size),
         timers=_grown(world.timers, size + len(world.strands) + 2),
         flows=_grown(world.flows, flows),
         finishes=_grown(world.finishes, flows + 2),

@@ -37,7 +37,9 @@ TERMS = record(
 TASK = record(
     *((name, "i4") for name in ("op", "peer", "group_size", "member", "span")),
     ("exchange", "i4"),  # a collective's first
-    ("terms", "i4"),
+    ("terms", "i4"),  # an exchange's have its number
+    ("is_paced", "?"),  # its messages wait for their receiver, and their sender for their arrival
+    ("blocks", "?"),  # the strand then waits for all that it has posted
     ("purpose", "i4"),  # a `Parallelism`, or 0
     ("mailbox", "i4"),  # of a group's first member; 0 if nobody waits for these messages
     ("source", "i4"),  # what a receive takes from its mailbox, with the tag; either may be ANY
@@ -62,7 +64,6 @@ class FlowProgram:
     tasks: Array
     starts: Ints
     terms: Array
-    exchange_terms: Ints
     mailboxes: int
     dependencies: Dependencies
 
@@ -75,6 +76,8 @@ def link_flows(plan: Plan) -> FlowProgram:
     is_collective, is_share = steps["op"] == Op.COLLECTIVE, steps["op"] == Op.SHARE
     tasks["exchange"], tasks["weight"] = steps["tag"] * is_collective, 1
     tasks["source"] = tasks["tag"] = ANY
+    tasks["is_paced"] = steps["op"] == Op.POST_SEND
+    tasks["blocks"] = ~is_among(steps, Op.POST_SEND, Op.POST_RECEIVE, Op.SHARE, Op.REPEAT)
     tasks["purpose"] = steps["scope"] * plan.are_training[steps["rank"]]
 
     sizes = steps["bytes"] / steps["count"]
@@ -84,9 +87,10 @@ def link_flows(plan: Plan) -> FlowProgram:
     is_endless = is_share & plan.are_endless[steps["rank"]]
     tasks["weight"][is_endless], tasks["count"][is_endless] = steps["bytes"][is_endless], inf
 
-    distinct, tasks["terms"] = np.unique(sizes, return_inverse=True)
-    folds = np.append(np.ones(len(distinct)), script.exchanges["folds"])
-    terms = _terms(plan, np.append(distinct, script.exchanges["bytes"]), folds)
+    sizes, numbers = np.unique(sizes, return_inverse=True)
+    tasks["terms"] = len(script.exchanges) + numbers
+    folds = np.append(script.exchanges["folds"], np.ones(len(sizes)))
+    terms = _terms(plan, np.append(script.exchanges["bytes"], sizes), folds)
     counts_packets = is_among(steps, Op.SEND, Op.SWEEP, Op.RECEIVE)
     tasks["units"] = np.where(counts_packets, terms["packets"][tasks["terms"]], 1)
 
@@ -100,8 +104,7 @@ def link_flows(plan: Plan) -> FlowProgram:
         operations = graph.operations[rows]
         tasks["mailbox"][rows], tasks["units"][rows] = mailboxes + operations["queue"], 1
         tasks["source"][rows], tasks["tag"][rows] = operations["source"], operations["tag"]
-    of_exchanges = np.arange(len(distinct), len(terms))
-    return FlowProgram(steps, tasks, starts, terms, of_exchanges, mailboxes + graph.queues, graph)
+    return FlowProgram(steps, tasks, starts, terms, mailboxes + graph.queues, graph)
 
 
 def _terms(plan: Plan, sizes: Floats, folds: Floats) -> Array:

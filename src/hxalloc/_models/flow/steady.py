@@ -8,14 +8,12 @@ really passed.
 """
 
 from collections import deque
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from hxalloc._models.flow.engine.messages import FIRST_STRAND
-from hxalloc._models.flow.engine.state import Cause, World
+from hxalloc._models.flow.engine.state import FIRST_STRAND, TALLIES, Cause, World
 from hxalloc._models.flow.plan import FlowPlan
 from hxalloc._models.flow.program import NONE
 from hxalloc._models.flow.span_log import SpanLog
@@ -42,10 +40,10 @@ class _Glimpse(NamedTuple):
     is_sending: Flags
     tallies: list[Floats]
     spent: Floats
+    """By each rank: on each `Cause`, and then on latency."""
 
 
-@dataclass(frozen=True)
-class Leap:
+class Leap(NamedTuple):
     time: float
     """On the engine's clock."""
     seconds: float
@@ -53,9 +51,10 @@ class Leap:
 
 
 def _tallies(world: World) -> list[Floats]:
-    """Views of all that adds up as time goes by."""
-    of_jobs = (world.jobs[name] for name in ("bytes", "packets", "hops", "derouted"))
-    return [*of_jobs, world.ranks["bytes"], world.link_bytes, world.holds["seconds"]]
+    """Views of all that adds up as time goes by: for each rank, and then for each link and job."""
+    of_links = world.link_bytes, world.holds["seconds"]
+    of_ranks = [world.ranks[name] for name in TALLIES]
+    return [*of_ranks, *(each.reshape(-1, len(world.jobs)) for each in of_links)]
 
 
 def _least(party: Ints, values: Array) -> Floats:
@@ -77,7 +76,7 @@ def _bring_forward(world: World, alarms: Ints, seconds: float) -> None:
     if len(alarms):
         world.timers["time"][alarms] -= seconds
         world.ranks["busy_until"] -= seconds
-        world.strand_ledgers["covered"] -= seconds
+        world.strands["ledger"]["covered"] -= seconds
         world.timers[1 : 1 + world.timers["subject"][0]].sort(order=["time", "subject"])
 
 
@@ -85,10 +84,11 @@ def _charge_skip(world: World, ranks: Ints, party: Ints, lately: Floats, seconds
     """These ranks and their messages spend the skipped time as their party did `lately`."""
     mixes = np.column_stack([np.bincount(party, each) for each in lately.T]).clip(0)
     mixes /= mixes.sum(axis=1, keepdims=True).clip(1e-300)
-    charges, messages = np.zeros((len(world.ranks), len(Cause))), world.clock["fresh_message"][0]
+    charges = np.zeros((len(world.ranks), len(Cause)))
     charges[ranks] = seconds * mixes[party, :-1]
-    world.strand_ledgers["spent"][: len(charges)] += charges
-    world.message_ledgers["spent"][:messages] += charges[world.messages["source"][:messages]]
+    messages = world.messages[: world.clock["fresh_message"][0]]
+    world.strands["ledger"]["spent"][: len(charges)] += charges
+    messages["ledger"]["spent"] += charges[messages["source"]]
 
 
 class Skips:
@@ -100,13 +100,10 @@ class Skips:
             is_loop |= steps["op"] == Op.COLLECTIVE
         is_loop &= ~plan.are_training[steps["rank"]]  # what is exposed is never extrapolated
         self._rows = np.flatnonzero(is_loop & (plan.window is None))
+        self._ranks, self.are_possible = steps["rank"], len(self._rows) > 0
         self._histories = [deque[_Glimpse](maxlen=_GLIMPSES) for _ in range(_HISTORIES)]
         self._looks = 0
         self.made: list[Leap] = []
-
-    @property
-    def are_possible(self) -> bool:
-        return len(self._rows) > 0
 
     def real(self, times: Floats) -> Floats:
         """From the engine's clock."""
@@ -132,38 +129,32 @@ class Skips:
             return 0.25
         return 1 if len(self._histories[0]) < _GLIMPSES else 1.5
 
-    def _now(self, world: World) -> float:
-        return float(world.clock["now"][0] + sum(leap.seconds for leap in self.made))
-
     def _glimpse(self, world: World) -> _Glimpse:
         tasks, flows = world.tasks, world.flows[: world.clock["flows"][0]]
         is_sending = np.zeros(len(world.ranks), bool)
         is_sending[flows["source"][(flows["message"] != NONE) & np.isfinite(flows["left"])]] = True
+        ledgers = world.strands["ledger"][: len(world.ranks)]
+        latency = self.real(ledgers["time"]) - ledgers["spent"].sum(axis=1)
         return _Glimpse(
-            self._now(world),
+            float(world.clock["now"][0] + sum(leap.seconds for leap in self.made)),
             tasks["done"][self._rows],
             tasks["laps"][self._rows],
             self.real(tasks["lap_time"][self._rows]),
             np.stack([world.strands[name] for name in ("stage", "position", "turn")]),
             is_sending,
             [each.copy() for each in _tallies(world)],
-            self._spent(world),
+            np.column_stack([ledgers["spent"], latency]),
         )
-
-    def _spent(self, world: World) -> Floats:
-        """By each rank: on each `Cause`, and then on latency."""
-        ledgers = world.strand_ledgers[: len(world.ranks)]
-        latency = self.real(ledgers["time"]) - ledgers["spent"].sum(axis=1)
-        return np.column_stack([ledgers["spent"], latency])
 
     def _try(self, world: World, glimpses: list[_Glimpse]) -> bool:
         if len(glimpses) < _GLIMPSES:
             return False
-        done, laps, times = (np.diff([each[at] for each in glimpses], axis=0) for at in (1, 2, 3))
+        done = np.diff([each.done for each in glimpses], axis=0)
+        laps = np.diff([each.laps for each in glimpses], axis=0)
+        times = np.diff([each.lap_times for each in glimpses], axis=0)
         goes_on = ((laps == done) & (laps >= _FEWEST_LAPS)).all(axis=0)
         paces, rows = times[:, goes_on] / laps[:, goes_on], self._rows[goes_on]
-        ranks = self._plan.program.steps["rank"][rows]
-        is_other = np.ones(len(world.strands), bool)
+        ranks, is_other = self._ranks[rows], np.ones(len(world.strands), bool)
         is_other[ranks] = False
         # The paces hold only if all others have stood still for as long as they were measured.
         is_idle = glimpses[0].now == glimpses[-1].now or all(
@@ -173,12 +164,13 @@ class Skips:
         )
         if not (len(rows) and is_idle and np.diff(ranks).all()):
             return False
-        return self._skip(world, rows, paces, glimpses[0], _timers_of(world, is_other))
+        return self._skip(world, rows, paces, glimpses, _timers_of(world, is_other))
 
-    def _skip(self, world: World, rows: Ints, paces: Floats, first: _Glimpse, alarms: Ints) -> bool:
+    def _skip(
+        self, world: World, rows: Ints, paces: Floats, glimpses: list[_Glimpse], alarms: Ints
+    ) -> bool:
         """Not past the `alarms`, which are places among the timers."""
         labels, is_closed, may_run_ahead = self._parties
-        ends = self._ends(world, rows)
         _, firsts, party = np.unique(labels[rows], return_index=True, return_inverse=True)
         is_whole = np.bincount(party) == np.bincount(labels[self._rows])[labels[rows[firsts]]]
         # A party can go no faster than its laggards, whom the others will sooner or later wait for.
@@ -193,7 +185,8 @@ class Skips:
         is_steady &= not (is_apart & may_run_ahead[rows]).any()
         if not (is_steady and is_whole.all() and is_closed[rows].all()):
             return False
-        left, now = _least(party, ends - done - _FEWEST_LAPS), float(world.clock["now"][0])
+        left = _least(party, self._ends(world, rows) - done - _FEWEST_LAPS)
+        now, (first, *_, last) = float(world.clock["now"][0]), glimpses
         leisure = world.timers["time"][alarms].min(initial=np.inf) - now
         slowest = pace.max()  # whose whole laps are skipped, if there is room for one
         seconds = float(min((left * pace).min(), leisure))
@@ -204,40 +197,39 @@ class Skips:
             return False
         world.tasks["done"][rows] += skipped[party].astype(np.int64)
         _bring_forward(world, alarms, seconds)
-        moved = world.jobs["bytes"].sum()
-        self._extrapolate(world, rows, skipped[party], seconds, first)
-        ranks = self._plan.program.steps["rank"][rows]
-        _charge_skip(world, ranks, party, (self._spent(world) - first.spent)[ranks], seconds)
+        moved, ranks = world.ranks["bytes"].sum(), self._ranks[rows]
+        if last.now > first.now:
+            self._extrapolate(world, rows, skipped[party], seconds, first, last)
+        _charge_skip(world, ranks, party, (last.spent - first.spent)[ranks], seconds)
         if self._log:
-            self._log.add_skip(rows, skipped[party], self._now(world), seconds)
-        self.made.append(Leap(now, seconds, float(world.jobs["bytes"].sum() - moved)))
+            self._log.add_skip(rows, skipped[party], last.now, seconds)
+        self.made.append(Leap(now, seconds, float(world.ranks["bytes"].sum() - moved)))
         return True
 
     def _extrapolate(
-        self, world: World, rows: Ints, laps: Floats, seconds: float, first: _Glimpse
+        self,
+        world: World,
+        rows: Ints,
+        laps: Floats,
+        seconds: float,
+        first: _Glimpse,
+        last: _Glimpse,
     ) -> None:
-        """A job's tallies grow as since the first glimpse: by its laps, or if endless by time."""
-        last, places = self._glimpse(world), self._rows.searchsorted(rows)
-        span, jobs = (
-            last.now - first.now,
-            world.ranks["job"][self._plan.program.steps["rank"][rows]],
-        )
-        if not span:
-            return
+        """A job's tallies grow as between the glimpses: by its laps, or if endless by time."""
+        span, places = last.now - first.now, self._rows.searchsorted(rows)
         paces = (last.lap_times - first.lap_times)[places] / (last.laps - first.laps)[places]
-        scales = np.where(world.jobs["is_endless"], seconds / span, 0.0)
+        scales = np.where([load is None for load in self._plan.loads], 0.0, seconds / span)
+        jobs = self._plan.rank_jobs[self._ranks[rows]]
         made = np.bincount(jobs, span / paces.clip(span * 1e-12), len(scales))
         scales += np.bincount(jobs, laps, len(scales)) / made.clip(1)
-        by_link = (np.tile(scales, len(a) // len(scales)) for a in (world.link_bytes, world.holds))
-        by_tally = [*[scales] * 4, scales[self._plan.rank_jobs], *by_link]
-        for tally, then, scale in zip(_tallies(world), first.tallies, by_tally, strict=True):
-            tally += (tally - then) * scale
+        for tally, then in zip(_tallies(world), first.tallies, strict=True):
+            tally += (tally - then) * (scales[self._plan.rank_jobs] if tally.ndim == 1 else scales)
 
     def _ends(self, world: World, rows: Ints) -> Floats:
         """How many laps each has. A collective has them only while it goes round a ring."""
         tasks = world.tasks[rows]
         ends, in_collective = tasks["count"], tasks["op"] == Op.COLLECTIVE
-        turns = world.strands["turn"][self._plan.program.steps["rank"][rows[in_collective]]]
+        turns = world.strands["turn"][self._ranks[rows[in_collective]]]
         exchanges = world.exchanges[tasks["exchange"][in_collective] + turns]
         ends[in_collective] = exchanges["messages"] * (exchanges["rule"] == Rule.SHIFT)
         return np.asarray(ends)

@@ -1,15 +1,14 @@
 """From the flow engine's counters to a result."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from hxalloc import __version__
-from hxalloc._models.flow.engine.state import World
-from hxalloc._models.flow.limits import limit_of_finished, limit_of_saturated
+from hxalloc._models.flow.engine.state import Cause, World
 from hxalloc._models.flow.plan import FlowPlan
 from hxalloc._models.flow.steady import Skips
+from hxalloc._models.limit import Limit, limit_of
 from hxalloc._models.link_use import link_uses
 from hxalloc._models.remarks import remarks_on
 from hxalloc._models.result import (
@@ -21,28 +20,32 @@ from hxalloc._models.result import (
     jains_index,
 )
 from hxalloc._network.routings import routing_name
-from hxalloc._support.arrays import Array, Floats
+from hxalloc._support.arrays import Array, Floats, distinct
 from hxalloc._workloads.steps import Op, Parallelism
 
 _ROUNDING = 1e-9
+_MOST_LISTED = 16
+_AS_BAD = 0.8
+"""Of the time for which the worst link holds the job."""
+_THROUGHOUT = 0.6
+"""Of the time that links of its kind cost the job."""
 
 
 def summarize(plan: FlowPlan, world: World, skips: Skips) -> SimulationResult:
-    for table, name in (
-        (world.jobs, "end_time"),
-        (world.ranks, "end_time"),
-        (world.ranks, "last_arrival"),
-    ):
-        table[name] = skips.real(table[name])
+    for name in ("end_time", "last_arrival"):
+        world.ranks[name] = skips.real(world.ranks[name])
     if skips.made:
         in_order = ~plan.follow_schedules  # the others' calcs may overlap, and are never skipped
         world.ranks["computed"][in_order] = plan.sent.seconds[in_order]
-    end = float(skips.real(world.clock["now"])[0])
-    offered = _offered(plan)
+    end, offered = float(skips.real(world.clock["now"])[0]), _offered(plan)
     jobs, rates = zip(
         *(_job(plan, world, index, end, offered) for index in range(len(plan.jobs))), strict=True
     )
-    figures = _figures(plan, world.jobs, 0, end, len(plan.machine.adapters.endpoints))
+    figures = _figures(plan, world.ranks, 0, end, len(plan.machine.adapters.endpoints))
+    remarks = remarks_on(plan, list(jobs), figures["cycles"])
+    if plan.left_out:
+        left_out = f"The flow model has left out {' and '.join(plan.left_out)}."
+        remarks.insert(0, f'{left_out} To simulate every packet, use --exact or model = "packet".')
     return SimulationResult(
         **figures,
         fairness=jains_index(np.concatenate(rates)),
@@ -51,20 +54,12 @@ def summarize(plan: FlowPlan, world: World, skips: Skips) -> SimulationResult:
         routing=routing_name(plan.machine.routing),
         version=__version__,
         jobs=list(jobs),
-        remarks=[*_on_the_model(plan), *remarks_on(plan, list(jobs), figures["cycles"])],
+        remarks=remarks,
         machine=plan.fabric,
         timeline=_timeline(plan, world, skips, figures["cycles"]),
-        **_links(plan, world, end) if world.constants.counts_links else {},
+        **_links(plan, world, end) if len(world.link_bytes) else {},
         model=plan.model,
     )
-
-
-def _on_the_model(plan: FlowPlan) -> Iterator[str]:
-    if plan.left_out:
-        yield (
-            f"The flow model has left out {' and '.join(plan.left_out)}. To simulate every packet, "
-            'use --exact or model = "packet".'
-        )
 
 
 def _measured(plan: FlowPlan, start: float, end: float) -> float:
@@ -72,17 +67,17 @@ def _measured(plan: FlowPlan, start: float, end: float) -> float:
 
 
 def _figures(
-    plan: FlowPlan, jobs: Array, start: float, end: float, adapters: int
+    plan: FlowPlan, ranks: Array, start: float, end: float, adapters: int
 ) -> dict[str, Any]:
-    seconds, packets = max(end - start, 0.0), float(jobs["packets"].sum())
+    seconds, packets = max(end - start, 0.0), float(ranks["packets"].sum())
     capacity = _measured(plan, start, end) * adapters * plan.host.link_speed
     return {
         "cycles": round(seconds / plan.units.cycle_seconds),
         "seconds": seconds,
         "packets": round(packets),
-        "accepted_load": min(float(jobs["bytes"].sum()) / capacity, 1.0) if capacity else 0.0,
-        "mean_hops": float(jobs["hops"].sum()) / packets if packets else None,
-        "derouted_share": min(float(jobs["derouted"].sum()) / packets, 1.0) if packets else None,
+        "accepted_load": min(float(ranks["bytes"].sum()) / capacity, 1.0) if capacity else 0.0,
+        "mean_hops": float(ranks["hops"].sum()) / packets if packets else None,
+        "derouted_share": min(float(ranks["derouted"].sum()) / packets, 1.0) if packets else None,
         "network_latency": None,
         "latency_percentiles": {},
     }
@@ -93,10 +88,9 @@ def _offered(plan: FlowPlan) -> Floats:
     steps, tasks = plan.program.steps, plan.program.tasks
     rows = np.flatnonzero((steps["op"] == Op.SHARE) & np.isinf(tasks["count"]))
     ranks, peers, counts = steps["rank"][rows], steps["peer"][rows], plan.rank_adapters[1]
-    stripes = np.minimum(counts[ranks], counts[peers]) * (
-        plan.endpoints[ranks] != plan.endpoints[peers]
-    )
-    rates = tasks["weight"][rows] * stripes * plan.ceilings[ranks]
+    stripes = np.minimum(counts[ranks], counts[peers])
+    leaves_node = plan.endpoints[ranks] != plan.endpoints[peers]
+    rates = tasks["weight"][rows] * stripes * plan.ceilings[ranks] * leaves_node
     return np.asarray(np.bincount(ranks, rates, len(plan.endpoints)), float)
 
 
@@ -104,40 +98,86 @@ def _job(
     plan: FlowPlan, world: World, index: int, end: float, offered: Floats
 ) -> tuple[JobResult, Floats]:
     """With its senders' rates."""
-    job, own, counters = plan.jobs[index], plan.ranks_of(index), world.jobs[index : index + 1]
+    job, own = plan.jobs[index], plan.ranks_of(index)
     ranks, start = world.ranks[own], job.start * plan.units.cycle_seconds
-    finished = job.script.load is None and not counters["open"][0]
-    end = float(counters["end_time"][0]) if finished else end
+    finished, ends = (
+        not world.jobs["open"][index],
+        np.fmax(ranks["last_arrival"], ranks["end_time"]),
+    )
+    end = float(ends.max(initial=0)) if finished else end
     senders = np.flatnonzero((ranks["bytes"] > 0) | (offered[own] > 0))
     spans = np.where(finished, ranks["last_arrival"], end) - (end - _measured(plan, start, end))
     rates = (ranks["bytes"] / np.where(spans > 0, spans, np.inf))[senders]
     slowest = int(senders[ranks["bytes"][senders].argmin()]) if len(senders) else None
-    times: dict[str, Any] = {}
-    if finished and end:
-        slowest = int(np.maximum(ranks["last_arrival"], ranks["end_time"]).argmax())
-    if finished:
-        lives = (ranks["end_time"] - start).clip(0)
-        computed = np.minimum(ranks["computed"], lives)
-        times = {"compute_seconds": computed.tolist(), "wait_seconds": (lives - computed).tolist()}
-    if finished and job.script.is_training:
-        exposed = world.job_ledgers["exposed"][index].tolist()
-        times["exposed_seconds"] = {kind.name.lower(): exposed[kind - 1] for kind in Parallelism}
-        bubble = end - start - sum(exposed) - float(computed.max())
-        times["bubble_seconds"] = bubble if bubble > _ROUNDING * end else 0.0
     saturated = bool(rates.any() and rates.sum() < (1 - SATURATION_MARGIN) * offered[own].sum())
-    if finished or saturated:
-        find = limit_of_finished if finished else limit_of_saturated
-        times["limit"] = find(plan, world, index, max(end - start, 0))
+    times = _times(plan, world, index, start, end) if finished else {}
+    if saturated:
+        times["limit"] = _shortfall(plan, world, index, end - start)
     result = JobResult(
-        **_figures(plan, counters, start, end, plan.adapter_counts[index]),
+        **_figures(plan, ranks, start, end, plan.adapter_counts[index]),
         **times,
         **job.description,
         fairness=jains_index(rates),
         saturated=saturated,
         finished=finished,
-        slowest_rank=slowest,
+        slowest_rank=int(ends.argmax()) if finished and end else slowest,
     )
     return result, rates
+
+
+def _times(plan: FlowPlan, world: World, job: int, start: float, end: float) -> dict[str, Any]:
+    """Where the time of a finished job went."""
+    ranks, ledger, seconds = world.ranks[plan.ranks_of(job)], world.jobs["ledger"][job], end - start
+    lives = (ranks["end_time"] - start).clip(0)
+    computed = np.minimum(ranks["computed"], lives)
+    times = {"compute_seconds": computed.tolist(), "wait_seconds": (lives - computed).tolist()}
+    if plan.jobs[job].script.is_training:
+        exposed = ledger["exposed"].tolist()
+        times["exposed_seconds"] = {kind.name.lower(): exposed[kind - 1] for kind in Parallelism}
+        bubble = seconds - sum(exposed) - float(computed.max())
+        times["bubble_seconds"] = bubble if bubble > _ROUNDING * end else 0.0
+    if seconds > 0:
+        spent = ledger["spent"].clip(0)
+        spent = (spent / max(seconds, spent.sum())).tolist()
+        shares = {cause.name.lower(): spent[cause] for cause in Cause} | {"latency": 1 - sum(spent)}
+        times["limit"] = _with_links(plan, world, job, shares, seconds, "its time")
+    return times
+
+
+def _shortfall(plan: FlowPlan, world: World, job: int, seconds: float) -> Limit | None:
+    """The limit of a saturated job, by what its flows lack of their load at the end."""
+    flows = world.flows[: world.clock["flows"][0]]
+    flows = flows[plan.rank_jobs[flows["source"]] == job]
+    lack = (flows["weight"] * plan.ceilings[flows["source"]] - flows["rate"]).clip(0)
+    lack *= lack > SATURATION_MARGIN * flows["rate"]
+    if not lack.any():
+        return None
+    cables = float(lack[flows["is_slowed"]].sum() / lack.sum())
+    shares = {"cables": cables, "adapters": 1 - cables}
+    return _with_links(plan, world, job, shares, seconds, "its shortfall")
+
+
+def _with_links(
+    plan: FlowPlan, world: World, job: int, shares: dict[str, float], seconds: float, whole: str
+) -> Limit:
+    kind, names = max(shares, key=shares.__getitem__), plan.link_names
+    if kind not in ("cables", "adapters") or not len(world.holds):
+        return limit_of(shares, whole=whole)
+    of_cables, of_adapters = np.split(
+        world.holds["seconds"][job :: len(plan.jobs)], [plan.wiring.first_adapter]
+    )
+    held: Floats = of_cables if kind == "cables" else of_adapters.reshape(2, -1).max(axis=0)
+    worst = np.flatnonzero((held >= _AS_BAD * held.max()) & (held > 0))
+    worst = worst[(-held[worst]).argsort(kind="stable")]
+    is_throughout = held.max() >= _THROUGHOUT * shares[kind] * seconds
+    if kind == "cables":
+        worst = distinct(np.minimum(worst, names.opposites(worst)))
+        links = names.links(worst[:_MOST_LISTED], "<->")
+    elif is_throughout and 2 * len(worst) <= plan.adapter_counts[job]:
+        links = list(map(names.adapter, worst[:_MOST_LISTED].tolist()))
+    else:
+        return limit_of(shares, whole=whole)
+    return limit_of(shares, links, count=len(worst) * bool(is_throughout), whole=whole)
 
 
 def _timeline(plan: FlowPlan, world: World, skips: Skips, cycles: int) -> Timeline:

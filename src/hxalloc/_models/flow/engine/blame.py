@@ -16,18 +16,12 @@ from hxalloc._models.compiled.jit import inlined, stage
 from hxalloc._models.flow.engine.routes import shortest_links
 from hxalloc._models.flow.engine.state import LOCAL_ROUTE, Cause, World
 from hxalloc._models.flow.program import NONE
-from hxalloc._support.arrays import Array, Record
+from hxalloc._support.arrays import Record
 
-_CABLES, _ADAPTERS, _NODES = map(int, (Cause.CABLES, Cause.ADAPTERS, Cause.NODES))
 _NEARLY, _PER_LEEWAY = 0.02, 0.25
 """How near to full counts as full. Sharing is the rougher, the more leeway it has."""
 _WATCH_SPACING = 1 / 16
 """Of the time that a job has run."""
-
-
-@inlined
-def hand_on(ledgers: Array, number: int, heirs: Array, heir: int) -> None:
-    heirs[heir] = at(ledgers, number)
 
 
 @inlined
@@ -46,23 +40,40 @@ def is_slowed(world: World, flow: Record) -> bool:
 
 
 @inlined
-def charge_flow(world: World, flow: Record, time: float) -> None:
-    """For the last of a message to end."""
-    ledger, is_local = at(world.message_ledgers, flow.message), int(flow.route == LOCAL_ROUTE)
-    seconds, slowed = time - flow.began, flow.slowed + flow.is_slowed * (time - flow.since)
-    if seconds > at(world.terms, at(world.messages, flow.message).terms).gap[is_local]:
+def charge_flow(world: World, message: Record, flow: Record, time: float) -> None:
+    """For the last of a message's flows to end."""
+    ledger, seconds = message.ledger, time - flow.began
+    slowed = flow.slowed + flow.is_slowed * (time - flow.since)
+    if seconds > at(world.terms, message.terms).gap[message.is_local]:
         # Such messages pile up on the wire, so it would not have helped to start sooner.
         stretch = (time - ledger.time) / seconds
         seconds, slowed = seconds * stretch, slowed * stretch
-    shown = min(max(time - ledger.covered, 0) / seconds, 1) if seconds > 0 else 1
-    ledger.spent[_CABLES] += slowed * shown
-    ledger.spent[_NODES if is_local else _ADAPTERS] += (seconds - slowed) * shown
+    shown = min(max(time - ledger.covered, 0.0) / seconds, 1.0) if seconds > 0 else 1.0
+    ends = Cause.NODES.value if message.is_local else Cause.ADAPTERS.value
+    ledger.spent[Cause.CABLES.value] += slowed * shown
+    ledger.spent[ends] += (seconds - slowed) * shown
     ledger.time = time
 
 
 @inlined
-def charge_wait(ledger: Record, strand: Record, time: float) -> None:
+def take_purpose(strand: Record, task: Record, time: float) -> None:
+    """Time before the first of some tasks that have a purpose is exposed to none."""
+    if task.purpose and not strand.purpose:
+        strand.ledger.covered = max(strand.ledger.covered, time)
+    strand.purpose = task.purpose
+
+
+@inlined
+def charge_aside(strand: Record, seconds: float, time: float) -> None:
+    """For computation that the strand does not wait for, and that hides its traffic meanwhile."""
+    strand.ledger.spent[Cause.COMPUTATION.value] += seconds
+    strand.ledger.covered = time + seconds
+
+
+@inlined
+def charge_wait(strand: Record, time: float) -> None:
     """For a strand that goes on."""
+    ledger = strand.ledger
     is_hidden = strand.purpose != 0 and time < ledger.covered
     if strand.pause and strand.pauses_for != NONE and not is_hidden:
         ledger.spent[strand.pauses_for] += strand.pause
@@ -81,7 +92,7 @@ def watch(world: World) -> None:
         if flow.is_new or flow.route <= LOCAL_ROUTE:
             continue
         job, route = at(world.ranks, flow.source).job, at(world.routes, flow.route)
-        share = min((min(flow.end, clock.now) - flow.since) / (clock.now - clock.caught_up), 1)
+        share = min((min(flow.end, clock.now) - flow.since) / (clock.now - clock.caught_up), 1.0)
         _note(world, flow.way_out, flow, job, share)
         _note(world, flow.way_in, flow, job, share)
         if flow.is_slowed and (route.watched != clock.now or route.watched_job != job):

@@ -24,7 +24,7 @@ def share_fairly(world: World) -> None:
     """Afterwards, each busy link's `room` is what it has left."""
     clock = at(world.clock, 0)
     ceiling, highest = _gather(world)
-    tight, slack = int(clock.busy_links), 1 + _SLACK * clock.leeway + _ROUNDING
+    tight, slack = clock.busy_links, 1 + _SLACK * clock.leeway + _ROUNDING
     for number in range(tight):
         link = at(world.links, at(world.busy_links, number))
         link.even_level = link.speed / link.weight
@@ -38,7 +38,7 @@ def share_fairly(world: World) -> None:
                     _close_users(world, entry.link, entry.level)
         else:
             ceiling = _close_at(world, ceiling)
-        _tell_cables(world)
+        tell_cables(world)
     clock.work += clock.entries
 
 
@@ -59,7 +59,7 @@ def _find_levels(world: World, tight: int, highest: float) -> tuple[int, float]:
 def _gather(world: World) -> tuple[float, float]:
     """List the users of each link. Returns the lowest and the highest ceiling."""
     clock, lowest, highest = at(world.clock, 0), inf, 0.0
-    clock.sharing += 1
+    clock.sharing, clock.adapts = clock.sharing + 1, False
     clock.busy_links = clock.busy_routes = clock.entries = 0
     for number in range(clock.flows):
         flow = at(world.flows, number)
@@ -69,6 +69,7 @@ def _gather(world: World) -> tuple[float, float]:
             route.extra = route.want = 0
             put(world.busy_routes, clock.busy_routes, flow.route)
             clock.busy_routes += 1
+            clock.adapts |= route.is_adaptive
         flow.next, route.first_flow = route.first_flow, number
         flow.is_open, flow.extra = True, 0
         route.weight += flow.weight
@@ -105,16 +106,16 @@ def _add_user(world: World, number: int, user: int, weight: float) -> None:
 
 @inlined
 def _close_users(world: World, link: int, level: float) -> None:
-    number = int(at(world.links, link).first_entry)
+    number = at(world.links, link).first_entry
     while number != NONE:
-        user, number = at(world.entries, number).user, int(at(world.entries, number).next)
+        user, number = at(world.entries, number).user, at(world.entries, number).next
         if link >= world.constants.cables:
             _close(world, at(world.flows, user), level, False)
             continue
-        flow, at(world.routes, user).first_flow = int(at(world.routes, user).first_flow), NONE
+        flow, at(world.routes, user).first_flow = at(world.routes, user).first_flow, NONE
         while flow != NONE:
             _close(world, at(world.flows, flow), level, True)
-            flow = int(at(world.flows, flow).next)
+            flow = at(world.flows, flow).next
 
 
 @inlined
@@ -132,34 +133,38 @@ def _close_at(world: World, ceiling: float) -> float:
 
 @inlined
 def _close(world: World, flow: Record, level: float, by_cable: bool) -> None:
-    """Its cables hear of it later, and then of all the flows of its route at once."""
-    if not flow.is_open:
-        return
-    clock, route = at(world.clock, 0), at(world.routes, flow.route)
-    flow.is_open, flow.rate = False, flow.weight * min(level, flow.ceiling)
-    flow.is_slowed = by_cable & (level * (1 + _ROUNDING) < flow.ceiling)
-    _use(at(world.links, flow.way_out), flow.weight, flow.rate)
-    _use(at(world.links, flow.way_in), flow.weight, flow.rate)
-    if not route.closed_weight:
-        put(world.listed_routes, clock.listed_routes, flow.route)
-        clock.listed_routes += 1
-    route.closed_weight += flow.weight
-    route.closed_rate += flow.rate
+    if flow.is_open:
+        flow.is_open, flow.rate = False, flow.weight * min(level, flow.ceiling)
+        flow.is_slowed = by_cable & (level * (1 + _ROUNDING) < flow.ceiling)
+        take_from_links(world, flow, flow.weight, flow.rate)
 
 
 @inlined
-def _use(link: Record, weight: float, rate: float) -> None:
+def take_from_links(world: World, flow: Record, weight: float, room: float) -> None:
+    """Its cables hear of it from `tell_cables`, and then of all the flows of its route at once."""
+    clock, route = at(world.clock, 0), at(world.routes, flow.route)
+    _take(at(world.links, flow.way_out), weight, room)
+    _take(at(world.links, flow.way_in), weight, room)
+    if not (route.untold_weight or route.untold_room):
+        put(world.listed_routes, clock.listed_routes, flow.route)
+        clock.listed_routes += 1
+    route.untold_weight += weight
+    route.untold_room += room
+
+
+@inlined
+def _take(link: Record, weight: float, room: float) -> None:
     link.weight -= weight
-    link.room -= rate
+    link.room -= room
 
 
 @stage
-def _tell_cables(world: World) -> None:
+def tell_cables(world: World) -> None:
     clock = at(world.clock, 0)
     for number in range(clock.listed_routes):
         route = at(world.routes, at(world.listed_routes, number))
-        weight, rate = route.closed_weight / route.counts[0], route.closed_rate / route.counts[0]
+        weight, room = route.untold_weight / route.counts[0], route.untold_room / route.counts[0]
         for place in shortest_links(world, route):
-            _use(at(world.links, at(world.path_links, place)), weight, rate)
-        route.closed_weight = route.closed_rate = 0
+            _take(at(world.links, at(world.path_links, place)), weight, room)
+        route.untold_weight = route.untold_room = 0
     clock.listed_routes = 0

@@ -9,14 +9,14 @@ from math import inf, sqrt
 
 from hxalloc._models.compiled.elements import at
 from hxalloc._models.compiled.jit import inlined, stage
+from hxalloc._models.flow.engine.adaptive import adapt
 from hxalloc._models.flow.engine.blame import is_slowed
 from hxalloc._models.flow.engine.fairness import share_fairly
-from hxalloc._models.flow.engine.lending import adapt
 from hxalloc._models.flow.engine.measures import catch_up, count_even, move
-from hxalloc._models.flow.engine.messages import FIRST_STRAND, deadline_after, end_flow, ring
+from hxalloc._models.flow.engine.messages import arrive, deadline_after, end_flow, start
 from hxalloc._models.flow.engine.queues import pop, push, soonest
 from hxalloc._models.flow.engine.routes import find_routes
-from hxalloc._models.flow.engine.state import Halt, World
+from hxalloc._models.flow.engine.state import FIRST_STRAND, Halt, Journey, World
 from hxalloc._models.flow.engine.strands import wake
 
 _FEW_FLOWS = 25
@@ -30,7 +30,7 @@ _MOST_LEEWAY = 0.25
 def advance(world: World, work: int) -> None:
     """Run until something halts the engine, or about so much work is done."""
     clock = at(world.clock, 0)
-    clock.halt, clock.work_limit = Halt.NONE.value, clock.work + work
+    clock.halt, clock.work_limit = Halt.NONE, clock.work + work
     while clock.halt == Halt.NONE and clock.work < clock.work_limit:
         timer, finish = soonest(world.timers), soonest(world.finishes)
         time = min(timer, finish)
@@ -38,7 +38,7 @@ def advance(world: World, work: int) -> None:
         if time > clock.deadline or (is_over and clock.deadline < inf):
             _share_out(world)
         elif is_over:
-            clock.halt = (Halt.AT_THE_LIMIT if clock.open_jobs else Halt.FINISHED).value
+            clock.halt = Halt.AT_THE_LIMIT if clock.open_jobs else Halt.FINISHED
             if clock.open_jobs and clock.until < inf:
                 clock.now, clock.deadline = clock.until, clock.until
             catch_up(world)
@@ -49,12 +49,20 @@ def advance(world: World, work: int) -> None:
                 move(world, flow, flow.left)
                 count_even(world, flow)
                 end_flow(world, flow, time)
-            elif at(world.timers, 1).subject < FIRST_STRAND:
-                ring(world, pop(world.timers), time)
             else:
-                wake(world, pop(world.timers) - FIRST_STRAND, time)
+                _ring(world, pop(world.timers), time)
     for number in range(clock.flows):
         count_even(world, at(world.flows, number))
+
+
+@inlined
+def _ring(world: World, subject: int, time: float) -> None:
+    if subject >= FIRST_STRAND:
+        wake(world, subject - FIRST_STRAND, time)
+    elif at(world.messages, subject).journey == Journey.DUE:
+        start(world, subject, time)
+    else:
+        arrive(world, subject, time)
 
 
 @stage
@@ -63,12 +71,15 @@ def _share_out(world: World) -> None:
     clock = at(world.clock, 0)
     clock.deadline, work = -inf, clock.work
     catch_up(world)
-    if find_routes(world):
+    find_routes(world)
+    if not clock.halt:
         share_fairly(world)
-        if adapt(world):
-            clock.deadline = inf
-            _set_leeway(world, clock.work - work)
-            _foresee_ends(world)
+    if clock.adapts and not clock.halt:
+        adapt(world)
+    if not clock.halt:
+        clock.deadline = inf
+        _set_leeway(world, clock.work - work)
+        _foresee_ends(world)
 
 
 @inlined
@@ -78,8 +89,8 @@ def _set_leeway(world: World, work: int) -> None:
         flow = at(world.flows, number)
         if flow.left < inf:
             finite, rates, ceilings = finite + 1, rates + flow.rate, ceilings + flow.ceiling
-    growth = max(finite / _FEW_FLOWS, sqrt(work / _CHEAP_SHARING), 1)
-    clock.leeway = min(clock.least_leeway * growth, _MOST_LEEWAY)
+    growth = max(finite / _FEW_FLOWS, sqrt(work / _CHEAP_SHARING))
+    clock.leeway = min(clock.least_leeway * max(growth, 1.0), _MOST_LEEWAY)
     clock.slowness = ceilings / rates if finite else 1
 
 
@@ -93,7 +104,7 @@ def _foresee_ends(world: World) -> None:
         if clock.adapts:
             flow.is_slowed = is_slowed(world, flow)
         if flow.end < inf:
-            horizon = min(horizon, deadline_after(world, flow, flow.end))
+            horizon = min(horizon, deadline_after(clock, flow, flow.end))
     at(world.finishes, 0).subject = 0
     for number in range(clock.flows if horizon < inf else 0):
         if at(world.flows, number).end <= horizon:

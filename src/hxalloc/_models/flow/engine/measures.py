@@ -1,4 +1,4 @@
-"""What a run records of the bytes that flows move between nodes."""
+"""What a run records of the bytes that flows move."""
 
 from hxalloc._models.compiled.elements import at, put
 from hxalloc._models.compiled.jit import inlined, stage
@@ -29,7 +29,7 @@ def catch_up(world: World) -> None:
             flow.slowed += flow.is_slowed * (clock.now - flow.since)
             flow.since = clock.now
         if kept < number:
-            world.flows[kept] = flow
+            put(world.flows, kept, flow)
         kept += 1
     clock.flows = kept
     is_apart = clock.now > at(world.samples, clock.samples - 2).time * _SAMPLE_SPACING
@@ -52,54 +52,44 @@ def move(world: World, flow: Record, size: float) -> None:
 
 @stage
 def count_even(world: World, flow: Record) -> None:
-    size, flow.uncounted = flow.uncounted, 0
-    if world.constants.counts_links:
-        _count_ends(world, flow, size)
-    if flow.route <= LOCAL_ROUTE:
+    if flow.route == NONE:
         return
-    route = at(world.routes, flow.route)
-    job = _count(world, flow, size, route.hops, route.derouted)
-    for place in shortest_links(world, route) if world.constants.counts_links else range(0):
-        _count_link(world, at(world.path_links, place), job, size / route.counts[0])
+    route, size, flow.uncounted = at(world.routes, flow.route), flow.uncounted, 0.0
+    _count(world, flow, size, route.hops, route.derouted)
+    if len(world.link_bytes):
+        _count_path(world, flow, shortest_links(world, route), size / route.counts[0])
 
 
 @inlined
 def _count_extra(world: World, flow: Record, size: float) -> None:
     route = at(world.routes, flow.route)
-    hops, derouted = route.extra_hops / route.extra, route.extra_derouted / route.extra
-    job = _count(world, flow, size, hops, derouted)
-    if not world.constants.counts_links:
-        return
-    _count_ends(world, flow, size)
-    for tier in range(route.tiers):
+    _count(world, flow, size, route.extra_hops / route.extra, route.extra_derouted / route.extra)
+    for tier in range(route.tiers if len(world.link_bytes) else 0):
         for number in tier_paths(route, tier):
             path = at(world.paths, number)
-            for place in range(path.first, path.stop):
-                link = at(world.path_links, place)
-                _count_link(world, link, job, size * path.extra / route.extra)
+            _count_path(world, flow, range(path.first, path.stop), size * path.extra / route.extra)
 
 
 @inlined
-def _count(world: World, flow: Record, size: float, hops: float, derouted: float) -> int:
-    """Returns the number of its job."""
-    rank, packets = at(world.ranks, flow.source), size * flow.packets_per_byte
-    job = at(world.jobs, rank.job)
-    rank.bytes += size
-    job.bytes += size
-    job.packets += packets
-    job.hops += packets * hops
-    job.derouted += packets * derouted
-    return int(rank.job)
-
-
-@stage
-def _count_ends(world: World, flow: Record, size: float) -> None:
-    job = at(world.ranks, flow.source).job
-    _count_link(world, flow.way_out, job, size)
-    _count_link(world, flow.way_in, job, size)
+def _count(world: World, flow: Record, size: float, hops: float, derouted: float) -> None:
+    if flow.route != LOCAL_ROUTE:
+        rank, packets = at(world.ranks, flow.source), size * flow.packets_per_byte
+        rank.bytes += size
+        rank.packets += packets
+        rank.hops += packets * hops
+        rank.derouted += packets * derouted
+    if len(world.link_bytes):
+        _count_link(world, flow, flow.way_out, size)
+        _count_link(world, flow, flow.way_in, size)
 
 
 @inlined
-def _count_link(world: World, link: int, job: int, size: float) -> None:
-    index = link * len(world.jobs) + job
+def _count_path(world: World, flow: Record, places: range, size: float) -> None:
+    for place in places:
+        _count_link(world, flow, at(world.path_links, place), size)
+
+
+@inlined
+def _count_link(world: World, flow: Record, link: int, size: float) -> None:
+    index = link * len(world.jobs) + at(world.ranks, flow.source).job
     put(world.link_bytes, index, at(world.link_bytes, index) + size)

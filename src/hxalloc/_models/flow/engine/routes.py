@@ -9,7 +9,7 @@ from hxalloc._models.compiled.elements import at, call_routing, put, read_byte
 from hxalloc._models.compiled.jit import inlined, stage
 from hxalloc._models.flow.engine.state import TIERS, Halt, World
 from hxalloc._models.flow.program import NONE
-from hxalloc._models.hop import MAX_HOPS
+from hxalloc._models.hop import MAX_HOPS, Fault
 from hxalloc._network.fabric import MAX_ENDPOINTS
 from hxalloc._support.arrays import Record
 from hxalloc.routing import _MAX_OFFERS
@@ -17,11 +17,12 @@ from hxalloc.routing import _MAX_OFFERS
 MOST_SHORTEST, MOST_DETOURS, MOST_DRAWS = 128, 32, 64
 FULL_PORT = 1 << 20
 """What a routing that reads occupancy sees on the shortest paths, when asked for detours."""
+_NOT_OFFERED = 1 << 62
 
 
 @inlined
-def find_routes(world: World) -> bool:
-    """For the flows that have none. False if the engine must halt."""
+def find_routes(world: World) -> None:
+    """For the flows that have none."""
     clock, read = at(world.clock, 0), world.constants.endpoints_read
     for number in range(clock.flows):
         flow = at(world.flows, number)
@@ -30,23 +31,15 @@ def find_routes(world: World) -> bool:
         source, target = _ends(world, flow)
         key = (source if read > 1 else at(world.endpoint_switches, source)) * MAX_ENDPOINTS
         key += target if read else at(world.endpoint_switches, target)
-        slot = _slot_of(world, key)
-        if not at(world.route_slots, slot):
+        slots, mask = world.route_slots, len(world.route_slots) - 1
+        slot = draw(0, key) & mask
+        while at(slots, slot) and at(world.routes, at(slots, slot)).key != key:
+            slot = slot + 1 & mask
+        if not at(slots, slot):
             if not _add_route(world, flow, key):
-                return False
-            put(world.route_slots, slot, clock.routes - 1)
-        flow.route = at(world.route_slots, slot)
-    return True
-
-
-@inlined
-def _slot_of(world: World, key: int) -> int:
-    """Where the route is, or else belongs."""
-    slots, mask = world.route_slots, len(world.route_slots) - 1
-    slot = draw(0, key) & mask
-    while at(slots, slot) and at(world.routes, at(slots, slot)).key != key:
-        slot = slot + 1 & mask
-    return int(slot)
+                return
+            put(slots, slot, clock.routes - 1)
+        flow.route = at(slots, slot)
 
 
 @inlined
@@ -60,12 +53,11 @@ def _ends(world: World, flow: Record) -> tuple[int, int]:
 def _add_route(world: World, flow: Record, key: int) -> bool:
     clock, hop = at(world.clock, 0), at(world.hop, 0)
     route = at(world.routes, clock.routes)
-    route.key, route.tiers, route.stamp, route.is_adaptive = key, 0, 0, False
+    route.key = key
     if not find_tier(world, flow, route):
         return False
     clock.routes += 1
     route.distance = _distance(world, hop.source_switch, hop.target_switch)
-    route.delay = route.hops = route.derouted = 0
     for number in tier_paths(route, 0):
         path, share = at(world.paths, number), 1 / route.counts[0]
         route.hops += (path.stop - path.first) * share
@@ -100,12 +92,15 @@ def shortest_links(world: World, route: Record) -> range:
 
 @stage
 def find_tier(world: World, flow: Record, route: Record) -> bool:
-    """The route's next, depth first. The travellers share the budget of the first."""
+    """The route's next, depth first. False if the engine must halt.
+
+    The travellers share the budget of the first. The last element holds the one that goes on.
+    """
     clock, hop = at(world.clock, 0), at(world.hop, 0)
     has_links = clock.path_links + MOST_SHORTEST * MAX_HOPS <= len(world.path_links)
     has_paths = clock.paths + MOST_SHORTEST <= len(world.paths)
     if not (has_links and has_paths and clock.routes + 1 < len(world.routes)):
-        clock.halt = Halt.NEEDS_ROUTES.value
+        clock.halt = Halt.NEEDS_ROUTES
         return False
     hop.source_endpoint, hop.target_endpoint = _ends(world, flow)
     source = hop.source_switch = at(world.endpoint_switches, hop.source_endpoint)
@@ -120,8 +115,8 @@ def find_tier(world: World, flow: Record, route: Record) -> bool:
     first.detours, route.first_paths[route.tiers] = 0, clock.paths
     while waiting and not clock.halt:
         waiting -= 1
-        world.travellers[-1] = at(world.travellers, waiting)
-        traveller = world.travellers[-1]
+        put(world.travellers, MOST_SHORTEST, at(world.travellers, waiting))
+        traveller = at(world.travellers, MOST_SHORTEST)
         put(world.trail, traveller.hops, traveller.link)
         if traveller.switch != target:
             waiting = _go_on(world, route, traveller, waiting)
@@ -152,11 +147,11 @@ def _go_on(world: World, route: Record, traveller: Record, waiting: int) -> int:
         # Evenly spaced numbers give evenly spaced lots.
         draws = min(traveller.budget, MOST_DRAWS)
         for turn in range(draws):
-            world.travellers[waiting + turn] = traveller
+            put(world.travellers, waiting + turn, traveller)
             copy = at(world.travellers, waiting + turn)
             copy.budget, copy.has_drawn = 1, True
             copy.random += turn * ((1 << 32) // draws)
-        return int(waiting + draws)
+        return waiting + int(draws)
 
     choices, cheapest = _read_offers(world, traveller.switch)
     usable, forks, first = 0, False, traveller.switch * ports
@@ -171,8 +166,8 @@ def _go_on(world: World, route: Record, traveller: Record, waiting: int) -> int:
     taken, lot = min(usable, traveller.budget), draw(traveller.random, traveller.switch)
     for turn in range(taken):
         port = at(world.choices, (below(lot, usable) + turn * usable // taken) % usable)
-        world.travellers[waiting + turn] = traveller
-        child, link = at(world.travellers, waiting + turn), traveller.switch * ports + port
+        put(world.travellers, waiting + turn, traveller)
+        child, link = at(world.travellers, waiting + turn), first + port
         child.switch, child.link, child.hops = at(world.peers, link), link, traveller.hops + 1
         child.state, child.random = hop.state, draw(lot, port)
         child.budget = traveller.budget // taken
@@ -212,29 +207,24 @@ def _ask_routing(world: World, route: Record, traveller: Record, is_pressed: boo
 def _read_offers(world: World, switch: int) -> tuple[int, int]:
     """List the live ports on offer, with their penalties. Returns how many, and the least."""
     clock, hop, ports = at(world.clock, 0), at(world.hop, 0), world.constants.ports
-    count, cheapest = 0, 1 << 62
+    count, cheapest = 0, _NOT_OFFERED
+    for port in range(ports):
+        put(world.penalties, port, _NOT_OFFERED)
     for number in range(hop._offered if hop._offered <= _MAX_OFFERS else 0):
-        first, stop, penalty = (
-            hop._offers[number, 0],
-            hop._offers[number, 1],
-            hop._offers[number, 3],
-        )
-        if not 0 <= first < stop <= ports or penalty < 0:
-            clock.halt = Halt.BAD_CANDIDATE.value
+        first, stop = hop._offers[number, 0], hop._offers[number, 1]
+        penalty = hop._offers[number, 3]
+        if not 0 <= first < stop <= ports or not 0 <= penalty < _NOT_OFFERED:
+            clock.halt = Fault.BAD_CANDIDATE
             return 0, 0
         for port in range(first, stop):
             if at(world.peers, switch * ports + port) >= 0:
-                # A sparse set: the port is listed if its place and the list agree.
-                place = at(world.places, port)
-                if place >= count or at(world.choices, place) != port:
-                    put(world.places, port, count)
+                if at(world.penalties, port) == _NOT_OFFERED:
                     put(world.choices, count, port)
-                    put(world.penalties, port, penalty)
                     count += 1
                 put(world.penalties, port, min(at(world.penalties, port), penalty))
                 cheapest = min(cheapest, penalty)
     if hop.hops >= MAX_HOPS:
-        clock.halt = Halt.TOO_MANY_HOPS.value
+        clock.halt = Fault.TOO_MANY_HOPS
     elif not count:
-        clock.halt = (Halt.BAD_CANDIDATE if hop._offered > _MAX_OFFERS else Halt.NO_CANDIDATE).value
+        clock.halt = Fault.BAD_CANDIDATE if hop._offered > _MAX_OFFERS else Fault.NO_CANDIDATE
     return count, cheapest

@@ -8,17 +8,20 @@ switches share a *route*, which holds the paths that the routing offers.
 from enum import IntEnum
 from typing import NamedTuple
 
-from hxalloc._models.hop import Fault
 from hxalloc._support.arrays import Array, record
 from hxalloc._workloads.steps import Parallelism
 
 TIERS = 3
 """Of paths, by their detours: none, one, and more."""
 LOCAL_ROUTE = 0
+FIRST_STRAND = 1 << 32
+"""Among timers. So all that arrives at one time is there before any strand goes on."""
+TALLIES = ("bytes", "packets", "hops", "derouted")
+"""Of what a rank has sent to other nodes. The last two are summed over its packets."""
 
 
 class Halt(IntEnum):
-    """Why the engine has returned."""
+    """Why the engine has returned. Higher numbers are a routing's `Fault`."""
 
     NONE = 0
     FINISHED = 1
@@ -26,9 +29,6 @@ class Halt(IntEnum):
     """Nothing more happens until `clock.until`."""
     NEEDS_MESSAGES = 3
     NEEDS_ROUTES = 4
-    NO_CANDIDATE = Fault.NO_CANDIDATE.value
-    BAD_CANDIDATE = Fault.BAD_CANDIDATE.value
-    TOO_MANY_HOPS = Fault.TOO_MANY_HOPS.value
 
 
 class Journey(IntEnum):
@@ -102,17 +102,20 @@ MEETING = record(("present", "i8"), ("time", "f8"))
 HOLD = record(*_fields("f8", "seconds watched"))  # of a job, by a link
 
 JOB = record(
-    ("open", "i8"),  # strands and messages
-    ("is_endless", "?"),
-    *_fields("f8", "start_time end_time"),
-    *_fields("f8", "bytes packets hops derouted"),
+    ("open", "i8"),  # strands and messages; and one more, if it is endless
+    ("start_time", "f8"),
+    ("ledger", LEDGER),
 )
 RANK = record(
     *_fields("i4", "job node"),
     *_fields("i4", "first_adapter adapters"),  # its share of its node's
-    ("ceiling", "f8"),  # the bytes a second that it offers to each, if its job is endless
-    *_fields("i4", "local_out local_in"),  # NONE if copies within its node take no time
-    *_fields("f8", "bytes last_arrival end_time computed busy_until"),
+    (
+        "local_out",
+        "i4",
+    ),  # the link of its copies, before that for the way in; NONE if they are free
+    ("ceiling", "f8"),  # the bytes a second that it offers to each adapter, if its job is endless
+    *_fields("f8", "last_arrival end_time computed busy_until"),
+    *((name, "f8") for name in TALLIES),
 )
 STRAND = record(
     *_fields("i4", "rank position stop stage"),
@@ -127,17 +130,19 @@ STRAND = record(
     ("pause", "f8"),  # after its present wait
     ("task", "i8"),  # that it took last and `since` when, if spans are kept
     ("since", "f8"),
+    ("ledger", LEDGER),
 )
 MAILBOX = record(("messages", QUEUE), ("receives", QUEUE))
 MESSAGE = record(
     *_fields("i4", "source target terms journey next"),
     *_fields("i4", "sender receiver"),  # the strands that wait for it, or NONE
     ("stripes", "i4"),  # its flows that have not ended, one for each pair of adapters
-    ("frees_on_leaving", "?"),  # its sender does not wait for it to arrive
+    ("is_local", "u1"),
+    ("is_paced", "?"),
     ("tag", "i8"),
     ("units", "i8"),  # that no receive has taken
-    *_fields("f8", "count weight"),
-    ("start_time", "f8"),
+    *_fields("f8", "count weight start_time"),
+    ("ledger", LEDGER),
 )
 FLOW = record(
     *_fields("i4", "message source way_out way_in route"),  # the message is NONE once it has left
@@ -149,7 +154,7 @@ FLOW = record(
     ("weight", "f8"),
     ("ceiling", "f8"),  # of its rate over its weight
     ("rate", "f8"),
-    ("extra", "f8"),  # the part of its rate that comes from `leftovers`
+    ("extra", "f8"),  # the part of its rate that comes from `adaptive`
     *_fields("f8", "want lent"),
     ("expected", "f8"),  # at its start, how long it would take
     *_fields("f8", "began since end"),  # it had `left` bytes to go at `since`
@@ -165,8 +170,8 @@ ROUTE = record(
     ("watched", "f8"),
     ("is_adaptive", "?"),
     *_fields("f8", "delay hops derouted"),  # means over its shortest paths
-    *_fields("f8", "weight closed_weight closed_rate"),  # its links have not heard of the closed
-    *_fields("f8", "want granted lent"),
+    *_fields("f8", "weight untold_weight untold_room"),  # the last two, its cables have yet to hear
+    *_fields("f8", "want granted"),
     *_fields("f8", "extra extra_hops extra_derouted"),  # rates, summed over its paths
 )
 PATH = record(*_fields("i4", "first stop"), *_fields("f8", "extra claim"))
@@ -199,7 +204,6 @@ class Constants(NamedTuple):
     routing: int  # the address of its compiled function
     endpoints_read: int  # by the routing
     reads_occupancy: bool
-    counts_links: bool
     is_instant: bool  # messages between nodes take no time
 
 
@@ -213,7 +217,6 @@ class World(NamedTuple):
     tasks: Array
     members: Array
     exchanges: Array
-    exchange_terms: Array
     terms: Array
     first_edges: Array  # these two are the `Dependencies` of schedules
     edges: Array
@@ -225,7 +228,7 @@ class World(NamedTuple):
     # The network
     links: Array
     delays: Array
-    adapters: Array  # their endpoints, node after node
+    adapters: Array  # their links out, node after node
     endpoint_switches: Array
     peers: Array
     coordinates: Array
@@ -241,8 +244,7 @@ class World(NamedTuple):
     travellers: Array
     trail: Array
     choices: Array
-    places: Array  # for each port, as is the next
-    penalties: Array
+    penalties: Array  # for each port
     # Scratch for sharing
     busy_routes: Array
     listed_routes: Array
@@ -251,10 +253,7 @@ class World(NamedTuple):
     levels: Array
     hungry: Array
     # Measurements
-    link_bytes: Array
-    samples: Array
-    job_ledgers: Array
-    strand_ledgers: Array
-    message_ledgers: Array
+    link_bytes: Array  # for each link and job, as are the holds; or empty
     holds: Array
+    samples: Array
     spans: Array  # empty, or as long as a slice has work
