@@ -78,7 +78,7 @@ def build_world(plan: FlowPlan, routing: int, hop: Array, links: bool, leeway: f
         port_dimensions=dimensions,
         flows=np.empty(0, state.FLOW),
         finishes=np.zeros(1, state.EVENT),
-        routes=np.zeros(LOCAL_ROUTE + 1, state.ROUTE),
+        routes=np.empty(0, state.ROUTE),
         route_slots=numbers,
         paths=np.zeros(1, state.PATH),
         path_links=numbers,
@@ -94,11 +94,10 @@ def build_world(plan: FlowPlan, routing: int, hop: Array, links: bool, leeway: f
         levels=np.empty(len(table), state.LEVEL),
         hungry=numbers,
         link_bytes=np.zeros(len(table) * len(plan.jobs) * links),
-        samples=np.zeros(SAMPLES, state.SAMPLE),
+        samples=_grown(np.zeros(2, state.SAMPLE), SAMPLES),
         holds=np.zeros(holds * (holds <= _MOST_HOLDS), state.HOLD),
         spans=np.empty(0, state.TASK_SPAN),
     )
-    world.routes["counts"][:, 0] = world.routes["tiers"] = 1
     return with_more_routes(with_more_messages(world))
 
 
@@ -168,7 +167,7 @@ def _first_timers(plan: FlowPlan, strands: Array) -> Array:
 
 def _grown(old: Array, size: int) -> Array:
     """Pages that are never touched take no memory."""
-    new = np.zeros(size * old.itemsize, np.uint8)
+    new = np.empty(size * old.itemsize, np.uint8)
     new[: old.nbytes] = old.view(np.uint8)
     return new.view(old.dtype)
 
@@ -208,8 +207,10 @@ def with_more_routes(world: World) -> World:
     check_fits(paths * state.PATH.itemsize + 12 * links, "jobs: this traffic", "use fewer ranks")
     flows["route"][flows["route"] != LOCAL_ROUTE] = NONE
     clock["routes"], clock["paths"], clock["path_links"] = LOCAL_ROUTE + 1, 1, 0
+    table = np.zeros(routes, state.ROUTE)
+    table["counts"][LOCAL_ROUTE, 0] = table["tiers"][LOCAL_ROUTE] = 1  # one path, without cables
     return world._replace(
-        routes=_grown(world.routes[: LOCAL_ROUTE + 1], routes),
+        routes=table,
         route_slots=np.zeros(2 * routes, np.int32),
         paths=_grown(world.paths[:1], paths),
         path_links=np.empty(links, np.int32),

@@ -14,7 +14,7 @@ from math import inf
 from hxalloc._models.compiled.elements import at, put
 from hxalloc._models.compiled.jit import inlined, stage
 from hxalloc._models.flow.engine.fairness import busy_link, take_from_links, tell_cables
-from hxalloc._models.flow.engine.routes import find_tier, shortest_links, tier_paths
+from hxalloc._models.flow.engine.routes import find_tier, tier_paths
 from hxalloc._models.flow.engine.state import TIERS, World
 from hxalloc._support.arrays import Record
 
@@ -56,7 +56,7 @@ def _take_back(world: World) -> None:
     _lay_loans(world, -1, 0)
     for number in range(clock.busy_routes):
         route = at(world.routes, at(world.busy_routes, number))
-        route.granted = _grantable(world, shortest_links(world, route))
+        route.granted = _grantable(world, route.first, route.stop)
     for number in range(clock.flows):
         flow = at(world.flows, number)
         if flow.lent:
@@ -119,10 +119,10 @@ def _adapters_level(world: World, flow: Record) -> float:
 
 
 @inlined
-def _grantable(world: World, places: range) -> float:
+def _grantable(world: World, first: int, stop: int) -> float:
     """The part of its claims that the tightest of these cables has room for."""
     share = 1.0
-    for place in places:
+    for place in range(first, stop):
         link = at(world.links, at(world.path_links, place))
         share = min(share, link.room / link.weight if link.weight else 1.0)
     return share
@@ -191,7 +191,7 @@ def _claim(world: World, route: Record, tier: int) -> None:
 def _grant(world: World, route: Record, tier: int) -> None:
     for number in tier_paths(route, tier) if route.granted else range(0):
         path = at(world.paths, number)
-        path.claim *= _grantable(world, range(path.first, path.stop))
+        path.claim *= _grantable(world, path.first, path.stop)
 
 
 @inlined

@@ -13,7 +13,6 @@ from math import inf
 
 from hxalloc._models.compiled.elements import at
 from hxalloc._models.compiled.jit import inlined, stage
-from hxalloc._models.flow.engine.routes import shortest_links
 from hxalloc._models.flow.engine.state import LOCAL_ROUTE, Cause, World
 from hxalloc._models.flow.program import NONE
 from hxalloc._support.arrays import Record
@@ -97,7 +96,7 @@ def watch(world: World) -> None:
         _note(world, flow.way_in, flow, job, share)
         if flow.is_slowed and (route.watched != clock.now or route.watched_job != job):
             route.watched, route.watched_job = clock.now, job
-            for place in shortest_links(world, route):
+            for place in range(route.first, route.stop):
                 _note(world, at(world.path_links, place), flow, job, share)
     clock.watched, clock.next_watch = clock.now, inf
     for number in range(len(world.jobs)):

@@ -9,7 +9,6 @@ from math import inf
 
 from hxalloc._models.compiled.elements import at, put
 from hxalloc._models.compiled.jit import inlined, stage
-from hxalloc._models.flow.engine.routes import shortest_links
 from hxalloc._models.flow.engine.state import World
 from hxalloc._models.flow.program import NONE
 from hxalloc._support.arrays import Record
@@ -79,7 +78,7 @@ def _gather(world: World) -> tuple[float, float]:
     for number in range(clock.busy_routes):
         route = at(world.routes, at(world.busy_routes, number))
         weight = route.weight / route.counts[0]
-        for place in shortest_links(world, route):
+        for place in range(route.first, route.stop):
             _add_user(world, at(world.path_links, place), at(world.busy_routes, number), weight)
     return lowest, highest
 
@@ -164,7 +163,7 @@ def tell_cables(world: World) -> None:
     for number in range(clock.listed_routes):
         route = at(world.routes, at(world.listed_routes, number))
         weight, room = route.untold_weight / route.counts[0], route.untold_room / route.counts[0]
-        for place in shortest_links(world, route):
+        for place in range(route.first, route.stop):
             _take(at(world.links, at(world.path_links, place)), weight, room)
         route.untold_weight = route.untold_room = 0
     clock.listed_routes = 0

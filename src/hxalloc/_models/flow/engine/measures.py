@@ -3,7 +3,7 @@
 from hxalloc._models.compiled.elements import at, put
 from hxalloc._models.compiled.jit import inlined, stage
 from hxalloc._models.flow.engine.blame import watch
-from hxalloc._models.flow.engine.routes import shortest_links, tier_paths
+from hxalloc._models.flow.engine.routes import tier_paths
 from hxalloc._models.flow.engine.state import LOCAL_ROUTE, World
 from hxalloc._models.flow.program import NONE
 from hxalloc._support.arrays import Record
@@ -57,7 +57,7 @@ def count_even(world: World, flow: Record) -> None:
     route, size, flow.uncounted = at(world.routes, flow.route), flow.uncounted, 0.0
     _count(world, flow, size, route.hops, route.derouted)
     if len(world.link_bytes):
-        _count_path(world, flow, shortest_links(world, route), size / route.counts[0])
+        _count_path(world, flow, route.first, route.stop, size / route.counts[0])
 
 
 @inlined
@@ -67,7 +67,7 @@ def _count_extra(world: World, flow: Record, size: float) -> None:
     for tier in range(route.tiers if len(world.link_bytes) else 0):
         for number in tier_paths(route, tier):
             path = at(world.paths, number)
-            _count_path(world, flow, range(path.first, path.stop), size * path.extra / route.extra)
+            _count_path(world, flow, path.first, path.stop, size * path.extra / route.extra)
 
 
 @inlined
@@ -84,8 +84,8 @@ def _count(world: World, flow: Record, size: float, hops: float, derouted: float
 
 
 @inlined
-def _count_path(world: World, flow: Record, places: range, size: float) -> None:
-    for place in places:
+def _count_path(world: World, flow: Record, first: int, stop: int, size: float) -> None:
+    for place in range(first, stop):
         _count_link(world, flow, at(world.path_links, place), size)
 
 

@@ -53,17 +53,17 @@ def _ends(world: World, flow: Record) -> tuple[int, int]:
 def _add_route(world: World, flow: Record, key: int) -> bool:
     clock, hop = at(world.clock, 0), at(world.hop, 0)
     route = at(world.routes, clock.routes)
-    route.key = key
+    route.key, route.first = key, clock.path_links
     if not find_tier(world, flow, route):
         return False
-    clock.routes += 1
+    clock.routes, route.stop = clock.routes + 1, clock.path_links
     route.distance = _distance(world, hop.source_switch, hop.target_switch)
     for number in tier_paths(route, 0):
         path, share = at(world.paths, number), 1 / route.counts[0]
         route.hops += (path.stop - path.first) * share
         route.derouted += (path.stop - path.first > route.distance) * share
-        for place in range(path.first, path.stop):
-            route.delay += at(world.delays, at(world.path_links, place)) * share
+    for place in range(route.first, route.stop):
+        route.delay += at(world.delays, at(world.path_links, place)) / route.counts[0]
     return True
 
 
@@ -81,13 +81,6 @@ def _distance(world: World, one: int, other: int) -> int:
 @inlined
 def tier_paths(route: Record, tier: int) -> range:
     return range(route.first_paths[tier], route.first_paths[tier] + route.counts[tier])
-
-
-@inlined
-def shortest_links(world: World, route: Record) -> range:
-    """Places in `path_links`. A link is there once for each path that has it."""
-    last = at(world.paths, route.first_paths[0] + route.counts[0] - 1)
-    return range(at(world.paths, route.first_paths[0]).first, last.stop)
 
 
 @stage

@@ -160,19 +160,20 @@ FLOW = record(
     *_fields("f8", "began since end"),  # it had `left` bytes to go at `since`
     *_fields("f8", "left uncounted packets_per_byte"),
 )
-ROUTE = record(
-    ("key", "i8"),
-    ("stamp", "i8"),
-    ("first_paths", "i4", (TIERS,)),
+ROUTE = record(  # What each sharing reads comes first, and so lies close together.
+    *_fields("i4", "stamp first_flow"),
+    *_fields("i4", "first stop"),  # in `path_links`, of all its shortest paths
     ("counts", "i4", (TIERS,)),  # of paths
-    ("tiers", "i4"),  # that have been needed, and so found
-    *_fields("i4", "distance first_flow watched_job"),
-    ("watched", "f8"),
     ("is_adaptive", "?"),
-    *_fields("f8", "delay hops derouted"),  # means over its shortest paths
     *_fields("f8", "weight untold_weight untold_room"),  # the last two, its cables have yet to hear
     *_fields("f8", "want granted"),
     *_fields("f8", "extra extra_hops extra_derouted"),  # rates, summed over its paths
+    ("key", "i8"),
+    *_fields("f8", "delay hops derouted"),  # means over its shortest paths
+    ("first_paths", "i4", (TIERS,)),
+    ("tiers", "i4"),  # that have been needed, and so found
+    *_fields("i4", "distance watched_job"),
+    ("watched", "f8"),
 )
 PATH = record(*_fields("i4", "first stop"), *_fields("f8", "extra claim"))
 LINK = record(
