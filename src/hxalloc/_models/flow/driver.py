@@ -80,7 +80,7 @@ class _Run:
 
     def until(self, time: float) -> None:
         clock = self.world.clock[0]
-        clock["until"], may_skip = time, self.skips.are_possible and clock["least_leeway"] > 0
+        clock["until"], may_skip = time, len(self.skips.loops) and clock["least_leeway"] > 0
         first_work = _FIRST_WORK_PER_RANK * len(self.world.ranks)
         work = next_look = first_work if may_skip else inf
         while self._run_slice(min(next_look - clock["work"], _MOST_WORK)):

@@ -35,12 +35,23 @@ class _Glimpse(NamedTuple):
     done: Ints
     laps: Ints
     lap_times: Floats
+    spent: Floats
+    """By each loop's strand: on each `Cause`, and then on latency."""
     places: Ints
     """How far each strand is."""
-    is_sending: Flags
+    senders: Ints
+    """The strands whose messages flow."""
     tallies: list[Floats]
-    spent: Floats
-    """By each rank: on each `Cause`, and then on latency."""
+
+
+class _Parties(NamedTuple):
+    """For each task."""
+
+    labels: Ints
+    is_closed: Flags
+    """A lap of its party receives what a lap sends."""
+    may_run_ahead: Flags
+    """It sends without waiting for the receiver."""
 
 
 class Leap(NamedTuple):
@@ -63,11 +74,31 @@ def _least(party: Ints, values: Array) -> Floats:
     return least
 
 
+def _laps_left(world: World, rows: Ints) -> Floats:
+    """That may be skipped. A collective has laps only while it goes round a ring."""
+    tasks = world.tasks[rows]
+    laps, in_collective = tasks["count"], tasks["op"] == Op.COLLECTIVE
+    exchanges = world.exchanges[tasks["terms"][in_collective]]
+    laps[in_collective] = exchanges["messages"] * (exchanges["rule"] == Rule.SHIFT)
+    return np.asarray(laps - tasks["done"] - _FEWEST_LAPS)
+
+
+def _leap_of(pace: Floats, left: Floats, leisure: float) -> tuple[float, Floats]:
+    """The seconds to skip, within the `leisure`, and each party's laps in them."""
+    if left.min() <= 0:
+        return 0, np.zeros(len(left))
+    seconds, slowest = float(min((left * pace).min(), leisure)), pace.max()
+    if slowest < seconds == leisure:
+        seconds = seconds // slowest * slowest
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return seconds, np.where(pace > 0, np.minimum((seconds / pace).round(), left), left)
+
+
 def _timers_of(world: World, strands: Flags) -> Ints:
-    """The places of those that wake these strands, or are for messages of their ranks."""
+    """The places of those that wake these strands, or are for their messages."""
     subjects = world.timers["subject"][1 : 1 + world.timers["subject"][0]]
     owners, is_message = subjects - FIRST_STRAND, subjects < FIRST_STRAND
-    owners[is_message] = world.messages["source"][subjects[is_message]]
+    owners[is_message] = world.messages["sender"][subjects[is_message]]
     return 1 + np.flatnonzero(strands[owners])
 
 
@@ -80,27 +111,34 @@ def _bring_forward(world: World, alarms: Ints, seconds: float) -> None:
         world.timers[1 : 1 + world.timers["subject"][0]].sort(order=["time", "subject"])
 
 
-def _charge_skip(world: World, ranks: Ints, party: Ints, lately: Floats, seconds: float) -> None:
-    """These ranks and their messages spend the skipped time as their party did `lately`."""
+def _charge_skip(world: World, strands: Ints, party: Ints, lately: Floats, seconds: float) -> None:
+    """These strands and their messages spend the skipped time as their party did `lately`."""
     mixes = np.column_stack([np.bincount(party, each) for each in lately.T]).clip(0)
     mixes /= mixes.sum(axis=1, keepdims=True).clip(1e-300)
-    charges = np.zeros((len(world.ranks), len(Cause)))
-    charges[ranks] = seconds * mixes[party, :-1]
+    charges = np.zeros((len(world.strands), len(Cause)))
+    charges[strands] = seconds * mixes[party, :-1]
     messages = world.messages[: world.clock["fresh_message"][0]]
-    world.strands["ledger"]["spent"][: len(charges)] += charges
-    messages["ledger"]["spent"] += charges[messages["source"]]
+    world.strands["ledger"]["spent"][strands] += charges[strands]
+    messages["ledger"]["spent"] += charges[messages["sender"]]
+
+
+def _loops(plan: FlowPlan) -> Ints:
+    """The tasks that may be skipped: long loops, and collectives that go round a long ring."""
+    steps, tasks, exchanges = plan.program.steps, plan.program.tasks, plan.script.exchanges
+    is_ring = (exchanges["rule"] == Rule.SHIFT) & (exchanges["messages"] > 4 * _FEWEST_LAPS)
+    rings_before, is_collective = np.append(0, is_ring.cumsum()), steps["op"] == Op.COLLECTIVE
+    stops = tasks["exchange"] + tasks["span"] * is_collective
+    is_loop = rings_before[stops] > rings_before[tasks["exchange"]]
+    is_loop |= (steps["op"] == Op.REPEAT) & (steps["count"] > 4 * _FEWEST_LAPS)
+    is_loop &= ~plan.are_training[steps["rank"]]  # what is exposed is never extrapolated
+    return np.flatnonzero(is_loop & (plan.window is None))
 
 
 class Skips:
     def __init__(self, plan: FlowPlan, log: SpanLog | None) -> None:
-        self._plan, self._log, steps = plan, log, plan.program.steps
-        is_loop = (steps["op"] == Op.REPEAT) & (steps["count"] > 4 * _FEWEST_LAPS)
-        exchanges = plan.script.exchanges
-        if (exchanges["messages"][exchanges["rule"] == Rule.SHIFT] > 4 * _FEWEST_LAPS).any():
-            is_loop |= steps["op"] == Op.COLLECTIVE
-        is_loop &= ~plan.are_training[steps["rank"]]  # what is exposed is never extrapolated
-        self._rows = np.flatnonzero(is_loop & (plan.window is None))
-        self._ranks, self.are_possible = steps["rank"], len(self._rows) > 0
+        self._plan, self._log, self.loops = plan, log, _loops(plan)
+        ranks, first_operation = plan.program.steps["rank"][self.loops], len(plan.endpoints)
+        self._strands = np.where(plan.follow_schedules[ranks], first_operation + self.loops, ranks)
         self._histories = [deque[_Glimpse](maxlen=_GLIMPSES) for _ in range(_HISTORIES)]
         self._looks = 0
         self.made: list[Leap] = []
@@ -131,19 +169,18 @@ class Skips:
 
     def _glimpse(self, world: World) -> _Glimpse:
         tasks, flows = world.tasks, world.flows[: world.clock["flows"][0]]
-        is_sending = np.zeros(len(world.ranks), bool)
-        is_sending[flows["source"][(flows["message"] != NONE) & np.isfinite(flows["left"])]] = True
-        ledgers = world.strands["ledger"][: len(world.ranks)]
+        messages = flows["message"][(flows["message"] != NONE) & np.isfinite(flows["left"])]
+        ledgers = world.strands["ledger"][self._strands]
         latency = self.real(ledgers["time"]) - ledgers["spent"].sum(axis=1)
         return _Glimpse(
             float(world.clock["now"][0] + sum(leap.seconds for leap in self.made)),
-            tasks["done"][self._rows],
-            tasks["laps"][self._rows],
-            self.real(tasks["lap_time"][self._rows]),
-            np.stack([world.strands[name] for name in ("stage", "position", "turn")]),
-            is_sending,
-            [each.copy() for each in _tallies(world)],
+            tasks["done"][self.loops],
+            tasks["laps"][self.loops],
+            self.real(tasks["lap_time"][self.loops]),
             np.column_stack([ledgers["spent"], latency]),
+            np.stack([world.strands[name] for name in ("stage", "position", "turn")]),
+            world.messages["sender"][messages],
+            [each.copy() for each in _tallies(world)],
         )
 
     def _try(self, world: World, glimpses: list[_Glimpse]) -> bool:
@@ -153,100 +190,81 @@ class Skips:
         laps = np.diff([each.laps for each in glimpses], axis=0)
         times = np.diff([each.lap_times for each in glimpses], axis=0)
         goes_on = ((laps == done) & (laps >= _FEWEST_LAPS)).all(axis=0)
-        paces, rows = times[:, goes_on] / laps[:, goes_on], self._rows[goes_on]
-        ranks, is_other = self._ranks[rows], np.ones(len(world.strands), bool)
-        is_other[ranks] = False
+        strands, is_other = self._strands[goes_on], np.ones(len(world.strands), bool)
+        is_other[strands] = False
+        if not (len(strands) and np.diff(strands).all()):
+            return False
         # The paces hold only if all others have stood still for as long as they were measured.
-        is_idle = glimpses[0].now == glimpses[-1].now or all(
-            (each.places == glimpses[0].places)[:, is_other].all()
-            and not each.is_sending[is_other[: len(world.ranks)]].any()
+        first, *_, last = glimpses
+        is_idle = first.now == last.now or all(
+            (each.places == first.places)[:, is_other].all() and not is_other[each.senders].any()
             for each in glimpses
         )
-        if not (len(rows) and is_idle and np.diff(ranks).all()):
+        if not is_idle:
             return False
-        return self._skip(world, rows, paces, glimpses, _timers_of(world, is_other))
+        rows, alarms = self.loops[goes_on], _timers_of(world, is_other)
+        now = float(world.clock["now"][0])
+        leisure = world.timers["time"][alarms].min(initial=np.inf) - now
+        party = np.unique(self._parties.labels[rows], return_inverse=True)[1]
+        pace = self._steady_pace(world, rows, party, times[:, goes_on] / laps[:, goes_on])
+        if pace is None:
+            return False
+        seconds, skipped = _leap_of(pace, _least(party, _laps_left(world, rows)), leisure)
+        if skipped.max() < _FEWEST_LAPS:
+            return False
 
-    def _skip(
-        self, world: World, rows: Ints, paces: Floats, glimpses: list[_Glimpse], alarms: Ints
-    ) -> bool:
-        """Not past the `alarms`, which are places among the timers."""
+        world.tasks["done"][rows] += skipped[party].astype(np.int64)
+        _bring_forward(world, alarms, seconds)
+        _charge_skip(world, strands, party, (last.spent - first.spent)[goes_on], seconds)
+        moved = world.ranks["bytes"].sum()
+        if last.now > first.now:
+            scales = self._scales(goes_on, skipped[party], seconds, first, last)
+            for tally, then in zip(_tallies(world), first.tallies, strict=True):
+                tally += (tally - then) * (scales[world.ranks["job"]] if tally.ndim < 2 else scales)
+        if self._log:
+            self._log.add_skip(rows, skipped[party], last.now, seconds)
+        self.made.append(Leap(now, seconds, float(world.ranks["bytes"].sum() - moved)))
+        return True
+
+    def _steady_pace(self, world: World, rows: Ints, party: Ints, paces: Floats) -> Floats | None:
+        """Of each party, if all are whole and closed, and have kept theirs."""
         labels, is_closed, may_run_ahead = self._parties
-        _, firsts, party = np.unique(labels[rows], return_index=True, return_inverse=True)
-        is_whole = np.bincount(party) == np.bincount(labels[self._rows])[labels[rows[firsts]]]
+        is_whole = np.bincount(party)[party] == np.bincount(labels[self.loops])[labels[rows]]
         # A party can go no faster than its laggards, whom the others will sooner or later wait for.
         done = world.tasks["done"][rows]
         lags = done <= _least(party, done)[party] + 1
         before, pace = (
             np.bincount(party, each * lags) / np.bincount(party, lags) for each in paces
         )
-        is_steady = (np.abs(before - pace) <= STEADY * pace).all()
+        is_steady = np.abs(before - pace) <= STEADY * pace
         # But one that sends without waiting may have a pace of its own for good.
         is_apart = np.abs(paces[1] - pace[party]) > 2 * STEADY * pace[party]
-        is_steady &= not (is_apart & may_run_ahead[rows]).any()
-        if not (is_steady and is_whole.all() and is_closed[rows].all()):
-            return False
-        left = _least(party, self._ends(world, rows) - done - _FEWEST_LAPS)
-        now, (first, *_, last) = float(world.clock["now"][0]), glimpses
-        leisure = world.timers["time"][alarms].min(initial=np.inf) - now
-        slowest = pace.max()  # whose whole laps are skipped, if there is room for one
-        seconds = float(min((left * pace).min(), leisure))
-        seconds = seconds // slowest * slowest if slowest < seconds == leisure else seconds
-        with np.errstate(divide="ignore", invalid="ignore"):
-            skipped = np.where(pace > 0, np.minimum((seconds / pace).round(), left), left)
-        if left.min() <= 0 or skipped.max() < _FEWEST_LAPS:
-            return False
-        world.tasks["done"][rows] += skipped[party].astype(np.int64)
-        _bring_forward(world, alarms, seconds)
-        moved, ranks = world.ranks["bytes"].sum(), self._ranks[rows]
-        if last.now > first.now:
-            self._extrapolate(world, rows, skipped[party], seconds, first, last)
-        _charge_skip(world, ranks, party, (last.spent - first.spent)[ranks], seconds)
-        if self._log:
-            self._log.add_skip(rows, skipped[party], last.now, seconds)
-        self.made.append(Leap(now, seconds, float(world.ranks["bytes"].sum() - moved)))
-        return True
+        holds = is_steady[party] & is_whole & is_closed[rows] & ~(is_apart & may_run_ahead[rows])
+        return pace if holds.all() else None
 
-    def _extrapolate(
-        self,
-        world: World,
-        rows: Ints,
-        laps: Floats,
-        seconds: float,
-        first: _Glimpse,
-        last: _Glimpse,
-    ) -> None:
+    def _scales(
+        self, chosen: Flags, laps: Floats, seconds: float, first: _Glimpse, last: _Glimpse
+    ) -> Floats:
         """A job's tallies grow as between the glimpses: by its laps, or if endless by time."""
-        span, places = last.now - first.now, self._rows.searchsorted(rows)
-        paces = (last.lap_times - first.lap_times)[places] / (last.laps - first.laps)[places]
-        scales = np.where([load is None for load in self._plan.loads], 0.0, seconds / span)
-        jobs = self._plan.rank_jobs[self._ranks[rows]]
-        made = np.bincount(jobs, span / paces.clip(span * 1e-12), len(scales))
-        scales += np.bincount(jobs, laps, len(scales)) / made.clip(1)
-        for tally, then in zip(_tallies(world), first.tallies, strict=True):
-            tally += (tally - then) * (scales[self._plan.rank_jobs] if tally.ndim == 1 else scales)
-
-    def _ends(self, world: World, rows: Ints) -> Floats:
-        """How many laps each has. A collective has them only while it goes round a ring."""
-        tasks = world.tasks[rows]
-        ends, in_collective = tasks["count"], tasks["op"] == Op.COLLECTIVE
-        turns = world.strands["turn"][self._ranks[rows[in_collective]]]
-        exchanges = world.exchanges[tasks["exchange"][in_collective] + turns]
-        ends[in_collective] = exchanges["messages"] * (exchanges["rule"] == Rule.SHIFT)
-        return np.asarray(ends)
+        plan, span = self._plan, last.now - first.now
+        paces = (last.lap_times - first.lap_times)[chosen] / (last.laps - first.laps)[chosen]
+        jobs = plan.rank_jobs[plan.program.steps["rank"][self.loops[chosen]]]
+        made = np.bincount(jobs, span / paces.clip(span * 1e-12), len(plan.jobs))
+        by_laps = np.bincount(jobs, laps, len(plan.jobs)) / made.clip(1)
+        return np.where([load is None for load in plan.loads], by_laps, seconds / span)
 
     @cached_property
-    def _parties(self) -> tuple[Ints, Flags, Flags]:
-        """Each task's party; whether a lap receives what a lap sends; whether it sends unpaced."""
+    def _parties(self) -> _Parties:
         from scipy.sparse import coo_array
         from scipy.sparse.csgraph import connected_components
 
         steps, tasks = self._plan.program.steps, self._plan.program.tasks
         size, mailboxes = len(steps), self._plan.program.mailboxes
         labels, is_closed = np.arange(size), np.ones(size, bool)
-        rings = self._rows[steps["op"][self._rows] == Op.COLLECTIVE]
+        rings = self.loops[steps["op"][self.loops] == Op.COLLECTIVE]
         labels[rings] = size + tasks["mailbox"][rings]
 
-        loops = np.setdiff1d(self._rows, rings)
+        loops = np.setdiff1d(self.loops, rings)
         spans = steps["span"][loops]
         loop = loops.repeat(spans)
         inner = loop - 1 - (np.arange(len(loop)) - (spans.cumsum() - spans).repeat(spans))
@@ -262,4 +280,4 @@ class Skips:
         units = signs * tasks["units"][inner] * body["count"] * body["runs"]
         is_closed[loop[np.bincount(box, units)[box] != 0]] = False
         may_run_ahead = np.bincount(loop, is_among(body, Op.SEND, Op.SWEEP), size) > 0
-        return labels, is_closed, may_run_ahead
+        return _Parties(labels, is_closed, may_run_ahead)

@@ -80,7 +80,7 @@ CLOCK = record(
     *_fields("f8", "caught_up watched next_watch"),
     *_fields("i8", "halt work work_limit open_jobs"),
     ("spans", "i8"),  # since the driver last took them
-    ("sharing", "i8"),  # how many there have been. What has this `stamp` is in the present one
+    ("sharing", "i4"),  # counts them, and wraps. What has this `stamp` is in the present one
     *_fields("i8", "messages fresh_message free_message"),
     # How many elements of these arrays are in use:
     *_fields(
