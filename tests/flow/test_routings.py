@@ -85,6 +85,17 @@ def test_detours_add_their_cables(routing, expected):
     assert result.derouted_share == approx(1 - expected / 40, abs=0.02)
 
 
+def test_flows_below_the_mean_rate_displace_those_above_it():
+    """Four share one cable, and two others each fill a cable of their only detour.
+
+    The mean rate is a half, so those two give up a half, and the four have 3/8 each.
+    """
+    crowded = [stream(node, node + 5, 15) for node in range(4)]
+    others = stream(4, 10, load=1), stream(11, 9, load=1)
+    result = simulate(on({"sides": [3], "concentration": 5}, *crowded, *others, routing="omni-war"))
+    assert microseconds(result)[:4] == approx([40] * 4)
+
+
 def test_a_flow_that_nothing_holds_back_takes_only_shortest_paths():
     result = simulate(on(GRID, stream(0, 10, 10), routing="omni-war"), links=True)
     assert (microseconds(result), result.derouted_share) == (approx([10]), 0)

@@ -9,6 +9,7 @@ import pytest
 from flow.runs import US, job, line, microseconds, on, on_one_switch, planned, stream
 from flow.test_routings import UGAL
 from pytest import approx
+from workloads.test_pytorch import nccl, request, trace
 
 from hxalloc import InputError, SimulationError, simulate
 from hxalloc._models.flow import driver
@@ -108,6 +109,17 @@ def test_a_schedule_that_waits_in_a_circle_names_its_line(model, tmp_path):
     document = on(line(2, 2), stream(0, 2, 1), job([1, 3], {"kind": "goal", "file": path}))
     with pytest.raises(InputError, match=r"circle\.goal: line 4: .*rank 0"):
         simulate(document | {"model": model})
+
+
+def test_collectives_that_wait_for_each_other_name_their_recording(tmp_path):
+    """Its two ranks call two communicators in opposite orders."""
+    for rank, groups in enumerate(["ab", "ba"]):
+        calls = [request(**{"Process Group Name": group}) for group in groups]
+        events = [nccl(at + 1, at + 2, at, call) for at, call in enumerate(calls)]
+        (tmp_path / f"{rank}.json").write_text(trace(events, rank))
+    recorded = job([1, 3], {"kind": "pytorch", "file": tmp_path})
+    with pytest.raises(InputError, match=f"{tmp_path.name}.*every other rank waits"):
+        simulate(on(line(2, 2), stream(0, 2, 1), recorded))
 
 
 def test_more_messages_than_the_engine_first_holds():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from flow.runs import US, exactly, job, line, microseconds, on, pause, phases, stream
 from pytest import approx
+from workloads.test_pytorch import nccl, request, trace
 
 from hxalloc import SimulationError, simulate
 from hxalloc._models.flow import driver
@@ -81,6 +82,20 @@ def test_a_skipped_loop_gives_what_the_whole_one_does(name, leaps):
 def test_stages_that_run_ahead_keep_their_own_pace():
     document = on(GRID, anywhere(8, relay(2000), ranks_per_node=2), hardware={"host": "mpi"})
     assert_close(simulate(document, links=True), exactly(document))
+
+
+@pytest.mark.parametrize("names", [("allreduce", "allgather"), ("allgather", "allreduce")])
+def test_a_recorded_ring_is_skipped_like_any_other(names, leaps, tmp_path):
+    """Three laps of 127 messages of 20 MB, all of it on the adapters."""
+    calls = [
+        nccl(at + 1, at + 2, at, request(name, 2560, range(128))) for at, name in enumerate(names)
+    ]
+    (tmp_path / "rank.json").write_text(trace(calls, ranks=128))
+    recorded = job(range(128), {"kind": "pytorch", "file": tmp_path / "rank.json"})
+    (result,) = simulate(on(line(2, 128), recorded, hardware={"host": "gpu"})).jobs
+    assert sum(leap.seconds for leap in leaps) > 0.7 * result.seconds
+    assert result.seconds == approx(3 * 127 * 0.02, rel=1e-3)
+    assert (result.packets, result.limit.shares) == (128 * 3 * 127 * 20_000, {"adapters": 1})
 
 
 def swaps(rounds):

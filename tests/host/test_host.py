@@ -90,6 +90,12 @@ def test_summing_is_what_an_all_reduce_takes_beyond_its_messages():
     assert at(measured.summing, 0, 1024, MIB, 3 * MIB) == approx([0, 0.5, 300, 900])
 
 
+def test_a_long_all_reduce_does_not_make_short_ones_slow():
+    # Summing 1 MiB takes the 300 µs that two messages of 105 leave.
+    measured = host(ping_pong=NETWORK, two_node_all_reduce={2 * MIB: 510.0})
+    assert at(measured.summing, 1024, MIB) == approx([300 / 1024, 300])
+
+
 def test_a_short_all_reduce_does_not_tell_the_speed_of_summing():
     measured = host(ping_pong=NETWORK, two_node_all_reduce={1024: 2.5})
     assert at(measured.summing, 1024 + 4_000_000) == approx([0.5 + 1000])

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hxalloc._models.plan import Plan
-from hxalloc._support.arrays import Flags, Ints
+from hxalloc._support.arrays import Array, Flags, Ints, record
 from hxalloc._workloads.recorded.goal import Action, Schedule
 from hxalloc._workloads.steps import numbered
 
@@ -15,20 +14,14 @@ NUMBER_BITS = 32
 _TURNS = {Action.CALC: 0, Action.SEND: 1, Action.RECEIVE: 2, Action.COLLECTIVE: 3}
 """Of operations that are ready together, these kinds start first; within a kind, in file order."""
 
-OPERATION = np.dtype(
-    [
-        ("priority", "i8"),  # its kind's turn, and in the low NUMBER_BITS its own number
-        ("tag", "i8"),
-        ("rank", "i4"),
-        ("source", "i4"),  # of a message; ANY if a receive takes any
-        ("needs", "i4"),  # how many dependencies it has
-        ("queue", "i4"),  # of a calc, its cpu's; else the first of the two in which it is matched
-        (
-            "route",
-            "i4",
-        ),  # of a send, the queue of all between its two ranks; of a receive, its inbox
-    ],
-    align=True,
+OPERATION = record(
+    ("priority", "i8"),  # its kind's turn, and in the low NUMBER_BITS its own number
+    ("tag", "i8"),
+    ("rank", "i4"),
+    ("source", "i4"),  # of a message; ANY if a receive takes any
+    ("needs", "i4"),  # how many dependencies it has
+    ("queue", "i4"),  # of a calc, its cpu's; else the first of the two in which it is matched
+    ("route", "i4"),  # of a send, the queue of all between its two ranks; of a receive, its inbox
 )
 
 
@@ -36,7 +29,7 @@ OPERATION = np.dtype(
 class Dependencies:
     """All are empty unless some job follows a schedule."""
 
-    operations: NDArray[np.void]
+    operations: Array
     first_edges: Ints
     """Where those that wait for operation i to end begin, at 2i; for it to start, at 2i + 1."""
     edges: Ints
@@ -69,11 +62,8 @@ def link_dependencies(plan: Plan, starts: Ints, size: int) -> Dependencies:
         peer = np.where(schedule.peer == ANY, ANY, first + schedule.peer)
         operations["rank"][at], operations["tag"][at] = rank, schedule.tag
         operations["source"][at] = np.where(is_send, rank, peer)
-        kinds[at], cpus[at], receivers[at] = (
-            schedule.kind,
-            schedule.cpu,
-            np.where(is_send, peer, rank),
-        )
+        kinds[at], cpus[at] = schedule.kind, schedule.cpu
+        receivers[at] = np.where(is_send, peer, rank)
         turns = np.choose(schedule.kind, [_TURNS[action] for action in Action])
         operations["priority"][at] = turns << NUMBER_BITS | at
         waits.append(2 * at[schedule.before] + schedule.on_start)
@@ -82,13 +72,12 @@ def link_dependencies(plan: Plan, starts: Ints, size: int) -> Dependencies:
     operations["needs"] = np.bincount(edge, minlength=size)
     first_cpus, queues = _number_queues(operations, kinds, cpus, receivers, len(starts))
     first_edges = np.append(0, np.bincount(wait, minlength=2 * size).cumsum())
-    return Dependencies(
-        operations, first_edges, edge[wait.argsort(kind="stable")], first_cpus, queues
-    )
+    followers = edge[wait.argsort(kind="stable")]
+    return Dependencies(operations, first_edges, followers, first_cpus, queues)
 
 
 def _number_queues(
-    operations: NDArray[np.void], kinds: Ints, cpus: Ints, receivers: Ints, ranks: int
+    operations: Array, kinds: Ints, cpus: Ints, receivers: Ints, ranks: int
 ) -> tuple[Ints, int]:
     """Cpus and inboxes first, then routes, then pairs of queues: for receives, and for messages."""
     calcs, sends, receives = (kinds == kind for kind in (Action.CALC, Action.SEND, Action.RECEIVE))
@@ -108,9 +97,7 @@ def _number_queues(
     return first_cpus, count + 2 * more
 
 
-def _rivals(
-    receivers: Ints, sources: NDArray[np.integer], tags: Ints, is_send: Flags
-) -> tuple[Ints, int]:
+def _rivals(receivers: Ints, sources: Array, tags: Ints, is_send: Flags) -> tuple[Ints, int]:
     """Number the smallest sets of messages and receives that match only among themselves.
 
     Each has its own queues. Without wildcards the first entry always matches, and with them

@@ -80,8 +80,8 @@ class Host:
     @cached_property
     def figures(self) -> Preset:
         preset = PRESETS[self.name]
-        given = {key: value for key, value in self.hardware if key in vars(preset)}
-        return replace(preset, **{key: value for key, value in given.items() if value is not None})
+        given = self.hardware.model_dump(include=set(vars(preset)), exclude_none=True)
+        return replace(preset, **given)
 
     @property
     def link_speed(self) -> float:
@@ -183,25 +183,24 @@ class Host:
     @cached_property
     def _measured_sums(self) -> tuple[Floats, Floats]:
         """What each all-reduce took beyond its messages, by the bytes that a rank summed in it."""
-        points = {}
+        points: dict[float, float] = {}
         for size, seconds in self.hardware.two_node_all_reduce or ():
             sizes, counts, summed = self.all_reduce_steps(size, 2)
             rest = seconds - counts @ self.one_way(sizes) - self.figures.launch_ns * NANOSECOND
             points[counts @ summed] = max(rest, 0)
+        if min(points) > SHORT_BYTES:  # or short vectors would cost as much as the least measured
+            points[0] = 0
         summed_bytes, times = np.array(sorted(points.items())).T
         return summed_bytes, times
 
 
 host_of = lru_cache(maxsize=16)(Host)
+"""The runs of a study share its fit."""
 
 
-@lru_cache(maxsize=16)
 def host_for(given: Hardware | None, on_gpus: bool) -> Host:
     """Where the machine names no host, work on GPUs gets `gpu`."""
     hardware = given or Hardware()
     if on_gpus and hardware.host is None:
         hardware = hardware.model_copy(update={"host": "gpu"})
     return host_of(hardware)
-
-
-"""The runs of a study share its fit."""

@@ -119,8 +119,8 @@ class _Run:
 
     def _stuck(self) -> InputError | SimulationError:
         plan, tasks = self.plan, self.world.tasks
-        waits = (tasks["missing"] > 0) & is_among(tasks, Op.RECEIVE, Op.POST_RECEIVE)
-        row = int(np.argmax(waits))
+        is_receive = is_among(tasks, Op.RECEIVE, Op.POST_RECEIVE)
+        row = int(np.argmax((tasks["missing"] > 0) * (1 + is_receive)))  # or else a collective
         rank = plan.program.steps["rank"][row]
         index = int(plan.rank_jobs[rank])
         job, first = plan.jobs[index], plan.first_ranks[index]

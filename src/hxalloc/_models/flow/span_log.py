@@ -57,9 +57,8 @@ class SpanLog:
         while self._count > spans.MAX_SPANS:
             self._is_cut, self._share = int(self._followed.sum()) == 1, self._share * 0.7
             whole = np.concatenate(self._parts)
-            whole = whole[self._followed[whole["rank"]]][
-                : spans.MAX_SPANS if self._is_cut else None
-            ]
+            whole = whole[self._followed[whole["rank"]]]
+            whole = whole[: spans.MAX_SPANS] if self._is_cut else whole
             self._parts, self._count = [whole], len(whole)
 
     def add_skip(self, rows: Ints, laps: Floats, start: float, seconds: float) -> None:

@@ -132,20 +132,19 @@ def _match(world: World, task: Record, message: Record) -> bool:
 def start(world: World, number: int, time: float) -> None:
     message = at(world.messages, number)
     source, target = at(world.ranks, message.source), at(world.ranks, message.target)
-    is_copied = source.local_out != NONE and message.source != message.target
     if message.start_time > time:
         message.journey = Journey.DUE
         push(world.timers, message.start_time, number)
-    elif message.is_local and is_copied and message.count < inf:
-        message.journey, message.stripes = Journey.FLOWING, 1
+        return
+    message.journey, message.stripes = Journey.UNDER_WAY, 1
+    is_copied = source.local_out != NONE and message.source != message.target
+    if message.is_local and is_copied and message.count < inf:
         _open_flow(world, number, source.local_out, target.local_out + 1, time)
     elif message.is_local or world.constants.is_instant:
         _leave(world, number, time, 0.0)
     else:
-        size = message.count * at(world.terms, message.terms).bytes
-        is_whole = size <= world.constants.eager_bytes
-        message.journey = Journey.FLOWING
-        message.stripes = 1 if is_whole else min(source.adapters, target.adapters)
+        if message.count * at(world.terms, message.terms).bytes > world.constants.eager_bytes:
+            message.stripes = min(source.adapters, target.adapters)
         for stripe in range(message.stripes):
             way_out = at(world.adapters, source.first_adapter + stripe)
             way_in = at(world.adapters, target.first_adapter + stripe) + world.constants.endpoints
@@ -193,7 +192,7 @@ def end_flow(world: World, flow: Record, time: float) -> None:
 @stage
 def _leave(world: World, number: int, time: float, delay: float) -> None:
     message = at(world.messages, number)
-    terms, message.journey = at(world.terms, message.terms), Journey.LEFT
+    terms = at(world.terms, message.terms)
     if not message.is_paced:
         gap = terms.gap[message.is_local] * min(message.count, 1.0)
         _release(world, message.sender, message, time, gap)

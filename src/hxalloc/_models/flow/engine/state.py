@@ -38,9 +38,8 @@ class Journey(IntEnum):
     """Until its receiver expects it."""
     DUE = 1
     """Until its sender has started the messages before it."""
-    FLOWING = 2
-    LEFT = 3
-    ARRIVED = 4
+    UNDER_WAY = 2
+    ARRIVED = 3
 
 
 class Stage(IntEnum):
