@@ -61,6 +61,9 @@ LOOPS = {
 def assert_close(result, exact):
     for ours, theirs in zip(result.jobs, exact.jobs, strict=True):
         assert ours.seconds == approx(theirs.seconds, rel=0.03)
+        if ours.finished:
+            lives = np.add(ours.compute_seconds, ours.wait_seconds)
+            assert lives.max() == approx(theirs.seconds, rel=0.03)
         assert ours.packets == approx(theirs.packets, rel=0.03)
         assert ours.compute_seconds == approx(theirs.compute_seconds)
     assert result.links.by_job == approx(exact.links.by_job, abs=0.03)

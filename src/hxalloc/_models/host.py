@@ -187,7 +187,7 @@ class Host:
         for size, seconds in self.hardware.two_node_all_reduce or ():
             sizes, counts, summed = self.all_reduce_steps(size, 2)
             rest = seconds - counts @ self.one_way(sizes) - self.figures.launch_ns * NANOSECOND
-            points[counts @ summed] = max(rest, 0)
+            points[float(counts @ summed)] = max(float(rest), 0)
         if min(points) > SHORT_BYTES:  # or short vectors would cost as much as the least measured
             points[0] = 0
         summed_bytes, times = np.array(sorted(points.items())).T
