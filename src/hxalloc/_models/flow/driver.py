@@ -29,14 +29,13 @@ _MOST_WORK = 4_000_000
 """In a slice: about a tenth of a second."""
 _FIRST_WORK_PER_RANK = 40
 
-Progress = Callable[[float, float], None]
 _engines: list[Engine] = []
 
 
 def run_flows(
     plan: FlowPlan,
     links: bool,
-    progress: Progress | None,
+    progress: Callable[[float, float], None] | None,
     leeway: float = LEEWAY,
     spans: bool = False,
 ) -> SimulationResult:
@@ -47,11 +46,11 @@ def run_flows(
     tables = hop_tables(plan)  # the engine holds only their addresses, and that of the routing
     world = build_world(plan, routing.address, new_hop(plan, tables), links, leeway)
     log, cycle = SpanLog(plan) if spans else None, plan.units.cycle_seconds
-    run = _Run(plan, world, log, progress)
+    run = _Run(plan, world, log)
     if plan.warmup:
-        run.until(plan.warmup * cycle)
+        run.until(plan.warmup * cycle, progress)
         run.world.ranks[list(TALLIES)] = run.world.link_bytes[:] = 0
-    run.until((plan.warmup + plan.window.measure) * cycle if plan.window else inf)
+    run.until((plan.warmup + plan.window.measure) * cycle if plan.window else inf, progress)
     return replace(summarize(plan, run.world, run.skips), spans=log.spans() if log else None)
 
 
@@ -69,16 +68,13 @@ def _engine_for(world: World) -> Engine:
 
 
 class _Run:
-    def __init__(
-        self, plan: FlowPlan, world: World, log: SpanLog | None, progress: Progress | None
-    ) -> None:
+    def __init__(self, plan: FlowPlan, world: World, log: SpanLog | None) -> None:
         if log:
             world = world._replace(spans=np.empty(_MOST_WORK + 2, TASK_SPAN))
-        self.plan, self.world, self.log, self.progress = plan, world, log, progress
-        self.skips = Skips(plan, log)
+        self.plan, self.world, self.log, self.skips = plan, world, log, Skips(plan, log)
         self._engine, self._packed = _engine_for(world), Packed(world)
 
-    def until(self, time: float) -> None:
+    def until(self, time: float, progress: Callable[[float, float], None] | None) -> None:
         clock = self.world.clock[0]
         clock["until"], may_skip = time, len(self.skips.loops) and clock["least_leeway"] > 0
         first_work = _FIRST_WORK_PER_RANK * len(self.world.ranks)
@@ -87,8 +83,8 @@ class _Run:
             if clock["work"] >= next_look:
                 work = max(work * self.skips.look(self.world), first_work)
                 next_look = clock["work"] + work
-            if self.progress:
-                self.progress(self._share_done(), 1.0)
+            if progress:
+                progress(self._share_done(), 1.0)
         if clock["halt"] == Halt.AT_THE_LIMIT and time == inf:
             raise self._stuck()
 

@@ -187,8 +187,8 @@ class Skips:
         if len(glimpses) < _GLIMPSES:
             return False
         done = np.diff([each.done for each in glimpses], axis=0)
-        laps: Ints = np.diff([each.laps for each in glimpses], axis=0)
-        times: Floats = np.diff([each.lap_times for each in glimpses], axis=0)
+        laps = np.diff([each.laps for each in glimpses], axis=0).astype(np.int64)
+        times = np.diff([each.lap_times for each in glimpses], axis=0)
         goes_on = ((laps == done) & (laps >= _FEWEST_LAPS)).all(axis=0)
         strands, is_other = self._strands[goes_on], np.ones(len(world.strands), bool)
         is_other[strands] = False
