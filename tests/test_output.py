@@ -49,10 +49,10 @@ def test_a_table_lines_up_wide_letters_and_cells_of_two_lines(capsys):
     assert capsys.readouterr().out.splitlines() == [
         "        mean",
         "job     hops",
-        "─" * 12,
+        "──────  ────",
         "計算機     1",
         "a         22",
-        "b\\x1b       ",
+        "b\\x1b",
     ]
 
 

@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, redirect_stdout
-from itertools import starmap, zip_longest
+from itertools import zip_longest
 from math import ceil
 from pathlib import Path
 from time import monotonic
@@ -83,26 +83,18 @@ def number(value: float | None, decimals: int = 2) -> str:
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:
     """Print a table whose first `left` columns are text and whose others are figures."""
-    from rich.cells import cell_len  # its tables take a millisecond a row
+    from hxalloc._studies.columns import Column, ruled
 
-    head = _lines(headers, from_top=False)
-    lines = [*head, *(line for row in rows for line in _lines(row, from_top=True))]
-    widths = [max(map(cell_len, column)) for column in zip_longest(*lines, fillvalue="")]
-
-    def padded(column: int, text: str) -> str:
-        gap = " " * (widths[column] - cell_len(text))
-        return text + gap if column < left else gap + text
-
-    texts = ["  ".join(starmap(padded, enumerate(line))) for line in lines]
-    texts.insert(len(head), "─" * cell_len(texts[0]))
-    print("\n".join(texts))
-
-
-def _lines(row: Sequence[object], from_top: bool) -> list[tuple[str, ...]]:
-    """A row of cells, some of which have several lines."""
-    step = 1 if from_top else -1
-    cells = [plain(cell).split("\n")[::step] for cell in row]
-    return list(zip_longest(*cells, fillvalue=""))[::step]
+    lines = [
+        line
+        for row in rows
+        for line in zip_longest(*(plain(cell).split("\n") for cell in row), fillvalue="")
+    ]
+    columns = [
+        Column(plain(header), [line[at] for line in lines], "<" if at < left else ">")
+        for at, header in enumerate(headers)
+    ]
+    print(*ruled(columns), sep="\n")
 
 
 def printing_aside() -> AbstractContextManager[object]:
