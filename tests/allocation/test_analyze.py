@@ -39,7 +39,7 @@ def scenario(tmp_path):
 def draw(capsys, monkeypatch):
     def lines(machine, *jobs, width=80):
         monkeypatch.setenv("COLUMNS", str(width))
-        print_grid(machine, [(f"job{i}", np.array(job)) for i, job in enumerate(jobs)])
+        print_grid(machine, list(map(np.array, jobs)))
         return capsys.readouterr().out.splitlines()
 
     return lines
@@ -61,7 +61,7 @@ def test_the_terminal_shows_grid_and_metrics(cli, scenario):
     assert any(line.startswith("0 A B") for line in lines)
     assert "A [red]ring #0 non-convex yes 16 1.500 2" in lines
     assert any(re.fullmatch(r"A 24 (2.000 ){3}1.000 1.600 2( [\d.]+ [KM]iB){2}", x) for x in lines)
-    assert "C 0 no limit no limit no limit no limit - - - -" in lines
+    assert "C 0 unlimited unlimited unlimited unlimited - - - -" in lines
 
 
 def test_a_skipped_program_is_announced(cli, tmp_path):
@@ -108,8 +108,6 @@ def test_grid_tells_whole_partial_and_shared_switches_apart(draw):
         "0 A  a  .",
         "1 .  b+ .",
         "",
-        "A  job0",
-        "B  job1",
         "A: a whole switch   a: part of one   a+: shared, and A has most of it   .: no job",
     ]
 

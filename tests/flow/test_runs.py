@@ -170,7 +170,7 @@ def test_a_flow_run_does_without_the_packet_engine():
     model, *modules = done.stdout.split()
     assert model == "flow"
     assert "hxalloc._models.flow.engine.loop" in modules
-    assert not [name for name in modules if "packet.engine" in name or "packet.compiler" in name]
+    assert not [name for name in modules if "packet.engine" in name]
 
 
 def test_the_engine_stays_within_its_arrays():

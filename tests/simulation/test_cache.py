@@ -12,7 +12,7 @@ from numba.core import caching
 import hxalloc
 from hxalloc._models.compiled import cache, routings
 from hxalloc._models.flow import driver
-from hxalloc._models.packet import compiler
+from hxalloc._models.packet import team
 from hxalloc._network import grid_routings
 
 
@@ -101,7 +101,7 @@ def test_so_is_a_routings(tmp_path):
     assert [compile_a_routing().cache_hits for _ in range(2)] == [0, 1]
 
 
-@pytest.mark.parametrize("user", [compiler, driver, routings])
+@pytest.mark.parametrize("user", [team, driver, routings])
 def test_the_stamp_covers_all_that_compiled_code_imports(user):
     package = Path(hxalloc.__file__).parent
     stamped = {

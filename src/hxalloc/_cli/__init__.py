@@ -2,29 +2,28 @@
 
 import os
 import sys
+from collections.abc import Callable
 from io import TextIOWrapper
 from typing import Annotated
 
 import typer
 
 from hxalloc import __version__
-from hxalloc._cli import (
-    analyze,
-    calibrate,
-    compare,
-    curve,
-    discover,
-    paper,
-    place,
-    record,
-    replay,
-    simulate,
-    slurm,
-    study,
-    topology,
-    what_if,
-)
+from hxalloc._cli import slurm
+from hxalloc._cli.analyze import analyze
+from hxalloc._cli.calibrate import calibrate
+from hxalloc._cli.compare import compare
+from hxalloc._cli.curve import curve
+from hxalloc._cli.discover import discover
+from hxalloc._cli.paper import paper
+from hxalloc._cli.place import place
+from hxalloc._cli.record import record
+from hxalloc._cli.replay import replay
+from hxalloc._cli.simulate import simulate
+from hxalloc._cli.study import study
 from hxalloc._cli.terminal import remark
+from hxalloc._cli.topology import topology
+from hxalloc._cli.what_if import what_if
 from hxalloc._support.errors import InputError, SimulationError
 
 app = typer.Typer(
@@ -50,23 +49,15 @@ def _hxalloc(
     """Decide where jobs should run on a HyperX network, and see what each choice costs."""
 
 
-for _command in (
-    compare,
-    topology,
-    analyze,
-    simulate,
-    curve,
-    study,
-    paper,
-    discover,
-    calibrate,
-    record,
-    place,
-    what_if,
-    slurm,
-    replay,
-):
-    _command.register(app)
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "Research": [compare, topology, analyze, simulate, curve, study, paper],
+    "Operations": [discover, calibrate, record, place, what_if, replay],
+}
+for _panel, _commands in _PANELS.items():
+    for _command in _commands:
+        _settings = {"allow_interspersed_args": _command is not record}  # the rest is mpirun's
+        app.command(rich_help_panel=_panel, context_settings=_settings)(_command)
+app.add_typer(slurm.app, name="slurm", rich_help_panel="Operations")
 
 _INTERRUPTED = 130
 

@@ -1,15 +1,11 @@
 """`hxalloc analyze`: where a scenario's jobs land, and the metrics of each."""
 
-from math import inf
 from typing import TYPE_CHECKING
 
-import typer
-
+from hxalloc._cli.flags import JsonFlag, ScenarioFile, SeedOption
 from hxalloc._cli.grid import job_label, print_grid
 from hxalloc._cli.terminal import (
-    JsonFlag,
-    ScenarioFile,
-    SeedOption,
+    bandwidth_text,
     number,
     plain,
     print_json,
@@ -22,10 +18,6 @@ if TYPE_CHECKING:
     from hxalloc._scenarios.analysis import Analysis
 
 _MAX_ROWS = 64
-
-
-def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Research")(analyze)
 
 
 def analyze(file: ScenarioFile, seed: SeedOption = None, as_json: JsonFlag = False) -> None:
@@ -53,8 +45,8 @@ def _show(analysis: "Analysis") -> None:
     from hxalloc._support.units import size_text
 
     print(plain(f"{analysis.machine}, {analysis.routing} routing, seed {analysis.seed}\n"))
-    placed = [(job.name, np.array(job.adapters or job.endpoints, int)) for job in analysis.jobs]
-    print_grid(analysis.machine, placed, legend=False)
+    placed = [np.array(job.adapters or job.endpoints, int) for job in analysis.jobs]
+    print_grid(analysis.machine, placed)
     jobs = {f"{job_label(i)}  {job.name}": job for i, job in enumerate(analysis.jobs[:_MAX_ROWS])}
     print()
     print_table(
@@ -75,13 +67,13 @@ def _show(analysis: "Analysis") -> None:
     columns = {
         "job": [job_label(index) for index in range(len(jobs))],
         "hull\nlinks": [number(job.hull_links, 0) for job in jobs.values()],
-        "bound": [_bandwidth(job.bandwidth_bound) for job in jobs.values()],
-        "PB": [_bandwidth(job.bandwidth) for job in jobs.values()],
-        "even": [_bandwidth(job.bandwidth_even) for job in jobs.values()],
-        "dor": [_bandwidth(job.bandwidth_dor) for job in jobs.values()],
+        "bound": [bandwidth_text(job.bandwidth_bound, 3) for job in jobs.values()],
+        "PB": [bandwidth_text(job.bandwidth, 3) for job in jobs.values()],
+        "even": [bandwidth_text(job.bandwidth_even, 3) for job in jobs.values()],
+        "dor": [bandwidth_text(job.bandwidth_dor, 3) for job in jobs.values()],
     }
     if analysis.routing != "dor" and any(j.bandwidth_routed is not None for j in jobs.values()):
-        columns["routed"] = [_bandwidth(job.bandwidth_routed) for job in jobs.values()]
+        columns["routed"] = [bandwidth_text(job.bandwidth_routed, 3) for job in jobs.values()]
     if any(job.mean_dilation is not None for job in jobs.values()):
         columns["mean\ndilation"] = [number(job.mean_dilation, 3) for job in jobs.values()]
         columns["max\ndilation"] = [number(job.max_dilation, 0) for job in jobs.values()]
@@ -96,13 +88,10 @@ def _show(analysis: "Analysis") -> None:
     print(
         "\nBandwidths are flits per cycle and endpoint, under uniform traffic within the job."
         "\nPB (partition bandwidth) splits it over all minimal paths; dor keeps each pair to one."
-        + "\nDistances and bandwidths count all adapters of a node; dilation only the first."
-        * any(job.adapters for job in jobs.values())
-        + "\nRouted follows the machine's own static paths." * ("routed" in columns)
-        + "\nNode bytes are those that leave a node; hop bytes count each times its distance."
-        * ("node\nbytes" in columns)
     )
-
-
-def _bandwidth(value: float | None) -> str:
-    return "skipped" if value is None else "no limit" if value == inf else number(value, 3)
+    if any(job.adapters for job in jobs.values()):
+        print("Distances and bandwidths count all adapters of a node; dilation only the first.")
+    if "routed" in columns:
+        print("Routed follows the machine's own static paths.")
+    if "node\nbytes" in columns:
+        print("Node bytes are those that leave a node; hop bytes count each times its distance.")

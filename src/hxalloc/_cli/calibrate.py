@@ -3,9 +3,12 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from hxalloc._cli.terminal import JsonFlag, number, print_json, print_table, remark
+from hxalloc._cli.flags import (
+    JsonFlag,
+    argument,
+    option,
+)
+from hxalloc._cli.terminal import number, print_json, print_table, remark
 
 _FIGURES = {
     "latency_ns": "Latency {:,.0f} ns",
@@ -15,21 +18,12 @@ _FIGURES = {
 }
 
 
-def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Operations")(calibrate)
-
-
 def calibrate(
     files: Annotated[
         list[Path],
-        typer.Argument(
-            metavar="FILE...",
-            help="A ping-pong or an all-reduce, as OSU, IMB or nccl-tests printed it.",
-        ),
+        argument("FILE...", "A ping-pong or an all-reduce, as OSU, IMB or nccl-tests printed it."),
     ],
-    machine: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Store the fit in this machine file.")
-    ] = None,
+    machine: Annotated[Path | None, option("FILE", "Store the fit in this machine file.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Fit what a message costs to benchmarks of your machine."""

@@ -1,33 +1,28 @@
 """`hxalloc compare`."""
 
-from collections.abc import Callable
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
-import typer
-
-from hxalloc._cli.terminal import (
+from hxalloc._cli.flags import (
+    PATTERN_HELP,
     ROUTING_HELP,
     TOPOLOGY_HELP,
+    USUAL_ROUTING,
+    Concentration,
+    CsvFlag,
     ExactFlag,
+    FirstSeed,
     HostOption,
     JsonFlag,
     ModelOption,
     PerfettoOption,
+    ReportOption,
     WorkersOption,
-    plain,
-    print_json,
-    progress_bar,
-    remark,
+    argument,
+    flag,
+    option,
 )
-from hxalloc._support.errors import InputError
+from hxalloc._cli.terminal import printer, progress_bar, remark
 
-PATTERN_HELP = (
-    "uniform, permutation, switch-permutation, involution, tornado, bit-complement, bit-reversal, "
-    "transpose, dimension-complement-reverse, shift or hotspot; a table, like "
-    """'kind="hotspot", share=0.05'; a traffic matrix; or FILE.py:NAME."""
-)
-USUAL_ROUTING = "the machine file's, or omni-war"
 _WORKLOADS = (
     "A recording (from `record`, OTF2, PyTorch's profiler, GOAL or a matrix); a table, like "
     """'kind="stencil", grid=[8,8,8]'; FILE.py:NAME; or all-to-all, all-reduce, """
@@ -44,79 +39,51 @@ _JOB, _NOISE = "The job", "Noise on all other nodes"
 _HARDWARE = "Hardware (any of these gives times in seconds)"
 
 
-def option(
-    metavar: str, text: str, default: str | bool = True, panel: str | None = None, *flags: str
-) -> Any:
-    return typer.Option(
-        *flags, metavar=metavar, help=text, show_default=default, rich_help_panel=panel
-    )
-
-
-Concentration = Annotated[int | None, option("N", "Nodes per switch.", "the shortest side")]
-FirstSeed = Annotated[int, option("N", "The first seed.")]
-CsvFlag = Annotated[bool, typer.Option("--csv", help="Print CSV and nothing else.")]
-
-
-def printer(as_json: bool, as_csv: bool) -> Callable[[Any], None]:
-    """For a result with rows and notes."""
-    if as_json and as_csv:
-        raise InputError("give either --json or --csv")
-    if as_json:
-        return lambda result: print_json(result.to_dict())
-    return _print_csv if as_csv else lambda result: print(plain(result))
-
-
-def _print_csv(result: Any) -> None:
-    from hxalloc._reports.files import csv_text
-
-    table = result.to_frame()
-    print(csv_text(table.reset_index() if table.index.name else table), end="")
-    for note in result.notes:
-        remark(f"note: {note}")
-
-
 def compare(
     machine: Annotated[
         str | None,
-        typer.Argument(metavar="MACHINE", help="A machine file, in place of --topology."),
+        argument("MACHINE", "A machine file, in place of --topology."),
     ] = None,
     topology: Annotated[str | None, option("SIDES", TOPOLOGY_HELP, "8x8")] = None,
     concentration: Concentration = None,
     ranks: Annotated[
-        int | None, option("N", "The job's size.", "a recording's own, or 64", _JOB)
+        int | None, option("N", "The job's size.", "a recording's own, or 64", panel=_JOB)
     ] = None,
-    ranks_per_node: Annotated[int, option("N", "Ranks that share a node.", True, _JOB)] = 1,
-    workload: Annotated[str, option("WHAT", _WORKLOADS, True, _JOB)] = "all-to-all",
-    packets: Annotated[int | None, option("N", "Roughly, from each rank.", "128", _JOB)] = None,
-    size: Annotated[str | None, option("SIZE", _BYTES, True, _JOB, "--bytes")] = None,
-    mapping: Annotated[list[str] | None, option("NAME", _MAPPINGS, "linear", _JOB)] = None,
+    ranks_per_node: Annotated[int, option("N", "Ranks that share a node.", panel=_JOB)] = 1,
+    workload: Annotated[str, option("WHAT", _WORKLOADS, panel=_JOB)] = "all-to-all",
+    packets: Annotated[
+        int | None, option("N", "Roughly, from each rank.", "128", panel=_JOB)
+    ] = None,
+    size: Annotated[str | None, option("SIZE", _BYTES, True, "--bytes", panel=_JOB)] = None,
+    mapping: Annotated[list[str] | None, option("NAME", _MAPPINGS, "linear", panel=_JOB)] = None,
     link_gbps: Annotated[
-        float | None, option("GBPS", "Of data, in each direction.", "200", _HARDWARE)
+        float | None, option("GBPS", "Of data, in each direction.", "200", panel=_HARDWARE)
     ] = None,
     packet_bytes: Annotated[
-        str | None, option("SIZE", "A packet's size.", "2KiB", _HARDWARE)
+        str | None, option("SIZE", "A packet's size.", "2KiB", panel=_HARDWARE)
     ] = None,
     message_overhead_ns: Annotated[
-        float | None, option("NS", "The sender's time for each message.", "the host's", _HARDWARE)
+        float | None,
+        option("NS", "The sender's time for each message.", "the host's", panel=_HARDWARE),
     ] = None,
     link_delay_ns: Annotated[
-        float | None, option("NS", "The latency of a link.", "the host's", _HARDWARE)
+        float | None, option("NS", "The latency of a link.", "the host's", panel=_HARDWARE)
     ] = None,
     routing: Annotated[str | None, option("NAME", ROUTING_HELP, USUAL_ROUTING)] = None,
     fabric_partitioning: Annotated[
         bool,
-        typer.Option("--fabric-partitioning", help="Give the job and the noise their own VCs."),
+        flag("--fabric-partitioning", "Give the job and the noise their own VCs."),
     ] = False,
     strategy: Annotated[list[str] | None, option("NAME", _STRATEGIES, "the paper's seven")] = None,
     noise: Annotated[
-        str, option("WHAT", PATTERN_HELP, True, _NOISE, "--noise", "--noise-pattern")
+        str, option("WHAT", PATTERN_HELP, True, "--noise", "--noise-pattern", panel=_NOISE)
     ] = "permutation",
     noise_load: Annotated[
-        float | None, option("SHARE", "Of a node's link; 0 for no noise.", "1", _NOISE)
+        float | None, option("SHARE", "Of a node's link; 0 for no noise.", "1", panel=_NOISE)
     ] = None,
     noise_warmup: Annotated[
         str | None,
-        option("TIME", "Before the job starts: cycles, or like 20us.", "3200 cycles", _NOISE),
+        option("TIME", "Before the job starts: cycles, or like 20us.", "3200 cycles", panel=_NOISE),
     ] = None,
     seeds: Annotated[int | None, option("N", "How many seeds.", "3, and more if needed")] = None,
     seed: FirstSeed = 1,
@@ -124,7 +91,7 @@ def compare(
     host: HostOption = None,
     exact: ExactFlag = False,
     workers: WorkersOption = None,
-    report: Annotated[Path | None, option("FILE", "Also write an HTML report.")] = None,
+    report: ReportOption = None,
     perfetto: PerfettoOption = None,
     as_json: JsonFlag = False,
     as_csv: CsvFlag = False,
@@ -170,7 +137,3 @@ def compare(
     show(comparison)
     for path in filter(None, (report, perfetto)):
         remark(f"Wrote {path}.")
-
-
-def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Research")(compare)

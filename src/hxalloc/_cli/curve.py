@@ -3,29 +3,30 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
-from hxalloc._cli import compare
-from hxalloc._cli.compare import PATTERN_HELP, USUAL_ROUTING, option
-from hxalloc._cli.terminal import (
+from hxalloc._cli.flags import (
+    PATTERN_HELP,
     ROUTING_HELP,
     TOPOLOGY_HELP,
+    USUAL_ROUTING,
+    Concentration,
+    CsvFlag,
+    FirstSeed,
     JsonFlag,
     WorkersOption,
-    progress_bar,
-    remark,
+    option,
 )
+from hxalloc._cli.terminal import printer, progress_bar, remark
 
 _LINES = "routing, pattern or topology; the others make panels."
 
 
 def _repeatable(metavar: str, text: str, default: str, *flags: str) -> Any:
-    return option(metavar, f"{text} Repeatable.", default, None, *flags)
+    return option(metavar, f"{text} Repeatable.", default, *flags)
 
 
 def curve(
     topology: Annotated[list[str] | None, _repeatable("SIDES", TOPOLOGY_HELP, "8x8")] = None,
-    concentration: compare.Concentration = None,
+    concentration: Concentration = None,
     routing: Annotated[list[str] | None, _repeatable("NAME", ROUTING_HELP, USUAL_ROUTING)] = None,
     pattern: Annotated[
         list[str] | None, _repeatable("WHAT", PATTERN_HELP, "uniform", "--pattern", "--workload")
@@ -38,17 +39,17 @@ def curve(
     ] = None,
     measure: Annotated[int | None, option("CYCLES", "The window.", "60,000 packets' worth")] = None,
     seeds: Annotated[int, option("N", "How many seeds.")] = 1,
-    seed: compare.FirstSeed = 1,
+    seed: FirstSeed = 1,
     lines: Annotated[str | None, option("KEY", _LINES, "the first that varies")] = None,
     out: Annotated[
         Path | None, option("DIR", "Where the figures, report.html and curve.csv go.")
     ] = None,
     workers: WorkersOption = None,
     as_json: JsonFlag = False,
-    as_csv: compare.CsvFlag = False,
+    as_csv: CsvFlag = False,
 ) -> None:
     """Latency and throughput against load, and where each routing saturates (packet model)."""
-    show = compare.printer(as_json, as_csv)
+    show = printer(as_json, as_csv)
     from hxalloc._studies.curve.run import curve
 
     with progress_bar("curve") as progress:
@@ -72,7 +73,3 @@ def curve(
         remark(f"Wrote {out / 'report.html'}, {out / 'curve.csv'} and {out / 'figures'}.")
     elif not (as_json or as_csv):
         remark("For the figures, add --out DIR.")
-
-
-def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Research")(curve)

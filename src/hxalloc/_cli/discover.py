@@ -4,61 +4,56 @@ import sys
 from pathlib import Path
 from typing import Annotated, BinaryIO
 
-import typer
-
-from hxalloc._cli.terminal import JsonFlag, print_json, printing_aside, remark
+from hxalloc._cli.flags import (
+    JsonFlag,
+    argument,
+    flag,
+    option,
+)
+from hxalloc._cli.terminal import print_json, printing_aside, remark
 from hxalloc._support.errors import InputError
-
-
-def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Operations")(discover)
 
 
 def discover(
     dump: Annotated[
         Path,
-        typer.Argument(
-            metavar="DUMP",
-            help="Output of ibnetdiscover or of scontrol show topology, or Slurm's topology.conf "
+        argument(
+            "DUMP",
+            "Output of ibnetdiscover or of scontrol show topology, or Slurm's topology.conf "
             "or topology.yaml; plain or gzipped; - for standard input.",
         ),
     ],
     tables: Annotated[
         Path | None,
-        typer.Option(
-            metavar="FILE",
-            help="The fabric's routes: opensm-lfts.dump, or output of dump_fts or ibroute.",
-        ),
+        option("FILE", "The fabric's routes: opensm-lfts.dump, or output of dump_fts or ibroute."),
     ] = None,
     routing: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="The fabric's routing, if it is not by --tables."),
+        option("NAME", "The fabric's routing, if it is not by --tables."),
     ] = None,
     only: Annotated[
         list[str] | None,
-        typer.Option(metavar="HOSTLIST", help="Keep these nodes, and leave out other hosts."),
+        option("HOSTLIST", "Keep these nodes, and leave out other hosts."),
     ] = None,
     fail_slow: Annotated[
-        bool, typer.Option("--fail-slow", help="Count cables slower than their peers as failed.")
+        bool, flag("--fail-slow", "Count cables slower than their peers as failed.")
     ] = False,
     link_gbps: Annotated[
         float | None,
-        typer.Option(metavar="GBPS", help="Speed of the usual adapter.", show_default="the dump's"),
+        option("GBPS", "Speed of the usual adapter.", "the dump's"),
     ] = None,
     taper: Annotated[
         str | None,
-        typer.Option(
-            metavar="RATIO",
-            help="For Slurm's topology: a leaf's bandwidth down to that up, such as 2:1.",
-            show_default="1:1",
+        option(
+            "RATIO", "For Slurm's topology: a leaf's bandwidth down to that up, such as 2:1.", "1:1"
         ),
     ] = None,
     slurm_topology: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Which of those in a topology.yaml.")
+        str | None, option("NAME", "Which of those in a topology.yaml.")
     ] = None,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Write the machine file here, and its tables beside it."),
+        option("FILE", "Write the machine file here, and its tables beside it."),
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:

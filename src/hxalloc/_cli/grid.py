@@ -7,15 +7,12 @@ from itertools import islice, product
 from string import ascii_uppercase
 from typing import TYPE_CHECKING
 
-from hxalloc._cli.terminal import plain
-
 if TYPE_CHECKING:
     from hxalloc._network.fabric import Fabric
     from hxalloc._network.hyperx import HyperX
     from hxalloc._support.arrays import Ints
 
 MAX_SWITCHES = 8192
-MAX_LEGEND = 64
 
 _GAP = 3
 # Okabe and Ito's colours, then Tol's: both sets stay distinct for the colour-blind.
@@ -34,7 +31,7 @@ def job_label(index: int) -> str:
     return (job_label(before - 1) if before else "") + ascii_uppercase[letter]
 
 
-def print_grid(machine: Fabric, jobs: Sequence[tuple[str, Ints]], *, legend: bool = True) -> None:
+def print_grid(machine: Fabric, jobs: Sequence[Ints]) -> None:
     """Draw which job is on each switch. A HyperX's planes stand side by side."""
     from rich.console import Console
     from rich.text import Text
@@ -58,24 +55,15 @@ def print_grid(machine: Fabric, jobs: Sequence[tuple[str, Ints]], *, legend: boo
             row.rstrip()
             console.print(row)
         console.print()
-    if legend:
-        for index, (name, _) in enumerate(jobs[:MAX_LEGEND]):
-            console.print(Text.assemble((job_label(index), _style(index)), "  ", plain(name)))
-        if len(jobs) > MAX_LEGEND:
-            console.print(f"and {len(jobs) - MAX_LEGEND:,} more jobs")
     console.print(_key([text for text, _ in cells]))
 
 
-def _style(job: int) -> str:
-    return f"black on {_COLOURS[job % len(_COLOURS)]}"
-
-
-def _cells(machine: Fabric, jobs: Sequence[tuple[str, Ints]]) -> list[_Span]:
+def _cells(machine: Fabric, jobs: Sequence[Ints]) -> list[_Span]:
     """The text and style of each switch. A shared one shows the job with most endpoints on it."""
     import numpy as np
 
     holder, held, sharers = np.zeros((3, machine.switches), int)
-    for index, (_, endpoints) in enumerate(jobs):
+    for index, endpoints in enumerate(jobs):
         switches = machine.switch_of(endpoints)
         counts = np.bincount(switches, minlength=machine.switches)
         holder[counts > held] = index
@@ -90,7 +78,7 @@ def _cells(machine: Fabric, jobs: Sequence[tuple[str, Ints]]) -> list[_Span]:
         label = job_label(holder[switch])
         if held[switch] < machine.endpoint_counts[switch]:
             label = label.lower() + ("+" if sharers[switch] > 1 else "")
-        return label, _style(holder[switch])
+        return label, f"black on {_COLOURS[holder[switch] % len(_COLOURS)]}"
 
     return [cell(switch) for switch in range(machine.switches)]
 

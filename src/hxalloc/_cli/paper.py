@@ -5,17 +5,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hxalloc._cli.terminal import (
+from hxalloc._cli.flags import (
     JsonFlag,
     ResultsFolder,
     SchedulerOption,
     WorkersOption,
-    plain,
-    print_json,
-    print_table,
-    progress_bar,
-    remark,
+    flag,
+    option,
 )
+from hxalloc._cli.terminal import plain, print_json, print_table, progress_bar, remark
 from hxalloc._support.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,31 +25,31 @@ _MOST_FAILURES = 10
 def paper(
     out: ResultsFolder,
     quick: Annotated[
-        bool, typer.Option("--quick", help="128 packets per rank and one seed, not 512 and three.")
+        bool, flag("--quick", "128 packets per rank and one seed, not 512 and three.")
     ] = False,
     full: Annotated[
-        bool, typer.Option("--full", help="2,048 packets per rank, as the paper's axes suggest.")
+        bool, flag("--full", "2,048 packets per rank, as the paper's axes suggest.")
     ] = False,
     part: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="NAME",
-            help="Only this part; repeatable: table-1, table-3, table-4, figure-4, figure-6 to "
+        option(
+            "NAME",
+            "Only this part; repeatable: table-1, table-3, table-4, figure-4, figure-6 to "
             "figure-12, lessons, or an extra.",
         ),
     ] = None,
     extra: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="NAME",
-            help="Also what the paper mentions without showing; repeatable: interference-256, "
+        option(
+            "NAME",
+            "Also what the paper mentions without showing; repeatable: interference-256, "
             "32-vcs, polarized, 3d, or all.",
         ),
     ] = None,
     packets: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Packets per rank, for another size.")
+        int | None, option("N", "Packets per rank, for another size.", min=1)
     ] = None,
-    seeds: Annotated[int | None, typer.Option(metavar="N", min=1, help="Use seeds 1 to N.")] = None,
+    seeds: Annotated[int | None, option("N", "Use seeds 1 to N.", min=1)] = None,
     workers: WorkersOption = None,
     scheduler: SchedulerOption = None,
     as_json: JsonFlag = False,
@@ -110,7 +108,3 @@ def _print(result: "Reproduction") -> None:
         print()
     if runs := result.cost["runs"]:
         print(f"{runs:,} runs ({result.cost['reused']:,} reused); {wording.size(result)}.")
-
-
-def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Research")(paper)

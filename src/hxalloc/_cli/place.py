@@ -4,26 +4,23 @@ import sys
 from enum import StrEnum
 from itertools import product
 from math import isclose
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from hxalloc._cli.terminal import JsonFlag, print_json, printing_aside, remark
+from hxalloc._cli.flags import (
+    JsonFlag,
+    MachineArgument,
+    flag,
+    option,
+)
+from hxalloc._cli.terminal import print_json, printing_aside, remark
 from hxalloc._support.errors import InputError
 
 if TYPE_CHECKING:
     from hxalloc._placement.place import Placement
 
 _NOTABLE = 0.005
-
-MACHINE_VARIABLE = "HXALLOC_MACHINE"
-MachineArgument = Annotated[
-    Path,
-    typer.Argument(
-        metavar="MACHINE", envvar=MACHINE_VARIABLE, help="A machine file, TOML or JSON."
-    ),
-]
 
 
 class Format(StrEnum):
@@ -35,35 +32,31 @@ class Format(StrEnum):
     TORCHRUN = "torchrun"
 
 
-def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Operations")(place)
-
-
 def place(
     machine: MachineArgument,
-    nodes: Annotated[int, typer.Option("--nodes", "-N", metavar="K", help="The job's size.")],
+    nodes: Annotated[int, option("K", "The job's size.", True, "--nodes", "-N")],
     free: Annotated[
         list[str] | None,
-        typer.Option(metavar="HOSTLIST", help="Use only these nodes; - for standard input."),
+        option("HOSTLIST", "Use only these nodes; - for standard input."),
     ] = None,
     busy: Annotated[
         list[str] | None,
-        typer.Option(metavar="HOSTLIST", help="Use all nodes but these; - for standard input."),
+        option("HOSTLIST", "Use all nodes but these; - for standard input."),
     ] = None,
     strategy: Annotated[
-        str, typer.Option(metavar="NAME", help="A built-in strategy, or FILE.py:FUNCTION.")
+        str, option("NAME", "A built-in strategy, or FILE.py:FUNCTION.")
     ] = "balanced",
     workload: Annotated[
         str | None,
-        typer.Option(
-            metavar="WHAT",
-            help="Choose nodes and order for this: a kernel such as all-reduce, a workload table, "
+        option(
+            "WHAT",
+            "Choose nodes and order for this: a kernel such as all-reduce, a workload table, "
             "FILE.py:FUNCTION, or a recording: MPI's, PyTorch's, a GOAL file or a matrix.",
         ),
     ] = None,
     ranks_per_node: Annotated[
         int | None,
-        typer.Option(metavar="N", help="By default 1, or what the workload needs."),
+        option("N", "By default 1, or what the workload needs."),
     ] = None,
     together: Annotated[
         bool | None,
@@ -72,31 +65,28 @@ def place(
             show_default="for training and PyTorch's traces",
         ),
     ] = None,
-    packets: Annotated[
-        int | None, typer.Option(metavar="N", help="Roughly, from each rank of a kernel.")
-    ] = None,
+    packets: Annotated[int | None, option("N", "Roughly, from each rank of a kernel.")] = None,
     size: Annotated[
         str | None,
-        typer.Option("--bytes", metavar="SIZE", help="Or a kernel's message, such as '64 KiB'."),
+        option("SIZE", "Or a kernel's message, such as '64 KiB'.", True, "--bytes"),
     ] = None,
     link_gbps: Annotated[
         float | None,
-        typer.Option(metavar="GBPS", help="Of data, each way. By default the machine's, or 200."),
+        option("GBPS", "Of data, each way. By default the machine's, or 200."),
     ] = None,
     explain: Annotated[
-        bool, typer.Option("--explain", help="Also show the predicted time against first fit.")
+        bool, flag("--explain", "Also show the predicted time against first fit.")
     ] = False,
-    seed: Annotated[
-        int, typer.Option(metavar="N", help="For random strategies and workloads.")
-    ] = 1,
+    seed: Annotated[int, option("N", "For random strategies and workloads.")] = 1,
     form: Annotated[
         Format,
-        typer.Option(
+        option(
+            "FORMAT",
+            "hostlist (Slurm's --nodelist), names (SLURM_HOSTFILE), hostfile or rankfile "
+            "(Open MPI), cray (MPICH_RANK_ORDER), or torchrun.",
+            True,
             "--format",
             case_sensitive=False,
-            metavar="FORMAT",
-            help="hostlist (Slurm's --nodelist), names (SLURM_HOSTFILE), hostfile or rankfile "
-            "(Open MPI), cray (MPICH_RANK_ORDER), or torchrun.",
         ),
     ] = Format.HOSTLIST,
     as_json: JsonFlag = False,

@@ -5,26 +5,23 @@ from typing import Annotated
 
 import typer
 
+from hxalloc._cli.flags import (
+    argument,
+    option,
+)
 from hxalloc._cli.terminal import remark
-
-
-def register(app: typer.Typer) -> None:
-    settings = {"allow_interspersed_args": False}
-    app.command(rich_help_panel="Operations", context_settings=settings)(record)
 
 
 def record(
     command: Annotated[
         list[str],
-        typer.Argument(metavar="-- COMMAND...", help="Your mpirun or srun line, unchanged."),
+        argument("-- COMMAND...", "Your mpirun or srun line, unchanged."),
     ],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="A folder that all nodes can write to.")],
+    out: Annotated[Path, option("DIR", "A folder that all nodes can write to.")],
     mpicc: Annotated[
         str | None,
-        typer.Option(
-            metavar="COMMAND",
-            help="The C compiler of the program's MPI.",
-            show_default="the one beside mpirun, or mpicc",
+        option(
+            "COMMAND", "The C compiler of the program's MPI.", "the one beside mpirun, or mpicc"
         ),
     ] = None,
 ) -> None:

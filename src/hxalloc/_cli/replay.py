@@ -4,74 +4,59 @@ from pathlib import Path
 from textwrap import fill
 from typing import Annotated
 
-import typer
-from typer import Argument, Option
-
-from hxalloc._cli.terminal import JsonFlag, plain, print_json, print_table, progress_bar, remark
+from hxalloc._cli.flags import (
+    JsonFlag,
+    ReportOption,
+    WorkersOption,
+    argument,
+    flag,
+    option,
+)
+from hxalloc._cli.terminal import plain, print_json, print_table, progress_bar, remark
 from hxalloc._support.errors import InputError
 
 _LINE_WIDTH = 96
 
 
 def replay(
-    machine: Annotated[Path, Argument(metavar="MACHINE", help="A machine file, TOML or JSON.")],
-    log: Annotated[
-        Path, Argument(metavar="LOG", help="An SWF log or a `sacct -P` export, plain or gzipped.")
-    ],
+    machine: Annotated[Path, argument("MACHINE", "A machine file, TOML or JSON.")],
+    log: Annotated[Path, argument("LOG", "An SWF log or a `sacct -P` export, plain or gzipped.")],
     strategy: Annotated[
         list[str] | None,
-        Option(
-            metavar="NAME",
-            help="Repeat for several. `slurm` is plain Slurm; `site`, `site-by-leaf` and "
+        option(
+            "NAME",
+            "Repeat for several. `slurm` is plain Slurm; `site`, `site-by-leaf` and "
             "`site-srun` are Slurm with our topology, in three orders of ranks.",
-            show_default="row, diagonal, balanced",
+            "row, diagonal, balanced",
         ),
     ] = None,
-    cores_per_node: Annotated[
-        int, Option(metavar="N", help="Converts the log's processors to nodes.")
-    ] = 1,
-    scale: Annotated[
-        float, Option(metavar="FACTOR", help="Multiplies job sizes, to fit another machine.")
-    ] = 1,
-    moments: Annotated[
-        int, Option(metavar="N", help="How many moments to simulate; 0 for none.")
-    ] = 24,
+    cores_per_node: Annotated[int, option("N", "Converts the log's processors to nodes.")] = 1,
+    scale: Annotated[float, option("FACTOR", "Multiplies job sizes, to fit another machine.")] = 1,
+    moments: Annotated[int, option("N", "How many moments to simulate; 0 for none.")] = 24,
     workload: Annotated[
-        str, Option(metavar="NAME", help="What the simulated jobs do; as in compare.")
+        str, option("NAME", "What the simulated jobs do; as in compare.")
     ] = "all-to-all",
     packets: Annotated[
         int | None,
-        Option(metavar="N", help="Take the packet model, with about so many packets a rank."),
+        option("N", "Take the packet model, with about so many packets a rank."),
     ] = None,
     size: Annotated[
         str | None,
-        Option(
-            "--bytes", metavar="SIZE", help="Or a message's size, like 64KiB.", show_default="large"
-        ),
+        option("SIZE", "Or a message's size, like 64KiB.", "large", "--bytes"),
     ] = None,
     communication_share: Annotated[
         float | None,
-        Option(
-            metavar="SHARE",
-            help="The part of your jobs' time that is communication, from 0 to 1. With it, a "
+        option(
+            "SHARE",
+            "The part of your jobs' time that is communication, from 0 to 1. With it, a "
             "better placement shortens a job, and the queue reacts.",
         ),
     ] = None,
-    seed: Annotated[
-        int, Option(metavar="N", help="Drives the sampling, the traffic and the routers.")
-    ] = 1,
-    workers: Annotated[
-        int | None, Option(metavar="N", help="Threads to use.", show_default="all cores")
-    ] = None,
-    report: Annotated[
-        Path | None, Option(metavar="FILE", help="Also write an HTML report.")
-    ] = None,
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="Write jobs.csv and report.html here.")
-    ] = None,
-    as_csv: Annotated[
-        bool, Option("--csv", help="Print a row for each job, and nothing else.")
-    ] = False,
+    seed: Annotated[int, option("N", "Drives the sampling, the traffic and the routers.")] = 1,
+    workers: WorkersOption = None,
+    report: ReportOption = None,
+    out: Annotated[Path | None, option("DIR", "Write jobs.csv and report.html here.")] = None,
+    as_csv: Annotated[bool, flag("--csv", "Print a row for each job, and nothing else.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Replay a job log, and see the node-hours and the waiting that placement would save."""
@@ -119,7 +104,3 @@ def replay(
         remark(f"Wrote {report}.")
     if out is not None:
         remark(f"Wrote jobs.csv and report.html in {out}.")
-
-
-def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Operations")(replay)

@@ -3,22 +3,19 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
-from hxalloc._cli.terminal import (
+from hxalloc._cli.flags import (
     ExactFlag,
     HostOption,
     JsonFlag,
     ModelOption,
     PerfettoOption,
+    ReportOption,
     ScenarioFile,
     SeedOption,
-    plain,
-    print_json,
-    print_table,
-    progress_bar,
-    remark,
+    flag,
+    option,
 )
+from hxalloc._cli.terminal import plain, print_json, print_table, progress_bar, remark
 
 if TYPE_CHECKING:
     from hxalloc._models.result import SimulationResult, Timeline
@@ -27,22 +24,16 @@ _BARS = " ▁▂▃▄▅▆▇█"
 _TIMELINE_WIDTH = 64
 
 
-def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Research")(simulate)
-
-
 def simulate(
     file: ScenarioFile,
     seed: SeedOption = None,
     links: Annotated[
-        bool, typer.Option("--links", help="Name the hottest links; with --json, list all.")
+        bool, flag("--links", "Name the hottest links; with --json, list all.")
     ] = False,
-    report: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write an HTML report.")
-    ] = None,
+    report: ReportOption = None,
     trace: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Write every hop of every packet as CSV (packet model)."),
+        option("FILE", "Write every hop of every packet as CSV (packet model)."),
     ] = None,
     perfetto: PerfettoOption = None,
     model: ModelOption = None,
@@ -50,11 +41,7 @@ def simulate(
     exact: ExactFlag = False,
     threads: Annotated[
         int | None,
-        typer.Option(
-            metavar="N",
-            help="It never changes the result.",
-            show_default="for a large run, the idle cores",
-        ),
+        option("N", "It never changes the result.", "for a large run, the idle cores"),
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:

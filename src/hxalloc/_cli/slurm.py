@@ -5,18 +5,23 @@ from __future__ import annotations
 import os
 import sys
 from dataclasses import asdict
-from math import inf
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
-from hxalloc._cli.grid import job_label, print_grid
-from hxalloc._cli.place import MACHINE_VARIABLE, MachineArgument
-from hxalloc._cli.terminal import (
+from hxalloc._cli.flags import (
+    MACHINE_VARIABLE,
     JsonFlag,
-    number,
+    MachineArgument,
+    argument,
+    flag,
+    option,
+)
+from hxalloc._cli.grid import job_label, print_grid
+from hxalloc._cli.terminal import (
+    bandwidth_text,
     plain,
     print_json,
     print_table,
@@ -32,11 +37,9 @@ if TYPE_CHECKING:
 
 OptionalMachine = Annotated[
     Path | None,
-    typer.Argument(metavar="[MACHINE]", help=f"A machine file; else ${MACHINE_VARIABLE}."),
+    argument("[MACHINE]", f"A machine file; else ${MACHINE_VARIABLE}."),
 ]
-NamedMachine = Annotated[
-    Path | None, typer.Option("--machine", metavar="FILE", help="The same, as an option.")
-]
+NamedMachine = Annotated[Path | None, option("FILE", "The same, as an option.", True, "--machine")]
 _TOPICS = (
     *("select", "least-loaded", "weights", "power-saving", "mixed-cpus"),
     *("nodes", "topology", "files", "cables"),
@@ -51,17 +54,6 @@ class _Wrapper(TyperCommand):
             return super().parse_args(ctx, args)
         ctx.args = args
         return args
-
-
-def register(app: typer.Typer) -> None:
-    group = typer.Typer(no_args_is_help=True, help="Place real jobs through an unmodified Slurm.")
-    group.command()(config)
-    group.command()(check)
-    for wrapper in (sbatch, salloc, srun):
-        usage = f"[--machine FILE] {wrapper.__name__.upper()}_ARGUMENTS..."
-        group.command(cls=_Wrapper, options_metavar=usage)(wrapper)
-    group.command()(status)
-    app.add_typer(group, name="slurm", rich_help_panel="Operations")
 
 
 def _load_machine(given: str | Path | None) -> Machine:
@@ -79,20 +71,19 @@ def _load_machine(given: str | Path | None) -> Machine:
 
 def config(
     machine: MachineArgument,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the files go.")],
+    out: Annotated[Path, option("DIR", "Where the files go.")],
     partition: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="From Slurm 25.05, keep to this partition. Repeatable."),
+        option("NAME", "From Slurm 25.05, keep to this partition. Repeatable."),
     ] = None,
     groups: Annotated[
         str | None,
-        typer.Option(
-            metavar="NAME",
-            help="Slurm's leaves, such as diagonals or rows. By default, the best in a trial.",
+        option(
+            "NAME", "Slurm's leaves, such as diagonals or rows. By default, the best in a trial."
         ),
     ] = None,
     update: Annotated[
-        bool, typer.Option("--update", help="Renew the files in --out, keeping their settings.")
+        bool, flag("--update", "Renew the files in --out, keeping their settings.")
     ] = False,
 ) -> None:
     """Write the topology with which Slurm places jobs best. Only --update overwrites."""
@@ -106,17 +97,17 @@ def check(
     named: NamedMachine = None,
     site: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="The --out of `slurm config`; else that of slurm.conf."),
+        option("DIR", "The --out of `slurm config`; else that of slurm.conf."),
     ] = None,
     dump: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Fresh output of ibnetdiscover; - for standard input."),
+        option("FILE", "Fresh output of ibnetdiscover; - for standard input."),
     ] = None,
     ignore: Annotated[
         list[str] | None,
-        typer.Option(metavar="TOPIC", help="Leave out a topic, such as weights. Repeatable."),
+        option("TOPIC", "Leave out a topic, such as weights. Repeatable."),
     ] = None,
-    quiet: Annotated[bool, typer.Option("--quiet", help="Print problems only, for cron.")] = False,
+    quiet: Annotated[bool, flag("--quiet", "Print problems only, for cron.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Say what would break or defeat our topology. Exits with 1 if there is a problem."""
@@ -222,8 +213,8 @@ def status(
 def _print_running(machine: Machine, jobs: list[RunningJob], routing: str) -> None:
     from hxalloc._network.adapters import adapters_of
 
-    drawn = [(job.id, adapters_of(machine, machine.endpoints_of(job.hosts))) for job in jobs]
-    print_grid(machine.topology, drawn, legend=False)
+    drawn = [adapters_of(machine, machine.endpoints_of(job.hosts)) for job in jobs]
+    print_grid(machine.topology, drawn)
     print()
     if not jobs:
         print("No job is running.")
@@ -231,7 +222,7 @@ def _print_running(machine: Machine, jobs: list[RunningJob], routing: str) -> No
     rows = [
         (
             *(job_label(index), job.id, job.user, job.name, f"{len(job.hosts):,}"),
-            *map(_bandwidth, (job.metrics.bandwidth, job.metrics.static_bandwidth)),
+            *map(bandwidth_text, (job.metrics.bandwidth, job.metrics.static_bandwidth)),
         )
         for index, job in enumerate(jobs)
     ]
@@ -242,5 +233,10 @@ def _print_running(machine: Machine, jobs: list[RunningJob], routing: str) -> No
     )
 
 
-def _bandwidth(value: float | None) -> str:
-    return "unlimited" if value == inf else "skipped" if value is None else number(value)
+app = typer.Typer(no_args_is_help=True, help="Place real jobs through an unmodified Slurm.")
+app.command()(config)
+app.command()(check)
+for _wrapper in (sbatch, salloc, srun):
+    _usage = f"[--machine FILE] {_wrapper.__name__.upper()}_ARGUMENTS..."
+    app.command(cls=_Wrapper, options_metavar=_usage)(_wrapper)
+app.command()(status)

@@ -5,37 +5,28 @@ from typing import Annotated
 
 import typer
 
-from hxalloc._cli.compare import option
-from hxalloc._cli.terminal import (
+from hxalloc._cli.flags import (
     JsonFlag,
     ResultsFolder,
     SchedulerOption,
     WorkersOption,
-    plain,
-    print_json,
-    print_table,
-    progress_bar,
-    remark,
+    argument,
+    option,
 )
+from hxalloc._cli.terminal import plain, print_json, print_table, progress_bar, remark
 
 _MOST_ROWS = 60
 _MOST_PROBLEMS = 10
 
 
 def study(
-    file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="A scenario with a `vary` table, TOML or JSON.")
-    ],
+    file: Annotated[Path, argument("FILE", "A scenario with a `vary` table, TOML or JSON.")],
     out: ResultsFolder,
     machine: Annotated[
         list[Path] | None, option("FILE", "Run on this machine, not the file's. Repeatable.")
     ] = None,
-    seeds: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Use seeds 1 to N, not the file's.")
-    ] = None,
-    x: Annotated[
-        str | None, option("KEY", "The varied key on the x axis.", True, None, "--x")
-    ] = None,
+    seeds: Annotated[int | None, option("N", "Use seeds 1 to N, not the file's.", min=1)] = None,
+    x: Annotated[str | None, option("KEY", "The varied key on the x axis.", True, "--x")] = None,
     lines: Annotated[list[str] | None, option("KEY", "A line for each value. Repeatable.")] = None,
     panels: Annotated[
         list[str] | None, option("KEY", "A panel for each value. Repeatable.")
@@ -82,7 +73,3 @@ def study(
             remark(f"{kind}: {len(problems) - _MOST_PROBLEMS:,} more; results.csv lists them all")
     if counts["failed"]:
         raise typer.Exit(1)
-
-
-def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Research")(study)

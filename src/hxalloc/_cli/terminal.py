@@ -5,58 +5,11 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from itertools import zip_longest
-from math import ceil
-from pathlib import Path
+from math import ceil, inf
 from time import monotonic
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-
-ExactFlag = Annotated[bool, typer.Option("--exact", help="The same as --model packet.")]
-ModelOption = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NAME",
-        help="What tells the time: flow, packet or auto.",
-        show_default="auto: flow for bytes and recordings, else packet",
-    ),
-]
-PerfettoOption = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="Write the ranks' computing and waiting as a JSON trace."),
-]
-HostOption = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NAME",
-        help="What a message in bytes costs beyond the wire: mpi, gpu (NCCL) or ideal (nothing).",
-        show_default="the file's, or mpi",
-    ),
-]
-JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")]
-ScenarioFile = Annotated[Path, typer.Argument(metavar="FILE", help="A scenario, TOML or JSON.")]
-WorkersOption = Annotated[
-    int | None, typer.Option(metavar="N", min=1, help="Runs at a time; by default, all cores.")
-]
-SchedulerOption = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
-]
-ResultsFolder = Annotated[
-    Path, typer.Option(metavar="DIR", help="Where results go. Runs found there are reused.")
-]
-SeedOption = Annotated[
-    int | None, typer.Option(metavar="N", min=0, help="Use this seed in place of the file's.")
-]
-
-TOPOLOGY_HELP = (
-    "A HyperX's sides in switches, like 12x8 or, in 3D, 4x4x4; a file with a topology table; "
-    "or that table's keys, like "
-    """'kind="dragonfly", group_size=4, global_cables=2'."""
-)
-ROUTING_HELP = (
-    "omni-war, min, dal, polarized, dor, dim-war, valiant, ugal, d-mod-k (fat trees), ecmp, "
-    "tables, or FILE.py:NAME."
-)
+from hxalloc._support.errors import InputError
 
 _SILENT_SECONDS = 2
 _SECONDS_BETWEEN_LOG_LINES = 10
@@ -77,8 +30,30 @@ def print_json(document: Any) -> None:
     print(json.dumps(document, allow_nan=False))
 
 
+def printer(as_json: bool, as_csv: bool) -> Callable[[Any], None]:
+    """For a result with rows and notes."""
+    if as_json and as_csv:
+        raise InputError("give either --json or --csv")
+    if as_json:
+        return lambda result: print_json(result.to_dict())
+    return _print_csv if as_csv else lambda result: print(plain(result))
+
+
+def _print_csv(result: Any) -> None:
+    from hxalloc._reports.files import csv_text
+
+    table = result.to_frame()
+    print(csv_text(table.reset_index() if table.index.name else table), end="")
+    for note in result.notes:
+        remark(f"note: {note}")
+
+
 def number(value: float | None, decimals: int = 2) -> str:
     return "-" if value is None else f"{value:,.{decimals}f}"
+
+
+def bandwidth_text(value: float | None, decimals: int = 2) -> str:
+    return "skipped" if value is None else "unlimited" if value == inf else number(value, decimals)
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:

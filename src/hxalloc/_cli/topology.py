@@ -2,27 +2,20 @@
 
 from typing import Annotated
 
-import typer
-
-from hxalloc._cli.terminal import (
+from hxalloc._cli.flags import (
     TOPOLOGY_HELP,
     JsonFlag,
-    number,
-    print_json,
-    print_table,
-    printing_aside,
+    argument,
+    option,
 )
-
-
-def register(app: typer.Typer) -> None:
-    app.command(rich_help_panel="Research")(topology)
+from hxalloc._cli.terminal import number, print_json, print_table, printing_aside
 
 
 def topology(
-    given: Annotated[str, typer.Argument(metavar="TOPOLOGY", help=TOPOLOGY_HELP)],
+    given: Annotated[str, argument("TOPOLOGY", TOPOLOGY_HELP)],
     concentration: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Endpoints on each switch.", show_default="shortest side"),
+        option("N", "Endpoints on each switch.", "shortest side"),
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:

@@ -1,12 +1,15 @@
 """`hxalloc what-if`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
-from hxalloc._cli.terminal import (
+from hxalloc._cli.flags import (
     JsonFlag,
+    argument,
+    option,
+)
+from hxalloc._cli.terminal import (
     number,
     plain,
     print_json,
@@ -19,25 +22,18 @@ from hxalloc._support.errors import InputError
 _PARTS = "A switch, SWITCH:PORT, 'SWITCH to SWITCH', a host or HOST/ADAPTER. Repeat it."
 
 
-def register(app: typer.Typer) -> None:
-    app.command("what-if", rich_help_panel="Operations")(what_if)
-
-
-def _of_job(metavar: str, text: str, default: str, *flag: str, **limits: Any) -> Any:
-    return typer.Option(
-        *flag, metavar=metavar, help=text, show_default=default, rich_help_panel="The job", **limits
-    )
+_of_job = partial(option, panel="The job")
 
 
 def what_if(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A machine file, or a scenario.")],
-    fail: Annotated[list[str] | None, typer.Option(metavar="PART", help=_PARTS)] = None,
+    file: Annotated[Path, argument("FILE", "A machine file, or a scenario.")],
+    fail: Annotated[list[str] | None, option("PART", _PARTS)] = None,
     slow: Annotated[
-        list[str] | None, typer.Option(metavar="PART=GBPS", help="A part and its speed. Repeat it.")
+        list[str] | None, option("PART=GBPS", "A part and its speed. Repeat it.")
     ] = None,
     routing: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Such as OpenSM's ftree.", show_default="the file's"),
+        option("NAME", "Such as OpenSM's ftree.", "the file's"),
     ] = None,
     hosts: Annotated[str | None, _of_job("HOSTLIST", "In rank order.", "all that are left")] = None,
     ranks_per_node: Annotated[int | None, _of_job("N", "Ranks that share one.", "1", min=1)] = None,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -36,6 +36,7 @@ class Window(Table):
 
 @dataclass(frozen=True)
 class Plan:
+    model: ClassVar[str]
     machine: Machine
     jobs: Sequence[PlacedJob]
     seed: int

@@ -9,6 +9,7 @@ from functools import cache, partial
 from hashlib import sha256
 from pathlib import Path
 from threading import Lock
+from types import FunctionType
 from typing import Any
 
 import numba
@@ -40,24 +41,33 @@ _SHARED_SOURCES = (
 )
 _REMEDY = "set NUMBA_CACHE_DIR to a writable folder with 10 MB free"
 
+_engines: dict[Any, Engine] = {}
 
-@cache
-def source_stamp(*sources: str) -> str:
-    """Numba's cache misses edits to other files, but it does key on a function's closure."""
+
+def stamped(function: FunctionType, sources: tuple[str, ...]) -> FunctionType:
+    """Numba's cache misses edits to other files, so their hash goes into the name that it files."""
     package = Path(hxalloc.__file__).parent
     files = sorted(path for pattern in _SHARED_SOURCES + sources for path in package.glob(pattern))
     bounds = f"bounds checked: {numba.config.BOUNDSCHECK}".encode()
-    return sha256(b"".join([bounds, *(path.read_bytes() for path in files)])).hexdigest()
+    stamp = sha256(b"".join([bounds, *(path.read_bytes() for path in files)])).hexdigest()
+    named = FunctionType(function.__code__, function.__globals__)
+    named.__qualname__ += f"_{stamp[:16]}"
+    return named
 
 
-def compile_engine(function: Callable[..., None], state: Any, name: str, seconds: int) -> Engine:
-    """For a tree of named tuples like `state`."""
-    jit = partial(numba.njit, nogil=True, **OPTIONS)
-    signature = numba.typeof(Packed(state)), numba.int64
-    engine: Engine = interruptibly(
-        lambda: compile_announced(jit, function, signature, name, seconds)
-    )
-    return engine
+def engine_for(
+    loop: Any, sources: tuple[str, ...], state: Any, name: str, seconds: int, variant: Any = None
+) -> Engine:
+    """A model's main loop, for named tuples like `state`. Each `variant` has other types there."""
+    with LOCK:
+        if (loop, variant) not in _engines:
+            jit = partial(numba.njit, nogil=True, **OPTIONS)
+            function = stamped(loop.py_func, sources)
+            signature = numba.typeof(Packed(state)), numba.int64
+            _engines[loop, variant] = interruptibly(
+                lambda: compile_announced(jit, function, signature, name, seconds)
+            )
+        return _engines[loop, variant]
 
 
 def keep_on_disk(compiled: Any, function: Callable[..., Any]) -> bool:

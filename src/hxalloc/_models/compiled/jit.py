@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
+from llvmlite import binding as llvm
 from numba import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
@@ -41,19 +42,19 @@ class _PieceDispatcher(CPUDispatcher):  # type: ignore[misc]
 class _Piece(JITCodeLibrary):  # type: ignore[misc]
     """Numba would optimise each piece, and make machine code of it, with all the pieces below it.
 
-    Only the whole engine ever runs. Leaving that work out saves two fifths of the compilation.
+    Only the whole engine ever runs. Leaving that work out saves nearly half of the compilation.
     """
 
+    _final_module: Any
+
     def _optimize_final_module(self) -> None:
-        self._shared_module = self._final_module.clone()  # what callers link in
-        _set_linkage(self._shared_module, "linkonce_odr")
-        _set_linkage(self._final_module, "available_externally")
-
-
-def _set_linkage(module: Any, linkage: str) -> None:
-    for function in module.functions:
-        if not function.is_declaration:
-            function.linkage = linkage
+        self._shared_module = whole = self._final_module  # what callers link in
+        for function in whole.functions:
+            if not function.is_declaration:
+                function.linkage = "linkonce_odr"
+        # Numba only looks for the piece's environment in what is left to it.
+        environments = (str(each) for each in whole.global_variables if "NumbaEnv" in each.name)
+        self._final_module = llvm.parse_assembly("\n".join(environments))
 
 
 class _PieceCompiler(Compiler):  # type: ignore[misc]

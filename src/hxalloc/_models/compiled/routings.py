@@ -10,7 +10,7 @@ from numba.core.errors import NumbaError
 from numba.extending import overload, register_jitable
 
 from hxalloc import routing
-from hxalloc._models.compiled.cache import LOCK, for_short_loops, keep_on_disk, source_stamp
+from hxalloc._models.compiled.cache import LOCK, for_short_loops, keep_on_disk, stamped
 from hxalloc._models.compiled.elements import read_byte, read_int
 from hxalloc._models.hop import HOP, RAISED
 from hxalloc._network import graph_routings, grid_routings
@@ -73,9 +73,7 @@ def _functions_of(namespace: dict[str, Any], module: str) -> dict[str, FunctionT
 
 @cache
 def _compile_built_in(function: FunctionType) -> Any:
-    # The stamp goes in the name, under which Numba files its cache.
-    named = _copy(function, function.__globals__)
-    named.__qualname__ += f"_{source_stamp(*_SOURCES)[:12]}"
+    named = stamped(function, _SOURCES)
     signature = _ROUTING_SIGNATURE.args, _ROUTING_SIGNATURE.return_type
     compiled = CFunc(named, signature, {}, {"error_model": "numpy", "_nrt": False})
     keep_on_disk(compiled, named)

@@ -6,7 +6,7 @@ from math import inf
 
 import numpy as np
 
-from hxalloc._models.compiled.cache import LOCK, Engine, compile_engine, source_stamp
+from hxalloc._models.compiled.cache import engine_for
 from hxalloc._models.compiled.packed import Packed
 from hxalloc._models.compiled.routings import compile_routing
 from hxalloc._models.dependencies import instruction_numbers
@@ -28,8 +28,6 @@ _SOURCES = ("_models/flow/program.py", "_models/flow/engine/*.py")
 _MOST_WORK = 4_000_000
 """In a slice: about a tenth of a second."""
 _FIRST_WORK_PER_RANK = 40
-
-_engines: list[Engine] = []
 
 
 def run_flows(
@@ -54,25 +52,13 @@ def run_flows(
     return replace(summarize(plan, run.world, run.skips), spans=log.spans() if log else None)
 
 
-def _engine_for(world: World) -> Engine:
-    stamp = source_stamp(*_SOURCES)
-
-    def run_flow_engine(world: World, work: int) -> None:
-        stamp  # noqa: B018
-        advance(world, work)
-
-    with LOCK:
-        if not _engines:
-            _engines.append(compile_engine(run_flow_engine, world, "the flow model", seconds=10))
-        return _engines[0]
-
-
 class _Run:
     def __init__(self, plan: FlowPlan, world: World, log: SpanLog | None) -> None:
         if log:
             world = world._replace(spans=np.empty(_MOST_WORK + 2, TASK_SPAN))
         self.plan, self.world, self.log, self.skips = plan, world, log, Skips(plan, log)
-        self._engine, self._packed = _engine_for(world), Packed(world)
+        self._engine = engine_for(advance, _SOURCES, world, "the flow model", seconds=10)
+        self._packed = Packed(world)
 
     def until(self, time: float, progress: Callable[[float, float], None] | None) -> None:
         clock = self.world.clock[0]

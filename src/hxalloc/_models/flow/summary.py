@@ -4,13 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from hxalloc import __version__
 from hxalloc._models.flow.engine.state import Cause, World
 from hxalloc._models.flow.plan import FlowPlan
 from hxalloc._models.flow.steady import Skips
 from hxalloc._models.limit import Limit, limit_of
 from hxalloc._models.link_use import link_uses
-from hxalloc._models.remarks import remarks_on
 from hxalloc._models.result import (
     SATURATION_MARGIN,
     TIMELINE_BINS,
@@ -19,10 +17,13 @@ from hxalloc._models.result import (
     Timeline,
     jains_index,
 )
-from hxalloc._network.routings import routing_name
+from hxalloc._models.summary import result_of_run
 from hxalloc._support.arrays import Array, Floats, distinct
 from hxalloc._workloads.steps import Op, Parallelism
 
+_LEFT_OUT = (
+    'The flow model has left out {}. To simulate every packet, use --exact or model = "packet".'
+)
 _ROUNDING = 1e-9
 _MOST_LISTED = 16
 _AS_BAD = 0.8
@@ -38,27 +39,14 @@ def summarize(plan: FlowPlan, world: World, skips: Skips) -> SimulationResult:
         in_order = ~plan.follow_schedules  # the others' calcs may overlap, and are never skipped
         world.ranks["computed"][in_order] = plan.sent.seconds[in_order]
     end, offered = float(skips.real(world.clock["now"])[0]), _offered(plan)
-    jobs, rates = zip(
-        *(_job(plan, world, index, end, offered) for index in range(len(plan.jobs))), strict=True
-    )
     figures = _figures(plan, world.ranks, 0, end, len(plan.machine.adapters.endpoints))
-    remarks = remarks_on(plan, list(jobs), figures["cycles"])
-    if plan.left_out:
-        left_out = f"The flow model has left out {' and '.join(plan.left_out)}."
-        remarks.insert(0, f'{left_out} To simulate every packet, use --exact or model = "packet".')
-    return SimulationResult(
+    return result_of_run(
+        plan,
+        (_job(plan, world, index, end, offered) for index in range(len(plan.jobs))),
+        [_LEFT_OUT.format(" and ".join(plan.left_out))] if plan.left_out else [],
         **figures,
-        fairness=jains_index(np.concatenate(rates)),
-        saturated=any(job.saturated for job in jobs),
-        seed=plan.seed,
-        routing=routing_name(plan.machine.routing),
-        version=__version__,
-        jobs=list(jobs),
-        remarks=remarks,
-        machine=plan.fabric,
         timeline=_timeline(plan, world, skips, figures["cycles"]),
         **_links(plan, world, end) if len(world.link_bytes) else {},
-        model=plan.model,
     )
 
 
@@ -100,10 +88,8 @@ def _job(
     """With its senders' rates."""
     job, own = plan.jobs[index], plan.ranks_of(index)
     ranks, start = world.ranks[own], job.start * plan.units.cycle_seconds
-    finished, ends = (
-        not world.jobs["open"][index],
-        np.fmax(ranks["last_arrival"], ranks["end_time"]),
-    )
+    finished = not world.jobs["open"][index]
+    ends = np.fmax(ranks["last_arrival"], ranks["end_time"])
     end = float(ends.max(initial=0)) if finished else end
     senders = np.flatnonzero((ranks["bytes"] > 0) | (offered[own] > 0))
     spans = np.where(finished, ranks["last_arrival"], end) - (end - _measured(plan, start, end))
@@ -171,7 +157,7 @@ def _with_links(
     worst = worst[(-held[worst]).argsort(kind="stable")]
     is_throughout = held.max() >= _THROUGHOUT * shares[kind] * seconds
     if kind == "cables":
-        worst = distinct(np.minimum(worst, names.opposites(worst)))
+        worst = distinct(np.minimum(worst, plan.fabric.opposites(worst)))
         links = names.links(worst[:_MOST_LISTED], "<->")
     elif is_throughout and 2 * len(worst) <= plan.adapter_counts[job]:
         links = list(map(names.adapter, worst[:_MOST_LISTED].tolist()))

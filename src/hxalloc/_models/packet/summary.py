@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from hxalloc import __version__
 from hxalloc._models.limit import Limit, limit_of
 from hxalloc._models.link_use import link_uses
 from hxalloc._models.packet.constants import CROSSBAR_TICKS
@@ -15,7 +14,6 @@ from hxalloc._models.packet.engine.measures import latency_of_bin
 from hxalloc._models.packet.engine.records import JOB
 from hxalloc._models.packet.engine.state import Sim
 from hxalloc._models.packet.plan import PacketPlan
-from hxalloc._models.remarks import remarks_on
 from hxalloc._models.result import (
     SATURATION_MARGIN,
     JobResult,
@@ -23,7 +21,7 @@ from hxalloc._models.result import (
     Timeline,
     jains_index,
 )
-from hxalloc._network.routings import routing_name
+from hxalloc._models.summary import result_of_run
 from hxalloc._support.arrays import Array, Floats
 
 _PERCENTILES = (50, 90, 99)
@@ -38,23 +36,14 @@ def summarize(plan: PacketPlan, sim: Sim) -> SimulationResult:
     whole["max_latency"] = max(columns["max_latency"])
     # No bin is past its own latency.
     latencies = sim.state.latencies.reshape(-1, len(plan.jobs))[: whole["max_latency"] + 1]
-    jobs, rates = zip(
-        *(_job(plan, sim, *each, cycles) for each in enumerate(latencies.T)), strict=True
-    )
-    return SimulationResult(
+    return result_of_run(
+        plan,
+        (_job(plan, sim, *each, cycles) for each in enumerate(latencies.T)),
+        _on_the_buffers(plan),
         **_times(plan, whole["packets"], 0, cycles, len(plan.machine.endpoints)),
         **_packets(plan, whole, latencies.sum(axis=1)),
-        fairness=jains_index(np.concatenate(rates)),
-        saturated=any(job.saturated for job in jobs),
-        seed=plan.seed,
-        routing=routing_name(plan.machine.routing),
-        version=__version__,
-        jobs=list(jobs),
-        remarks=[*_on_the_buffers(plan), *remarks_on(plan, list(jobs), cycles)],
-        machine=plan.fabric,
         timeline=_timeline(plan, sim, cycles),
         **_links(plan, sim, cycles) if sim.model.counts_links else {},
-        model="packet",
     )
 
 

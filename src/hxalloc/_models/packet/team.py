@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 
+from hxalloc._models.compiled.cache import engine_for
 from hxalloc._models.compiled.packed import Packed
-from hxalloc._models.packet.compiler import engine_for
-from hxalloc._models.packet.engine.crew import FIRST_CLAIM, LINE, OPEN_STEP, UNFINISHED
+from hxalloc._models.packet.engine.crew import FIRST_CLAIM, LINE, OPEN_STEP, UNFINISHED, advance
 from hxalloc._models.packet.engine.records import Status
 from hxalloc._models.packet.engine.state import Model, Sim
 from hxalloc._models.packet.layout.memory import Lane
@@ -18,6 +18,12 @@ from hxalloc._models.packet.plan import PacketPlan
 from hxalloc._support.arrays import Array
 from hxalloc._support.threads import in_background, result_of
 
+_SOURCES = (
+    "_models/channels.py",
+    "_models/result.py",
+    "_models/packet/constants.py",
+    "_models/packet/engine/*.py",
+)
 _LATEST = ("status", "last_grant_tick", "tick", "timeline_shift", "end_cycle", "max_latency")
 """Of these counters, the whole run has the largest value; of the others, the sum."""
 
@@ -32,7 +38,7 @@ class Team:
         whole = model, tables, shared_state(plan, model, lane, len(regions))
         self.sims = [build_region(plan, region, whole, hop_tables, lane) for region in regions]
         self._make_room()
-        self._engine = engine_for(self.sims[0])
+        self._engine = engine_for(advance, _SOURCES, self.sims[0], "the packet model", 20, lane)
 
     def run_slice(self, work: int, may_hang: bool) -> None:
         """If it `may_hang`, this thread takes no part, and so stays free for Ctrl-C."""

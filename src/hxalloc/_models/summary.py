@@ -1,20 +1,47 @@
-"""What a reader of a result should know before trusting its figures."""
+"""What both models put in a result alike, with what its reader should know before trusting it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
+import numpy as np
+
+from hxalloc import __version__
 from hxalloc._models.job import remarks_of
 from hxalloc._models.plan import Plan
-from hxalloc._models.result import JobResult
+from hxalloc._models.result import JobResult, SimulationResult, jains_index
+from hxalloc._network.routings import routing_name
+from hxalloc._support.arrays import Floats
 from hxalloc._workloads.steps import Parallelism
 
 _SHORT_WINDOW_PACKETS = 20
 
 
-def remarks_on(plan: Plan, jobs: list[JobResult], cycles: int) -> list[str]:
+def result_of_run(
+    plan: Plan,
+    jobs_and_rates: Iterable[tuple[JobResult, Floats]],
+    remarks: Iterable[str],
+    **figures: Any,
+) -> SimulationResult:
+    """Each job comes with the rates of its senders."""
+    jobs, rates = zip(*jobs_and_rates, strict=True)
+    return SimulationResult(
+        **figures,
+        fairness=jains_index(np.concatenate(rates)),
+        saturated=any(job.saturated for job in jobs),
+        seed=plan.seed,
+        routing=routing_name(plan.machine.routing),
+        version=__version__,
+        jobs=list(jobs),
+        remarks=[*remarks, *_on_inputs(plan), *_on_the_window(plan, figures["cycles"]), *_on(jobs)],
+        machine=plan.fabric,
+        model=plan.model,
+    )
+
+
+def _on_inputs(plan: Plan) -> list[str]:
     programs = dict.fromkeys(job.script.program for job in plan.jobs)
     recordings = [remark for program in programs if program for remark in program.remarks]
-    of_inputs = [*plan.machine.remarks, *remarks_of(plan.jobs), *_on_tensor_groups(plan)]
-    return [*of_inputs, *recordings, *_on_the_window(plan, cycles), *_on_jobs(jobs)]
+    return [*plan.machine.remarks, *remarks_of(plan.jobs), *_on_tensor_groups(plan), *recordings]
 
 
 def _on_tensor_groups(plan: Plan) -> Iterator[str]:
@@ -43,7 +70,7 @@ def _on_the_window(plan: Plan, cycles: int) -> Iterator[str]:
         )
 
 
-def _on_jobs(jobs: list[JobResult]) -> Iterator[str]:
+def _on(jobs: Iterable[JobResult]) -> Iterator[str]:
     for job in jobs:
         if job.saturated:
             yield (
