@@ -141,20 +141,22 @@ def test_the_command_prints_jobs_and_links(cli, tmp_path):
     assert "(0, 0) -> (0, 1)" in printed
 
 
-def test_the_timeline_of_a_short_run_stays_within_the_links_capacity():
-    result = hxalloc.simulate(scenario({"kind": "all-to-all"}, (3, 3), 2))
-    assert 0.3 < max(result.timeline.accepted_load) <= 1
+def test_the_timeline_counts_each_flit_in_the_cycle_of_its_arrival():
+    # The first tail arrives in cycle 22, so ten flits come in the first sixteen cycles.
+    timeline = hxalloc.simulate(stream(0, 72, 100, routing="dor")).timeline
+    assert timeline.interval == 16
+    assert [load * 16 * 512 for load in timeline.accepted_load] == [10] + [16] * 99
 
 
 def test_a_run_that_ends_just_inside_its_window_says_so():
     result = hxalloc.simulate(DATA / "load-above-1.toml")
-    assert 0 < result.jobs[0].accepted_load <= 1
+    assert result.jobs[0].accepted_load == 1
     assert "The run ended 10 cycles into its window" in result.remarks[0]
 
 
 def test_the_timeline_of_long_packets_stays_within_the_links_capacity():
     result = hxalloc.simulate(DATA / "timeline-above-1.json")
-    assert 0.5 < max(result.timeline.accepted_load) <= 1
+    assert max(result.timeline.accepted_load) == 1 > min(result.timeline.accepted_load)
 
 
 @given(

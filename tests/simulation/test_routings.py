@@ -13,7 +13,17 @@ from hxalloc._models.packet.reference import Reference
 from hxalloc._network.routings import ON_A_GRID
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._scenarios.simulate import plan_scenario
-from hxalloc.routing import Routing, hops_between, offer, offer_all, offer_port, peer, table_port
+from hxalloc.routing import (
+    Routing,
+    hops_after,
+    hops_between,
+    offer,
+    offer_all,
+    offer_port,
+    offer_ports,
+    peer,
+    table_port,
+)
 
 MACHINE = hxalloc.HyperX((3, 2, 4))
 SWITCHES = list(product(*map(range, MACHINE.sides)))
@@ -188,6 +198,33 @@ def test_a_users_routing_sees_live_cables_distances_and_the_target_endpoint():
     assert [(link["source"], link["target"]) for link in links.hottest()] == odd + even
 
 
+def minimal_by_ranges(hop):
+    left = hops_between(hop, hop.switch, hop.target_switch)
+    for port in range(hop.ports):
+        if hops_after(hop, port, hop.target_switch) < left:
+            offer_ports(hop, port, port + 1, hop.hops, 0)
+        offer_ports(hop, port, port, 0, 0)
+
+
+@pytest.mark.parametrize("failures", [0, 0.2])
+def test_distances_behind_ports_and_ranges_of_ports_make_minimal_routing(failures):
+    document = scenario({"kind": "uniform", "packets": 20}, (4, 3), 3)
+    document["topology"]["random_failures"] = failures
+    own, built_in = (
+        hxalloc.simulate({**document, "routing": routing})
+        for routing in (Routing(minimal_by_ranges, lambda diameter, _: diameter), "min")
+    )
+    assert own.jobs == built_in.jobs
+
+
+def test_a_switch_past_the_last_is_refused_on_a_damaged_hyperx():
+    document = scenario({"kind": "all-to-all"}, (3, 3), 1)
+    document["topology"]["failed_cables"] = [[0, 1]]
+    routing = Routing(lambda hop: offer_port(hop, hops_between(hop, hop.switches, 0), 0, 0), 1)
+    with pytest.raises(hxalloc.InputError, match="raised an exception"):
+        hxalloc.simulate({**document, "routing": routing})
+
+
 def test_a_routing_by_coordinates_is_told_that_a_fabric_has_none():
     document = {**scenario({"kind": "all-to-all"}, ranks=6), "topology": TREE}
     with pytest.raises(hxalloc.InputError, match=r"Coordinates do not tell the way.*offer_port"):
@@ -199,7 +236,10 @@ def test_omni_war_keeps_its_throughput_as_cables_fail(share, least):
     document = scenario({"kind": "uniform", "load": 1}, (8, 8), 8)
     document["topology"]["random_failures"] = share
     window = {"warmup": 1500, "measure": 2500}
-    assert hxalloc.simulate({**document, "window": window}).accepted_load > least
+    result = hxalloc.simulate({**document, "window": window}, links=True)
+    flits_on_cables = result.accepted_load * 512 * result.mean_hops
+    assert flits_on_cables == pytest.approx(result.links.utilization.sum(), rel=0.02)
+    assert result.accepted_load > least
 
 
 def test_ugal_goes_round_only_when_that_pays():

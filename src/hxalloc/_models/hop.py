@@ -36,6 +36,7 @@ HOP = record(
     ("_offers", "i8", (_MAX_OFFERS, 4)),
     ("_occupancy", "i4", (2 * MAX_RADIX + 2 * MAX_DIMENSIONS,)),
 )
+_NO_DISTANCES = {"_hops": np.empty((0, 0), np.uint8), "_columns": np.empty((0, 0), np.int32)}
 
 
 class Fault(IntEnum):
@@ -87,7 +88,7 @@ def hop_tables(plan: Plan) -> dict[str, Array]:
     fabric, tables = plan.fabric, plan.machine.tables
     return {
         "_peers": fabric.peers,
-        **distance_tables(fabric),
+        **(_NO_DISTANCES if coordinate_grid(fabric) else distance_tables(fabric)),
         "_dor_ports": fabric.dor_ports[None].astype(np.int32),
         "_forward": np.empty((0, 0), np.int32) if tables is None else tables.ports,
         "_slots": fabric.slots[None].astype(np.int32),
@@ -102,8 +103,6 @@ def distance_tables(fabric: Fabric) -> dict[str, Array]:
     A port without a cable has its own switch's. On a large HyperX, each neighbour along the first
     side would take a line of the cache, so every row comes again with those side by side.
     """
-    if coordinate_grid(fabric):
-        return {"_hops": np.empty((0, 0), np.uint8), "_columns": np.empty((0, 0), np.int32)}
     hops, switches = fabric.hop_table, np.arange(fabric.switches, dtype=np.int32)
     columns = np.where(fabric.peers == NO_PEER, switches[:, None], fabric.peers)
     if isinstance(fabric, HyperX):
