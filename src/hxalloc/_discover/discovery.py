@@ -132,7 +132,7 @@ def _from_tree(
     _check_connected(fabric, nodes, has_failed_slow=False)
     switches = {at: {"name": name} for at, name in enumerate(names)}
     hardware = given and {"link_gbps": gbps}
-    document = saving.as_document(fabric, nodes, switches, hardware=hardware, scaled_to_gbps=gbps)
+    document = saving.as_document(fabric, nodes, switches, hardware=hardware)
     return document, load_machine(document), {str(at): name for at, name in enumerate(names)}
 
 

@@ -71,7 +71,7 @@ def _assignments(table: Mapping[str, Any], names: Mapping[str, str]) -> Iterator
                 rows = (f"{_value(each)},  # {name(each[0])} to {name(each[1])}" for each in value)
             case "endpoints":
                 rows = wrap(" ".join(f"{count}," for count in value), 96)
-            case "cables":
+            case "cables" | "wide_cables":
                 by_switch = groupby(value, lambda cable: cable[0])
                 rows = (" ".join(f"{cable}," for cable in cables) for _, cables in by_switch)
             case "switches":

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
-from statistics import mode
 from typing import Any, NamedTuple
 
 import yaml
@@ -163,21 +162,13 @@ def as_fabric(
     ids = {name: at for at, name in enumerate(order)}
     ratio = _read_taper(taper)
     widths = _widths(tree, ratio)
-    speeds = sorted(
-        (
-            min(ids[name], ids[child]),
-            max(ids[name], ids[child]),
-            round(widths[child] * link_gbps, 3),
-        )
+    cables = sorted(
+        (min(ids[name], ids[child]), max(ids[name], ids[child]), round(widths[child], 6))
         for name in tree
         for child in tree[name].children
     )
-    usual = mode([each[2] for each in speeds] or [link_gbps])
-    fabric = replace(
-        Graph.of(as_cables(each[:2] for each in speeds), tuple(len(on[at]) for at in order)),
-        cable_gbps=(usual,) if usual != link_gbps else (),
-        slow_cables=tuple(each for each in speeds if each[2] != usual),
-    )
+    graph = Graph.of(as_cables(each[:2] for each in cables), tuple(len(on[at]) for at in order))
+    fabric = replace(graph, wide_cables=tuple(each for each in cables if each[2] != 1))
     if several := [node for node in kept if places[node] > 1]:
         remarks.append(f"Nodes on several leaves get an adapter on each: {some_hosts(several)}.")
     nodes, seen = dict[str, int](), Counter[str]()

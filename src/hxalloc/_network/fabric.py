@@ -90,6 +90,10 @@ class Fabric(ABC):
         """What the entries of `cable_gbps` are for, and the entry of each port."""
         return ["all cables"], 0
 
+    def _port_widths(self) -> Floats:
+        """How many cables the one at each port stands for."""
+        return np.ones(self._built_peers.shape)
+
     # Checks
 
     def __post_init__(self) -> None:
@@ -251,7 +255,7 @@ class Fabric(ABC):
     def port_gbps(self, default: float) -> Floats:
         """The speed behind each port of each switch; 0 where no live cable is plugged in."""
         speeds = np.take(self.cable_gbps or [default], self._cable_classes()[1], mode="clip")
-        speeds, earlier = speeds * np.ones(self.peers.shape), Counter[Cable]()
+        speeds, earlier = speeds * self._port_widths(), Counter[Cable]()
         for low, high, gbps in self.slow_cables:
             for here, there in ((low, high), (high, low)):
                 ports = np.flatnonzero(self._built_peers[here] == there)

@@ -10,7 +10,7 @@ import numpy as np
 
 from hxalloc._network.fabric import MAX_RADIX, Cable, Fabric, port_table
 from hxalloc._network.paths import MAX_SWITCHES, Peers
-from hxalloc._support.arrays import Ints
+from hxalloc._support.arrays import Floats, Ints
 from hxalloc._support.errors import InputError
 
 _WIDEST_ROW = 32
@@ -150,6 +150,8 @@ class Graph(_SearchedFabric):
     built_cables: tuple[Cable, ...]
     counts: tuple[int, ...]
     """Endpoints on each switch."""
+    wide_cables: tuple[tuple[int, int, float], ...] = ()
+    """Two switches, the lower first, and how many cables each one between them stands for."""
 
     @classmethod
     def of(cls, cables: tuple[Cable, ...], counts: tuple[int, ...]) -> "Graph":
@@ -184,8 +186,20 @@ class Graph(_SearchedFabric):
     def _cabling(self) -> Peers:
         return port_table(self.switches, self._ends)
 
+    def _port_widths(self) -> Floats:
+        widths = super()._port_widths()
+        for low, high, width in self.wide_cables:
+            for here, there in ((low, high), (high, low)):
+                widths[here, self._built_peers[here] == there] = width
+        return widths
+
+    @property
+    def has_own_speeds(self) -> bool:
+        return super().has_own_speeds or bool(self.wide_cables)
+
     def _shape(self) -> dict[str, Any]:
-        return {"cables": self._ends.tolist(), "endpoints": list(self.counts)}
+        wide = {"wide_cables": list(map(list, self.wide_cables))} if self.wide_cables else {}
+        return {"cables": self._ends.tolist(), "endpoints": list(self.counts), **wide}
 
     def _describe(self) -> str:
         return f"a graph of {self.switches:,} switches and {len(self.built_cables):,} cables"

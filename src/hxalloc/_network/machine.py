@@ -156,9 +156,10 @@ class Machine:
         """What it has that only the flow model can represent, if anything."""
         if self.has_several_adapters:
             return "nodes with several adapters"
-        slow = (gbps for *_, gbps in self.topology.slow_cables)
-        speeds = {*self.topology.cable_gbps, *slow, *self.adapter_gbps.values()}
-        return "links of unlike speeds" if speeds - {self.units.link_gbps} else ""
+        fabric, usual = self.topology, self.units.link_gbps
+        cables = np.unique(fabric.port_gbps(usual)) if fabric.has_own_speeds else ()
+        speeds = {*cables, *self.adapter_gbps.values()}
+        return "links of unlike speeds" if speeds - {usual, 0} else ""
 
     @cached_property
     def nodes_per_switch(self) -> int:

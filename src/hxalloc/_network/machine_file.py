@@ -34,8 +34,6 @@ class MachineFile(Faults):
     hardware: Hardware | None = None
     discovered_gbps: Gbps | None = None
     """What a dump gave for `link_gbps`. If that differs, it is the owner's, and is kept."""
-    scaled_to_gbps: Gbps | None = None
-    """The `link_gbps` for which the cables' speeds are given, if they are to follow it."""
     nodes: Any
     named_adapters: bool = False
     """Whether `nodes` lists adapters, as "node/adapter"."""
@@ -108,15 +106,7 @@ def _read_fabric(file: MachineFile) -> Fabric:
         "failed_cables": (*cables, *table.failed_cables),
         "failed_switches": (*file.failed_switches, *table.failed_switches),
     }
-    fabric = table.model_copy(update=failures).build()
-    if file.scaled_to_gbps is None:
-        return fabric
-    scale = (file.hardware or Hardware()).link_gbps / file.scaled_to_gbps
-    return replace(
-        fabric,
-        cable_gbps=tuple(gbps * scale for gbps in fabric.cable_gbps),
-        slow_cables=tuple((low, high, gbps * scale) for low, high, gbps in fabric.slow_cables),
-    )
+    return table.model_copy(update=failures).build()
 
 
 def _read_tables(given: Any, folder: Path, machine: Machine) -> ForwardingTables | None:

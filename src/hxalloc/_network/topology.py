@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from reprlib import repr as abridged
@@ -28,7 +28,7 @@ _KEYS = {
     "hyperx": (("sides",), ("concentration", "parallel_cables")),
     "fat-tree": (("children", "parents"), ("concentration",)),
     "dragonfly": (("group_size", "global_cables"), ("concentration",)),
-    "graph": (("cables", "endpoints"), ()),
+    "graph": (("cables", "endpoints"), ("wide_cables",)),
 }
 
 
@@ -78,6 +78,7 @@ def _check_slow_cable(cable: Any) -> Any:
 
 _GraphCable = Annotated[tuple[Whole, Whole, Gbps | None], BeforeValidator(_with_speed)]
 _SlowCable = Annotated[tuple[Any, Any, Gbps], BeforeValidator(_check_slow_cable)]
+_Width = Annotated[Real, Field(ge=1e-3, le=1e9)]
 _Counts = Annotated[
     tuple[Count, ...], Field(min_length=1, max_length=MAX_DIMENSIONS), BeforeValidator(_as_list)
 ]
@@ -95,6 +96,7 @@ class Topology(Table):
     global_cables: Count | None = None
     cables: Annotated[tuple[_GraphCable, ...], BeforeValidator(_frozen)] | None = None
     endpoints: tuple[Whole, ...] | None = None
+    wide_cables: tuple[tuple[Whole, Whole, _Width], ...] | None = None
     cable_gbps: Annotated[tuple[Gbps, ...], BeforeValidator(_as_speeds)] = ()
     slow_cables: Annotated[tuple[_SlowCable, ...], BeforeValidator(_frozen)] = ()
     adapters: Annotated[Count, Field(le=MAX_ADAPTERS)] = 1
@@ -140,7 +142,8 @@ def _as_built(table: Any) -> Fabric:
         case "dragonfly":
             each = table.concentration or table.global_cables
             return Dragonfly(table.group_size, table.global_cables, concentration=each)
-    return Graph.of(as_cables(each[:2] for each in table.cables), table.endpoints)
+    graph = Graph.of(as_cables(each[:2] for each in table.cables), table.endpoints)
+    return replace(graph, wide_cables=tuple(_rated("wide_cables", table.wide_cables or (), graph)))
 
 
 # The runs of a study share one fabric, and so the tables that it derives.
@@ -166,15 +169,20 @@ def _without_listed(table: Topology) -> Fabric:
 
 def _own_speeds(table: Topology, fabric: Fabric) -> tuple[tuple[int, int, float], ...]:
     """A mention in `slow_cables` overrides the third entry of one of a graph's `cables`."""
-    ends = _read_cables("slow_cables", [each[:2] for each in table.slow_cables], fabric)
-    speeds = [(*cable, each[2]) for cable, each in zip(ends, table.slow_cables, strict=True)]
-    overridden = Counter(ends)
+    speeds = _rated("slow_cables", table.slow_cables, fabric)
+    overridden = Counter(each[:2] for each in speeds)
     for one, other, gbps in table.cables or ():
         cable = min(one, other), max(one, other)
         overridden[cable] -= 1
         if gbps is not None and overridden[cable] < 0:
             speeds.append((*cable, gbps))
     return tuple(speeds)
+
+
+def _rated(key: str, rows: Sequence[Any], fabric: Fabric) -> list[tuple[int, int, float]]:
+    """The cables of some rows, each with its third entry."""
+    ends = _read_cables(key, [row[:2] for row in rows], fabric)
+    return [(*cable, row[2]) for cable, row in zip(ends, rows, strict=True)]
 
 
 def _read_cables(key: str, pairs: Iterable[Any], fabric: Fabric) -> list[Cable]:
