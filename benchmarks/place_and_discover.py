@@ -9,9 +9,10 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from hxalloc._discover.dump import read_dump
+from hxalloc._discover.dump import MAX_DUMP_BYTES, Cabling, parse_dump
 from hxalloc._network.fabric import port_table
 from hxalloc._network.paths import hops_from
+from hxalloc._support.files import numbered_lines
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from machines.dumps import dump_text, hyperx_cables, numbered_hosts
@@ -37,9 +38,8 @@ def best_of_three(*arguments: object) -> tuple[float, str]:
     return min(seconds), output
 
 
-def write_tables(dump: Path, path: Path) -> None:
+def write_tables(cabling: Cabling, path: Path) -> None:
     """Shortest routes to each adapter, as OpenSM would dump them."""
-    cabling = read_dump(dump)
     rows = {guid: row for row, guid in enumerate(cabling.switches)}
     exits = {}
     for one, other, _ in cabling.trunks:
@@ -61,9 +61,10 @@ def write_tables(dump: Path, path: Path) -> None:
 
 
 def time_tables(dump: Path) -> float | None:
-    if len(read_dump(dump).adapters) > MOST_LIDS:
+    cabling = parse_dump(numbered_lines(dump, MAX_DUMP_BYTES))
+    if len(cabling.adapters) > MOST_LIDS:
         return None
-    write_tables(dump, tables := dump.with_name("opensm-lfts.dump"))
+    write_tables(cabling, tables := dump.with_name("opensm-lfts.dump"))
     return best_of_three("discover", dump, "--tables", tables, "--out", dump.with_name("m.toml"))[0]
 
 

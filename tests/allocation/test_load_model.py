@@ -15,7 +15,7 @@ from hxalloc._network.hardware import Hardware
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine
 from hxalloc._network.machine_file import load_machine
-from hxalloc._network.static_paths import follow_shortest
+from hxalloc._network.tables import follow_shortest
 from hxalloc._placement.common_workloads import common_rounds
 from hxalloc._placement.link_table import Forwarding
 from hxalloc._placement.load_model import LoadModel

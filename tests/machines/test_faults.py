@@ -7,8 +7,8 @@ import pytest
 
 import hxalloc
 from hxalloc import InputError
+from hxalloc._network.faults import Parts
 from hxalloc._network.machine_file import load_machine
-from hxalloc._network.parts import Parts
 
 MACHINE = {
     "routing": "ecmp",

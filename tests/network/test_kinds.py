@@ -15,7 +15,7 @@ from scipy.sparse.csgraph import shortest_path
 
 import hxalloc
 from hxalloc import HyperX, InputError
-from hxalloc._network.sources import machine_from_topology
+from hxalloc._network.machine_file import machine_from_topology
 
 TREE = {"kind": "fat-tree", "children": [8], "parents": [4], "concentration": 4}
 DRAGONFLY = {"kind": "dragonfly", "group_size": 4, "global_cables": 2, "concentration": 2}

@@ -7,9 +7,8 @@ from pathlib import Path
 import pytest
 
 from hxalloc import InputError
-from hxalloc._network.hostlist import expand
+from hxalloc._network.hostlist import count_hosts, expand
 from hxalloc._replay import log as log_module
-from hxalloc._replay.host_count import count_hosts
 from hxalloc._replay.log import read_log
 
 DATA = Path(__file__).parent / "data"

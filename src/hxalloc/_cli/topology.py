@@ -21,7 +21,7 @@ def topology(
 ) -> None:
     """Print a fabric's size, distances and cost per endpoint, without what has failed."""
     from hxalloc._metrics.size import size_and_cost
-    from hxalloc._network.sources import machine_from_topology
+    from hxalloc._network.machine_file import machine_from_topology
 
     with printing_aside():
         machine = machine_from_topology(given, concentration, seed=1)

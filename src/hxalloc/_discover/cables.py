@@ -13,10 +13,10 @@ from hxalloc._discover.hosts import family
 from hxalloc._discover.recognition import Recognised, cables_among
 from hxalloc._discover.remarks import NAMED
 from hxalloc._network.fabric import Cable, Fabric
+from hxalloc._network.faults import short_name
 from hxalloc._network.hardware import Hardware
 from hxalloc._network.hostlist import compress_adapters
 from hxalloc._network.hyperx import HyperX
-from hxalloc._network.parts import short_name
 from hxalloc._network.paths import NO_PEER, hops_from
 
 _Sort = TypeVar("_Sort", bound=Hashable)

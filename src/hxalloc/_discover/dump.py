@@ -7,7 +7,6 @@ from functools import cache
 from typing import NamedTuple
 
 from hxalloc._support.errors import InputError
-from hxalloc._support.files import Readable, numbered_lines
 
 MAX_DUMP_BYTES = 256 << 20
 
@@ -83,10 +82,6 @@ class _FarEnd(NamedTuple):
     port_guid: str
     lid: int
     speed: str
-
-
-def read_dump(source: Readable) -> Cabling:
-    return parse_dump(numbered_lines(source, MAX_DUMP_BYTES))
 
 
 def parse_dump(lines: Iterable[tuple[int, str]]) -> Cabling:

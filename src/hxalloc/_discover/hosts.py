@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from hxalloc._discover.dump import Adapter
-from hxalloc._network.hostlist import compress_adapters, name_order
+from hxalloc._network.hostlist import name_order, some, some_hosts
 from hxalloc._network.machine import node_name
 from hxalloc._support.errors import InputError
 
@@ -26,7 +26,6 @@ _SERVICE = re.compile(
     r"|lustre|gpfs|beegfs|storage|login|frontend|gateway",
     re.IGNORECASE,
 )
-_SHOWN = 3
 _NOT_UP = (0, 0xFFFF)
 
 
@@ -133,15 +132,3 @@ def family(name: str) -> str:
 def is_service(name: str) -> bool:
     """Whether a host's name says that it runs no jobs. An odd name alone does not."""
     return bool(_SERVICE.search(node_name(name)))
-
-
-def some(items: Sequence[str]) -> str:
-    """The first few items, for a remark."""
-    more = f" and {len(items) - _SHOWN:,} more" if len(items) > _SHOWN else ""
-    return ", ".join(items[:_SHOWN]) + more
-
-
-def some_hosts(names: Collection[str]) -> str:
-    ordered = sorted(names, key=name_order)
-    hostlist = compress_adapters(ordered)
-    return hostlist if len(hostlist) <= 200 else some(ordered)

@@ -8,10 +8,10 @@ import numpy as np
 
 from hxalloc._discover.dump import Adapter, Cabling, Trunk
 from hxalloc._discover.grid import Fit, Neighbours, close_fits, renumber, sides_along
-from hxalloc._discover.hosts import is_service, some, some_hosts
+from hxalloc._discover.hosts import is_service
 from hxalloc._discover.routes import SubnetRoutes
 from hxalloc._network.fabric import Cable, Fabric
-from hxalloc._network.hostlist import name_order
+from hxalloc._network.hostlist import name_order, some, some_hosts
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.kinds import Graph
 from hxalloc._network.machine import node_name

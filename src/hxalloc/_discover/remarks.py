@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from hxalloc._discover.dump import Adapter, Cabling
-from hxalloc._discover.hosts import family, some, some_hosts
-from hxalloc._network.hostlist import name_order
+from hxalloc._discover.hosts import family
+from hxalloc._network.hostlist import name_order, some, some_hosts
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine, node_name
 

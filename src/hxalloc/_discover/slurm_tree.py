@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from hxalloc._discover.hosts import chosen, some_hosts
+from hxalloc._discover.hosts import chosen
 from hxalloc._network.fabric import Fabric, as_cables
-from hxalloc._network.hostlist import MAX_NAMES, expand, name_order
+from hxalloc._network.hostlist import MAX_NAMES, expand, name_order, some_hosts
 from hxalloc._network.kinds import Graph
 from hxalloc._support.errors import InputError, blame, unknown
 

@@ -13,8 +13,7 @@ import numpy as np
 
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.paths import NO_PEER, UNREACHABLE, Hops
-from hxalloc._network.static_paths import follow_shortest
-from hxalloc._network.tables import ForwardingTables, Walk, follow
+from hxalloc._network.tables import ForwardingTables, Walk, follow, follow_shortest
 from hxalloc._support.arrays import Floats, Ints
 
 _DEROUTE_SHARE = 0.5

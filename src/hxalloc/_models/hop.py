@@ -9,7 +9,7 @@ import numpy as np
 from hxalloc._models.plan import Plan
 from hxalloc._network.fabric import MAX_RADIX, Fabric
 from hxalloc._network.hyperx import MAX_DIMENSIONS, HyperX, coordinate_grid
-from hxalloc._network.link_names import switch_text
+from hxalloc._network.links import switch_text
 from hxalloc._network.paths import NO_PEER
 from hxalloc._support.arrays import Array, Record, address_of, record
 from hxalloc._support.errors import InputError

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hxalloc._network.fabric import Fabric
-from hxalloc._network.link_names import LinkNames
+from hxalloc._network.links import LinkNames
 from hxalloc._network.paths import NO_PEER
 from hxalloc._support.arrays import Floats, Ints
 

@@ -13,7 +13,7 @@ from hxalloc._models.host import Host, host_for, host_of
 from hxalloc._models.job import PlacedJob
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hardware import Hardware
-from hxalloc._network.link_names import LinkNames
+from hxalloc._network.links import LinkNames
 from hxalloc._network.machine import Machine
 from hxalloc._support.arrays import Flags, Ints, places_among_equals
 from hxalloc._support.errors import InputError

@@ -1,7 +1,7 @@
 """Slurm's hostlists, such as `n[000-007,012],login1`. Order and repeats are kept."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, product
 from math import prod
 from reprlib import repr as abridged
@@ -13,6 +13,7 @@ MAX_NAMES = MAX_ENDPOINTS
 MAX_NAME_LENGTH = 255
 
 _LONGEST_SLURM_RANGE = 1 << 16
+_SHOWN_ITEMS, _SHOWN_CHARACTERS = 3, 200
 _ITEM = re.compile(r"(?:\[[^\[\]]*\]|[^\s,])+")
 _BRACKETS = re.compile(r"\[([^\[\]]*)\]")
 _RANGE = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18}))?")
@@ -27,14 +28,22 @@ def expand(text: str) -> list[str]:
     names: list[str] = []
     for match in _ITEM.finditer(text):
         texts, brackets = _parse(match[0])
-        count = prod(sum(len(run) for run, _ in ranges) for ranges in brackets)
-        if len(names) + count > MAX_NAMES:
+        if len(names) + _size(brackets) > MAX_NAMES:
             raise InputError(
                 f"the hostlist {abridged(text)} is past the limit of {MAX_NAMES:,} names; "
                 "check its ranges"
             )
         names += _spell_out(texts, brackets)
     return names
+
+
+def count_hosts(text: str) -> int:
+    """A few bytes can name a million hosts, so none is spelt out."""
+    return sum(_size(_parse(item)[1]) for item in _ITEM.findall(text))
+
+
+def _size(brackets: list[Ranges]) -> int:
+    return prod(sum(len(run) for run, _ in ranges) for ranges in brackets)
 
 
 def _parse(item: str) -> tuple[list[str], list[Ranges]]:
@@ -102,6 +111,19 @@ def compress_adapters(names: Iterable[str]) -> str:
         for adapter, run in groupby((name.partition("/") for name in names), lambda cut: cut[1:])
         for item in _ITEM.findall(compress(cut[0] for cut in run))
     )
+
+
+def some(items: Sequence[str]) -> str:
+    """The first few items, for a remark."""
+    more = f" and {len(items) - _SHOWN_ITEMS:,} more" if len(items) > _SHOWN_ITEMS else ""
+    return ", ".join(items[:_SHOWN_ITEMS]) + more
+
+
+def some_hosts(names: Iterable[str]) -> str:
+    """For a remark: their hostlist if it is short, or else the first few."""
+    ordered = sorted(names, key=name_order)
+    hostlist = compress_adapters(ordered)
+    return hostlist if len(hostlist) <= _SHOWN_CHARACTERS else some(ordered)
 
 
 def _family(name: str) -> tuple[str, bool]:

@@ -1,8 +1,12 @@
-"""The file that describes a machine."""
+"""A machine from its file, or from what a flag or an argument says of its fabric."""
 
+import os
+import re
+import tomllib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from reprlib import repr as abridged
 from typing import Any
@@ -14,16 +18,24 @@ from hxalloc._network.fabric import Fabric
 from hxalloc._network.faults import Faults
 from hxalloc._network.hardware import Gbps, Hardware
 from hxalloc._network.hostlist import expand, name_order
+from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine, RealSwitch, node_name, nodes_of
 from hxalloc._network.rerouting import rerouted
 from hxalloc._network.router import Router
 from hxalloc._network.routings import RoutingField
 from hxalloc._network.tables import ForwardingTables, read_tables
-from hxalloc._network.topology import Failures, Topology, check_connected, read_cable
+from hxalloc._network.topology import (
+    Failures,
+    Topology,
+    check_connected,
+    connected_fabric,
+    parse_sides,
+    read_cable,
+)
 from hxalloc._support.arrays import Ints
 from hxalloc._support.errors import InputError, blame
 from hxalloc._support.files import Source, opened, read_packed_json
-from hxalloc._support.schema import FORMAT_VERSION, FormatVersion, as_key
+from hxalloc._support.schema import FORMAT_VERSION, FormatVersion, Seed, Table, as_key
 
 
 class MachineFile(Faults):
@@ -205,3 +217,52 @@ def read_names(given: object) -> list[str]:
         if all(isinstance(text, str) for text in texts):
             return expand(",".join(texts))
     raise InputError(f'give a hostlist in quotes, like "n[000-511]", not {abridged(given)}')
+
+
+_SUFFIX = re.compile(r"\.(toml|json)$", re.IGNORECASE)
+
+
+class _FabricOfFile(Table):
+    seed: Seed
+    topology: Topology
+
+
+def machine_from_topology(given: Any, concentration: int | None, seed: int) -> Machine:
+    """From sides, a `topology` table (perhaps as inline TOML), or a file that has either."""
+    # `Path.is_file` would fail on a table that is longer than a file's name may be.
+    if isinstance(given, str) and not (os.path.isfile(given) or _SUFFIX.search(given)):  # noqa: PTH113
+        if "=" not in given:
+            return Machine(HyperX(parse_sides(given), concentration))
+        given = _inline_table(given)
+    if concentration is not None and isinstance(given, str | PathLike | Fabric):
+        raise InputError("this machine has its own concentration; drop that option")
+    if isinstance(given, str | PathLike):
+        return _from_file(given, seed)
+    table: Any = given if isinstance(given, Mapping | Fabric) else {"sides": given}
+    if concentration is not None:
+        table = {**table, "concentration": concentration}
+    return Machine(connected_fabric(Topology.parse(table), seed))
+
+
+def _inline_table(text: str) -> Any:
+    try:
+        return tomllib.loads(f"topology = {{{text.strip().strip('{}')}}}")["topology"]
+    except tomllib.TOMLDecodeError:
+        raise InputError(
+            f"cannot read {text!r} as a topology; write it like "
+            """'kind="fat-tree", children=[8], parents=[4]'"""
+        ) from None
+
+
+def _from_file(path: str | PathLike[str], seed: int) -> Machine:
+    with opened(path) as (document, folder):
+        keys = {as_key(key): value for key, value in document.items()}
+        if (machine := keys.get("machine")) is not None:
+            is_inline = isinstance(machine, Mapping)
+            return load_machine(machine if is_inline else folder / Path(str(machine)).expanduser())
+        if "jobs" in keys or "nodes" not in lift_stray_keys(keys):
+            wanted = {key: keys[key] for key in keys.keys() & _FabricOfFile.model_fields}
+            file = _FabricOfFile.parse({"seed": seed, **wanted})
+            with blame("topology"):
+                return Machine(connected_fabric(file.topology, file.seed))
+    return load_machine(path)

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from hxalloc._replay.host_count import count_hosts
+from hxalloc._network.hostlist import count_hosts
 from hxalloc._replay.records import LogRecord, Reason, Skip, number
 from hxalloc._replay.sacct_header import SPREADSHEET_SEPARATORS, Columns
 from hxalloc._support.errors import InputError

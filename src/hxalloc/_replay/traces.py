@@ -12,13 +12,12 @@ from typing import TypeVar
 import numpy as np
 
 from hxalloc._models.run import Progress
-from hxalloc._network.hostlist import expand
+from hxalloc._network.hostlist import count_hosts, expand
 from hxalloc._network.machine import Machine
 from hxalloc._placement.groupings import Groups, cut, grouping_names
 from hxalloc._placement.locality import on_one_island, plain_placements
 from hxalloc._placement.slurm_selection import Selection
 from hxalloc._placement.strategies import NAMES, Strategy, allocate
-from hxalloc._replay.host_count import count_hosts
 from hxalloc._replay.options import (
     AS_RUN,
     BALANCED,

@@ -1,10 +1,10 @@
 """The check of a live cluster: its settings and, if it is installed, our topology."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from hxalloc._network.hostlist import compress, expand, name_order
+from hxalloc._network.hostlist import expand, some_hosts
 from hxalloc._network.machine import Machine
 from hxalloc._slurm.cluster import (
     SlurmCluster,
@@ -19,7 +19,6 @@ from hxalloc._slurm.old_module import REMOVAL, lines_with, slurm_folder
 from hxalloc._support.errors import InputError
 
 _UPDATE = "Run `hxalloc slurm config --update`, install its topology, and restart Slurm's daemons."
-_LONGEST_HOSTLIST = 200
 _BYPASSES = (
     ("least-loaded", "SelectTypeParameters", "CR_LLN"),
     ("least-loaded", "SchedulerParameters", "bf_busy_nodes"),
@@ -43,14 +42,6 @@ def findings_text(findings: list[CheckFinding]) -> str:
     ]
     problems = sum(each.is_problem for each in findings)
     return "\n".join([*lines, f"Problems found: {problems}." if problems else "No problem found."])
-
-
-def some_nodes(names: Iterable[str]) -> str:
-    ordered = sorted(names, key=name_order)
-    hostlist = compress(ordered)
-    if len(hostlist) <= _LONGEST_HOSTLIST:
-        return hostlist
-    return f"{ordered[0]} and {len(ordered) - 1:,} more"
 
 
 def check_cluster(machine: Machine, site: Path | None) -> Iterator[CheckFinding]:
@@ -87,7 +78,7 @@ def _topology(
             text = f"Partition {', '.join(sharers)} does not have our groups as its leaves."
             yield CheckFinding("topology", text, _UPDATE)
         elif left_out := set[str]().union(*map(cluster.members, sharers)).difference(*leaves):
-            text = f"The topology lacks {some_nodes(left_out)}, so no job can span them."
+            text = f"The topology lacks {some_hosts(left_out)}, so no job can span them."
             yield CheckFinding("nodes", text, _UPDATE)
 
 
@@ -118,14 +109,14 @@ def _nodes(machine: Machine, cluster: SlurmCluster) -> Iterator[CheckFinding]:
     if missing := machine.nodes.keys() - cluster.nodes:
         yield CheckFinding(
             "nodes",
-            f"Only the machine file knows {some_nodes(missing)}.",
+            f"Only the machine file knows {some_hosts(missing)}.",
             "Write `nodes` there as sinfo prints them, and leave out hosts that run no jobs. "
             "Slurm 22.05 shows cloud nodes that are off only with PrivateData=cloud.",
         )
     if others := cluster.nodes.keys() - machine.nodes - machine.lost_nodes:
         yield CheckFinding(
             "nodes",
-            f"Only Slurm knows {some_nodes(others)}.",
+            f"Only Slurm knows {some_hosts(others)}.",
             "Add them to the machine file if they are on this fabric. "
             "If not, they need a switch in the topology, which `hxalloc slurm config` gives them.",
             is_problem=False,
@@ -134,7 +125,7 @@ def _nodes(machine: Machine, cluster: SlurmCluster) -> Iterator[CheckFinding]:
     if in_service := [name for name in lost if not is_out_of_service(cluster.nodes[name]["State"])]:
         yield CheckFinding(
             "nodes",
-            f"Slurm may give jobs {some_nodes(in_service)}, whose switch the machine file has "
+            f"Slurm may give jobs {some_hosts(in_service)}, whose switch the machine file has "
             "as failed.",
             "Drain them, or take the switch out of failed_switches.",
         )

@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
+from hxalloc._network.hostlist import some_hosts
 from hxalloc._network.machine import Machine
-from hxalloc._slurm.check import CheckFinding, some_nodes
+from hxalloc._slurm.check import CheckFinding
 
 _CABLES_NAMED = 8
 _REMEDY = (
@@ -18,7 +19,7 @@ def check_cables(filed: Machine, found: Machine) -> Iterator[CheckFinding]:
     by_adapter = bool(filed.adapter_names.keys() & found.adapter_names)
     before, now = (_switch_of_each(machine, by_adapter) for machine in (filed, found))
     if absent := before.keys() - now:
-        text = f"The dump lacks {some_nodes(absent)}."
+        text = f"The dump lacks {some_hosts(absent)}."
         remedy = (
             "A host that is down is in no dump. If these are up, look at their cables and names."
         )
@@ -33,7 +34,7 @@ def check_cables(filed: Machine, found: Machine) -> Iterator[CheckFinding]:
             matched.add(new)
     stayed = {name for name, (old, new) in places.items() if same_switch.get(old) == new}
     if moved := places.keys() - stayed:
-        text = f"In the dump, these are on other switches: {some_nodes(moved)}."
+        text = f"In the dump, these are on other switches: {some_hosts(moved)}."
         yield CheckFinding("cables", text, _REMEDY)
     namesakes = {before[name]: name for name in reversed(places) if name in stayed}.values()
     old_cables = _cables(filed, {before[name]: name for name in namesakes})

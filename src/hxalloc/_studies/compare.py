@@ -20,9 +20,8 @@ from hxalloc._models.run import Progress
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hardware import Hardware
 from hxalloc._network.machine import Machine
-from hxalloc._network.machine_file import load_machine
+from hxalloc._network.machine_file import load_machine, machine_from_topology
 from hxalloc._network.routings import routing_name
-from hxalloc._network.sources import machine_from_topology
 from hxalloc._placement.mappings import MappingField, RanksPerNode
 from hxalloc._placement.orders import ORDERS
 from hxalloc._placement.strategies import Strategy, StrategyField

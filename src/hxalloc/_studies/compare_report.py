@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from hxalloc._models.link_use import LinkLoads
-from hxalloc._network.link_names import LinkNames
+from hxalloc._network.links import LinkNames
 from hxalloc._reports.figures import draw_bars, panels, wrapped
 from hxalloc._reports.maps import HEAT_KEY, PLACEMENT_KEY, link_heat_maps, placement_maps
 from hxalloc._reports.page import Page

@@ -5,10 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from hxalloc._models.run import Progress
-from hxalloc._network.faults import Faults, damaged
+from hxalloc._network.faults import Faults, Parts, damaged
 from hxalloc._network.machine import Machine
 from hxalloc._network.machine_file import load_machine, read_names
-from hxalloc._network.parts import Parts
 from hxalloc._network.routings import routing_name
 from hxalloc._runs.runner import run_all
 from hxalloc._scenarios.schema import Scenario

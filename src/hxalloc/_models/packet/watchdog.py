@@ -8,7 +8,7 @@ from hxalloc._models.packet.constants import NEVER
 from hxalloc._models.packet.engine.records import Status, Waiting
 from hxalloc._models.packet.engine.state import Sim
 from hxalloc._models.packet.plan import PacketPlan
-from hxalloc._network.link_names import switch_text
+from hxalloc._network.links import switch_text
 from hxalloc._support.errors import InputError, SimulationError
 from hxalloc._support.plugins import label
 from hxalloc._workloads.recorded.goal import Action, Schedule

@@ -13,8 +13,8 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from hxalloc._models.run import Progress
+from hxalloc._network.machine_file import machine_from_topology
 from hxalloc._network.routings import RoutingField
-from hxalloc._network.sources import machine_from_topology
 from hxalloc._reports.files import write_csv
 from hxalloc._runs.runner import Outcome, run_all
 from hxalloc._scenarios.schema import Scenario
