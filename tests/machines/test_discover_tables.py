@@ -140,6 +140,17 @@ def test_saving_again_keeps_the_owners_settings(tmp_path, found):
     assert machine.router.virtual_channels == 6
 
 
+def test_a_file_is_not_replaced_by_one_that_its_kept_faults_would_break(tmp_path, found):
+    path = tmp_path / "machine.toml"
+    path.write_text('fail = "n003"\n' + hxalloc.discover(DUMP).to_toml())
+    found.save(path)
+    before = path.read_text()
+    assert load_machine(path).lost_nodes == {"n003"}
+    with pytest.raises(InputError, match=r"does not fit the new dump.*no switch or host 'n003'"):
+        hxalloc.discover(DUMP, only="n[000-002]").save(path)
+    assert path.read_text() == before
+
+
 @pytest.mark.parametrize(
     "content",
     [TEXT.encode(), DUMP.read_bytes(), json.dumps({"topology": {}, "jobs": []}).encode()],

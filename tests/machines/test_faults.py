@@ -60,7 +60,7 @@ def test_a_part_has_many_names(text, names):
         ({"fail": "3:1"}, "does not know the ports of switch 3.*'3 to leaf01'"),
         ({"fail": "n1/mlx5_7"}, r"live adapters are n1/mlx5_\[0-1\]"),
         ({"fail": "4"}, "SWITCH:PORT.*last switch is '3'"),
-        ({"fail": ["leaf02:21", "leaf02:22"]}, "fail: the fabric is cut in two"),
+        ({"fail": ["leaf02:21", "leaf02:22"]}, 'cut in two.* "leaf01" and "leaf02"'),
         ({"fail": ["n1", "n2"]}, "no node would be left"),
         ({"fail": 3, "failed_switches": [3]}, "has failed already"),
         ({"slow": {"leaf01:21": 0}}, "slow.leaf01:21: give a speed above 0 Gb/s"),

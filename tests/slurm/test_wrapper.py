@@ -4,6 +4,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import sys
 from functools import partial
 
 import pytest
@@ -141,6 +142,34 @@ def test_some_jobs_go_to_slurm_as_they_are(slurm, options, required):
     job = only_job(slurm)
     assert job["ReqNodeList"] == required
     assert (job["Reason"] == "JobHeldUser") == ("--hold" in options)
+
+
+@pytest.mark.parametrize("program", ["sbatch", "salloc"])
+def test_input_that_only_slurm_can_read_leaves_the_job_to_it(slurm, tmp_path, program):
+    (tmp_path / "shunned").write_bytes(b"n000\n# caf\xe9\n")
+    rest = WRAP if program == "sbatch" else "--no-shell"
+    _, remarks = run(slurm, program, "-N64", "-Jours", f"--exclude={tmp_path}/shunned", rest)
+    assert "Slurm will choose the nodes: --exclude: this is not UTF-8" in remarks
+    job = only_job(slurm, "ours")
+    assert (job["ReqNodeList"], job["ExcNodeList"]) == (UNPINNED, "n000")
+
+
+def test_a_crash_of_the_placer_leaves_the_job_and_its_script_to_slurm(slurm):
+    broken = "import hxalloc._slurm.choice as c; c.balanced = None; import hxalloc.__main__"
+    script = "#!/bin/sh\n#SBATCH -N64 -J ours\ntrue\n"
+    command = [sys.executable, "-c", broken, "slurm", "sbatch"]
+    done = subprocess.run(
+        command,
+        env=slurm.environment,
+        cwd=slurm.folder,
+        input=script,
+        text=True,
+        capture_output=True,
+    )
+    assert done.returncode == 0 and "Slurm will choose the nodes: TypeError" in done.stderr
+    job = only_job(slurm, "ours")
+    assert job["ReqNodeList"] == UNPINNED
+    assert slurm.run("scontrol", "write", "batch_script", job["JobId"], "-") == script
 
 
 def test_on_a_full_machine_the_job_queues(slurm):

@@ -19,6 +19,7 @@ from hxalloc._discover.remarks import on_nodes, on_rails, summary
 from hxalloc._discover.routes import SubnetRoutes
 from hxalloc._discover.slurm_tree import Switch, as_fabric, read_tree
 from hxalloc._network.fabric import Fabric
+from hxalloc._network.faults import Faults, damaged
 from hxalloc._network.hardware import Hardware
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine
@@ -55,7 +56,11 @@ class Discovery:
 
     def save(self, path: str | PathLike[str]) -> list[Path]:
         """Write the machine file, and any forwarding tables beside it. Returns their paths."""
-        return saving.save(Path(path), self._document, sets_speed=self._is_speed_given)
+        kept = saving.settings_in(Path(path))
+        with blame(f"{path}: its `fail` or `slow` does not fit the new dump, so edit that first"):
+            faults = Faults.parse({key: kept[key] for key in kept.keys() & Faults.model_fields})
+            damaged(self.machine, faults.faults)
+        return saving.save(Path(path), self._document, kept, sets_speed=self._is_speed_given)
 
 
 def discover(
@@ -187,7 +192,7 @@ def _from_cabling(
 def _check_connected(fabric: Fabric, nodes: Mapping[str, int], *, has_failed_slow: bool) -> None:
     islands, names = fabric.islands[list(nodes.values())], list(nodes)
     for apart in np.flatnonzero(islands != islands[0]):
-        remedy = "drop --fail-slow" if has_failed_slow else "give the dump of one subnet"
+        remedy = "drop --fail-slow" if has_failed_slow else "give one subnet or rail"
         raise InputError(
             f"{'without its slow cables, ' * has_failed_slow}the fabric is cut in two: no path "
             f"joins {names[0]} and {names[apart]}; {remedy}, or name one part's nodes with --only"

@@ -94,9 +94,11 @@ def _value(value: object) -> str:
     return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
 
 
-def save(path: Path, document: Mapping[str, Any], *, sets_speed: bool = False) -> list[Path]:
+def save(
+    path: Path, document: Mapping[str, Any], kept: dict[str, Any], *, sets_speed: bool
+) -> list[Path]:
     """Write the file, as JSON if its name says so, and return the paths written."""
-    kept, files = settings_in(path), {}
+    files = {}
     ours, theirs = document.get("hardware", {}), kept.pop("hardware", {})
     hardware = {**theirs, **ours} if sets_speed else {**ours, **theirs}
     document = {**document, **kept, **({"hardware": hardware} if hardware else {})}

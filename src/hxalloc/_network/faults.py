@@ -55,7 +55,7 @@ class Parts:
             adapters = tuple(self._machine.named_endpoints[name] for name in names)
             return Part(names[0] if len(names) == 1 else node_name(names[0]), adapters=adapters)
         if (switch := self._switch(text)) is not None:
-            return Part(f"switch {self._name(switch)}", switch=switch)
+            return Part(f"switch {self.name(switch)}", switch=switch)
         if len(ends := re.split(" to ", text, flags=re.IGNORECASE)) == 2:
             return self._between(*ends)
         plug = _PORT.fullmatch(text)
@@ -77,10 +77,10 @@ class Parts:
             address = int(text) if re.fullmatch("[0-9]{1,9}", text) else text
             found = found or [self._fabric.read_switch(address)]
         if found and found[0] in self._fabric.failed_switches:
-            raise InputError(f"switch {self._name(found[0])} has failed already; leave it out")
+            raise InputError(f"switch {self.name(found[0])} has failed already; leave it out")
         return found[0] if found else None
 
-    def _name(self, switch: int) -> str:
+    def name(self, switch: int) -> str:
         name = short_name(self._machine.switches.get(switch, RealSwitch()).name)
         is_unique = self._switches.get(_spelt(name)) == {switch}
         return name if is_unique else self._fabric.switch_label(switch)
@@ -92,10 +92,10 @@ class Parts:
         return Part(" to ".join(ends), cable=(switch, far[0]), number=int(numbers[switch, port]))
 
     def _plug(self, switch: int, number: int) -> str:
-        return f"{self._name(switch)}:{number}" if number else self._name(switch)
+        return f"{self.name(switch)}:{number}" if number else self.name(switch)
 
     def _at_port(self, switch: int, number: int) -> Part:
-        here, names = self._name(switch), self._machine.endpoint_names
+        here, names = self.name(switch), self._machine.endpoint_names
         cables, adapters = self._machine.port_numbers
         live_ports = np.flatnonzero(self._fabric.peers[switch] != NO_PEER).tolist()
         ports = {cables[switch, port]: port for port in live_ports if cables[switch, port]}
@@ -115,7 +115,7 @@ class Parts:
 
     def _neighbours(self, switch: int) -> list[str]:
         peers = np.unique(self._fabric.peers[switch]).tolist()
-        return [self._name(peer) for peer in peers if peer != NO_PEER] or ["none"]
+        return [self.name(peer) for peer in peers if peer != NO_PEER] or ["none"]
 
     def _between(self, one: str, other: str) -> Part:
         here, there = self._switch(one), self._switch(other)
@@ -127,7 +127,7 @@ class Parts:
         ports = self._fabric.ports_to(here, there).tolist()
         if not ports:
             near = ", ".join(self._neighbours(here))
-            raise InputError(f"no live cable joins them; {self._name(here)} is cabled to {near}")
+            raise InputError(f"no live cable joins them; {self.name(here)} is cabled to {near}")
         numbers = self._machine.port_numbers.cables[here]
         known = [port for port in ports if numbers[port]]
         if len(known) > 1:
@@ -136,7 +136,7 @@ class Parts:
         return self._cable(here, (known or ports)[-1])
 
     def _unknown(self, text: str) -> InputError:
-        names = [*map(self._name, self._machine.switches), *self._machine.nodes]
+        names = [*map(self.name, self._machine.switches), *self._machine.nodes]
         spelt = {_spelt(name): name for name in names[:8192]}
         near = get_close_matches(_spelt(short_name(text)).partition("/")[0], spelt)
         last = self._fabric.switch_label(self._fabric.switches - 1)
@@ -195,7 +195,7 @@ def damaged(machine: Machine, faults: Sequence[PartFault]) -> Machine:
                 machine = _slowed(machine, part, gbps) if gbps else _failed(machine, part)
     with blame("fail"):
         remedy = "fail fewer cables, or the switch that is cut off too"
-        check_connected(machine.topology, machine.adapters.endpoints, remedy)
+        check_connected(machine.topology, machine.adapters.endpoints, remedy, parts.name)
     return machine
 
 

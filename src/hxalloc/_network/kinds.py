@@ -202,4 +202,6 @@ class Graph(_SearchedFabric):
         return {"cables": self._ends.tolist(), "endpoints": list(self.counts), **wide}
 
     def _describe(self) -> str:
-        return f"a graph of {self.switches:,} switches and {len(self.built_cables):,} cables"
+        cables = len(self.built_cables)
+        switches = f"{self.switches:,} switch{'es' * (self.switches != 1)}"
+        return f"a graph of {switches} and {cables:,} cable{'s' * (cables != 1)}"

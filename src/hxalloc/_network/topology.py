@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from reprlib import repr as abridged
@@ -245,13 +245,18 @@ def connected_fabric(table: Topology, seed: int) -> Fabric:
     return fabric
 
 
-def check_connected(fabric: Fabric, endpoints: Ints, remedy: str) -> None:
+def check_connected(
+    fabric: Fabric, endpoints: Ints, remedy: str, name: Callable[[int], str] | None = None
+) -> None:
     """Refuse a fabric on which some of these endpoints cannot reach the others."""
     if isinstance(fabric, HyperX) and fabric.is_surely_connected:
         return
     switches = np.unique(fabric.switch_of(endpoints))
-    for cut_off in switches[fabric.islands[switches] != fabric.islands[switches[0]]]:
+    is_apart = fabric.islands[switches] != np.bincount(fabric.islands[switches]).argmax()
+    if is_apart.any():
+        ends = sorted((switches[is_apart][0], switches[~is_apart][0]))
+        one, other = map(name or fabric.switch_label, ends)
         raise InputError(
-            f'the fabric is cut in two: no path remains between switches "'
-            f'{fabric.switch_label(switches[0])}" and "{fabric.switch_label(cut_off)}"; {remedy}'
+            f'the fabric is cut in two: no path remains between switches "{one}" and "{other}"; '
+            f"{remedy}"
         )

@@ -125,9 +125,8 @@ def _nodes(machine: Machine, cluster: SlurmCluster) -> Iterator[CheckFinding]:
     if in_service := [name for name in lost if not is_out_of_service(cluster.nodes[name]["State"])]:
         yield CheckFinding(
             "nodes",
-            f"Slurm may give jobs {some_hosts(in_service)}, whose switch the machine file has "
-            "as failed.",
-            "Drain them, or take the switch out of failed_switches.",
+            f"Slurm may give jobs {some_hosts(in_service)}, which are lost in the machine file.",
+            "Drain them, or take what works again out of `fail` and `failed_switches`.",
         )
 
 

@@ -16,7 +16,7 @@ from hxalloc._network.hostlist import compress
 from hxalloc._network.machine import Machine
 from hxalloc._slurm import guard
 from hxalloc._slurm.choice import JITTER_SECONDS, RACE_SECONDS, choose_nodes, refuse_unsuited
-from hxalloc._slurm.commands import SlurmError, become, missing
+from hxalloc._slurm.commands import become, missing
 from hxalloc._slurm.forecast import forecast, usual_forecast
 from hxalloc._slurm.options import (
     CommandLine,
@@ -46,8 +46,9 @@ def submit(
         hostlist = compress(vetted_nodes(program, machine, line, options))
         blocks = program == "salloc" or "wait" in options
         watcher = guard.Guard(hostlist, blocks=blocks)
-    except (Unplaceable, SlurmError, InputError) as reason:
-        remark(f"Slurm will choose the nodes: {reason}.")
+    except Exception as error:  # no fault of ours may keep the job from Slurm
+        is_foreseen = isinstance(error, Unplaceable | InputError | OSError)
+        remark(f"Slurm will choose the nodes: {error if is_foreseen else repr(error)}.")
         become(program, *line.arguments)
     remark(f"Asking for {hostlist}, chosen for {label(machine.routing)} routing.")
     remark(
