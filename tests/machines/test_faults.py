@@ -140,3 +140,14 @@ def test_the_command(tmp_path, cli):
     assert job["after"] == pytest.approx(4 * job["before"], rel=0.02)
     done = cli("what-if", "m.json", "--slow", "leaf01:21=0", cwd=tmp_path)
     assert done.returncode == 2 and "above 0 Gb/s" in done.stderr
+
+
+def test_a_slow_switch_slows_its_live_cables_at_both_ends_and_its_adapters():
+    machine = load_machine(MACHINE | {"slow": {"leaf02": 10}, "fail": "leaf02:22"})
+    assert machine.topology.port_gbps(200).tolist() == [
+        [100, 200, 200, 200],
+        [10, 0, 0, 0],
+        [100, 200, 200, 10],
+        [200, 0, 0, 0],
+    ]
+    assert machine.adapter_gbps == {2: 10, 3: 10}
