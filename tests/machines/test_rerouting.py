@@ -259,6 +259,13 @@ def test_opensm_binds_to_no_port_but_its_own(stand_in):
         built(SMALL, routing="minhop")
 
 
+def test_a_file_with_a_failure_opens_although_the_simulator_is_broken(tmp_path, stand_in):
+    path = discovered(tmp_path)
+    stand_in("ibsim", "echo out of order; exit 1")
+    [remark] = built(path, fail="sw0:8").remarks
+    assert re.search("routes which survive stay.*ibsim failed.*out of order", remark)
+
+
 def test_the_callers_environment_stays_out(tmp_path, monkeypatch):
     monkeypatch.setenv("SIM_HOST", "elsewhere")
     monkeypatch.setenv("OSM_CACHE_DIR", str(tmp_path / "cache"))

@@ -14,7 +14,7 @@ from hxalloc._network.paths import NO_PEER, Peers
 from hxalloc._network.routings import ENGINES
 from hxalloc._network.tables import ForwardingTables, Walk, follow
 from hxalloc._support.arrays import Flags
-from hxalloc._support.errors import InputError, blame
+from hxalloc._support.errors import InputError, SimulationError, blame
 from hxalloc.routing import Routing
 
 _USUAL_ENGINES = ("ftree", "minhop", "updn", "opensm-dor", "dfsssp")
@@ -75,7 +75,7 @@ def _after_failures(described: Machine, now: Machine) -> tuple[Peers | None, lis
             "None of OpenSM's usual engines gives the machine's own tables; "
             "to have OpenSM route it, name your engine as the routing"
         )
-    except InputError as error:
+    except (InputError, SimulationError) as error:
         why = f"OpenSM gave no tables: {error}"
     assumed = "It is assumed that routes which survive stay, and broken ones take a shortest path."
     return _repaired(now, now.tables.ports), [f"{assumed} {why}."]
