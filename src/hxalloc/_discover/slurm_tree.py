@@ -44,7 +44,7 @@ def read_tree(lines: Lines, name: str | None, remarks: list[str]) -> dict[str, S
     else:
         return None
     tree: dict[str, Switch] = {}
-    blocks, size = [], 0
+    blocks, size, repeated = [], 0, dict[str, str]()
     for where, is_block, switch, nodes, children in entries:
         with blame(where):
             if not switch or switch in tree:
@@ -52,12 +52,18 @@ def read_tree(lines: Lines, name: str | None, remarks: list[str]) -> dict[str, S
             # `scontrol` lists at each level all the nodes below.
             below = _names(children)
             tree[switch] = Switch([] if below else _names(nodes), below)
+            repeated |= {nodes: where} if below else {}
             size += sum(map(len, tree[switch]))
             if size > MAX_NAMES:
                 raise InputError(f"the topology is past the limit of {MAX_NAMES:,} names")
             blocks += [switch] * is_block
     if not tree:
         raise InputError("it has no switches and no blocks; give a tree or a block topology")
+    on_leaves = {node for each in tree.values() for node in each.nodes}
+    for hostlist, where in repeated.items():
+        with blame(where):
+            if lost := set(_names(hostlist)) - on_leaves:
+                raise InputError(f"only a leaf can hold nodes; move {some_hosts(lost)} to one")
     if len(blocks) > 1:
         tree[_TOP] = Switch([], blocks)
         remarks.append("Each block is taken for a leaf, and one switch is assumed above them all.")
