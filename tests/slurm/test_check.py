@@ -163,6 +163,13 @@ def test_a_fresh_dump_is_compared_with_the_machine_file(slurm, tmp_path):
     assert done.stdout.endswith("Problems found: 1.\n")
 
 
+def test_a_switch_that_the_file_leaves_out_is_no_change(slurm, tmp_path):
+    hosts = [*((node // 8, f"n{node:03} mlx5_0") for node in range(512)), (64, "viz1 mlx5_0")]
+    (tmp_path / "dump").write_text(dump_text([*hyperx_cables([8, 8]), (0, 64), (9, 64)], hosts))
+    done = run(slurm, "check", "--quiet", "--dump", tmp_path / "dump")
+    assert (done.returncode, done.stdout) == (0, "")
+
+
 def test_a_second_adapter_that_has_moved_is_named():
     topology = {"kind": "fat-tree", "children": [2], "parents": [1], "concentration": 4}
     filed, found = (

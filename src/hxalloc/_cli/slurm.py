@@ -124,7 +124,8 @@ def check(
     findings = list(check_cluster(loaded, site))
     if dump:
         source = sys.stdin.buffer if str(dump) == "-" else dump
-        findings += check_cables(loaded, hxalloc.discover(source).machine)
+        found = hxalloc.discover(source, only=[*loaded.nodes, *loaded.lost_nodes])
+        findings += check_cables(loaded, found.machine)
     findings = [each for each in findings if each.topic not in ignored]
     problems = [each for each in findings if each.is_problem]
     shown = problems if quiet else findings
