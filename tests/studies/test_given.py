@@ -32,6 +32,8 @@ def test_a_table_is_a_mapping_or_text_or_a_file(given, tmp_path, monkeypatch):
     (tmp_path / "halo.toml").write_text('kind = "stencil"\ngrid = [2, 3]\nbytes = 1000')
     assert (workload_table(given, 6).bytes, own_ranks(given)) == (1000, 6)
     assert workload_table(given, 6, bytes=5).bytes == 5
+    with pytest.raises(InputError, match="drop `packets`"):
+        workload_table(given, 6, packets=5)
 
 
 @pytest.mark.parametrize(
@@ -50,6 +52,8 @@ def test_a_recording_tells_its_kind_and_its_ranks(name, data, kind, ranks, tmp_p
     assert workload_name(name, workload) == name
     with pytest.raises(InputError, match="drop `bytes`"):
         workload_table(name, ranks, bytes=1)
+    with pytest.raises(InputError, match="drop `packets`"):
+        workload_table(name, ranks, packets=1)
 
 
 @pytest.mark.parametrize(

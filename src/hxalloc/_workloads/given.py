@@ -43,7 +43,10 @@ def workload_table(
     if _is_name(given):
         size = DEFAULT_PACKETS if packets is None else packets
         return _parse(sized_workload(given, ranks, size, bytes))
-    return _written(given, partial(_with_bytes, size=bytes))
+    workload = _written(given, partial(_with_bytes, size=bytes))
+    if packets is not None:
+        raise InputError("this workload has its own sizes; drop `packets`, which sizes only a name")
+    return workload
 
 
 def endless_table(given: Any, load: float | None = None) -> schema.Workload:
