@@ -30,9 +30,7 @@ def store(path: Path, keys: Mapping[str, Any]) -> None:
     else:
         text = tomlkit.dumps(_updated(tomlkit.parse(text), _items(keys)))
     content = (text.replace("\n", "\r\n") if b"\r\n" in raw else text).encode()
-    mode = path.stat().st_mode
     write_whole(path, BOM_UTF8 * raw.startswith(BOM_UTF8) + content)
-    path.chmod(mode)
 
 
 def _updated(document: Any, keys: Mapping[str, Any]) -> Any:
