@@ -6,6 +6,7 @@ from workloads.jobs import application
 
 import hxalloc
 from hxalloc._support.units import parse_bytes, parse_seconds, size_text, time_text
+from hxalloc._workloads.sizes import KERNELS, sized_workload
 
 
 @pytest.mark.parametrize(
@@ -142,3 +143,10 @@ def test_a_users_pattern_in_bytes_and_seconds():
 def test_a_bad_step_is_refused(step, message):
     with pytest.raises(hxalloc.InputError, match=message):
         step(hxalloc.Pattern(2))
+
+
+@pytest.mark.parametrize("kernel", sorted({*KERNELS} - {"switch-permutation"}))
+def test_one_rank_in_bytes_takes_no_seconds(kernel):
+    job = {"endpoints": [0], "workload": sized_workload(kernel, 1, 0, "1 MiB")}
+    result = hxalloc.simulate({"topology": {"sides": [2], "concentration": 1}, "jobs": [job]})
+    assert (result.model, result.seconds) == ("flow", 0)

@@ -186,9 +186,9 @@ def _traffic(pattern: Pattern, workload: schema.Traffic, context: Context) -> No
 
 def _hotspot(pattern: Pattern, workload: schema.Hotspot, amount: Amount) -> None:
     ranks, hot = np.arange(pattern.ranks), pattern._as_ranks(workload.hotspots)
+    columns = pattern._streamed(amount)  # which also notes whether the job is in bytes
     if pattern.ranks == 1:
         return
-    columns = pattern._streamed(amount)
     pattern._add(op=Op.DRAW, rank=ranks, span=len(hot) + 1, **columns)
     for share, where in (
         (workload.share / len(hot), {"rank": ranks[:, None], "peer": hot}),
