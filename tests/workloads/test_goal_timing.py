@@ -5,7 +5,8 @@ import pytest
 from workloads.jobs import application
 
 import hxalloc
-from hxalloc._models.dependencies import ANY, _rivals
+from hxalloc._models.dependencies import _rivals
+from hxalloc._workloads.steps import ANY
 
 
 @pytest.fixture

@@ -7,9 +7,8 @@ import numpy as np
 from hxalloc._models.plan import Plan
 from hxalloc._support.arrays import Array, Flags, Ints, record
 from hxalloc._workloads.recorded.goal import Action, Schedule
-from hxalloc._workloads.steps import numbered
+from hxalloc._workloads.steps import ANY, numbered
 
-ANY = -1
 NUMBER_BITS = 32
 _TURNS = {Action.CALC: 0, Action.SEND: 1, Action.RECEIVE: 2, Action.COLLECTIVE: 3}
 """Of operations that are ready together, these kinds start first; within a kind, in file order."""

@@ -11,6 +11,10 @@ from hxalloc._support.arrays import Flags, Ints
 
 MAX_STEPS = 20_000_000
 FOREVER = 1 << 60
+ANY = -1
+"""As a receive's source or tag."""
+NONE = -1
+"""In place of the number of a step, or of another record of an engine."""
 
 
 class Op(IntEnum):

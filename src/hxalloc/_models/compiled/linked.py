@@ -3,8 +3,7 @@
 from hxalloc._models.compiled.elements import at
 from hxalloc._models.compiled.jit import inlined
 from hxalloc._support.arrays import Array, Record
-
-NONE = -1
+from hxalloc._workloads.steps import NONE
 
 
 @inlined

@@ -9,14 +9,13 @@ from hxalloc._models.flow.engine.measures import SAMPLES
 from hxalloc._models.flow.engine.routes import MOST_SHORTEST
 from hxalloc._models.flow.engine.state import FIRST_STRAND, LOCAL_ROUTE, Constants, Stage, World
 from hxalloc._models.flow.plan import MAX_FLOWS, FlowPlan
-from hxalloc._models.flow.program import NONE
 from hxalloc._models.hop import MAX_HOPS
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.routings import endpoints_read
 from hxalloc._support.arrays import Array
 from hxalloc._support.errors import InputError
 from hxalloc._support.memory import check_fits
-from hxalloc._workloads.steps import Op
+from hxalloc._workloads.steps import NONE, Op
 
 LEEWAY = 0.01
 _FIRST_MESSAGES, _FIRST_ROUTES = 1 << 12, 1 << 12

@@ -5,11 +5,12 @@ from math import inf
 
 import numpy as np
 
-from hxalloc._models.dependencies import ANY, Dependencies, link_dependencies
+from hxalloc._models.dependencies import Dependencies, link_dependencies
 from hxalloc._models.plan import Plan
 from hxalloc._support.arrays import Array, Floats, Ints, record
 from hxalloc._support.seeds import Stream, generator
 from hxalloc._workloads.steps import (
+    ANY,
     FOREVER,
     Op,
     Steps,
@@ -20,7 +21,6 @@ from hxalloc._workloads.steps import (
     rewritten,
 )
 
-NONE = -1
 SMALLEST_BYTES = 1e-6
 """An empty message is a flow like any other."""
 _RANDOM_FLOWS, _FEWEST_PARTNERS = 1 << 15, 8

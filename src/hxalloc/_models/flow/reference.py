@@ -13,11 +13,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from hxalloc._models.dependencies import ANY
 from hxalloc._models.flow.plan import FlowPlan
 from hxalloc._models.flow.program import SMALLEST_BYTES, as_shares
 from hxalloc._models.hop import hop_constants, hop_tables
-from hxalloc._workloads.steps import FOREVER, STEP, Op
+from hxalloc._workloads.steps import ANY, FOREVER, STEP, Op
 from hxalloc.routing import _MAX_OFFERS
 
 Process = Iterator[Callable[[], object]]

@@ -6,10 +6,9 @@ import numpy as np
 
 from hxalloc._models import spans
 from hxalloc._models.flow.plan import FlowPlan
-from hxalloc._models.flow.program import NONE
 from hxalloc._models.spans import COMPUTING, REPEATING, SPAN, WAITING, Spans
 from hxalloc._support.arrays import Array, Flags, Floats, Ints
-from hxalloc._workloads.steps import Op
+from hxalloc._workloads.steps import NONE, Op
 
 _KINDS = {
     Op.COMPUTE: COMPUTING,

@@ -15,11 +15,10 @@ import numpy as np
 
 from hxalloc._models.flow.engine.state import FIRST_STRAND, TALLIES, Cause, World
 from hxalloc._models.flow.plan import FlowPlan
-from hxalloc._models.flow.program import NONE
 from hxalloc._models.flow.span_log import SpanLog
 from hxalloc._support.arrays import Array, Flags, Floats, Ints
 from hxalloc._workloads.exchanges import Rule
-from hxalloc._workloads.steps import Op, is_among
+from hxalloc._workloads.steps import NONE, Op, is_among
 
 STEADY = 0.01
 """How far two paces may differ."""

@@ -29,10 +29,7 @@ import numpy as np
 from hxalloc._support.arrays import Flags, Ints, places_among_equals
 from hxalloc._support.errors import InputError, blame
 from hxalloc._workloads.recorded.text import MAX_AMOUNT, MAX_RANKS, at_line, numbered_lines, quoted
-from hxalloc._workloads.steps import numbered
-
-ANY = -1
-"""As a receive's source or tag."""
+from hxalloc._workloads.steps import ANY, numbered
 
 _NUMBER = r"\d{1,18}+"
 _WIDE = r"\d{1,20}+"

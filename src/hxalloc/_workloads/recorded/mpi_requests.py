@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 from hxalloc._workloads.recorded.calls import Calls, Group
-from hxalloc._workloads.recorded.goal import ANY
+from hxalloc._workloads.steps import ANY
 
 
 @dataclass(slots=True)

@@ -14,8 +14,8 @@ from math import inf
 from hxalloc._models.compiled.elements import at
 from hxalloc._models.compiled.jit import inlined, stage
 from hxalloc._models.flow.engine.state import LOCAL_ROUTE, Cause, World
-from hxalloc._models.flow.program import NONE
 from hxalloc._support.arrays import Record
+from hxalloc._workloads.steps import NONE
 
 _NEARLY, _PER_LEEWAY = 0.02, 0.25
 """How near to full counts as full. Sharing is the rougher, the more leeway it has."""

@@ -10,8 +10,8 @@ from math import inf
 from hxalloc._models.compiled.elements import at, put
 from hxalloc._models.compiled.jit import inlined, stage
 from hxalloc._models.flow.engine.state import World
-from hxalloc._models.flow.program import NONE
 from hxalloc._support.arrays import Record
+from hxalloc._workloads.steps import NONE
 
 _ROUNDING = 1e-9
 _SLACK = 0.25

@@ -5,8 +5,8 @@ from hxalloc._models.compiled.jit import inlined, stage
 from hxalloc._models.flow.engine.blame import watch
 from hxalloc._models.flow.engine.routes import tier_paths
 from hxalloc._models.flow.engine.state import LOCAL_ROUTE, World
-from hxalloc._models.flow.program import NONE
 from hxalloc._support.arrays import Record
+from hxalloc._workloads.steps import NONE
 
 SAMPLES = 1 << 15
 _SAMPLE_SPACING = 1 + 1 / 512

@@ -5,13 +5,11 @@ from math import inf
 from hxalloc._models.compiled.elements import at
 from hxalloc._models.compiled.jit import inlined, stage
 from hxalloc._models.compiled.linked import append
-from hxalloc._models.dependencies import ANY
 from hxalloc._models.flow.engine.blame import charge_flow
 from hxalloc._models.flow.engine.queues import push, unlink
 from hxalloc._models.flow.engine.state import FIRST_STRAND, LOCAL_ROUTE, Journey, Stage, World
-from hxalloc._models.flow.program import NONE
 from hxalloc._support.arrays import Record
-from hxalloc._workloads.steps import Op
+from hxalloc._workloads.steps import ANY, NONE, Op
 
 _MOST_SLOWNESS = 4.0
 

@@ -4,8 +4,8 @@ from math import inf
 
 from hxalloc._models.compiled.elements import at
 from hxalloc._models.compiled.jit import inlined, stage
-from hxalloc._models.flow.program import NONE
 from hxalloc._support.arrays import Array, Record
+from hxalloc._workloads.steps import NONE
 
 
 @inlined

@@ -8,10 +8,10 @@ from hxalloc._models.compiled.chance import below, draw
 from hxalloc._models.compiled.elements import at, call_routing, put, read_byte
 from hxalloc._models.compiled.jit import inlined, stage
 from hxalloc._models.flow.engine.state import TIERS, Halt, World
-from hxalloc._models.flow.program import NONE
 from hxalloc._models.hop import MAX_HOPS, Fault
 from hxalloc._network.fabric import MAX_ENDPOINTS
 from hxalloc._support.arrays import Record
+from hxalloc._workloads.steps import NONE
 from hxalloc.routing import _MAX_OFFERS
 
 MOST_SHORTEST, MOST_DETOURS, MOST_DRAWS = 128, 32, 64

@@ -7,10 +7,9 @@ from hxalloc._models.flow.engine.blame import charge_aside, charge_wait, take_pu
 from hxalloc._models.flow.engine.messages import close, expect, send
 from hxalloc._models.flow.engine.queues import push
 from hxalloc._models.flow.engine.state import FIRST_STRAND, Cause, Halt, Stage, World
-from hxalloc._models.flow.program import NONE
 from hxalloc._support.arrays import Record
 from hxalloc._workloads import exchanges
-from hxalloc._workloads.steps import Op
+from hxalloc._workloads.steps import NONE, Op
 
 partner = inlined(exchanges.partner)
 

@@ -5,10 +5,11 @@ An operation's number is that of its instruction. It is in at most one queue at 
 
 from hxalloc._models.compiled.elements import at, put
 from hxalloc._models.compiled.jit import inlined
-from hxalloc._models.compiled.linked import NONE, append
-from hxalloc._models.dependencies import ANY, NUMBER_BITS
+from hxalloc._models.compiled.linked import append
+from hxalloc._models.dependencies import NUMBER_BITS
 from hxalloc._models.packet.engine.state import Sim
 from hxalloc._support.arrays import Array, Record
+from hxalloc._workloads.steps import ANY, NONE
 
 # Queues
 

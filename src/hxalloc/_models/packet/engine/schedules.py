@@ -2,14 +2,14 @@
 
 from hxalloc._models.compiled.elements import at
 from hxalloc._models.compiled.jit import inlined
-from hxalloc._models.compiled.linked import NONE, append
+from hxalloc._models.compiled.linked import append
 from hxalloc._models.packet.constants import NEVER
 from hxalloc._models.packet.engine.matching import arrive, next_ready, pop, post_receive, release
 from hxalloc._models.packet.engine.ranks import pay_overhead
 from hxalloc._models.packet.engine.records import Waiting
 from hxalloc._models.packet.engine.state import Now, Sim
 from hxalloc._support.arrays import Record
-from hxalloc._workloads.steps import Op
+from hxalloc._workloads.steps import NONE, Op
 
 
 @inlined

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from hxalloc._models.compiled.linked import NONE
 from hxalloc._models.packet.constants import BLOCK, NEVER
 from hxalloc._models.packet.engine import records
 from hxalloc._models.packet.engine.crew import FIRST_CLAIM, LINE
@@ -13,7 +12,7 @@ from hxalloc._models.packet.engine.switches import WORD
 from hxalloc._models.packet.layout.memory import Lane, zeros
 from hxalloc._models.packet.plan import PacketPlan
 from hxalloc._support.arrays import Array
-from hxalloc._workloads.steps import Op
+from hxalloc._workloads.steps import NONE, Op
 
 _DEPARTURES_PER_FLUSH = 1 << 18
 

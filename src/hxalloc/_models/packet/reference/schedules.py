@@ -4,10 +4,11 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import partial
 
-from hxalloc._models.dependencies import ANY, instruction_numbers
+from hxalloc._models.dependencies import instruction_numbers
 from hxalloc._models.packet.reference.network import Network
 from hxalloc._models.packet.reference.ranks import Life, Sender
 from hxalloc._workloads.recorded.goal import Action
+from hxalloc._workloads.steps import ANY
 
 _TURNS = (Action.CALC, Action.SEND, Action.RECEIVE)
 
