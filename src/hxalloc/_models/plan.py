@@ -20,9 +20,8 @@ from hxalloc._support.errors import InputError
 from hxalloc._support.schema import Count, Table, Whole
 from hxalloc._support.units import NANOSECOND, Units
 from hxalloc._workloads.schema import MAX_PAUSE
-from hxalloc._workloads.script import Script
+from hxalloc._workloads.script import Script, Sent
 from hxalloc._workloads.steps import Op
-from hxalloc._workloads.volumes import Sent, sent_by_rank
 
 MAX_JOBS = 1 << 16
 MAX_LINK_COUNTERS = 1 << 27
@@ -127,7 +126,7 @@ class Plan:
 
     @cached_property
     def sent(self) -> Sent:
-        return sent_by_rank(self.script)
+        return Sent(*np.hstack([job.script.sent for job in self.jobs]))
 
     @cached_property
     def endpoints(self) -> Ints:

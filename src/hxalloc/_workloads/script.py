@@ -2,20 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import accumulate
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from hxalloc._support.arrays import Ints
+from hxalloc._support.arrays import Floats, Ints
 from hxalloc._support.errors import InputError
 from hxalloc._support.memory import check_fits
 from hxalloc._support.units import Units
 from hxalloc._workloads.exchanges import EXCHANGE, Exchanges, Rule, partner
 from hxalloc._workloads.recorded.calls import WholeProgram
 from hxalloc._workloads.recorded.goal import Schedule
-from hxalloc._workloads.steps import MAX_STEPS, Op, Steps, joined, new_steps, rewritten
+from hxalloc._workloads.steps import MAX_STEPS, Op, Steps, is_among, joined, new_steps, rewritten
 
 _BYTES_PER_SPELT_STEP = 800
 
@@ -27,6 +27,15 @@ class Passage(NamedTuple):
     exchange: Any
     rows: Ints
     steps: Steps
+
+
+class Sent(NamedTuple):
+    """For each rank. What stays in its node counts too."""
+
+    messages: Floats
+    packets: Floats
+    seconds: Floats
+    """That it computes."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +81,27 @@ class Script:
         exchanges = np.concatenate([table.view(np.uint8) for table in tables.values()])
         in_order = steps.take(steps["rank"].argsort(kind="stable"))
         return cls(ranks, scripts[0].units, in_order, members, exchanges.view(EXCHANGE))
+
+    @cached_property
+    def sent(self) -> Sent:
+        """Kept here, as replicas and the placer's trials share a script."""
+        steps, units = self.steps, self.units
+
+        def by_rank(rows: Steps, values: Floats) -> Floats:
+            return np.asarray(np.bincount(rows["rank"], values * rows["runs"], self.ranks), float)
+
+        kinds = Op.SEND, Op.POST_SEND, Op.SWEEP, Op.SCATTER, Op.DRAW, Op.INTERLEAVE
+        counts = steps["count"] * is_among(steps, *kinds).astype(float)
+        messages = by_rank(steps, counts)
+        packets = by_rank(steps, counts * units.packets(steps["bytes"] / steps["count"]))
+        for passage in self.passages():
+            sends = self.partners(passage, 0, True) >= 0
+            more = by_rank(passage.steps, sends * passage.exchange["messages"])
+            messages += more
+            packets += more * units.packets(passage.exchange["bytes"])
+        return Sent(
+            messages, packets, by_rank(steps, steps["seconds"] * (steps["op"] == Op.COMPUTE))
+        )
 
     def passages(self) -> Iterator[Passage]:
         """Those of each collective in order. Collectives that are alike come together."""

@@ -9,7 +9,7 @@ from hxalloc._support.arrays import Floats, Ints
 from hxalloc._support.errors import InputError
 from hxalloc._workloads.exchanges import Rule
 from hxalloc._workloads.script import Passage, Script
-from hxalloc._workloads.steps import Op, Steps, is_among, to_groups, to_peers
+from hxalloc._workloads.steps import Steps, to_groups, to_peers
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -116,32 +116,3 @@ def _merged(cliques: list[Clique]) -> list[Clique]:
         before = merged[key].bytes if key in merged else 0
         merged[key] = clique._replace(bytes=before + clique.bytes)
     return list(merged.values())
-
-
-class Sent(NamedTuple):
-    """For each rank. What stays in its node counts too."""
-
-    messages: Floats
-    packets: Floats
-    seconds: Floats
-    """That it computes."""
-
-
-def sent_by_rank(script: Script) -> Sent:
-    steps, units = script.steps, script.units
-
-    def by_rank(rows: Steps, values: Floats) -> Floats:
-        return np.asarray(np.bincount(rows["rank"], values * rows["runs"], script.ranks), float)
-
-    kinds = Op.SEND, Op.POST_SEND, Op.SWEEP, Op.SCATTER, Op.DRAW, Op.INTERLEAVE
-    counts = steps["count"] * is_among(steps, *kinds).astype(float)
-    messages = by_rank(steps, counts)
-    packets = by_rank(steps, counts * units.packets(steps["bytes"] / steps["count"]))
-    for passage in script.passages():
-        exchange = passage.exchange
-        more = by_rank(
-            passage.steps, (script.partners(passage, 0, True) >= 0) * exchange["messages"]
-        )
-        messages += more
-        packets += more * units.packets(exchange["bytes"])
-    return Sent(messages, packets, by_rank(steps, steps["seconds"] * (steps["op"] == Op.COMPUTE)))
