@@ -2,7 +2,7 @@
 
 import gzip
 import re
-from graphlib import CycleError, TopologicalSorter
+from graphlib import TopologicalSorter
 from itertools import permutations
 
 import numpy as np
@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from workloads.jobs import application
 
 from hxalloc import InputError, simulate
-from hxalloc._workloads.recorded.goal import Action, find_cycle, read_goal
+from hxalloc._workloads.recorded.goal import Action, read_goal
 
 SEND, RECEIVE, CALC = Action.SEND, Action.RECEIVE, Action.CALC
 TRACE = """num_ranks 4
@@ -126,7 +126,7 @@ def block(*statements):
         (block("a: calc 1", "a irequires a"), "line 4: this dependency closes a cycle;"),
         (
             block("a: calc 1", "b: calc 1", "a requires b", "b irequires a"),
-            "line 6: this dependency closes a cycle with line 5;",
+            "line 5: this dependency closes a cycle with line 6;",
         ),
         (
             block("send 1b to 0 tag 1", "recv 1b from 0 tag 2"),
@@ -152,17 +152,19 @@ def columns(rows, count):
 
 @settings(max_examples=200)
 @given(st.lists(st.tuples(st.integers(0, 6), st.integers(0, 6)), max_size=8))
-def test_a_cycle_is_found_exactly_when_there_is_one(edges):
-    before, after = columns(edges, 2)
-    cycle = find_cycle(before, after)
+def test_a_cycle_is_found_exactly_when_there_is_one(tmp_path_factory, edges):
+    lines = [f"l{label}: calc 1" for label in range(7)]
+    lines += [f"l{later} requires l{earlier}" for earlier, later in edges]
     sorter = TopologicalSorter()
-    for earlier, later in edges:
-        sorter.add(later, earlier)
-    if len(cycle):
-        assert set(before[cycle]) == set(after[cycle])
-        with pytest.raises(CycleError):
-            sorter.prepare()
+    try:
+        read(tmp_path_factory.getbasetemp(), block(*lines))
+    except InputError as error:
+        named = re.findall(r"\d+", str(error).partition("trace.goal")[2])
+        cycle = [edges[int(line) - 10] for line in named]
+        assert {earlier for earlier, _ in cycle} == {later for _, later in cycle} != set()
     else:
+        for earlier, later in edges:
+            sorter.add(later, earlier)
         sorter.prepare()
 
 

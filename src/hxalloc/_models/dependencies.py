@@ -7,7 +7,7 @@ import numpy as np
 from hxalloc._models.plan import Plan
 from hxalloc._support.arrays import Array, Flags, Ints, record
 from hxalloc._workloads.recorded.goal import Action, Schedule
-from hxalloc._workloads.steps import ANY, numbered
+from hxalloc._workloads.steps import ANY, components, numbered
 
 NUMBER_BITS = 32
 _TURNS = {Action.CALC: 0, Action.SEND: 1, Action.RECEIVE: 2, Action.COLLECTIVE: 3}
@@ -104,15 +104,10 @@ def _rivals(receivers: Ints, sources: Array, tags: Ints, is_send: Flags) -> tupl
     """
     if not ((sources == ANY) | (tags == ANY)).any():
         return numbered(receivers, sources, tags)
-    from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import connected_components
-
     anys = np.full(len(tags), ANY)
     views = np.hstack([[receivers, s, t] for s in (sources, anys) for t in (tags, anys)])
     numbers, count = numbered(*views)
     own, *wider = numbers.reshape(4, -1)
     tails, heads = np.tile(own[is_send], 3), np.hstack([each[is_send] for each in wider])
     is_asked = np.isin(heads, own[~is_send])
-    edges = np.ones(is_asked.sum()), (tails[is_asked], heads[is_asked])
-    _, sets = connected_components(csr_array(edges, shape=(count, count)), directed=False)
-    return numbered(sets[own])
+    return numbered(components(tails[is_asked], heads[is_asked], count, is_directed=False)[own])

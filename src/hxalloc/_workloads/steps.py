@@ -149,3 +149,13 @@ def numbered(*columns: NDArray[np.integer]) -> tuple[Ints, int]:
     numbers = np.empty(len(order), np.int64)
     numbers[order] = is_new.cumsum() - 1
     return numbers, int(is_new.sum())
+
+
+def components(tails: Ints, heads: Ints, vertices: int, is_directed: bool) -> Ints:
+    """A number for each vertex of a graph, which it shares with those that it can reach and back."""
+    # SciPy takes half a second to load, and every `place` imports this file.
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import connected_components
+
+    graph = csr_array((np.ones(len(tails)), (tails, heads)), shape=(vertices, vertices))
+    return connected_components(graph, is_directed, "strong")[1].astype(np.int64)

@@ -15,7 +15,7 @@ from hxalloc._workloads.recorded.calls import Group, WholeProgram
 from hxalloc._workloads.recorded.goal import Action, Schedule
 from hxalloc._workloads.recorded.pytorch import Profile
 from hxalloc._workloads.script import Script
-from hxalloc._workloads.steps import Op, new_steps
+from hxalloc._workloads.steps import Op, components, new_steps
 
 _BYTES_PER_OPERATION = 800
 """At the peak of a run."""
@@ -96,9 +96,6 @@ def _with_handshakes(
 
     Not where ranks would then wait for each other for ever: the recorded library buffered those.
     """
-    from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import connected_components
-
     schedule, starts = program.schedule, 2 * np.arange(len(program.schedule.rank))
     is_long = schedule.amount[program.sends] > eager_bytes
     sends, receives = program.sends[is_long], program.receives[is_long]
@@ -112,8 +109,7 @@ def _with_handshakes(
         (2 * receives, 2 * sends),
     ]
     tails, heads = np.hstack(needs)
-    graph = csr_array((np.ones(len(tails)), (tails, heads)), shape=(2 * len(starts),) * 2)
-    _, circles = connected_components(graph, connection="strong")
+    circles = components(tails, heads, 2 * len(starts), is_directed=True)
     is_safe = circles[2 * receives] != circles[2 * sends]
     return replace(
         schedule,

@@ -18,7 +18,7 @@ from hxalloc._models.flow.plan import FlowPlan
 from hxalloc._models.flow.span_log import SpanLog
 from hxalloc._support.arrays import Array, Flags, Floats, Ints
 from hxalloc._workloads.exchanges import Rule
-from hxalloc._workloads.steps import NONE, Op, is_among
+from hxalloc._workloads.steps import NONE, Op, components, is_among
 
 STEADY = 0.01
 """How far two paces may differ."""
@@ -254,9 +254,6 @@ class Skips:
 
     @cached_property
     def _parties(self) -> _Parties:
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import connected_components
-
         steps, tasks = self._plan.program.steps, self._plan.program.tasks
         size, mailboxes = len(steps), self._plan.program.mailboxes
         labels, is_closed = np.arange(size), np.ones(size, bool)
@@ -271,8 +268,8 @@ class Skips:
         # Loops that lie equally deep, and share a mailbox, are one party.
         depths = np.unique(steps["runs"][loop] * steps["count"][loop], return_inverse=True)[1]
         boxes, box = np.unique(depths * mailboxes + tasks["mailbox"][inner], return_inverse=True)
-        graph = coo_array((np.ones(len(loop)), (loop, size + box)), (size + len(boxes),) * 2)
-        labels[loops] = size + mailboxes + connected_components(graph, directed=False)[1][loops]
+        parties = components(loop, size + box, size + len(boxes), is_directed=False)
+        labels[loops] = size + mailboxes + parties[loops]
 
         body = steps[inner]
         signs = 1 - 2 * is_among(body, Op.RECEIVE, Op.POST_RECEIVE) - (body["op"] == Op.COLLECTIVE)

@@ -29,7 +29,7 @@ import numpy as np
 from hxalloc._support.arrays import Flags, Ints, places_among_equals
 from hxalloc._support.errors import InputError, blame
 from hxalloc._workloads.recorded.text import MAX_AMOUNT, MAX_RANKS, at_line, numbered_lines, quoted
-from hxalloc._workloads.steps import ANY, numbered
+from hxalloc._workloads.steps import ANY, components, numbered
 
 _NUMBER = r"\d{1,18}+"
 _WIDE = r"\d{1,20}+"
@@ -222,35 +222,17 @@ class _GoalParser:
 
 
 def _check_cycles(schedule: Schedule, lines: Ints) -> None:
-    cycle = np.sort(lines[find_cycle(schedule.before, schedule.after)]).tolist()
-    if cycle:
-        *others, last = cycle
+    before, after = schedule.before, schedule.after
+    if (before < after).all():
+        return
+    circles = components(before, after, len(schedule.rank), is_directed=True)
+    is_cyclic = circles[before] == circles[after]
+    for edge in np.flatnonzero(is_cyclic & (before >= after)):
+        others = lines[is_cyclic & (circles[before] == circles[before[edge]])].tolist()
+        others.remove(line := int(lines[edge]))
         listed = ", ".join(map(str, others[:8])) + ", …" * (len(others) > 8)
         company = f" with line{'s' * (len(others) > 1)} {listed}" if others else ""
-        raise at_line(last, f"this dependency closes a cycle{company}; remove a dependency")
-
-
-def find_cycle(before: Ints, after: Ints) -> Ints:
-    """The edges of one cycle, or none."""
-    if (before < after).all():
-        return np.zeros(0, np.int64)
-    # SciPy takes half a second to load, and every `place` imports this file.
-    from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import breadth_first_order, connected_components
-
-    size = int(max(before.max(), after.max())) + 1
-    graph = csr_array((np.ones(len(before)), (before, after)), shape=(size, size))
-    _, components = connected_components(graph, connection="strong")
-    closing = np.flatnonzero((components[before] == components[after]) & (before >= after))[:1]
-    if not len(closing):
-        return closing
-    start, at = int(after[closing[0]]), int(before[closing[0]])
-    _, parents = breadth_first_order(graph, start, return_predecessors=True)
-    way_back = np.full(size, -1)
-    while at != start:
-        way_back[at] = parents[at]
-        at = parents[at]
-    return np.append(np.flatnonzero(way_back[after] == before), closing)
+        raise at_line(line, f"this dependency closes a cycle{company}; remove a dependency")
 
 
 def _check_receives(schedule: Schedule, tags: list[int]) -> None:
