@@ -11,8 +11,8 @@ from hxalloc._placement.rounds import Rounds
 from hxalloc._support.arrays import Ints
 from hxalloc._support.units import Units
 from hxalloc._workloads import schema
-from hxalloc._workloads.context import Context
 from hxalloc._workloads.kernels import write_script
+from hxalloc._workloads.pattern import Context
 from hxalloc._workloads.stencil import squarest_grid
 
 _FLOWS = 30_000

@@ -10,8 +10,8 @@ from numpy.random import Generator
 from hxalloc._models.host import host_for
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine
-from hxalloc._workloads.context import Context
 from hxalloc._workloads.kernels import write_script
+from hxalloc._workloads.pattern import Context
 from hxalloc._workloads.schema import Workload
 from hxalloc._workloads.script import Script
 from hxalloc._workloads.volumes import Volumes

@@ -9,9 +9,8 @@ from hxalloc._support.errors import InputError, blame
 from hxalloc._support.memory import check_fits
 from hxalloc._workloads import schema
 from hxalloc._workloads.collectives import exchanges_of, in_ascending_order, library_exchanges
-from hxalloc._workloads.context import Context
 from hxalloc._workloads.partners import partners_of
-from hxalloc._workloads.pattern import Amount, Pattern
+from hxalloc._workloads.pattern import Amount, Context, Pattern
 from hxalloc._workloads.script import Script
 from hxalloc._workloads.stencil import offsets_of, stencil
 from hxalloc._workloads.steps import FOREVER, Op, is_among, to_peers

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from hxalloc._support.arrays import Ints
 from hxalloc._support.errors import InputError
 from hxalloc._workloads import schema
-from hxalloc._workloads.context import Context
+from hxalloc._workloads.pattern import Context
 from hxalloc._workloads.stencil import squarest_grid
 
 

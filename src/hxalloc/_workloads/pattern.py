@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from hxalloc._support.arrays import Ints
@@ -13,6 +15,28 @@ from hxalloc._support.units import Units, parse_bytes, parse_seconds
 from hxalloc._workloads.exchanges import EXCHANGE, Exchange
 from hxalloc._workloads.script import Script
 from hxalloc._workloads.steps import FOREVER, MAX_STEPS, Op, Steps, joined, new_steps
+
+
+@dataclass(frozen=True)
+class Context:
+    sides: tuple[int, ...]
+    """Of the machine's switches; none unless it is a HyperX."""
+    ranks_per_switch: int
+    units: Units
+    rng: Generator
+    host: str = "mpi"
+    """Its library chooses the collectives' algorithms."""
+    rails: int = 1
+    """The ranks of a node, if it has several adapters for them."""
+    eager_bytes: int = 8192
+    """A longer message waits for its receiver."""
+    in_phase: bool = False
+    """A phase ends, for a rank, only when the messages meant for it have arrived."""
+
+    def rails_among(self, stride: int) -> int:
+        """For a group whose ranks lie so far apart."""
+        return 1 if self.rails % stride else self.rails // stride
+
 
 _CHANCES = 1 << 30
 

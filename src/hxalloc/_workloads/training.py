@@ -13,9 +13,8 @@ from hxalloc._support.arrays import Ints
 from hxalloc._support.errors import InputError
 from hxalloc._support.schema import Count, Real, Table, one_of
 from hxalloc._workloads.collectives import library_exchanges
-from hxalloc._workloads.context import Context
 from hxalloc._workloads.exchanges import folded
-from hxalloc._workloads.pattern import Pattern
+from hxalloc._workloads.pattern import Context, Pattern
 from hxalloc._workloads.script import Script
 from hxalloc._workloads.steps import Op, Parallelism
 

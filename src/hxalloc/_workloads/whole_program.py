@@ -9,8 +9,8 @@ from hxalloc._support.arrays import Ints
 from hxalloc._support.memory import check_fits
 from hxalloc._support.units import NANOSECOND
 from hxalloc._workloads.collectives import library_exchanges
-from hxalloc._workloads.context import Context
 from hxalloc._workloads.exchanges import EXCHANGE, Exchange
+from hxalloc._workloads.pattern import Context
 from hxalloc._workloads.recorded.calls import Group, WholeProgram
 from hxalloc._workloads.recorded.goal import Action, Schedule
 from hxalloc._workloads.recorded.pytorch import Profile
