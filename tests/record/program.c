@@ -75,6 +75,26 @@ static void collectives(void) {
     MPI_Alltoallv(out, counts, places, MPI_BYTE, in, own, places, MPI_BYTE, WORLD);
 }
 
+/* Communicators with the same members, whose collectives the ranks begin in different orders. */
+static void twins(void) {
+    MPI_Comm made[5], half, both;
+    MPI_Request requests[5];
+    int one = 1;
+    MPI_Graph_create(WORLD, 2, (int[]){1, 2}, (int[]){1, 0}, 0, made);
+    MPI_Dist_graph_create(WORLD, 1, &rank, &one, &next, &one, MPI_INFO_NULL, 0, made + 1);
+    MPI_Dist_graph_create_adjacent(WORLD, 1, &before, &one, 1, &next, &one, MPI_INFO_NULL, 0, made + 2);
+    MPI_Comm_split(WORLD, rank, 0, &half);
+    MPI_Intercomm_create(half, 0, WORLD, next, 0, &both);
+    MPI_Intercomm_merge(both, rank, made + 3);
+    MPI_Comm_idup(WORLD, made + 4, requests);
+    MPI_Wait(requests, MPI_STATUS_IGNORE);
+    for (int turn = 0; turn < 5; turn++) {
+        int i = rank ? turn : 4 - turn;
+        MPI_Ibcast(in + 8 * i, 1 + i, MPI_BYTE, 0, made[i], requests + i);
+    }
+    MPI_Waitall(5, requests, MPI_STATUSES_IGNORE);
+}
+
 static void *swap_in_thread(void *tag) {
     char mine[32] = "";
     for (int i = 0; i < 20; i++)
@@ -94,6 +114,8 @@ int main(int count, char **words) {
         messages();
         collectives();
         for (clock_t start = clock(); rank == 1 && clock() - start < CLOCKS_PER_SEC / 20;) continue;
+    } else if (!strcmp(mode, "twins")) {
+        twins();
     } else if (!strcmp(mode, "awkward")) {
         pthread_t thread;
         pthread_create(&thread, NULL, swap_in_thread, (void *)1);

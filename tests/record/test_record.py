@@ -99,6 +99,13 @@ def test_collectives_keep_their_groups(recorded, library):
 
 
 @both
+def test_communicators_with_the_same_members_stay_apart(built, library, tmp_path):
+    hxalloc_record(tmp_path, *mpirun(library, 2), built(library), "twins")
+    sizes = [each.bytes for each in read_mpi(tmp_path).meetings if each.kind == "broadcast"]
+    assert sorted(sizes) == [1, 2, 3, 4, 5]
+
+
+@both
 def test_ranks_that_share_a_core_are_timed_by_their_cpu(recorded, library):
     workload = workload_table(recorded(library), 4)
     job = {"strategy": "row", "workload": workload}

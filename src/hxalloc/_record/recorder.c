@@ -393,3 +393,14 @@ MAKER(Comm_create_group, (MPI_Group group, int tag, MADE), group, tag, made)
 MAKER(Cart_create, (int count, const int *sides, const int *periods, int reorder, MADE),
       count, sides, periods, reorder, made)
 MAKER(Cart_sub, (const int *remaining, MADE), remaining, made)
+MAKER(Graph_create, (int count, const int *ends, const int *edges, int reorder, MADE),
+      count, ends, edges, reorder, made)
+MAKER(Dist_graph_create,
+      (int count, const int *sources, const int *degrees, const int *targets, const int *weights,
+       MPI_Info info, int reorder, MADE),
+      count, sources, degrees, targets, weights, info, reorder, made)
+MAKER(Dist_graph_create_adjacent,
+      (int ins, const int *sources, const int *in_weights, int outs, const int *targets,
+       const int *out_weights, MPI_Info info, int reorder, MADE),
+      ins, sources, in_weights, outs, targets, out_weights, info, reorder, made)
+MAKER(Intercomm_merge, (int is_high, MADE), is_high, made)
