@@ -152,7 +152,7 @@ def numbered(*columns: NDArray[np.integer]) -> tuple[Ints, int]:
 
 
 def components(tails: Ints, heads: Ints, vertices: int, is_directed: bool) -> Ints:
-    """A number for each vertex of a graph, which it shares with those that it can reach and back."""
+    """A number for each vertex of a graph, which those that reach each other share."""
     # SciPy takes half a second to load, and every `place` imports this file.
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import connected_components
