@@ -133,6 +133,26 @@ def test_random_scenarios_with_adapters_and_speeds(seed, tmp_path):
     assert_matches_the_reference(random_flows(seed, tmp_path, is_uniform=False))
 
 
+@pytest.mark.parametrize("seed", range(2000, 2030))
+def test_random_training(seed):
+    random = Random(seed)
+    model = {"kind": "training", "parameters": 3e5, "layers": 5, "hidden": 64, "tflops": 1}
+    model |= {"sequence": random.choice([8, 300]), "micro_batches": random.randint(1, 4)}
+    model["sharding"] = random.choice(["none", "optimizer", "gradients", "full"])
+    model["tensor"], model["data"], model["pipeline"] = random.choice(
+        [(2, 2, 3), (1, 6, 2), (3, 4, 1), (1, 2, 5), (2, 4, 1)]
+    )
+    for traffic in ("tensor", "data", "expert"):
+        model[f"{traffic}_overlap"] = random.choice([0, 0.37, 1])
+    if seed % 2:
+        model |= {"experts": 4, "active_experts": 2, "active_parameters": 2e5, "expert_parallel": 2}
+    topology, hardware = {"sides": [3, 2], "concentration": 4}, random.choice(HOSTS)
+    if seed % 3 == 0:
+        topology, hardware = topology | {"adapters": 2}, {"host": "gpu", "link_delay_ns": 0}
+    job = {"strategy": "random-endpoint", "ranks_per_node": random.randint(1, 2), "workload": model}
+    assert_matches_the_reference(on(topology, job, hardware=hardware, seed=seed))
+
+
 def test_the_reference_shares_a_link():
     """Both get half until the shorter has ended at 20 us. The longer then has 20 kB left."""
     run = reference.FlowReference(planned(on(line(2, 2), stream(0, 2, 10), stream(1, 3, 30)))).run()

@@ -1,10 +1,10 @@
 """The flow model under a static routing, written to be read. The engine is tested against it.
 
 Each rank, each operation of a schedule and each message is a generator that yields what it waits
-for. Whenever time moves on, all rates are found afresh. It lacks the steps that only training has.
+for. Whenever time moves on, all rates are found afresh.
 """
 
-from collections import defaultdict, namedtuple
+from collections import Counter, defaultdict, namedtuple
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from math import inf
@@ -87,6 +87,7 @@ class FlowReference:
         self.unread: dict[int, list[Transfer]] = defaultdict(list)
         self.receives: dict[int, list[Any]] = defaultdict(list)
         self.queues: dict[Any, list[int]] = defaultdict(list)  # for cpus, and of ranks' sends
+        self.meetings: Counter[int] = Counter()  # arrivals, by group
         self.events: set[tuple[int, int, bool]] = set()  # job, operation, start or else end
         self.rank_ends, self.job_ends = np.zeros(ranks), np.zeros(len(plan.jobs))
         self.link_bytes = np.zeros((len(self.speeds), len(plan.jobs)))
@@ -156,13 +157,17 @@ class FlowReference:
 
     def strand(self, rank: int, steps: list[Any]) -> Process:
         """It is `free` to start a message once the gaps of its earlier ones have passed."""
-        own = SimpleNamespace(free=0.0, awaited=[])
+        own = SimpleNamespace(free=0.0, busy=0.0, awaited=[])
         for step in self.unrolled(steps):
             if step.op in (Op.RECEIVE, Op.POST_RECEIVE):
                 own.awaited.append(self.receive(step))
             elif step.op in (Op.SEND, Op.POST_SEND, Op.SHARE):
                 own.awaited.append(self.send(step, own))
-            if step.op in (Op.SEND, Op.RECEIVE, Op.WAIT, Op.COMPUTE):
+            elif step.op in (Op.MEET, Op.JOIN):
+                own.awaited.append(self.meet(step) if step.op == Op.MEET else self.at(own.busy))
+            if step.op == Op.COMPUTE and step.span:
+                own.busy = self.now + step.seconds
+            elif step.op not in (Op.POST_RECEIVE, Op.POST_SEND, Op.SHARE):
                 yield lambda: all(is_done() for is_done in own.awaited)
                 summing = self.host.summing(np.array([step.bytes * (step.op == Op.WAIT)]))[0]
                 own.awaited = []
@@ -188,6 +193,11 @@ class FlowReference:
         yield from self.strand(step.rank, [step])
         self.events.add((job, number, False))
         queue.pop(0)
+
+    def meet(self, step: Any) -> Callable[[], bool]:
+        everyone = (self.meetings[step.peer] // step.group_size + 1) * step.group_size
+        self.meetings[step.peer] += 1
+        return lambda: self.meetings[step.peer] >= everyone
 
     def units(self, step: Any) -> int:
         if step.op in (Op.POST_SEND, Op.POST_RECEIVE) or self.plan.follow_schedules[step.rank]:
@@ -224,16 +234,18 @@ class FlowReference:
         if plan.are_endless[step.rank]:
             transfer.left, transfer.weight = inf, step.bytes
         is_local = plan.endpoints[step.rank] == plan.endpoints[step.peer]
-        costs = (self.host.local_costs if is_local else self.host.costs)(np.array([size], float))
+        folds = plan.script.exchanges["folds"][step.tag] if step.scope < 0 else 1  # see `spelt_out`
+        costs = self.host.local_costs if is_local else self.host.costs
+        gap, latency = np.ravel(costs(np.array([size / folds]))) * folds
         turn = max(sender.free, self.now)
-        sender.free = turn + costs.gap[0] * count
+        sender.free = turn + gap * count
         self.unread[step.peer].append(transfer)
         self.match(step.peer)
 
         def journey() -> Process:
             if is_paced:
                 yield self.at(turn)
-                yield lambda: size <= self.host.figures.eager_bytes or not transfer.unread
+                yield lambda: self.host.is_eager(size / folds) or not transfer.unread
             stripes = self.copy(transfer) if is_local else self.route(transfer)
             self.flows += stripes
             yield lambda: not any(stripe.left for stripe in stripes)
@@ -241,8 +253,8 @@ class FlowReference:
             last = {} if is_local else max(stripes, key=lambda stripe: stripe.end).links
             delay = sum(delays[link] * part for link, part in last.items())
             if not is_paced:
-                sender.free = max(sender.free, self.now + costs.gap[0] * min(count, 1))
-            yield self.at(self.now + (delay + costs.latency[0]))
+                sender.free = max(sender.free, self.now + gap * min(count, 1))
+            yield self.at(self.now + (delay * folds + latency))
             transfer.has_arrived = True
 
         self.spawn(step.rank, journey(), place=0)
