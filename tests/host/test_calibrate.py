@@ -128,3 +128,18 @@ def test_the_command(cli, write):
 
     result = json.loads(cli("calibrate", output, "--machine", machine, "--json").stdout)
     assert result["hardware"] == pasted == tomllib.loads(machine.read_text())["hardware"]
+
+
+def test_mpis_summing_is_never_taken_for_nccls(write):
+    mpi, _, _ = calibrated(write, imb(NETWORK) + imb(SUMS, "Allreduce"))
+    model = {"kind": "training", "parameters": 1e9, "layers": 2, "hidden": 8, "sequence": 8}
+    job = {"strategy": "row", "ranks": 2, "workload": model | {"tflops": 1e9}}
+    # Each rank sends half of 2 GB twice, at the ping-pong's speed.
+    step = hxalloc.simulate({"machine": mpi.machine, "jobs": [job]})
+    assert step.seconds == approx(2e9 / 10_485.76e6, rel=1e-3)
+
+    within_a_node = write(
+        nccl({8: 30.0, 2 * MIB: 90.0}, "aa", program="all_reduce_perf"), "gpu.txt"
+    )
+    with pytest.raises(hxalloc.InputError, match="its two_node_all_reduce is MPI's"):
+        hxalloc.calibrate(within_a_node, mpi.machine)

@@ -102,6 +102,12 @@ def calibrate(
         runs.append(run)
     if not runs:
         raise InputError(" ".join(remarks) or "give at least one file of benchmark output")
+    is_stale = old.two_node_all_reduce and "two_node_all_reduce" not in keys
+    if is_stale and keys.get("host", old.host) != old.host:
+        raise InputError(
+            f"{path}: its two_node_all_reduce is MPI's, and these runs are NCCL's; "
+            "remove that key, or keep another machine file for NCCL"
+        )
     if speed := "ping_pong" in keys and fitted().measured_speed:
         keys = {"link_gbps": _link_gbps(speed, old, remarks), **keys}
     remarks += _on_old_keys(old, keys)
