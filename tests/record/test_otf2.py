@@ -14,7 +14,7 @@ otf2 = (import_module if os.environ.get("CI") else pytest.importorskip)("otf2")
 MB = 1_000_000
 
 
-def write_archive(folder, ends_receives=True):
+def write_archive(folder, ends_receives=True, more=None):
     """Times are in milliseconds."""
     with otf2.writer.open(str(folder), timer_resolution=1000) as trace:
         new, mpi = trace.definitions, otf2.Paradigm.MPI
@@ -46,6 +46,8 @@ def write_archive(folder, ends_receives=True):
             with call("MPI_Bcast", 304, 400):
                 sent = 2 * 8 * MB * rank
                 events.mpi_collective_end(400, otf2.CollectiveOp.BCAST, turned, 0, sent, 8 * MB)
+            if more:
+                more(rank, events, call, turned)
     return folder
 
 
@@ -58,6 +60,37 @@ def test_an_archive_is_timed_afresh(tmp_path):
     }
     assert simulate(scenario).jobs[0].seconds == pytest.approx((1 + 2 + 4 + 8) / 1000, rel=0.01)
     assert workload.recording.schedule.peer[workload.recording.sends].tolist() == [0, 1]
+
+
+def test_requests_probes_and_uneven_collectives(tmp_path):
+    def more(rank, events, call, comm):
+        with call("MPI_Iallreduce", 400, 400):
+            events.non_blocking_collective_request(400, 1)
+        with call("MPI_Isend", 400, 400):
+            events.mpi_isend(400, rank, comm, 6, 300, 2)
+        with call("MPI_Irecv", 400, 400):
+            events.mpi_irecv_request(400, 3)
+        with call("MPI_Probe", 400, 400):
+            events.mpi_probe(400, rank, comm, 6, 2**64 - 1)
+        with call("MPI_Mprobe", 400, 400):
+            events.mpi_probe(400, rank, comm, 6, 0)
+        with call("MPI_Alltoallv", 400, 400):
+            events.mpi_collective_end(400, otf2.CollectiveOp.ALLTOALLV, comm, 0, 50 + 20 * rank, 60)
+        with call("MPI_Waitall", 400, 400):
+            events.mpi_request_cancelled(400, 3)
+            events.mpi_isend_complete(400, 2)
+            events.non_blocking_collective_complete(
+                400, otf2.CollectiveOp.ALLREDUCE, comm, 0, 80, 80, 1
+            )
+
+    program = workload_table(write_archive(tmp_path / "run", more=more), 2).recording
+    assert sorted(program.schedule.amount[program.receives]) == [300, 300, 2 * MB, 2 * MB]
+    assert [(each.kind, each.bytes) for each in program.meetings] == [
+        ("broadcast", 8 * MB),
+        ("all-reduce", 40),
+        ("all-to-all", 35),
+    ]
+    assert "only the totals of MPI_Alltoallv" in program.remarks[0]
 
 
 @pytest.mark.parametrize("name", ["traces.otf2", "traces.def", "traces/0.evt"])
