@@ -236,6 +236,7 @@ class FlowReference:
         is_local = plan.endpoints[step.rank] == plan.endpoints[step.peer]
         folds = plan.script.exchanges["folds"][step.tag] if step.scope < 0 else 1  # see `spelt_out`
         costs = self.host.local_costs if is_local else self.host.costs
+        eager_bytes = self.host.figures.eager_bytes
         gap, latency = np.ravel(costs(np.array([size / folds]))) * folds
         turn = max(sender.free, self.now)
         sender.free = turn + gap * count
@@ -245,7 +246,7 @@ class FlowReference:
         def journey() -> Process:
             if is_paced:
                 yield self.at(turn)
-                yield lambda: self.host.is_eager(size / folds) or not transfer.unread
+                yield lambda: size / folds <= eager_bytes or not transfer.unread
             stripes = self.copy(transfer) if is_local else self.route(transfer)
             self.flows += stripes
             yield lambda: not any(stripe.left for stripe in stripes)

@@ -108,10 +108,7 @@ JOB = record(
 RANK = record(
     *_fields("i4", "job node"),
     *_fields("i4", "first_adapter adapters"),  # its share of its node's
-    (
-        "local_out",
-        "i4",
-    ),  # the link of its copies, before that for the way in; NONE if they are free
+    ("local_out", "i4"),  # the link of its copies, whose way in follows; NONE if they are free
     ("ceiling", "f8"),  # the bytes a second that it offers to each adapter, if its job is endless
     *_fields("f8", "last_arrival end_time computed busy_until"),
     *((name, "f8") for name in TALLIES),
