@@ -126,7 +126,7 @@ class Plan:
 
     @cached_property
     def sent(self) -> Sent:
-        return Sent(*np.hstack([job.script.sent for job in self.jobs]))
+        return (self.jobs[0] if len(self.jobs) == 1 else self).script.sent
 
     @cached_property
     def endpoints(self) -> Ints:

@@ -84,7 +84,7 @@ class Script:
 
     @cached_property
     def sent(self) -> Sent:
-        """Kept here, as replicas and the placer's trials share a script."""
+        """Kept here, as the placer's trials share a script."""
         steps, units = self.steps, self.units
 
         def by_rank(rows: Steps, values: Floats) -> Floats:
