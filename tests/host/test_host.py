@@ -5,6 +5,7 @@ import pytest
 from host.outputs import MIB, NETWORK
 from pytest import approx
 
+import hxalloc
 from hxalloc._models.host import Host
 from hxalloc._network.hardware import Hardware
 from hxalloc._workloads.collectives import algorithm_for, exchanges_of
@@ -32,6 +33,19 @@ def test_mpi():
 
 def test_a_short_hop_of_gpu_is_nccls():
     assert at(host(host="gpu").one_way, 0, 25_000) == approx([2.7, 3.7])
+
+
+@pytest.mark.parametrize(("measured_on", "asked"), [(None, "gpu"), ("mpi", "GPU"), ("gpu", "mpi")])
+def test_another_kind_of_host_does_not_sum_as_the_measured_one(measured_on, asked):
+    def seconds(host, **hardware):
+        job = {"strategy": "row", "ranks": 2, "workload": {"kind": "all-reduce", "bytes": MIB}}
+        hardware["host"] = measured_on
+        document = {"topology": {"sides": [2]}, "hardware": hardware, "jobs": [job]}
+        return hxalloc.simulate(document, host=host).seconds
+
+    slow = {"two_node_all_reduce": [[MIB, 0.01]]}
+    assert seconds(asked, **slow) == seconds(asked)
+    assert seconds(measured_on, **slow) == approx(0.01, rel=0.01)
 
 
 def test_ideal_costs_only_the_wire():

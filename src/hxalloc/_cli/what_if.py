@@ -78,6 +78,6 @@ def _print(answer: dict[str, Any]) -> None:
     for job in answer["jobs"]:
         old, new = times = job["before"], job["after"]
         texts = (time_text(t) if answer["unit"] == "seconds" else f"{t:,} cycles" for t in times)
-        change = f"{new / old - 1:+.1%}" if old else "-"
+        change = f"{new / old - 1:+z.1%}" if old else "-"
         rows.append([job["name"], number(job["ranks"], 0), *texts, change])
     print_table(["job", "ranks", "before", "after", "change"], rows)

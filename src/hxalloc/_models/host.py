@@ -199,11 +199,8 @@ host_of = lru_cache(maxsize=16)(Host)
 
 
 def host_for(given: Hardware | None, on_gpus: bool) -> Host:
-    """Where the machine names no host, work on GPUs gets `gpu`.
-
-    Its all-reduce is then MPI's, as NCCL's would have named the host, and a CPU did that summing.
-    """
+    """Where the machine names no host, work on GPUs gets `gpu`."""
     hardware = given or Hardware()
     if on_gpus and hardware.host is None:
-        hardware = hardware.model_copy(update={"host": "gpu", "two_node_all_reduce": None})
+        hardware = hardware.model_copy(update=hardware.with_host("gpu"))
     return host_of(hardware)

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, mod
 
 from hxalloc._network.timings import KEYS, peak_speed, read_timings
 from hxalloc._support.errors import InputError, blame
-from hxalloc._support.schema import Count, Real, Table, one_of
+from hxalloc._support.schema import Count, Real, Table, as_name, one_of
 from hxalloc._support.units import BYTES_PER_GIGABIT, NANOSECOND, Bytes, Seconds, parse_bytes
 
 HOSTS = ("mpi", "gpu", "ideal")
@@ -79,6 +79,12 @@ class Hardware(Table):
     memory_gbps: Gbps | None = None
     """Within a node: of all its ranks together."""
     node_latency_ns: _Nanoseconds | None = None
+
+    def with_host(self, host: str) -> dict[str, Any]:
+        """Its keys. What summing costs a CPU says nothing about a GPU, nor the reverse."""
+        keys = self.model_dump(exclude_unset=True) | {"host": host}
+        changes_kind = (as_name(host) == "gpu") != (self.host == "gpu")
+        return keys | {"two_node_all_reduce": None} if changes_kind else keys
 
     @model_validator(mode="before")
     @classmethod

@@ -177,8 +177,7 @@ class Scenario(Faults):
         """With other values for some keys. None changes nothing."""
         keys = {key: value for key, value in keys.items() if value is not None}
         if host is not None:
-            given = (self.hardware or Hardware()).model_dump(exclude_unset=True)
-            keys["hardware"] = given | {"host": host}
+            keys["hardware"] = (self.hardware or Hardware()).with_host(host)
         if "model" in keys:
             keys.setdefault("exact", False)
         return self.parse(dict(self) | keys) if keys else self

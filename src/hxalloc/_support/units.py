@@ -20,7 +20,7 @@ NANOSECOND = 1e-9
 _QUANTITY = re.compile(r"\s*((?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*([^\W\d]*)\s*")
 _BYTE_UNITS = {"": 1, "b": 1, "byte": 1, "bytes": 1} | {
     f"{prefix}{infix}b": base**power
-    for power, prefix in enumerate("kmgt", 1)
+    for power, prefix in enumerate("kmgtp", 1)
     for infix, base in (("", 1000), ("i", 1024))
 }
 _TIME_UNITS = {"": 1, "s": 1, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ns": 1e-9}
@@ -31,7 +31,7 @@ def parse_bytes(given: Any) -> Any:
     if not isinstance(given, str):
         return given
     match = _QUANTITY.fullmatch(given)
-    if match and re.fullmatch("[KMGT]i?b", match[2]):
+    if match and re.fullmatch("[KMGTP]i?b", match[2]):
         raise InputError(f"{given!r} would be bits; for bytes, write {match[1]} {match[2][:-1]}B")
     if not match or match[2].lower() not in _BYTE_UNITS:
         raise InputError(

@@ -24,7 +24,7 @@ from hxalloc._support.errors import InputError, SimulationError, blame
 from hxalloc._support.threads import interruptibly
 from hxalloc._workloads.steps import Op, is_among
 
-_SOURCES = ("_models/flow/program.py", "_models/flow/engine/*.py")
+_SOURCES = ("_models/flow/engine/*.py",)
 _MOST_WORK = 4_000_000
 """In a slice: about a tenth of a second."""
 _FIRST_WORK_PER_RANK = 40
