@@ -24,6 +24,7 @@ PICK = "def pick(machine, free, size, rng):\n    {}return {}(free, size)"
         "from kit import relative\n" + PICK.format("", "relative.choose"),
         "import importlib.util\nkit = importlib.import_module('kit.part')\nimportlib.util\n"
         + PICK.format("", "kit.choose"),
+        "import importlib\n" + PICK.format("", "importlib.import_module('kit.part').choose"),
     ],
 )
 def test_each_file_gets_the_helpers_beside_it(source, scenario, tmp_path, monkeypatch):
@@ -46,6 +47,35 @@ def test_each_file_gets_the_helpers_beside_it(source, scenario, tmp_path, monkey
     shutil.copytree(tmp_path / "b", tmp_path / "moved")
     moved = hxalloc.study(scenario, vary={"strategy": [f"{tmp_path}/moved/s.py:pick"]})
     assert moved.run[0] == table.run[1] != table.run[0]
+
+
+LOADS_WHILE_IT_RUNS = {
+    "importlib.import_module('helper')": True,
+    "fetch(NAME)": True,
+    "__import__('helper')": True,
+    "fetch(NAME.lower())": False,
+    "types.SimpleNamespace(**runpy.run_path(PATH))": False,
+    "machinery.SourceFileLoader('mine', PATH).load_module()": False,
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*load_module")
+@pytest.mark.parametrize(("load", "is_followed"), LOADS_WHILE_IT_RUNS.items())
+def test_an_edit_to_a_helper_that_is_loaded_late_is_seen(load, is_followed, scenario, tmp_path):
+    (tmp_path / "s.py").write_text(
+        "import importlib, runpy, types\nfrom importlib import machinery, import_module as fetch\n"
+        f"NAME, PATH = 'helper', {str(tmp_path / 'helper.py')!r}\n"
+        + PICK.format("", f"{load}.choose")
+    )
+    scenario["jobs"][0] |= {"strategy": f"{tmp_path}/s.py:pick", "workload": {"kind": "all-to-all"}}
+    rows = []
+    for step in ("1", "1", "+4"):
+        (tmp_path / "helper.py").write_text(f"def choose(free, n): return free[::{step}][:n]")
+        for name in [name for name in sys.modules if name.endswith(".helper")]:
+            del sys.modules[name]  # as in a new process
+        rows += hxalloc.study(scenario, out=tmp_path / "out").itertuples()
+    assert [row.cycles for row in rows] == [418, 418, 260]
+    assert (rows[0].run == rows[1].run) == is_followed
 
 
 @pytest.mark.parametrize("name", ["a\r=1+1", "a\n=1+1", "a\t=1", "a;=1", "a\u2028b", 'a",=1'])

@@ -2,7 +2,8 @@
 
 It follows code, defaults, closures and the globals that the code names, into the user's other
 functions, classes and modules. Installed libraries count by name and version. Line numbers and
-addresses do not count, so the digest is the same in the next process.
+addresses do not count, so the digest is the same in the next process. Code that a function finds
+only while it runs cannot be followed, so such a function never has the same digest twice.
 """
 
 import dis
@@ -18,6 +19,7 @@ from operator import attrgetter
 from pathlib import Path
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
+from uuid import uuid4
 
 LIBRARY_FOLDERS = (
     sysconfig.get_path("stdlib"),
@@ -31,6 +33,8 @@ _BOOKKEEPING = {
     *("__dataclass_fields__", "__dataclass_params__", "__doc__", "__warningregistry__"),
     *("__name__", "__package__"),
 }
+_IMPORTERS = ("import_module", "__import__")
+_LOADERS = (*_IMPORTERS, "exec", "exec_module", "load_module", "run_module", "run_path")
 
 
 def fingerprint(value: object) -> str:
@@ -96,6 +100,34 @@ def _named(function: FunctionType, code: CodeType) -> Iterator[object]:
                 yield importer(name, function.__globals__, None, names, level)
         elif isinstance(name, CodeType):
             yield from _named(function, name)
+        if (loader := _loader(function, instruction)) is None:
+            continue
+        module = _only_argument(function, instructions[at + 1 :])
+        if loader in _IMPORTERS and isinstance(module, str):
+            with suppress(Exception):
+                yield importer(module)
+        else:
+            yield uuid4().bytes
+
+
+def _loader(function: FunctionType, instruction: dis.Instruction) -> str | None:
+    """Which of Python's ways to load code it names, if any, be it under another name."""
+    if instruction.opcode not in dis.hasname:
+        return None
+    name = instruction.argval
+    if isinstance(value := function.__globals__.get(name), FunctionType):
+        name = value.__name__
+    return name if name in _LOADERS else None
+
+
+def _only_argument(function: FunctionType, following: list[dis.Instruction]) -> object:
+    """Of a call, if it is a constant or a global."""
+    first, *rest = (each for each in following if each.opname not in ("PUSH_NULL", "PRECALL"))
+    if not (rest and rest[0].opname == "CALL" and rest[0].arg == 1):
+        return None
+    if first.opname == "LOAD_GLOBAL":
+        return function.__globals__.get(first.argval)
+    return first.argval if first.opname == "LOAD_CONST" else None
 
 
 def _instance_parts(item: Any) -> list[Any]:
