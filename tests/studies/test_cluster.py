@@ -40,7 +40,7 @@ def test_losing_a_worker_changes_no_result(scenario, tmp_path, without_report):
 
 
 def test_a_scheduler_that_does_not_answer_is_bad_input(scenario, monkeypatch):
-    monkeypatch.setattr("hxalloc._runs.cluster._SECONDS_TO_CONNECT", 0.2)
+    monkeypatch.setattr("hxalloc._runs.executors._SECONDS_TO_CONNECT", 0.2)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         with pytest.raises(hxalloc.InputError, match="no Dask scheduler answers"):

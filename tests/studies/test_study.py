@@ -10,6 +10,7 @@ import pytest
 import hxalloc
 from hxalloc._runs.runner import run_all
 from hxalloc._runs.store import read_run
+from hxalloc._scenarios.simulate import plan_scenario
 
 pytestmark = pytest.mark.usefixtures("without_report")
 
@@ -79,6 +80,15 @@ def test_the_longest_run_starts_first_and_progress_reaches_the_end(scenario):
         calls.clear()
         hxalloc.study(scenario, vary=VARY, executor=executor, progress=lambda *c: calls.append(c))
         assert calls == sorted(calls) and calls[-1][0] == calls[-1][1]
+
+
+def test_runs_that_differ_only_in_seed_and_placement_are_sized_by_one_plan(scenario, monkeypatch):
+    planned = []
+    monkeypatch.setattr(
+        "hxalloc._runs.runner.plan_scenario", lambda x: planned.append(x) or plan_scenario(x)
+    )
+    table = hxalloc.study(scenario, vary=VARY | {"packets": [4, 8]})
+    assert (len(table), len(planned)) == (8, 2)
 
 
 def test_only_what_is_new_runs(scenario, tmp_path, monkeypatch):

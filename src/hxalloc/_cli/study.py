@@ -36,7 +36,7 @@ def study(
     as_json: JsonFlag = False,
 ) -> None:
     """Run a scenario over lists of values, and write a table and a report. Resumable."""
-    from hxalloc._studies.columns import headers_and_rows
+    from hxalloc._reports.columns import headers_and_rows
     from hxalloc._studies.study import run_study
     from hxalloc._studies.summary import Summary
 

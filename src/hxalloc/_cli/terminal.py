@@ -58,7 +58,7 @@ def bandwidth_text(value: float | None, decimals: int = 2) -> str:
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], left: int = 1) -> None:
     """Print a table whose first `left` columns are text and whose others are figures."""
-    from hxalloc._studies.columns import Column, ruled
+    from hxalloc._reports.columns import Column, ruled
 
     lines = [
         line

@@ -20,9 +20,7 @@ from hxalloc._support import plugins
 from hxalloc._support.errors import blame
 from hxalloc._support.files import unpacked
 from hxalloc._support.fingerprint import fingerprint
-from hxalloc._workloads.recorded.kinds import profiler_traces
-from hxalloc._workloads.recorded.mpi import mpi_files
-from hxalloc._workloads.recorded.open_mpi import find_run
+from hxalloc._workloads.recorded.reading import files_of
 from hxalloc._workloads.schema import Recorded
 
 _CODE_KEYS = ("strategy", "routing", "pattern", "mapping")
@@ -40,6 +38,8 @@ class Identity:
     """The name and digest of each piece of the user's code, and of each recording."""
     files: dict[Path, str]
     """The digest of each of the user's files."""
+    likeness: int
+    """The same for runs that differ only in seed and placement, and so are about as much work."""
 
 
 def release() -> str:
@@ -64,7 +64,7 @@ def _source_digest(package: Path) -> str:
 def file_digest(path: Path) -> str:
     """Of a file's unpacked contents, or of all the files of a recorded run."""
     digest = sha256()
-    for each in mpi_files(path) or [*profiler_traces(path)] or find_run(path).values() or [path]:
+    for each in files_of(path):
         with blame(each), unpacked(each) as file:
             while block := file.read(1 << 20):
                 digest.update(block)
@@ -90,7 +90,8 @@ class Identifier:
         paths = [_file(each) for each in found if isinstance(each, str | Path)]
         essence = [release(), _libraries(), document, code]
         key = sha256(json.dumps(essence, sort_keys=True).encode()).hexdigest()[:32]
-        return Identity(key, scenario, code, {path: self._files[path] for path in paths})
+        files = {path: self._files[path] for path in paths}
+        return Identity(key, scenario, code, files, _likeness(document))
 
     def _digest(self, code: object) -> str:
         handle = code if isinstance(code, str | Path) else id(code)
@@ -100,6 +101,15 @@ class Identifier:
                 code = text, plugins.load(code) if isinstance(code, str) else None
             self._digests[handle] = fingerprint(code)
         return self._digests[handle]
+
+
+def _likeness(document: dict[str, Any]) -> int:
+    jobs = [
+        {key: job[key] for key in job if key not in ("strategy", "mapping")}
+        | {key: len(job[key]) for key in ("endpoints", "hosts") if key in job}
+        for job in document["jobs"]
+    ]
+    return hash(json.dumps(document | {"seed": None, "jobs": jobs}))
 
 
 def _file(found: str | Path) -> Path:
@@ -112,7 +122,7 @@ def _name(found: object) -> str:
 
 def _nodes(machine: Machine) -> dict[str, Any]:
     """The keys of a machine file that tell them."""
-    fabric, named = machine.topology, machine.adapter_names or machine.nodes
+    fabric, named = machine.topology, machine.named_endpoints
     groups = groupby(sorted(named, key=named.__getitem__), lambda n: fabric.switch_of(named[n]))
     keys = {"nodes": {fabric.switch_label(int(at)): ",".join(names) for at, names in groups}}
     slow = {n: machine.adapter_gbps[at] for n, at in named.items() if at in machine.adapter_gbps}

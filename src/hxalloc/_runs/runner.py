@@ -1,11 +1,10 @@
 """Run many scenarios on any executor: longest first, each stored as soon as it ends."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from numbers import Integral
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from time import thread_time
@@ -14,12 +13,12 @@ from typing import Any
 from hxalloc._models.link_use import LinkLoads
 from hxalloc._models.run import Progress
 from hxalloc._network.routings import ENGINES
+from hxalloc._runs.executors import executor_for
 from hxalloc._runs.identity import Identifier, Identity, file_digest, release
 from hxalloc._runs.store import Run, Store
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._scenarios.simulate import plan_scenario, prepare_engine, simulate
 from hxalloc._support.errors import InputError, SimulationError
-from hxalloc._support.threads import allowed_cores
 
 _SECONDS_BETWEEN_UPDATES = 0.1
 _CANCELLED = "the executor dropped the run, as when a cluster shuts down; start again to resume"
@@ -54,6 +53,7 @@ def run_all(
     *,
     store: Path | None = None,
     executor: Executor | None = None,
+    scheduler: str | None = None,
     workers: int | None = None,
     links: bool = False,
     progress: Progress | None = None,
@@ -61,12 +61,12 @@ def run_all(
     """One outcome for each scenario, in the order given. Equal scenarios run once.
 
     Runs found in the folder `store` are reused and new ones are added to it. Without an
-    `executor`, `workers` threads do the work; by default, one for each core.
+    `executor` or a Dask `scheduler`, `workers` threads do the work; by default, one for each core.
     """
     parsed = (each if isinstance(each, Scenario) else Scenario.parse(each) for each in scenarios)
     identities = list(map(Identifier().identify, map(_with_tables, parsed)))
-    batch = _Batch(None if store is None else Store(store), links, progress or (lambda *_: None))
-    with _executor(executor, workers) as pool:
+    with executor_for(executor, scheduler, workers) as pool:
+        batch = _Batch(store and Store(store), links, progress or (lambda *_: None))
         for identity in {each.key: each for each in identities}.values():
             batch.add(identity)
         batch.run_on(pool)
@@ -81,22 +81,6 @@ def _with_tables(scenario: Scenario) -> Scenario:
                 applied: dict[str, Any] = {"topology": None, "fail": (), "slow": {}}
                 return scenario.model_copy(update={"machine": machine, **applied})
     return scenario
-
-
-@contextmanager
-def _executor(given: Executor | None, workers: int | None) -> Iterator[Executor]:
-    if given is not None:
-        if workers is not None:
-            raise InputError("`workers` counts local threads; an executor or cluster has its own")
-        yield given
-        return
-    if workers is not None and not (isinstance(workers, Integral) and workers >= 1):
-        raise InputError(f"`workers` is {workers!r}; give a whole number, 1 or more")
-    pool = ThreadPoolExecutor(workers or len(allowed_cores()), "hxalloc")
-    try:
-        yield pool
-    finally:
-        pool.shutdown(wait=False)  # after Ctrl-C, a thread may be deep in the compiler
 
 
 def run_one(
@@ -135,6 +119,7 @@ class _Batch:
         self.outcomes: dict[str, Outcome] = {}
         self._identities: dict[str, Identity] = {}
         self._work: dict[str, float] = {}
+        self._estimates: dict[int, float] = {}
         self._models: set[str] = set()
         self._work_done = 0.0
         self._under_way: dict[str, float] = {}
@@ -149,11 +134,17 @@ class _Batch:
         self._identities[key] = identity
         if stored is None:
             try:
-                plan = plan_scenario(_unsearched(scenario))
-                self._work[key] = max(plan.work, 1.0)
-                self._models.add(plan.model)
+                self._work[key] = self._estimate(identity)
             except InputError as error:  # the run would refuse it too
                 self.outcomes[key] = Outcome(scenario, key, error=error)
+
+    def _estimate(self, identity: Identity) -> float:
+        """All workers wait for this, so one plan stands for all the runs like it."""
+        if identity.likeness not in self._estimates:
+            plan = plan_scenario(_unsearched(identity.scenario))
+            self._estimates[identity.likeness] = max(plan.work, 1.0)
+            self._models.add(plan.model)
+        return self._estimates[identity.likeness]
 
     def run_on(self, executor: Executor) -> None:
         if not self._work:

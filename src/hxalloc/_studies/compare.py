@@ -18,7 +18,6 @@ from hxalloc._metrics.metrics import Metrics
 from hxalloc._models.host import Host
 from hxalloc._models.run import Progress
 from hxalloc._network.fabric import Fabric
-from hxalloc._network.hardware import Hardware
 from hxalloc._network.machine import Machine
 from hxalloc._network.machine_file import load_machine, machine_from_topology
 from hxalloc._network.routings import routing_name
@@ -267,7 +266,7 @@ def _described(noise: Noise) -> dict[str, Any]:
 
 
 def _hardware(machine: Machine, host: Host) -> dict[str, Any]:
-    return (machine.hardware or Hardware()).model_dump(mode="json", exclude_none=True) | {
+    return machine.hardware_or_default.model_dump(mode="json", exclude_none=True) | {
         "host": host.name,
         "message_overhead_ns": round(float(host.costs(np.zeros(1)).gap[0]) / NANOSECOND, 3),
         "link_delay_ns": round(host.link_delay / NANOSECOND, 3),

@@ -8,13 +8,13 @@ from matplotlib.figure import Figure
 
 from hxalloc._models.link_use import LinkLoads
 from hxalloc._network.links import LinkNames
+from hxalloc._reports.columns import headers_and_rows
 from hxalloc._reports.figures import draw_bars, panels, wrapped
 from hxalloc._reports.maps import HEAT_KEY, PLACEMENT_KEY, link_heat_maps, placement_maps
 from hxalloc._reports.page import Page
 from hxalloc._reports.ranks_over_time import add_ranks_over_time
 from hxalloc._reports.style import style_of
 from hxalloc._runs.statistics import mean_interval
-from hxalloc._studies.columns import headers_and_rows
 from hxalloc._studies.comparison import Comparison
 from hxalloc._studies.trials import Trials
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from hxalloc._models.result import model_text
 from hxalloc._network.fabric import Fabric
+from hxalloc._reports.columns import Column, filled, table_text
 from hxalloc._studies.candidates import Makespan, Row
-from hxalloc._studies.columns import Column, filled, table_text
 from hxalloc._studies.verdict import TIE, Answer, Lead, in_words, leads
 from hxalloc._support.units import size_text, time_unit
 

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,6 @@ import pandas as pd
 
 from hxalloc._models.run import Progress
 from hxalloc._reports.files import write_csv
-from hxalloc._runs.cluster import dask_executor
 from hxalloc._runs.runner import run_all
 from hxalloc._studies.layout import Layout
 from hxalloc._studies.sweep import expand
@@ -68,23 +66,21 @@ def run_study(
     progress: Progress | None,
     figure: Mapping[str, Any],
 ) -> Study:
-    if executor is not None and scheduler is not None:
-        raise InputError("give either `executor` or `scheduler`")
     with opened(source) as (document, folder):
         sweep = expand(document, folder, vary)
         with blame("figure"):
             layout = Layout.choose(sweep, figure)
     if out is not None:
         check_folder(Path(out), "results.csv", "report.html")
-    with nullcontext(executor) if scheduler is None else dask_executor(scheduler) as pool:
-        outcomes = run_all(
-            (point.scenario for point in sweep.points),
-            store=None if out is None else Path(out, "runs"),
-            executor=pool,
-            workers=workers,
-            links=out is not None,
-            progress=progress,
-        )
+    outcomes = run_all(
+        (point.scenario for point in sweep.points),
+        store=None if out is None else Path(out, "runs"),
+        executor=executor,
+        scheduler=scheduler,
+        workers=workers,
+        links=out is not None,
+        progress=progress,
+    )
     path = None if isinstance(source, Mapping) else Path(source)
     if all(isinstance(outcome.error, InputError) for outcome in outcomes):
         with blame(path):

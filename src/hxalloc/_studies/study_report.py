@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hxalloc._network.routings import routing_name
+from hxalloc._reports.columns import headers_and_rows
 from hxalloc._reports.maps import HEAT_KEY, PLACEMENT_KEY, DrawnJob, link_heat_maps, placement_maps
 from hxalloc._reports.page import Page, Tone
 from hxalloc._runs.identity import as_document
-from hxalloc._studies.columns import headers_and_rows
 from hxalloc._studies.keys import join_key
 from hxalloc._studies.layout import Layout, title_of
 from hxalloc._studies.study_figures import add_figures

@@ -9,9 +9,9 @@ import pandas as pd
 
 from hxalloc._metrics.size import PARTS
 from hxalloc._models.result import model_text
+from hxalloc._reports.columns import Column
 from hxalloc._runs.runner import Outcome
 from hxalloc._runs.statistics import Estimate, mean_interval
-from hxalloc._studies.columns import Column
 from hxalloc._studies.labels import Label
 from hxalloc._studies.table import Study
 from hxalloc._support.units import time_unit

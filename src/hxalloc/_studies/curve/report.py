@@ -5,9 +5,9 @@ from dataclasses import replace
 from math import nan
 from pathlib import Path
 
+from hxalloc._reports.columns import headers_and_rows
 from hxalloc._reports.page import Page
 from hxalloc._runs.statistics import Estimate
-from hxalloc._studies.columns import headers_and_rows
 from hxalloc._studies.curve.result import KEYS, LEGEND, CurveLine, Curves
 from hxalloc._studies.layout import Layout
 from hxalloc._studies.study_figures import add_figures

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from html import escape
 from typing import TYPE_CHECKING, Any
 
-from hxalloc._studies.columns import Column, table_text
+from hxalloc._reports.columns import Column, table_text
 
 if TYPE_CHECKING:
     import pandas as pd

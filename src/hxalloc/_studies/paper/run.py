@@ -4,7 +4,6 @@ import json
 import warnings
 from collections.abc import Iterable
 from concurrent.futures import Executor
-from contextlib import nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import Annotated
@@ -13,7 +12,6 @@ from pydantic import Field
 
 from hxalloc._models.run import Progress
 from hxalloc._reports.files import write_csv
-from hxalloc._runs.cluster import dask_executor
 from hxalloc._studies.paper.experiments import EXTRAS, NEEDS, PARTS, experiments_of
 from hxalloc._studies.paper.measurements import Measurements
 from hxalloc._studies.paper.reproduction import Reproduction, evaluate
@@ -66,18 +64,14 @@ def paper(
     usual_packets, usual_seeds = _PACKETS_AND_SEEDS[choose("size", size, _PACKETS_AND_SEEDS)]
     packets = usual_packets if packets is None else packets
     amounts = _Size.parse({"packets": packets, "seeds": usual_seeds if seeds is None else seeds})
-    if executor is not None and scheduler is not None:
-        raise InputError("give either `executor` or `scheduler`")
     documents = {
         each: each.document(amounts.packets, amounts.seeds) for each in experiments_of(chosen)
     }
-    with nullcontext(executor) if scheduler is None else dask_executor(scheduler) as pool:
-        if out is not None:
-            check_folder(Path(out), "results.csv", "tables.csv", "extras.csv", "report.html")
-        store = None if out is None else Path(out, "runs")
-        measured = Measurements.take(
-            documents, store=store, executor=pool, workers=workers, progress=progress
-        )
+    if out is not None:
+        check_folder(Path(out), "results.csv", "tables.csv", "extras.csv", "report.html")
+    store = None if out is None else Path(out, "runs")
+    where = {"executor": executor, "scheduler": scheduler, "workers": workers}
+    measured = Measurements.take(documents, store=store, progress=progress, **where)
     result = evaluate(measured, chosen, amounts.packets, amounts.seeds)
     if out is not None:
         _write(result, measured, Path(out))
