@@ -126,6 +126,37 @@ def test_an_open_lead_gets_a_quarter_more_seeds_at_a_time(monkeypatch):
     assert [len(row.alone.runs) for row in comparison.rows] == [7, 7, 3]
 
 
+def test_the_same_placement_under_two_names_is_a_tie_at_once():
+    def first(machine, free, size, rng):
+        return free[:size]
+
+    twins = hxalloc.compare(**SMALL | {"seeds": None}, strategies=["row", first])
+    assert len(set(twins.rows[0].under_noise.runs)) == 3
+    assert (twins.best, twins.tied, twins.seeds) == ("row", ["first"], (1, 2, 3))
+
+
+def test_seeds_go_to_what_is_open_against_the_thriftiest_of_a_tie(monkeypatch):
+    # At three seeds, full-spread has lost to diagonal, but not to row, which ties with that.
+    times = {"diagonal": [1000] * 24, "row": [1009, 1019, 1029] * 8, "full-spread": [1041] * 24}
+
+    def makespan(self, candidate, noisy):
+        return Makespan(tuple(times[candidate.strategy][: len(candidate.seeds)]))
+
+    monkeypatch.setattr("hxalloc._studies.trials.Trials.makespan", makespan)
+    comparison = hxalloc.compare(**SMALL | {"seeds": None}, strategies=list(times), noise_load=0)
+    assert (comparison.best, comparison.within_noise) == ("row", ["diagonal"])
+    assert [len(row.alone.runs) for row in comparison.rows] == [4, 3, 4]
+
+
+def test_a_rounding_error_puts_no_twin_ahead_of_first_fit(small):
+    times = {"row": (0.1 + 0.2,) * 3, "diagonal": (0.3,) * 3}
+    rows = [
+        replace(small.rows[0], strategy=name, under_noise=Makespan((1, 1, 1), seconds))
+        for name, seconds in times.items()
+    ]
+    assert replace(small, rows=rows).ranked() == rows
+
+
 def test_wide_letters_keep_the_columns_in_line(small):
     rows = [
         replace(row, strategy=name) for row, name in zip(small.rows, ["名前", "name"], strict=False)
@@ -232,6 +263,7 @@ def test_a_users_namesake_does_not_pass_for_our_strategy():
         ({"noise": "bit-reversal"}, "^noise: bit-reversal needs a power of two"),
         ({"noise_load": 2}, "noise_load: should be less"),
         ({"noise_warmup": "soon"}, "noise_warmup: cannot read"),
+        ({"noise_warmup": "1e30 s"}, "^noise_warmup: past the limit"),
         ({"report": "."}, "name a file"),
         ({"report": "report.pdf"}, "the report is a web page"),
         ({"report": "x" * 300}, "name another"),

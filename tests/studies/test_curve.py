@@ -4,6 +4,8 @@ import json
 import pytest
 
 import hxalloc
+from hxalloc._studies.curve.report import _cells
+from hxalloc._studies.summary import PACKET_LATENCY
 
 QUICK = {"concentration": 4, "measure": 3000}
 
@@ -41,6 +43,14 @@ def test_a_point_is_the_plain_scenario(shifted):
     )
     assert point.packet_latency == result.packet_latency
     assert point.accepted_load == result.accepted_load
+
+
+def test_no_latency_is_drawn_past_the_knee():
+    # So short a window takes a little more than the cable's quarter for sustained.
+    [line] = hxalloc.curve([4], routing="dor", pattern="tornado", measure=300).lines
+    assert any(point.load > line.saturation and point.packet_latency for point in line.points)
+    latencies = [cell.estimates[PACKET_LATENCY].mean for cell in _cells(line)]
+    assert [x > 0 for x in latencies] == [point.load <= line.saturation for point in line.points]
 
 
 def test_a_short_warm_up_is_lengthened():

@@ -115,3 +115,11 @@ def test_a_load_goes_to_standard_patterns_and_to_a_users_own(scenario):
     table = hxalloc.study(scenario, vary=vary)
     assert list(table.job_accepted_load) == pytest.approx([0.1, 0.2] * 3, rel=0.08)
     assert (table.job_packet_latency > table.job_network_latency).all()
+
+
+def test_the_users_own_names_may_differ_in_case_or_hyphens_alone(scenario, tmp_path):
+    assert list(hxalloc.study(scenario, vary={"name": ["a_b", "A-b"]}).name) == ["a_b", "A-b"]
+    for name, size in (("a_b.csv", 2048), ("a-b.csv", 4096)):
+        (tmp_path / name).write_text(f"source,destination,bytes\n0,15,{size}\n")
+    files = [f"{tmp_path}/a_b.csv", f"{tmp_path}/a-b.csv"]
+    assert list(hxalloc.study(scenario, vary={"workload": files}).packets) == [1, 2]

@@ -24,9 +24,9 @@ def test_the_geometric_interval_is_symmetric_in_ratios():
 
 def test_one_sample_has_no_interval_and_proves_nothing():
     for estimate in (mean_interval([3, None, np.nan]), difference_interval([5], [2])):
-        assert estimate.mean == 3 and isnan(estimate.margin) and not estimate.excludes(0)
+        assert estimate.mean == 3 and isnan(estimate.margin)
 
 
 def test_samples_that_never_vary_differ_only_if_they_are_unequal():
-    assert difference_interval([5, 5], [4, 4]).excludes(0)
-    assert not difference_interval([5, 5], [5, 5]).excludes(0)
+    assert difference_interval([5, 5], [4, 4]) == (1, 1, 1)
+    assert difference_interval([5, 5], [5, 5]) == (0, 0, 0)

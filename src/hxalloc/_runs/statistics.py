@@ -21,10 +21,6 @@ class Estimate(NamedTuple):
     def margin(self) -> float:
         return (self.high - self.low) / 2
 
-    def excludes(self, value: float) -> bool:
-        """Whether the mean differs from `value` by more than noise. False without an interval."""
-        return value < self.low or value > self.high
-
 
 def _around(mean: float, standard_error: float, freedom: float) -> Estimate:
     margin = float(stdtrit(freedom, (1 + CONFIDENCE) / 2)) * standard_error

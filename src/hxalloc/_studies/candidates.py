@@ -70,6 +70,10 @@ class Candidate:
             self._optimized[key] = self._job(seed)
         return self._optimized[key]
 
+    def is_placed_like(self, other: "Candidate") -> bool:
+        """With every seed that both have had."""
+        return all(map(np.array_equal, self.endpoints.values(), other.endpoints.values()))
+
     @property
     def is_drawn(self) -> bool:
         """Whether another seed may place it otherwise."""

@@ -38,7 +38,7 @@ from hxalloc._support.files import Source
 from hxalloc._support.schema import Count, Real, Seed, Table
 from hxalloc._support.units import NANOSECOND, Bytes, parse_seconds
 from hxalloc._workloads.given import endless_table, own_ranks, workload_name, workload_table
-from hxalloc._workloads.schema import Size
+from hxalloc._workloads.schema import MAX_PAUSE, Size
 from hxalloc.routing import Routing
 
 _PAPERS_SIDES = (8, 8)
@@ -224,6 +224,8 @@ def _noise(given: Any, options: _Options, template: Scenario) -> Noise | None:
         warmup = _WARMUP_PACKETS * template.router.packet_flits
     elif isinstance(warmup, str):
         warmup = round(parse_seconds(warmup) / template.build_machine().units.cycle_seconds)
+    if warmup > MAX_PAUSE:
+        raise InputError(f"noise_warmup: past the limit of {MAX_PAUSE:.0e} cycles; shorten it")
     with blame("noise"):
         return Noise(endless_table(given, options.noise_load), warmup, bool(options.noise_load))
 

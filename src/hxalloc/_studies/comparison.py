@@ -1,7 +1,6 @@
 """What `compare` returns: a row for each strategy, and the verdict on them."""
 
 from dataclasses import dataclass
-from html import escape
 from math import inf
 from typing import TYPE_CHECKING, Any
 
@@ -86,7 +85,11 @@ class Comparison:
 
     def ranked(self, condition: str = "deciding") -> list[Row]:
         """The best, and then the others by their times."""
-        rows = sorted(self.rows, key=lambda row: (getattr(row, condition).time, row.alone.time))
+
+        def times(row: Row) -> list[float]:  # rounding errors must not put a twin ahead of `row`
+            return [float(f"{each.time:.9g}") for each in (getattr(row, condition), row.alone)]
+
+        rows = sorted(self.rows, key=times)
         ties = self._ties(rows[0], condition)
         best = min((row for row in rows if row in (rows[0], *ties)), key=lambda row: row.hop_bytes)
         return [best, *(row for row in rows if row is not best)]
@@ -265,9 +268,6 @@ class Comparison:
             filled(self.verdict.splitlines()),
         ]
         return "\n\n".join(filter(None, blocks))
-
-    def _repr_html_(self) -> str:
-        return f"<pre>{escape(repr(self))}</pre>"
 
     def to_dict(self) -> dict[str, Any]:
         """What ``hxalloc compare --json`` prints."""

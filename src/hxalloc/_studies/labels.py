@@ -8,6 +8,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
+import numpy as np
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from hxalloc._network.routings import routing_name
@@ -22,7 +23,7 @@ Label = str | int | float | bool
 
 SIZES = ("bytes", "packet_bytes", "eager_bytes")
 
-_SPELT_BY_US = (
+SPELT_BY_US = (
     *("strategy", "routing", "workload", "kind", "mapping", "neighborhood", "order"),
     *("model", "host", "algorithm"),
 )
@@ -35,7 +36,7 @@ def _as_list(given: Any) -> list[Any]:
     """A list of numbers is one value: a topology's sides, or a mapping."""
     if isinstance(given, str | Mapping | BaseModel) or not isinstance(given, Iterable):
         return [given]
-    listed = list(given)
+    listed = [each.tolist() if isinstance(each, np.ndarray) else each for each in given]
     return [listed] if listed and isinstance(listed[0], Integral) else listed
 
 
@@ -135,7 +136,7 @@ def _label(key: str | int, value: Any, folder: Path = Path()) -> Label:
         return "x".join(map(str, parse_sides(value)))
     if key != "name" and isinstance(value, str) and re.fullmatch(r"[0-9]{1,19}(\.[0-9]+)?", value):
         return float(value) if "." in value else int(value)
-    if key in _SPELT_BY_US and is_name(value):
+    if key in SPELT_BY_US and is_name(value):
         return as_name(value)
     return _cut(_describe(value))
 

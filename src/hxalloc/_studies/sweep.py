@@ -15,7 +15,7 @@ from hxalloc._network.fabric import Fabric
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._studies import keys
 from hxalloc._studies.keys import SIZE, KeyPath, get, join_key, put
-from hxalloc._studies.labels import SIZES, Label, is_name, label_values
+from hxalloc._studies.labels import SIZES, SPELT_BY_US, Label, is_name, label_values
 from hxalloc._support.errors import InputError, blame, unknown
 from hxalloc._support.plugins import is_reference
 from hxalloc._support.schema import Count, Table, Wholes, as_key, as_name
@@ -152,6 +152,7 @@ def _axes(
             values = _values(given)
             if path[-1] == "workload":
                 values = [_recording(value, folder) for value in values]
+            _check_distinct(path[-1], values)
             name = join_key(("workload", *key) if key[0] in _ALSO_RESULTS else key)
             axes[setting] = Axis(name, path, values, label_values(path[-1], values, folder))
     return axes
@@ -163,16 +164,19 @@ def _values(given: Any) -> list[Any]:
     values = [_as_table(value) for value in islice(given, MAX_RUNS + 1)]
     if not 1 <= len(values) <= MAX_RUNS:
         raise InputError(f"give from 1 to {MAX_RUNS:,} values")
+    return values
+
+
+def _check_distinct(key: str | int, values: list[Any]) -> None:
+    """1 and 1.0 are one value, as are "MIN" and "min". The user's own names are as written."""
     seen = set()
     for value in values:
-        # 1 and 1.0 are one value, as are "MIN" and "min".
-        same = (
-            as_name(value) if is_name(value) else value if isinstance(value, Real) else repr(value)
-        )
+        same = value if isinstance(value, Real) else repr(value)
+        if key in SPELT_BY_US and is_name(value):
+            same = as_name(value)
         if same in seen:
             raise InputError(f"{value!r} appears twice; remove one")
         seen.add(same)
-    return values
 
 
 def _recording(workload: Any, folder: Path) -> Any:

@@ -1,5 +1,6 @@
 """The runs of `compare`: each candidate with each seed, alone and under noise, in one model."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from math import ceil
 from statistics import fmean
@@ -182,24 +183,33 @@ class Trials:
         if seeds or not self.seeds_matter:
             self._run(dict.fromkeys(self.candidates, seeds or 1), share_of_the_rest=1)
             return
-        wanted = dict.fromkeys(self.candidates, _FEWEST_SEEDS)
+        wanted = Counter(dict.fromkeys(self.candidates, _FEWEST_SEEDS))
         while True:
             self._run(wanted)
             done, wanted = wanted, wanted | self._more_for_contenders()
-            growth = sum(wanted.values()) / sum(done.values())
+            growth = wanted.total() / done.total()
             if growth == 1 or self._effort * growth > _MOST_EFFORT_IN_ALL:
                 return
 
-    def _more_for_contenders(self) -> dict[Candidate, int]:
-        """For the fastest, and those it has neither beaten nor tied with. Any may come back."""
+    def _more_for_contenders(self) -> Counter[Candidate]:
+        """For the fastest, and for the one that the verdict would name. Any may come back."""
         times = {each: self.deciding(each).times for each in self.candidates}
         fastest = min(times, key=lambda each: fmean(times[each]))
+        ties = [rival for rival, lead in leads(times, fastest).items() if lead.is_tie]
+        best = min([fastest, *ties], key=lambda each: each.carried.hop_bytes)
+        return self._more_against(fastest, times) | self._more_against(best, times)
+
+    def _more_against(
+        self, leader: Candidate, times: Mapping[Candidate, Sequence[float]]
+    ) -> Counter[Candidate]:
+        """For those it has neither beaten nor tied with, and for all that are placed as it is."""
         counts = {
             rival: min(ceil(len(rival.seeds) * _GROWTH_OF_SEEDS), _MOST_SEEDS)
-            for rival, lead in leads(times, fastest).items()
+            for rival, lead in leads(times, leader).items()
             if lead.is_open
         }
-        return counts | {fastest: max([len(fastest.seeds), *counts.values()])}
+        most = max([len(leader.seeds), *counts.values()])
+        return Counter(counts | dict.fromkeys(filter(leader.is_placed_like, times), most))
 
     def _run(
         self, counts: Mapping[Candidate, int], share_of_the_rest: float = _SHARE_OF_A_BATCH

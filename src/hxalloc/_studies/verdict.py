@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from math import ceil
+from operator import eq
 from statistics import fmean
 from typing import Any, TypeVar
 
@@ -54,6 +55,8 @@ def leads(runs: Mapping[_Rival, Sequence[float]], best: _Rival) -> dict[_Rival, 
     scale, found = fmean(runs[best]) or 1, {}
     for rival in sorted((each for each in runs if each != best), key=lambda x: fmean(runs[x])):
         share = Estimate(*(x / scale for x in difference_interval(runs[rival], runs[best])))
+        if all(map(eq, runs[rival], runs[best])):  # the same runs, which are no independent samples
+            share = Estimate(0.0, 0.0, 0.0)
         found[rival] = Lead(share, min(len(runs[best]), len(runs[rival])))
     return found
 

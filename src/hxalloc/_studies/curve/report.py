@@ -48,15 +48,13 @@ def _axis(curves: Curves, key: str) -> Axis:
 
 def _cells(line: CurveLine) -> Iterator[Cell]:
     names = {key: getattr(line, key) for key in KEYS}
-    saturated = [point.load for point in line.points if point.saturated]
+    knee = line.saturation if any(point.saturated for point in line.points) else None
     for point in line.points:
-        is_past = saturated and point.load > saturated[0]
-        latency = nan if is_past else point.packet_latency or nan
+        latency = nan if knee and point.load > knee else point.packet_latency or nan
         estimates = {
             PACKET_LATENCY: _estimate(latency, point.packet_latency_margin),
             _ACCEPTED: _estimate(point.accepted_load, point.accepted_load_margin),
         }
-        knee = line.saturation if saturated else None
         yield Cell(names | {_LOAD.name: point.load}, estimates, point.saturated, knee=knee)
 
 
