@@ -42,6 +42,7 @@ _SETTINGS: dict[str, Any] = {
     "text.parse_math": False,  # a dollar in a user's name is a dollar
 }
 _NO_DATE: dict[str, dict[str, None]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+_LETTERS_IN_A_TICK = 22
 _INCHES_PER_LETTER = 0.078
 _INCHES_PER_LEGEND_KEY = 0.6
 _INCHES_PER_LINE = 0.16
@@ -95,7 +96,7 @@ def draw_hollow(axes: Axes, x: float, y: float, style: Style) -> None:
     axes.plot(x, y, style.marker, mec=style.color, mfc="white", zorder=3)
 
 
-def wrapped(text: str, letters: int) -> str:
+def wrapped(text: str, letters: int = _LETTERS_IN_A_TICK) -> str:
     """In lines of at most so many letters, all of which can be drawn."""
     drawable = "".join(c if c.isprintable() or c == "\n" else " " for c in text)
     return "\n".join(fill(line, max(letters, 1)) for line in drawable.split("\n"))
@@ -115,7 +116,7 @@ def draw_bars(
     colors = [(styles[name] if styles else style_of(name)).color for name in points]
     whiskers = {"ecolor": "#555555", "capsize": 2 * error.any(), "elinewidth": 1}
     axes.barh(range(len(points)), value, xerr=error, color=colors, error_kw=whiskers)
-    axes.set_yticks(range(len(points)), list(points))
+    axes.set_yticks(range(len(points)), [wrapped(name) for name in points])
     axes.set_ylim(len(points) - 0.4, -0.6)
     axes.tick_params(labelbottom=True)
     axes.locator_params(axis="x", nbins=5)

@@ -11,7 +11,6 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
-from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import ArrayLike
 
@@ -49,7 +48,6 @@ _MOST_ROW_TITLES = 20
 _STRIPES_ACROSS = 160
 """Of a whole heat map. Thinner ones would hide a single hot link."""
 _FAILED_LINK = 2.0
-_MARK = "#117733"
 _HEAT = colormaps["magma_r"].with_extremes(over="#56B4E9")
 
 
@@ -185,16 +183,13 @@ def placement_maps(maps: Sequence[tuple[str, Drawn, Sequence[DrawnJob]]]) -> Fig
     return figure
 
 
-def link_heat_maps(
-    maps: Sequence[tuple[str, Drawn, LinkLoads]], numbered: Sequence[int] = ()
-) -> Figure:
-    """One map for each (title, machine, links), on one scale. Some switches are `numbered`."""
+def link_heat_maps(maps: Sequence[tuple[str, Drawn, LinkLoads]]) -> Figure:
+    """One map for each (title, machine, links), on one scale."""
     titles, machines, uses = zip(*maps, strict=True)
     sheets = list(map(Sheet, machines))
     with _panels(sheets, titles, [sheet.shape for sheet in sheets]) as (figure, grid):
         for axes, title, sheet, links in zip(grid, titles, sheets, uses, strict=True):
             image = _draw_links(axes, sheet, links)
-            _number(axes, sheet, numbered)
             axes.set_title(title)
         figure.set_figwidth(figure.get_figwidth() + 0.8)
         figure.colorbar(
@@ -205,12 +200,3 @@ def link_heat_maps(
             shrink=0.8 / ceil(len(maps) / _abreast(sheets)),
         )
     return figure
-
-
-def _number(axes: Axes, sheet: Sheet, switches: Sequence[int]) -> None:
-    """From 1. A switch that comes again keeps its first number."""
-    for number, switch in enumerate(dict.fromkeys(switches), 1):
-        corner = sheet.columns[switch] - 0.5, sheet.rows[switch] - 0.5
-        axes.add_patch(Rectangle(corner, 1, 1, color=_MARK, fill=False, clip_on=False, zorder=3))
-        box = {"boxstyle": "square,pad=0.1", "color": _MARK}
-        axes.text(*corner, str(number), size=7, color="white", va="bottom", bbox=box)

@@ -77,7 +77,7 @@ class Page:
             write_whole(self._figures / f"{stem}.svg", svg)
             write_whole(self._figures / f"{stem}.pdf", render(figure, "pdf"))
 
-    def html(self) -> str:
+    def write(self, path: Path) -> None:
         templates = Environment(
             loader=PackageLoader(__package__),
             autoescape=True,
@@ -85,10 +85,8 @@ class Page:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        return templates.get_template("page.html").render(
+        html = templates.get_template("page.html").render(
             title=self._title, subtitle=self._subtitle, blocks=self._blocks, version=__version__
         )
-
-    def write(self, path: Path) -> None:
         check_folder(path.parent, path.name)
-        write_whole(path, self.html().encode(errors="replace"))
+        write_whole(path, html.encode(errors="replace"))

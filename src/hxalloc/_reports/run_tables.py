@@ -1,7 +1,6 @@
 """The tables of one run, for the terminal and for its report. The first row is the headers."""
 
 from statistics import fmean
-from typing import Any
 
 from hxalloc._models.result import Figures, JobResult, SimulationResult, model_text
 from hxalloc._support.units import time_text
@@ -80,17 +79,15 @@ def limit_lines(jobs: list[JobResult]) -> list[str]:
     return lines[:_MOST_LIMITS] + more * (len(lines) > _MOST_LIMITS)
 
 
-def hottest_links(result: SimulationResult) -> list[dict[str, Any]]:
-    """Some between switches and some of nodes, so that neither kind crowds the other out."""
+def link_table(result: SimulationResult) -> Rows:
+    """Some between switches and some of nodes, so that neither kind crowds the other out.
+
+    Empty if no link carried anything.
+    """
     kinds = filter(None, (result.links, result.node_links))
     links = [link for kind in kinds for link in kind.hottest(_LINKS_OF_A_KIND)]
-    return sorted(links, key=lambda link: -round(link["utilization"], 2))
-
-
-def link_table(result: SimulationResult) -> Rows:
-    """Empty if no link carried anything."""
     rows, names = [], [job.name for job in result.jobs]
-    for link in hottest_links(result):
+    for link in sorted(links, key=lambda link: -round(link["utilization"], 2)):
         shares = sorted(zip(link["by_job"], names, strict=True), reverse=True)
         busiest = [f"{name} {_percent(share)}" for share, name in shares[:_JOBS_PER_LINK] if share]
         rows.append([link["name"], ", ".join(busiest), _percent(link["utilization"])])

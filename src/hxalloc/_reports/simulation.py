@@ -1,14 +1,12 @@
 """The report of one run."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from hxalloc._models.link_use import LinkLoads
 from hxalloc._models.result import JobResult, SimulationResult
-from hxalloc._network.fabric import Fabric
 from hxalloc._reports import run_tables
 from hxalloc._reports.figures import add_legend, panels
 from hxalloc._reports.maps import HEAT_KEY, PLACEMENT_KEY, Drawn, link_heat_maps, placement_maps
@@ -52,7 +50,11 @@ def write_simulation_report(result: SimulationResult, path: Path) -> None:
     machine = result.links.names.machine if result.links else result.machine
     page.figure(_placement(machine, result.jobs), "placement", PLACEMENT_KEY)
     if result.links and result.node_links:
-        _add_links(page, result, machine, LinkLoads.of(result.links, result.node_links))
+        page.section("Link use")
+        loads = LinkLoads.of(result.links, result.node_links)
+        page.figure(link_heat_maps([("", machine, loads)]), "link use", HEAT_KEY)
+        if hot := run_tables.link_table(result):
+            page.table(hot[0], hot[1:], left=2, caption="Between switches, and of nodes.")
     page.write(path)
 
 
@@ -64,23 +66,6 @@ def _placement(machine: Drawn, jobs: list[JobResult]) -> Figure:
         firsts.setdefault(style_of(job.strategy or "listed").color, job.name)
     add_legend(figure, {name: Style(color, "s") for color, name in firsts.items()})
     return figure
-
-
-def _add_links(page: Page, result: SimulationResult, machine: Drawn, loads: LinkLoads) -> None:
-    page.section("Link use")
-    switches = [_switch_of(result.machine, link) for link in run_tables.hottest_links(result)]
-    page.figure(link_heat_maps([("", machine, loads)], switches), "link use", HEAT_KEY)
-    if hottest := run_tables.link_table(result):
-        marks = ["mark", *(str(list(dict.fromkeys(switches)).index(each) + 1) for each in switches)]
-        headers, *rows = ([mark, *row] for mark, row in zip(marks, hottest, strict=True))
-        caption = "The busiest between switches, and of nodes. A mark frames the link's switch."
-        page.table(headers, rows, left=3, caption=caption)
-
-
-def _switch_of(fabric: Fabric, link: dict[str, Any]) -> int:
-    if "endpoint" in link:
-        return int(fabric.switch_of(link["endpoint"]))
-    return fabric.read_switch(link["source"])
 
 
 def _rank_times(job: JobResult) -> Figure:

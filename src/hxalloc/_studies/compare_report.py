@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from hxalloc._models.link_use import LinkLoads
 from hxalloc._network.links import LinkNames
 from hxalloc._reports.columns import headers_and_rows
-from hxalloc._reports.figures import draw_bars, panels, wrapped
+from hxalloc._reports.figures import draw_bars, panels
 from hxalloc._reports.maps import HEAT_KEY, PLACEMENT_KEY, link_heat_maps, placement_maps
 from hxalloc._reports.page import Page
 from hxalloc._reports.ranks_over_time import add_ranks_over_time
@@ -75,10 +75,9 @@ def _makespans(comparison: Comparison) -> Figure:
     styles = {comparison.name_of(row): style_of(row.strategy) for row in comparison.rows}
     conditions, (scale, unit) = comparison.conditions, comparison.time_unit
     label = f"{'time' if comparison.hardware else 'makespan'} ({unit})"
-    with panels(len(conditions), size=(5, 1 + 0.3 * len(styles)), sharex=True) as (figure, grid):
+    with panels(len(conditions), size=(5, 1 + 0.34 * len(styles)), sharex=True) as (figure, grid):
         for axes, (title, makespans) in zip(grid, conditions.items(), strict=True):
             times = (mean_interval(np.divide(each.times, scale)) for each in makespans)
             draw_bars(axes, dict(zip(styles, times, strict=True)), styles)
-            axes.set_yticklabels([wrapped(name, 32) for name in styles])
             axes.set(title=title, xlabel=label)
     return figure

@@ -27,7 +27,6 @@ _WIDEST_LINEAR_RANGE = 8
 _TALLEST_LINEAR_RANGE = 30
 _MOST_TICKS = 8
 _LETTERS_ALONG_AN_AXIS = 36
-_LETTERS_BESIDE_A_BAR = 22
 _NO_BAR = (nan, nan, nan)  # keeps its row, so that the panels line up
 
 
@@ -47,8 +46,7 @@ def add_figures(
 
 def _plot(layout: Layout, groups: Sequence[Sequence[Cell]], measure: Measure) -> Figure:
     styles = {layout.series_of(cell): layout.style(cell) for cells in groups for cell in cells}
-    names = {name: wrapped(name, _LETTERS_BESIDE_A_BAR) for name in styles}
-    row = 0.12 + 0.15 * max(each.count("\n") + 1 for each in names.values())
+    row = 0.12 + 0.15 * max(wrapped(name).count("\n") + 1 for name in styles)
     height = (2.7 if layout.x.is_numeric else 3.2) if layout.x else 0.9 + row * len(styles)
     size = (6.4, height * 1.3) if len(groups) == 1 else (3.6, height + 0.15 * len(layout.facets))
     columns = 2 if len(groups) == 4 else 3
@@ -57,7 +55,6 @@ def _plot(layout: Layout, groups: Sequence[Sequence[Cell]], measure: Measure) ->
             if layout.x is None:
                 bars = {layout.series_of(cell): cell.estimates[measure] for cell in cells}
                 draw_bars(axes, {name: bars.get(name, _NO_BAR) for name in styles}, styles)
-                axes.set_yticklabels(list(names.values()))
                 axes.set_xlabel(f"{measure.name} ({measure.unit})")
             else:
                 _draw_lines(axes, layout, layout.x, cells, measure)
@@ -118,7 +115,7 @@ def _mark(axes: Axes, x: Axis) -> None:
         elif len(ticks) > _MOST_TICKS or _are_crowded(ticks):
             axes.locator_params(axis="x", nbins=5)
             return
-    texts = [wrapped(x.text(label), _LETTERS_BESIDE_A_BAR) for label in labels]
+    texts = [wrapped(x.text(label)) for label in labels]
     if max(map(len, texts)) * len(texts) > _LETTERS_ALONG_AN_AXIS:
         axes.set_xticks(ticks, texts, rotation=40, ha="right", rotation_mode="anchor")
     else:

@@ -108,7 +108,7 @@ def _add_summary(page: Page, result: Reproduction) -> None:
 def _add_part(page: Page, result: Reproduction, measured: Measurements, part: str) -> None:
     caption = _CAPTIONS[part]
     whiskers = " Whiskers are 95% confidence intervals over seeds." * (result.seeds > 1)
-    scale = f"To compare with the paper's axes, multiply by {2 * 2048 / result.packets:.3g}."
+    scale = f"To compare with the paper's axes, multiply by {2 * 2048 / result.packets:,.4g}."
     match part:
         case "table-1":
             page.table(*wording.properties(result), left=4, caption=caption, strategy_column=0)
