@@ -1,9 +1,11 @@
+import functools
 import json
 import multiprocessing
 import shutil
 from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -118,6 +120,37 @@ def test_a_function_in_memory_is_reused_until_its_closure_changes(scenario, tmp_
         return lambda machine, free, size, rng: free[::step][:size]
 
     assert [new_runs(scenario, tmp_path, strategy=[every(n)]) for n in (1, 1, 2)] == [1, 0, 1]
+
+
+@pytest.mark.parametrize("key", ["strategy", "mapping", "workload"])
+def test_a_data_file_that_a_function_reads_counts_but_not_one_it_writes(key, scenario, tmp_path):
+    data, log = tmp_path / "step.txt", tmp_path / "log"
+
+    def mine(*arguments):
+        with log.open("a") as file:
+            print("called", file=file)
+        step = int(np.loadtxt(data))
+        if key == "workload":
+            return arguments[0].send(0, 15, packets=step)
+        return np.roll(arguments[1][:16], step)
+
+    counts = []
+    for step in ("1", None, "12", None):
+        if step:
+            data.write_text(step)
+        counts.append(new_runs(scenario, tmp_path, seeds=2, **{key: [mine]}))
+    assert counts == [2, 0, 2, 0]
+
+
+def test_a_data_file_counts_though_the_function_reads_it_only_once(scenario, tmp_path):
+    data = tmp_path / "step.txt"
+    step = functools.cache(lambda: int(data.read_text()))
+    vary = {"strategy": [lambda machine, free, size, rng: free[:: step()][:size]], "seeds": 2}
+    data.write_text("1")
+    assert [new_runs(scenario, tmp_path, **vary) for _ in range(2)] == [2, 0]
+    data.write_text("+4")
+    step.cache_clear()
+    assert [new_runs(scenario, tmp_path, **vary) for _ in range(2)] == [2, 0]
 
 
 def test_an_edited_routing_or_pattern_changes_the_key(scenario, tmp_path):

@@ -41,6 +41,10 @@ class Identity:
     likeness: int
     """The same for runs that differ only in seed and placement, and so are about as much work."""
 
+    @property
+    def digests(self) -> list[str]:
+        return [each["digest"] for each in self.code]
+
 
 def release() -> str:
     """Which hxalloc makes the results. A version number alone is too easily forgotten."""

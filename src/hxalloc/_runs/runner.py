@@ -19,6 +19,7 @@ from hxalloc._runs.store import Run, Store
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._scenarios.simulate import plan_scenario, prepare_engine, simulate
 from hxalloc._support.errors import InputError, SimulationError
+from hxalloc._support.reads import watching
 
 _SECONDS_BETWEEN_UPDATES = 0.1
 _CANCELLED = "the executor dropped the run, as when a cluster shuts down; start again to resume"
@@ -66,7 +67,9 @@ def run_all(
     parsed = (each if isinstance(each, Scenario) else Scenario.parse(each) for each in scenarios)
     identities = list(map(Identifier().identify, map(_with_tables, parsed)))
     with executor_for(executor, scheduler, workers) as pool:
-        batch = _Batch(store and Store(store), links, progress or (lambda *_: None))
+        batch = _Batch(
+            None if store is None else Store(store), links, progress or (lambda *_: None)
+        )
         for identity in {each.key: each for each in identities}.values():
             batch.add(identity)
         batch.run_on(pool)
@@ -87,6 +90,7 @@ def run_one(
     scenario: Scenario,
     version: str,
     files: Mapping[Path, str],
+    code: list[str],
     links: bool,
     progress: Progress | None,
 ) -> Run:
@@ -94,13 +98,14 @@ def run_one(
     if version != release():
         raise SimulationError(f"a worker has hxalloc {release()}; install {version} there")
     started = thread_time()
-    result = simulate(scenario, links=links, progress=progress)
+    with watching(code) as reads:
+        result = simulate(scenario, links=links, progress=progress)
     for path, digest in files.items():
         if file_digest(path) != digest:
             raise SimulationError(f"{path} changed while the study ran; run it again")
     cables, nodes = result.links, result.node_links
     loads = LinkLoads.of(cables, nodes) if cables and nodes else None
-    return Run(result.without_links(), loads, round(thread_time() - started, 3))
+    return Run(result.without_links(), loads, round(thread_time() - started, 3), reads)
 
 
 def _unsearched(scenario: Scenario) -> Scenario:
@@ -141,7 +146,8 @@ class _Batch:
     def _estimate(self, identity: Identity) -> float:
         """All workers wait for this, so one plan stands for all the runs like it."""
         if identity.likeness not in self._estimates:
-            plan = plan_scenario(_unsearched(identity.scenario))
+            with watching(identity.digests):
+                plan = plan_scenario(_unsearched(identity.scenario))
             self._estimates[identity.likeness] = max(plan.work, 1.0)
             self._models.add(plan.model)
         return self._estimates[identity.likeness]
@@ -166,8 +172,9 @@ class _Batch:
     def _submit(self, executor: Executor, key: str) -> None:
         # Only a thread can tell us how far it is, and be stopped half-way.
         hook = partial(self._advance, key) if type(executor) is ThreadPoolExecutor else None
-        scenario, files = self.outcomes[key].scenario, self._identities[key].files
-        future = executor.submit(run_one, scenario, release(), files, self._links, hook)
+        identity = self._identities[key]
+        task = identity.scenario, release(), identity.files, identity.digests, self._links, hook
+        future = executor.submit(run_one, *task)
         self._futures[future] = key
         future.add_done_callback(self._ended.put)
 

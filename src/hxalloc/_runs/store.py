@@ -13,6 +13,7 @@ from hxalloc._models.result import JobResult, SimulationResult, Timeline
 from hxalloc._network.router import Router
 from hxalloc._network.topology import Topology
 from hxalloc._runs.identity import Identity, as_document
+from hxalloc._support.reads import Stamps, stamp
 from hxalloc._support.writing import make_folder, write_whole
 
 FORMAT_VERSION = 1
@@ -24,6 +25,8 @@ class Run:
     result: SimulationResult
     links: LinkLoads | None
     cpu_seconds: float
+    reads: Stamps
+    """The data files that the user's code read while it ran."""
 
 
 class Store:
@@ -32,11 +35,12 @@ class Store:
         make_folder(folder)
 
     def load(self, key: str) -> Run | None:
-        """None if the run is not here, or if its file is damaged; it then runs again."""
+        """None if the run is not here, is damaged, or read a file that has since changed."""
         try:
-            return read_run(self.folder / f"{key}.json")
+            run = read_run(self.folder / f"{key}.json")
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             return None
+        return run if run.reads == {path: stamp(path) for path in run.reads} else None
 
     def save(self, identity: Identity, run: Run) -> None:
         document = as_document(identity.scenario)
@@ -48,6 +52,7 @@ class Store:
             "seed": run.result.seed,
             "scenario": document,
             "code": identity.code,
+            "reads": run.reads,
             "cpu_seconds": run.cpu_seconds,
             "result": run.result.to_dict(),
             "links": run.links and {key: getattr(run.links, key).tolist() for key in _LOADS},
@@ -72,7 +77,8 @@ def read_run(path: Path) -> Run:
         np.array(record["links"]["utilization"], float),
         np.array(record["links"].get("adapters", []), float),
     )
-    return Run(_result(dict(record["result"])), links, record["cpu_seconds"])
+    reads = dict(record.get("reads", {}))
+    return Run(_result(dict(record["result"])), links, record["cpu_seconds"], reads)
 
 
 def _result(fields: dict[str, Any]) -> SimulationResult:

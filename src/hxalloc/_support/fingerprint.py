@@ -26,7 +26,7 @@ LIBRARY_FOLDERS = (
     site.getusersitepackages(),
     *site.getsitepackages(),
 )
-_NOT_THE_USERS = (*LIBRARY_FOLDERS, str(Path(__file__).parents[1]))
+NOT_THE_USERS = (*LIBRARY_FOLDERS, str(Path(__file__).parents[1]))
 _BOOKKEEPING = {
     *("__builtins__", "__cached__", "__file__", "__loader__", "__path__", "__spec__"),
     *("__dict__", "__firstlineno__", "__module__", "__slotnames__", "__weakref__", "_abc_impl"),
@@ -81,7 +81,7 @@ def _parts(item: Any) -> list[Any]:
 
 def _function_parts(function: FunctionType) -> list[Any]:
     bound = [function.__closure__, function.__defaults__, function.__kwdefaults__]
-    if function.__code__.co_filename.startswith((*_NOT_THE_USERS, "<frozen")):
+    if function.__code__.co_filename.startswith((*NOT_THE_USERS, "<frozen")):
         return [_release(function.__module__ or ""), function.__qualname__, *bound]
     return [function.__code__, *bound, vars(function), *_named(function, function.__code__)]
 
@@ -160,7 +160,7 @@ def _is_library(module: ModuleType | None) -> bool:
     if module is None or module.__name__ == "__main__":
         return False
     if file := getattr(module, "__file__", None):
-        return str(file).startswith(_NOT_THE_USERS)
+        return str(file).startswith(NOT_THE_USERS)
     return module.__name__.partition(".")[0] in sys.stdlib_module_names
 
 

@@ -14,6 +14,7 @@ from pydantic import ValidationInfo
 
 from hxalloc._support.errors import InputError, blame, unknown
 from hxalloc._support.files import read_text
+from hxalloc._support.reads import IN_USERS_CODE
 from hxalloc._support.siblings import builtins_for
 
 
@@ -60,6 +61,7 @@ def _run(path: Path, source: str) -> ModuleType:
 @contextmanager
 def users_code(what: str) -> Iterator[None]:
     """Report a failure of the user's code as bad input, with the line that it came from."""
+    token = IN_USERS_CODE.set(True)
     try:
         yield
     except InputError:
@@ -70,6 +72,8 @@ def users_code(what: str) -> Iterator[None]:
         theirs = [frame for frame in frames if not frame.filename.startswith((ours, "<frozen"))]
         where = f" at {theirs[0].filename}, line {theirs[0].lineno}" if theirs else ""
         raise InputError(f"{what} failed{where}: {type(error).__name__}: {error}") from error
+    finally:
+        IN_USERS_CODE.reset(token)
 
 
 def label(value: object) -> str:
