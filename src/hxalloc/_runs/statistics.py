@@ -22,8 +22,8 @@ class Estimate(NamedTuple):
         return (self.high - self.low) / 2
 
 
-def _around(mean: float, standard_error: float, freedom: float) -> Estimate:
-    margin = float(stdtrit(freedom, (1 + CONFIDENCE) / 2)) * standard_error
+def _around(mean: float, standard_error: float, freedom: float, confidence: float) -> Estimate:
+    margin = float(stdtrit(freedom, (1 + confidence) / 2)) * standard_error
     return Estimate(mean, mean - margin, mean + margin)
 
 
@@ -34,7 +34,7 @@ def mean_interval(samples: ArrayLike) -> Estimate:
     if len(values) < 2:
         return Estimate(float(values[0]) if len(values) else nan, nan, nan)
     error = float(values.std(ddof=1)) / sqrt(len(values))
-    return _around(float(values.mean()), error, len(values) - 1)
+    return _around(float(values.mean()), error, len(values) - 1, CONFIDENCE)
 
 
 def geometric_interval(ratios: ArrayLike) -> Estimate:
@@ -42,7 +42,9 @@ def geometric_interval(ratios: ArrayLike) -> Estimate:
     return Estimate(*np.exp(mean_interval(np.log(np.asarray(ratios, float)))).tolist())
 
 
-def difference_interval(first: ArrayLike, second: ArrayLike) -> Estimate:
+def difference_interval(
+    first: ArrayLike, second: ArrayLike, confidence: float = CONFIDENCE
+) -> Estimate:
     """Welch's interval for the first mean less the second, from independent samples."""
     samples = [np.asarray(first, float), np.asarray(second, float)]
     difference = float(samples[0].mean() - samples[1].mean())
@@ -53,4 +55,4 @@ def difference_interval(first: ArrayLike, second: ArrayLike) -> Estimate:
     if not variances.any():
         return Estimate(difference, difference, difference)
     freedom = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
-    return _around(difference, sqrt(variances.sum()), freedom)
+    return _around(difference, sqrt(variances.sum()), freedom, confidence)

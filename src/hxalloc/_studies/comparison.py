@@ -1,6 +1,7 @@
 """What `compare` returns: a row for each strategy, and the verdict on them."""
 
 from dataclasses import dataclass
+from html import escape
 from math import inf
 from typing import TYPE_CHECKING, Any
 
@@ -268,6 +269,9 @@ class Comparison:
             filled(self.verdict.splitlines()),
         ]
         return "\n\n".join(filter(None, blocks))
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(repr(self))}</pre>"
 
     def to_dict(self) -> dict[str, Any]:
         """What ``hxalloc compare --json`` prints."""

@@ -25,7 +25,8 @@ from hxalloc._workloads.schema import Workload
 _FEWEST_SEEDS = 3
 _MOST_SEEDS = 24
 _GROWTH_OF_SEEDS = 1.25
-"""Larger steps waste runs. Smaller ones look so often that chance passes for a lead."""
+_SURE_ENOUGH_TO_STOP = 0.975
+"""More than a verdict needs, since every look at the seeds lets chance pass for a lead."""
 _SHARE_OF_A_BATCH = 0.3
 """Of the progress that is left, while more runs may follow."""
 _SEEDLESS_ROUTINGS = ROUTINGS.keys() - {"ecmp", "valiant", "ugal"}
@@ -205,7 +206,7 @@ class Trials:
         """For those it has neither beaten nor tied with, and for all that are placed as it is."""
         counts = {
             rival: min(ceil(len(rival.seeds) * _GROWTH_OF_SEEDS), _MOST_SEEDS)
-            for rival, lead in leads(times, leader).items()
+            for rival, lead in leads(times, leader, _SURE_ENOUGH_TO_STOP).items()
             if lead.is_open
         }
         most = max([len(leader.seeds), *counts.values()])

@@ -7,7 +7,7 @@ from operator import eq
 from statistics import fmean
 from typing import Any, TypeVar
 
-from hxalloc._runs.statistics import Estimate, difference_interval
+from hxalloc._runs.statistics import CONFIDENCE, Estimate, difference_interval
 from hxalloc._support.units import time_text
 
 TIE = 0.02
@@ -50,11 +50,14 @@ class Lead:
         return mean if low == high else f"{mean} (95% interval: {low} to {high})"
 
 
-def leads(runs: Mapping[_Rival, Sequence[float]], best: _Rival) -> dict[_Rival, Lead]:
+def leads(
+    runs: Mapping[_Rival, Sequence[float]], best: _Rival, confidence: float = CONFIDENCE
+) -> dict[_Rival, Lead]:
     """Of the best over each of the others. The closest comes first."""
     scale, found = fmean(runs[best]) or 1, {}
     for rival in sorted((each for each in runs if each != best), key=lambda x: fmean(runs[x])):
-        share = Estimate(*(x / scale for x in difference_interval(runs[rival], runs[best])))
+        difference = difference_interval(runs[rival], runs[best], confidence)
+        share = Estimate(*(x / scale for x in difference))
         if all(map(eq, runs[rival], runs[best])):  # the same runs, which are no independent samples
             share = Estimate(0.0, 0.0, 0.0)
         found[rival] = Lead(share, min(len(runs[best]), len(runs[rival])))

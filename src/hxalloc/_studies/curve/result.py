@@ -1,6 +1,7 @@
 """What `curve` returns."""
 
 from dataclasses import asdict, dataclass, field
+from html import escape
 from typing import TYPE_CHECKING, Any
 
 from hxalloc._reports.columns import Column, table_text
@@ -97,6 +98,9 @@ class Curves:
 
     def __repr__(self) -> str:
         return table_text(self.question, self.columns, LEGEND, self.notes)
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(repr(self))}</pre>"
 
     def to_dict(self) -> dict[str, Any]:
         """What ``hxalloc curve --json`` prints."""
