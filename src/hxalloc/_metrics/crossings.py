@@ -49,7 +49,8 @@ class SwitchLinks:
         is_first = (peers != NO_PEER) & (np.diff(peers, prepend=NO_PEER) != 0)
         switch, port = np.nonzero(peers != NO_PEER)
         link = switch, (is_first.cumsum(axis=1) - 1)[switch, port]
-        self.neighbours: Ints = own.repeat(is_first.sum(axis=1).max(initial=1), axis=1)
+        self.degrees = is_first.sum(axis=1)
+        self.neighbours: Ints = own.repeat(self.degrees.max(initial=1), axis=1)
         """A spare place holds the switch itself."""
         self.neighbours[link] = peers[switch, port]
         self.cables, self.capacity = np.zeros((2, *self.neighbours.shape))
@@ -99,7 +100,7 @@ def spread(
             return
         flow, at, amount, left = flow[going], at[going], amount[going], left[going, None]
         source, target = np.divmod(flow, targets)
-        around = links.neighbours.take(at, axis=0)
+        around = links.neighbours[at, : links.degrees[at].max()]
         after = distances.take((target * switches)[:, None] + around)
         is_open = after < left
         if split is Split.DEROUTES and hop == 0:
@@ -111,7 +112,7 @@ def spread(
         if split is Split.FIRST:
             entry, place = np.arange(len(at)), is_open.argmax(axis=1)
         else:
-            entry, place = np.divmod(np.flatnonzero(is_open), width)
+            entry, place = np.divmod(np.flatnonzero(is_open), around.shape[1])
         link = at[entry] * width + place
         reached, weight = links.neighbours.take(link), weights.take(link)
         if paths is not None:
