@@ -9,11 +9,11 @@ from allocation import naive
 from hypothesis import assume, given, settings
 from network.fabrics import KINDS, build, random_topology
 
-from hxalloc._metrics import bandwidth, best_split
-from hxalloc._metrics.bandwidth import Footprint
+from hxalloc._metrics import best_split
 from hxalloc._metrics.best_split import Budget, lowest_peak
 from hxalloc._metrics.metrics import measure, measure_each
 from hxalloc._metrics.program import SplitProgram
+from hxalloc._metrics.routes import MAX_LINKS, Footprint
 from hxalloc._network.hyperx import HyperX
 from hxalloc._placement.orders import ORDERS
 from hxalloc._support.errors import InputError
@@ -151,5 +151,5 @@ def test_jobs_share_one_budget_and_equal_shapes_are_solved_once(monkeypatch):
 
 def test_a_job_past_the_size_limit_is_refused():
     machine = HyperX([512, 512], 1)
-    with pytest.raises(InputError, match=f"limited to {bandwidth.MAX_LINKS:,}"):
+    with pytest.raises(InputError, match=f"limited to {MAX_LINKS:,}"):
         measure(machine, job(machine, "diagonal", 512))

@@ -9,9 +9,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hxalloc._metrics.bandwidth import Footprint
 from hxalloc._metrics.best_split import Budget, lowest_peak
 from hxalloc._metrics.crossings import follow_routes
+from hxalloc._metrics.routes import Footprint
 from hxalloc._network.adapters import adapters_of
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.machine import Machine

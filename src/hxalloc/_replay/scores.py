@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hxalloc._metrics.bandwidth import Footprint
 from hxalloc._metrics.metrics import measure
+from hxalloc._metrics.routes import Footprint
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine
 from hxalloc._replay.figures import Placements, SizeClass, Speedup, StrategyResult
