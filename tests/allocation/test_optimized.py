@@ -67,6 +67,26 @@ def test_first_fit_is_among_the_trials_if_it_has_no_more_switches():
     assert placement.by_name.hostlist == "n[1-3,5-7]"
 
 
+def test_no_job_is_packed_on_fewer_switches_to_its_harm():
+    """On the two whole switches 4 nodes would share a cable, and on first fit only 2."""
+    machine, free = machine_of("2D", "dor"), "n[1-2,5-6,9-10,13-14,17-24]"
+    talking = hxalloc.place(
+        machine, 8, free=free, workload={"kind": "all-to-all", "bytes": "1 MiB"}
+    )
+    for placement in talking, talking.by_name:
+        assert sorted(placement.endpoints) == [0, 1, 4, 5, 8, 9, 12, 13]
+        assert placement.predictions[0].speedup >= 1
+    ring = hxalloc.place(machine, 8, free=free, workload={"kind": "all-gather", "bytes": "16 MiB"})
+    assert ring.by_name.hostlist == "n[17-24]"
+
+
+def test_told_nothing_under_ecmp_a_job_is_not_crowded_on_a_leafs_few_cables():
+    """A leaf has 4 nodes and 2 cables up."""
+    machine, free = machine_of("fat tree", "ecmp"), "n[1-2,5-6,9-10,13-14,17-24]"
+    assert hxalloc.place(machine, 6, free=free).hostlist == "n[1-2,5-6,9-10]"
+    assert hxalloc.place(machine, 4, free=free).hostlist == "n[17-20]"
+
+
 def test_told_nothing_under_ecmp_a_tree_gets_its_leaves_in_turn():
     assert hxalloc.place(machine_of("fat tree", "ecmp"), 24).endpoints.tolist() == list(range(24))
 

@@ -12,7 +12,7 @@ from hxalloc._network.machine import Machine
 from hxalloc._placement.common_workloads import common_model, common_rounds, common_rounds_in_blocks
 from hxalloc._placement.link_table import Forwarding, LinkTable
 from hxalloc._placement.load_model import CLEAR_GUESS, LoadModel
-from hxalloc._placement.locality import compact_first_fit, on_one_island, plain_placements
+from hxalloc._placement.locality import on_one_island, plain_placements
 from hxalloc._placement.search import improve
 from hxalloc._support.arrays import Ints
 
@@ -40,7 +40,7 @@ def _remembered(forwarding: Forwarding, free_bytes: bytes, size: int, quick: boo
     if np.ptp(fabric.switch_of(plain[0])) == 0:
         return plain[0]
     if forwarding.split is Split.CABLES and not fabric.slow_cables:
-        return plain[-1]  # hashed paths collide by chance, which no order of switches can foresee
+        return _without_search(forwarding, plain[-1], free)
     if forwarding.targets and not isinstance(fabric, HyperX):
         return _ascending_unless_beaten(forwarding, plain[0], free, quick)
     table = forwarding.table_around(plain, free)
@@ -60,17 +60,30 @@ def _fastest_pool(forwarding: Forwarding, free: Ints, size: int) -> Ints:
     return next(p for p, score in zip(pools, scores, strict=True) if score <= min(scores) + _TIE)
 
 
+def _without_search(forwarding: Forwarding, plain: Ints, free: Ints) -> Ints:
+    """Hashed paths collide by chance, which no order of switches can foresee.
+
+    So nothing makes up for crowding a job's traffic on fewer links than first fit would give it.
+    """
+    first_fit = free[: len(plain)]
+    model = common_model(forwarding, [plain, first_fit], free)
+    if model is None:
+        return plain
+    return min(plain, first_fit, key=replace(model, reference=model.weigh(first_fit)).rate)
+
+
 def _ascending_unless_beaten(forwarding: Forwarding, plain: Ints, free: Ints, quick: bool) -> Ints:
     """A tree's routes are made for ranks in ascending order, whatever their pattern.
 
     Another order gains on our six workloads at the cost of others, so it must gain clearly.
     """
-    size = len(plain)
-    ascending = [np.sort(plain), *compact_first_fit(forwarding.fabric, free, size)]
-    model = common_model(forwarding, [plain, free[:size]], free)
+    first_fit = free[: len(plain)]
+    fewest, used = (len(np.unique(forwarding.fabric.switch_of(e))) for e in (plain, first_fit))
+    ascending = [np.sort(plain), first_fit] if used == fewest else [np.sort(plain)]
+    model = common_model(forwarding, [plain, first_fit], free)
     if model is None:
         return ascending[-1]
-    model = replace(model, reference=model.weigh(free[:size]))
+    model = replace(model, reference=model.weigh(first_fit))
     usual = min(ascending, key=model.rate)
     found = _searched(model, min(usual, plain, key=model.rate), free, quick)
     return found if model.rate(usual) - model.rate(found) > log(CLEAR_GUESS) else usual

@@ -21,6 +21,8 @@ from hxalloc._workloads.steps import Op
 _MOST_WORK = {"packet": 2_100_000, "flow": 20_000_000}
 """Of one trial, as a plan counts it. Either takes about two seconds on a congested network."""
 _SETUP_WORK = 6000
+_HARM = 1.01
+"""For less, a job does not spread over more switches, where it would meet more neighbours."""
 _FIRST_SLICES, _SLICES_PER_TRIAL = 50, 20
 """A plan of flows counts on its loops becoming steady, and some never do. So a run ends after so
 many slices, which are amounts of work and not of time. Its first ones are short."""
@@ -110,6 +112,11 @@ class Judge:
     def speedup(self, endpoints: Ints, over: Ints) -> float:
         cycle = self.machine.units.cycle_seconds  # a job on one node may take no time
         return (self.seconds(over) or cycle) / (self.seconds(endpoints) or cycle)
+
+    def is_harmed(self, ours: Ints, first_fit: Ints) -> bool:
+        """Whether the job would run clearly faster without us."""
+        is_other = not np.array_equal(ours, first_fit)
+        return is_other and self.can_time(ours) and self.speedup(first_fit, ours) > _HARM
 
     def predict(self, name: str, endpoints: Ints, first_fit: Ints) -> list[Prediction]:
         """Empty for a job that cannot be timed."""

@@ -25,13 +25,6 @@ def plain_placements(fabric: Fabric, free: Ints, size: int) -> list[Ints]:
     return [_on_fewest_switches(fabric, free, size, order) for order in orders]
 
 
-def compact_first_fit(fabric: Fabric, free: Ints, size: int) -> list[Ints]:
-    """First fit, if it too has as few switches as possible. The placer must not lose to it."""
-    first_fit, plain = free[:size], plain_placements(fabric, free, size)[0]
-    used, fewest = (len(np.unique(fabric.switch_of(each))) for each in (first_fit, plain))
-    return [first_fit] if used == fewest else []
-
-
 def _on_fewest_switches(fabric: Fabric, free: Ints, size: int, order: Ints) -> Ints:
     """Empty the roomiest switches, the first in `order` among equals. `free` is ascending."""
     room = np.bincount(fabric.switch_of(free), minlength=fabric.switches)

@@ -12,7 +12,7 @@ from hxalloc._placement.grouping import between, regrouped
 from hxalloc._placement.judge import Judge
 from hxalloc._placement.link_table import Forwarding
 from hxalloc._placement.load_model import CLEAR_GUESS, LoadModel
-from hxalloc._placement.locality import compact_first_fit, on_one_island, plain_placements
+from hxalloc._placement.locality import on_one_island, plain_placements
 from hxalloc._placement.ranks import Ranks
 from hxalloc._placement.rounds import Rounds
 from hxalloc._support.arrays import Ints, distinct
@@ -36,16 +36,24 @@ _MOST_FINALISTS = 4
 def optimize(judge: Judge, linear: Ints, job: Ranks, free: Ints | None = None) -> tuple[Ints, str]:
     """The endpoint of each rank, and a remark if `linear` could not be beaten.
 
-    The job keeps its nodes, unless it is offered the `free` ones, among which its own are.
+    The job keeps its nodes, unless it is offered the `free` ones, among which its own are. It
+    then takes the fewest switches, unless it would run faster on first fit.
     """
+    nodes = distinct(linear)
+    pool = np.sort(nodes if free is None else free)
+    pool = on_one_island(judge.machine.topology, pool, len(nodes))
+    best, first_fit = _best_order(judge, linear, job, pool), pool[numbered(linear)]
+    if free is not None and judge.is_harmed(best, first_fit):
+        best = _best_order(judge, first_fit, job, pool[: len(nodes)])
+    return best, KEPT_LINEAR if np.array_equal(best, linear) else ""
+
+
+def _best_order(judge: Judge, linear: Ints, job: Ranks, pool: Ints) -> Ints:
     fabric, rng = judge.machine.topology, np.random.default_rng(0)
     nodes, graph = distinct(linear), job.volumes.graph()
-    pool = np.sort(nodes) if free is None else on_one_island(fabric, free, len(nodes))
     forwarding, choices = Forwarding.of(judge.machine), [nodes]
     for some in forwarding.nodes.pools(pool, len(nodes)):
         choices += plain_placements(fabric, some, len(nodes))[::-1]
-    if free is not None:
-        choices += compact_first_fit(fabric, pool, len(nodes))
 
     # Which ranks share a node, and then orders of those nodes.
     bytes_of = partial(carried, judge.machine, volumes=job.volumes)
@@ -84,8 +92,7 @@ def optimize(judge: Judge, linear: Ints, job: Ranks, free: Ints | None = None) -
         trials = max(min(int(_TRIALS_COST / trial.cost), _MOST_TRIALS[forwarding.deroutes]), 2)
         best = _fastest(judge, queue, rivals, trials)
         gain, clear = judge.speedup(best, linear), CLEAR_GUESS if trial.stands_in else _CLEAR_GAIN
-    is_better = gain > clear or (gain >= 1 and is_lighter(best))
-    return (best, "") if is_better and not np.array_equal(best, linear) else (linear, KEPT_LINEAR)
+    return best if gain > clear or (gain >= 1 and is_lighter(best)) else linear
 
 
 def _unique(placements: list[Ints]) -> list[Ints]:

@@ -13,7 +13,7 @@ from hxalloc._network.hostlist import compress, name_order
 from hxalloc._network.machine import Machine
 from hxalloc._network.machine_file import load_machine, read_names
 from hxalloc._placement import launchers
-from hxalloc._placement.locality import compact_first_fit, on_one_island, plain_placements
+from hxalloc._placement.locality import on_one_island, plain_placements
 from hxalloc._placement.mappings import RanksPerNode, in_blocks
 from hxalloc._placement.ranks import MAX_RANKS, Ranks, script_for, usual_ranks_per_node
 from hxalloc._placement.strategies import Strategy, StrategyField, allocate
@@ -95,11 +95,12 @@ class Placement:
             names = sorted(machine.names_of(distinct(nodes)), key=name_order)
             return in_blocks(machine.endpoints_of(names), self.ranks_per_node, len(self.rank_hosts))
 
-        best = filled(self.endpoints)
+        best, first_fit = filled(self.endpoints), filled(self._first_fit)
         if self._rivals and judge and judge.can_time(best):
             best = min(best, *map(filled, self._rivals), key=judge.seconds)
+            best = first_fit if judge.is_harmed(best, first_fit) else best
         hosts, rank_hosts = machine.names_of(distinct(best)), machine.names_of(best)
-        return replace(self, hosts=hosts, rank_hosts=rank_hosts, _first_fit=filled(self._first_fit))
+        return replace(self, hosts=hosts, rank_hosts=rank_hosts, _first_fit=first_fit)
 
     def predict(self, *, quick: bool = False) -> "list[Prediction]":
         """`predictions`. If `quick`, none may run longer than a trial of the search."""
@@ -223,7 +224,6 @@ def place(
         if request.strategy == "balanced":
             offered = on_one_island(machine.topology, available, request.nodes)
             rivals = [chosen, *plain_placements(machine.topology, offered, request.nodes)]
-            rivals += compact_first_fit(machine.topology, offered, request.nodes)
         by_rank, _ = optimize(judge, by_rank, job, offered)
     return Placement(
         machine.names_of(distinct(by_rank)),
