@@ -87,6 +87,12 @@ def test_told_nothing_under_ecmp_a_job_is_not_crowded_on_a_leafs_few_cables():
     assert hxalloc.place(machine, 4, free=free).hostlist == "n[17-20]"
 
 
+def test_told_nothing_under_ecmp_a_job_keeps_to_one_pod():
+    """A pod has 12 nodes. First fit and the first two whole leaves both span two."""
+    placement = hxalloc.place(machine_of("fat tree", "ecmp"), 8, free="n[9-16,25-32]")
+    assert placement.hostlist == "n[25-32]"
+
+
 def test_told_nothing_under_ecmp_a_tree_gets_its_leaves_in_turn():
     assert hxalloc.place(machine_of("fat tree", "ecmp"), 24).endpoints.tolist() == list(range(24))
 

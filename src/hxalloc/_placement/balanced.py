@@ -63,13 +63,14 @@ def _fastest_pool(forwarding: Forwarding, free: Ints, size: int) -> Ints:
 def _without_search(forwarding: Forwarding, plain: Ints, free: Ints) -> Ints:
     """Hashed paths collide by chance, which no order of switches can foresee.
 
-    So nothing makes up for crowding a job's traffic on fewer links than first fit would give it.
+    So nothing makes up for crowded links, and more switches are taken if they score better.
     """
-    first_fit = free[: len(plain)]
-    model = common_model(forwarding, [plain, first_fit], free)
+    size, first_fit = len(plain), free[: len(plain)]
+    near = plain_placements(forwarding.fabric, forwarding.nodes.in_one_pod(free, size), size)[-1]
+    model = common_model(forwarding, [plain, near, first_fit], free)
     if model is None:
         return plain
-    return min(plain, first_fit, key=replace(model, reference=model.weigh(first_fit)).rate)
+    return min(plain, near, first_fit, key=replace(model, reference=model.weigh(first_fit)).rate)
 
 
 def _ascending_unless_beaten(forwarding: Forwarding, plain: Ints, free: Ints, quick: bool) -> Ints:

@@ -97,12 +97,13 @@ class NodeTraits:
             return [free]
         fast = free[self.slowdown[free] <= np.sort(self.slowdown[free])[size - 1]]
         pools = [pool for pool in (fast[~self.is_suspect[fast]], fast, free) if len(pool) >= size]
-        if not isinstance(self.fabric, HyperX):  # there, neighbours have the fewest paths
-            pools.insert(0, self._in_one_pod(pools[0], size))
+        pools.insert(0, self.in_one_pod(pools[0], size))
         return list({len(pool): pool for pool in pools}.values())
 
-    def _in_one_pod(self, free: Ints, size: int) -> Ints:
+    def in_one_pod(self, free: Ints, size: int) -> Ints:
         """The nodes within the fewest hops of some switch that hold the job."""
+        if isinstance(self.fabric, HyperX):  # there, neighbours have the fewest paths
+            return free
         switches = self.fabric.switch_of(free)
         homes, home_of, room = np.unique(switches, return_inverse=True, return_counts=True)
         if room.max() >= size or len(homes) > _MOST_HOMES:
