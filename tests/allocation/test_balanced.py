@@ -121,12 +121,6 @@ def test_under_adaptive_routing_a_whole_machine_does_not_run_as_rows(quick):
     assert (np.diff(switches // 8) != 0).mean() > 0.5
 
 
-def test_it_avoids_a_switch_that_is_cut_off_unless_it_must():
-    fabric = HyperX([2, 2], 1, [(0, 1), (0, 2)])
-    assert sorted(place(fabric, 3)) == [1, 2, 3]
-    assert sorted(place(fabric, 4)) == [0, 1, 2, 3]
-
-
 def test_a_job_too_large_for_the_model_follows_diagonals():
     machine = Machine(HyperX([16, 16, 16]))
     ours, diagonal = (

@@ -111,14 +111,6 @@ def test_traffic_goes_round_a_failed_cable():
     assert (found.bandwidth, found.bandwidth_dor) == (4, 2)
 
 
-def test_a_job_cut_in_two_has_no_bandwidth():
-    machine = HyperX([3], 1, [(0, 1), (0, 2)])
-    found = measure(machine, [0, 1, 2])
-    assert (found.bandwidth, found.bandwidth_even, found.bandwidth_dor) == (0, 0, 0)
-    assert (found.max_distance, found.convexity) == (1, "non-convex")
-    assert measure(machine, [0, 1]).bandwidth == measure(machine, [0, 1]).bandwidth_even == 0
-
-
 @pytest.mark.parametrize(("strategy", "expected"), [("full-spread", 16), ("row", 1)])
 def test_symmetric_jobs_need_no_program_at_any_size(monkeypatch, strategy, expected):
     monkeypatch.delattr(SplitProgram, "of")

@@ -25,7 +25,7 @@ _MOST_ROUTED_PAIRS = 1 << 24
 class Metrics:
     """Distances are hops. A bandwidth is the injection rate at which the busiest link fills.
 
-    It is a share of an adapter's link: infinite on one switch, and 0 if the job is cut in two.
+    It is a share of an adapter's link, and infinite on one switch.
     """
 
     mean_distance: float
@@ -90,8 +90,6 @@ def _measure(footprint: Footprint, local: bool, budget: Budget) -> Metrics:
         return Metrics(0.0, 0, "convex", local, 0, inf, inf, inf, inf)
     ranks, (hull, capacity) = routes.ranks, routes.hull()
     mean = routes.total_load() / ranks**2
-    if not routes.is_connected():
-        return Metrics(mean, routes.max_distance(), "non-convex", local, hull, 0.0, 0.0, 0.0, 0.0)
     convexity: Convexity = "convex"
     if not routes.is_convex():
         convexity = "weakly-convex" if routes.is_weakly_convex() else "non-convex"

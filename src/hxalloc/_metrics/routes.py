@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from hxalloc._metrics.crossings import Split, SwitchLinks, links_of, spread
 from hxalloc._network.fabric import Fabric
 from hxalloc._network.hyperx import HyperX
-from hxalloc._network.paths import UNREACHABLE, Hops, hops_from
+from hxalloc._network.paths import Hops, hops_from
 from hxalloc._support.arrays import Floats, Ints
 from hxalloc._support.errors import InputError
 from hxalloc._support.units import Units
@@ -73,9 +73,6 @@ class Routes:
     def _even_fills(self) -> Floats:
         return self._fills(Split.PATHS)
 
-    def is_connected(self) -> bool:
-        return bool((self._distances[0, self.switches] < UNREACHABLE).all())
-
     def even_peak(self) -> float:
         """The highest load when each pair splits evenly over its minimal paths."""
         return float(self._even_fills.max())
@@ -96,8 +93,7 @@ class Routes:
         return not self._even_fills[self.weights == 0].any()
 
     def max_distance(self) -> int:
-        between = self._distances[:, self.switches]
-        return int(between[between < UNREACHABLE].max())
+        return int(self._distances[:, self.switches].max())
 
     def is_weakly_convex(self) -> bool:
         """By induction, it is enough that every pair has a first hop inside the job."""
@@ -162,9 +158,6 @@ class IntactRoutes(Routes):
                 loads += share * behind[:, :, None] * ahead[:, None, :]
         loads.reshape(len(loads), -1)[:, :: side + 1] = 0
         return loads
-
-    def is_connected(self) -> bool:
-        return True
 
     def even_peak(self) -> float:
         return max(float(loads.max()) for loads in self._even_loads)

@@ -12,7 +12,7 @@ from hxalloc._network.machine import Machine
 from hxalloc._placement.common_workloads import common_model, common_rounds, common_rounds_in_blocks
 from hxalloc._placement.link_table import Forwarding, LinkTable
 from hxalloc._placement.load_model import CLEAR_GUESS, LoadModel
-from hxalloc._placement.locality import on_one_island, plain_placements
+from hxalloc._placement.locality import plain_placements
 from hxalloc._placement.search import improve
 from hxalloc._support.arrays import Ints
 
@@ -27,7 +27,7 @@ _TIE = 0.02
 
 def balanced(machine: Machine, free: Ints, size: int, *, quick: bool = False) -> Ints:
     """`size` of the `free` endpoints, in rank order. `quick` is for placing thousands of jobs."""
-    free = on_one_island(machine.topology, np.sort(np.asarray(free, np.int64)), size)
+    free = np.sort(np.asarray(free, np.int64))
     return _remembered(Forwarding.of(machine), free.tobytes(), size, quick).copy()
 
 

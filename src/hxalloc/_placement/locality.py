@@ -8,15 +8,6 @@ from hxalloc._placement.orders import diagonal_lines
 from hxalloc._support.arrays import Ints
 
 
-def on_one_island(fabric: Fabric, free: Ints, size: int) -> Ints:
-    """Where failed cables split the machine, keep to the roomiest part if the job fits there."""
-    if not fabric.is_damaged:
-        return free
-    island = fabric.islands[fabric.switch_of(free)]
-    together: Ints = free[island == np.bincount(island, minlength=1).argmax()]
-    return together if len(together) >= size else free
-
-
 def plain_placements(fabric: Fabric, free: Ints, size: int) -> list[Ints]:
     """What the rule leaves of `row` and, on a HyperX, of `diagonal`."""
     orders = [np.arange(fabric.switches)]

@@ -12,7 +12,7 @@ from hxalloc._placement.grouping import between, regrouped
 from hxalloc._placement.judge import Judge
 from hxalloc._placement.link_table import Forwarding
 from hxalloc._placement.load_model import CLEAR_GUESS, LoadModel
-from hxalloc._placement.locality import on_one_island, plain_placements
+from hxalloc._placement.locality import plain_placements
 from hxalloc._placement.ranks import Ranks
 from hxalloc._placement.rounds import Rounds
 from hxalloc._support.arrays import Ints, distinct
@@ -41,7 +41,6 @@ def optimize(judge: Judge, linear: Ints, job: Ranks, free: Ints | None = None) -
     """
     nodes = distinct(linear)
     pool = np.sort(nodes if free is None else free)
-    pool = on_one_island(judge.machine.topology, pool, len(nodes))
     best, first_fit = _best_order(judge, linear, job, pool), pool[numbered(linear)]
     if free is not None and judge.is_harmed(best, first_fit):
         best = _best_order(judge, first_fit, job, pool[: len(nodes)])

@@ -13,7 +13,7 @@ from hxalloc._network.hostlist import compress, name_order
 from hxalloc._network.machine import Machine
 from hxalloc._network.machine_file import load_machine, read_names
 from hxalloc._placement import launchers
-from hxalloc._placement.locality import on_one_island, plain_placements
+from hxalloc._placement.locality import plain_placements
 from hxalloc._placement.mappings import RanksPerNode, in_blocks
 from hxalloc._placement.ranks import MAX_RANKS, Ranks, script_for, usual_ranks_per_node
 from hxalloc._placement.strategies import Strategy, StrategyField, allocate
@@ -222,7 +222,7 @@ def place(
 
         judge, offered = Judge(machine, job.script, request.seed), None
         if request.strategy == "balanced":
-            offered = on_one_island(machine.topology, available, request.nodes)
+            offered = available
             rivals = [chosen, *plain_placements(machine.topology, offered, request.nodes)]
         by_rank, _ = optimize(judge, by_rank, job, offered)
     return Placement(

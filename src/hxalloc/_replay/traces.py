@@ -15,7 +15,7 @@ from hxalloc._models.run import Progress
 from hxalloc._network.hostlist import count_hosts, expand
 from hxalloc._network.machine import Machine
 from hxalloc._placement.groupings import Groups, cut, grouping_names
-from hxalloc._placement.locality import on_one_island, plain_placements
+from hxalloc._placement.locality import plain_placements
 from hxalloc._placement.slurm_selection import Selection
 from hxalloc._placement.strategies import NAMES, Strategy, allocate
 from hxalloc._replay.options import (
@@ -177,7 +177,7 @@ class Tracer:
         def pick(free_bits: bytes, size: int, is_plain: bool) -> Ints:
             free = np.flatnonzero(np.unpackbits(np.frombuffer(free_bits, np.uint8)))
             if is_plain:
-                return plain_placements(fabric, on_one_island(fabric, free, size), size)[-1]
+                return plain_placements(fabric, free, size)[-1]
             # Each of our random strategies is one order of the machine, the same for every job.
             rng = generator(seed, Stream.PLACEMENT) if is_ours else running_rng
             return allocate(strategy, self.machine, free, size, rng, quick=True)
