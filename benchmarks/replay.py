@@ -16,8 +16,7 @@ import numpy as np
 
 import hxalloc
 from hxalloc._network.machine_file import load_machine
-from hxalloc._placement.balanced import balanced
-from hxalloc._placement.locality import plain_placements
+from hxalloc._placement.balanced import balanced, plain_placements
 from hxalloc._replay.log import read_log
 from hxalloc._runs.scheduler import LoggedJob, schedule
 

@@ -162,6 +162,14 @@ def test_as_run_is_left_out_for_another_machine(tmp_path, hosts, scale):
     assert result.remarks[-1].startswith("Left out: as-run needs")
 
 
+def test_a_strategy_that_the_fabric_does_not_suit_is_left_out_without_blaming_a_job(tmp_path):
+    tree = {"kind": "fat-tree", "children": [4], "parents": [2], "concentration": 4}
+    log = write_swf(tmp_path / "log", [(0, 8, 1)])
+    result = hxalloc.replay({"topology": tree, "nodes": "n[1-16]"}, log, moments=0)
+    assert list(result.strategies) == ["row", "balanced"]
+    assert result.remarks[-1].startswith("Left out: diagonal needs a HyperX")
+
+
 def test_a_users_strategy_is_asked_for_every_job(tmp_path):
     sizes = []
 
@@ -297,6 +305,12 @@ def test_a_log_in_the_out_folder_is_kept_under_any_name(tmp_path, name):
     (tmp_path / name).hardlink_to(log)
     with pytest.raises(InputError, match="would replace this input"):
         hxalloc.replay(MACHINE, log, out=tmp_path)
+
+
+def test_the_report_may_not_replace_the_table(tmp_path, busy_log):
+    with pytest.raises(InputError, match="one output would replace the other"):
+        hxalloc.replay(MACHINE, busy_log, out=tmp_path, report=tmp_path / "new" / ".." / "jobs.csv")
+    assert not any(tmp_path.iterdir())
 
 
 def test_command_never_writes_over_its_log(cli, machine_file, busy_log):

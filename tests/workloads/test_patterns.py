@@ -7,7 +7,7 @@ from simulation.scenarios import scenario
 from workloads.jobs import messages, packets_by_sender, plan_of
 
 import hxalloc
-from hxalloc._metrics.dilation import dilation
+from hxalloc._metrics.volume import dilation
 from hxalloc._scenarios.schema import Scenario
 from hxalloc._scenarios.simulate import plan_scenario
 from hxalloc._workloads.volumes import Volumes

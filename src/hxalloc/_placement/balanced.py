@@ -7,12 +7,13 @@ from math import log
 import numpy as np
 
 from hxalloc._metrics.crossings import Split
+from hxalloc._network.fabric import Fabric
 from hxalloc._network.hyperx import HyperX
 from hxalloc._network.machine import Machine
 from hxalloc._placement.common_workloads import common_model, common_rounds, common_rounds_in_blocks
 from hxalloc._placement.link_table import Forwarding, LinkTable
 from hxalloc._placement.load_model import CLEAR_GUESS, LoadModel
-from hxalloc._placement.locality import plain_placements
+from hxalloc._placement.orders import diagonal_lines
 from hxalloc._placement.search import improve
 from hxalloc._support.arrays import Ints
 
@@ -117,3 +118,27 @@ def _searched(model: LoadModel, seats: Ints, free: Ints, quick: bool) -> Ints:
     model = replace(model, rounds=common_rounds(size))
     seats = improve(model, seats, free, 0.5 * work, rng, forwarding.nodes.half_switch)
     return improve(model, seats, free, 0.2 * work, rng)
+
+
+def plain_placements(fabric: Fabric, free: Ints, size: int) -> list[Ints]:
+    """`row` and, on a HyperX, `diagonal`, on as few switches as possible."""
+    orders = [np.arange(fabric.switches)]
+    if isinstance(fabric, HyperX):
+        orders.append(diagonal_lines(fabric).ravel())
+    return [_on_fewest_switches(fabric, free, size, order) for order in orders]
+
+
+def _on_fewest_switches(fabric: Fabric, free: Ints, size: int, order: Ints) -> Ints:
+    """Empty the roomiest switches, the first in `order` among equals. `free` is ascending.
+
+    The remainder goes where it fits best.
+    """
+    room = np.bincount(fabric.switch_of(free), minlength=fabric.switches)
+    order = order[np.argsort(-room[order], kind="stable")]
+    emptied = int(room[order].cumsum().searchsorted(size, side="right"))
+    chosen, rest = order[:emptied], order[emptied:]
+    if left := size - int(room[chosen].sum()):
+        chosen = np.append(chosen, rest[np.where(room[rest] >= left, room[rest], np.inf).argmin()])
+    counts = room[chosen]
+    shifts = (room.cumsum() - room)[chosen] - (counts.cumsum() - counts)
+    return np.asarray(free[shifts.repeat(counts)[:size] + np.arange(size)])

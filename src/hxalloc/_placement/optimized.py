@@ -1,20 +1,24 @@
 """The placer when it is told the workload. A score proposes, and a simulation decides."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
 
 import numpy as np
+from numpy.random import Generator
+from scipy.sparse import csr_array
 
 from hxalloc._metrics.volume import carried
-from hxalloc._placement.candidates import numbered, plain_orders, searched
+from hxalloc._network.fabric import Fabric
+from hxalloc._placement.balanced import plain_placements
 from hxalloc._placement.grouping import between, regrouped
 from hxalloc._placement.judge import Judge
 from hxalloc._placement.link_table import Forwarding
 from hxalloc._placement.load_model import CLEAR_GUESS, LoadModel
-from hxalloc._placement.locality import plain_placements
 from hxalloc._placement.ranks import Ranks
 from hxalloc._placement.rounds import Rounds
+from hxalloc._placement.search import improve
 from hxalloc._support.arrays import Ints, distinct
 
 KEPT_LINEAR = "no order that was tried beats the linear mapping, so it is kept"
@@ -31,6 +35,10 @@ _TRIALS_COST = 1.72
 _MOST_TRIALS = {False: 10, True: 24}
 """By whether the routing deroutes, which the load model only guesses at."""
 _MOST_FINALISTS = 4
+_SEARCHED_STARTS = 3
+_MOST_ORDERED_SWITCHES = 4096
+_MOST_ORDERING_WORK = 100_000_000
+"""In table entries. About two seconds."""
 
 
 def optimize(judge: Judge, linear: Ints, job: Ranks, free: Ints | None = None) -> tuple[Ints, str]:
@@ -41,7 +49,7 @@ def optimize(judge: Judge, linear: Ints, job: Ranks, free: Ints | None = None) -
     """
     nodes = distinct(linear)
     pool = np.sort(nodes if free is None else free)
-    best, first_fit = _best_order(judge, linear, job, pool), pool[numbered(linear)]
+    best, first_fit = _best_order(judge, linear, job, pool), pool[_numbered(linear)]
     if free is not None and judge.is_harmed(best, first_fit):
         best = _best_order(judge, first_fit, job, pool[: len(nodes)])
     return best, KEPT_LINEAR if np.array_equal(best, linear) else ""
@@ -56,13 +64,13 @@ def _best_order(judge: Judge, linear: Ints, job: Ranks, pool: Ints) -> Ints:
 
     # Which ranks share a node, and then orders of those nodes.
     bytes_of = partial(carried, judge.machine, volumes=job.volumes)
-    in_blocks = numbered(linear)
+    in_blocks = _numbered(linear)
     node_of_rank = in_blocks if job.stay_together else regrouped(graph, in_blocks)
     before = bytes_of(linear)
     if node_of_rank is not in_blocks and bytes_of(nodes[node_of_rank])[0] >= before.node_bytes:
         node_of_rank = in_blocks
     varied = _unique(choices)[: 1 if len(nodes) > _MOST_NODES_TO_VARY else None]
-    orders = _unique([*plain_orders(fabric, varied, between(graph, node_of_rank), rng)])
+    orders = _unique([*_plain_orders(fabric, varied, between(graph, node_of_rank), rng)])
 
     def is_lighter(endpoints: Ints) -> bool:
         shares = np.add(bytes_of(endpoints), 1) / np.add(before, 1)
@@ -78,7 +86,7 @@ def _best_order(judge: Judge, linear: Ints, job: Ranks, pool: Ints) -> Ints:
         if node_of_rank is not in_blocks:
             plain = LoadModel(table, Rounds.of(job.script, in_blocks))
         effort = min(_SEARCH_WORK_PER_NODE * len(nodes), _MOST_SEARCH_WORK)
-        orders = _unique([*orders, *searched(model, orders, pool, effort, rng)])
+        orders = _unique([*orders, *_searched(model, orders, pool, effort, rng)])
         orders.sort(key=model.strain)
         gain = plain.strain(nodes) / model.strain(orders[0])
     best, clear = orders[0][node_of_rank], CLEAR_GUESS
@@ -110,3 +118,73 @@ def _fastest(judge: Judge, queue: list[Ints], rivals: list[Ints], trials: int) -
     judges = [replace(judge, seed=judge.seed + more) for more in range(3)]
     final = _unique([plain, *leaders])[:finalists]
     return min(final, key=lambda endpoints: sum(each.seconds(endpoints) for each in judges))
+
+
+def _numbered(values: Ints) -> Ints:
+    """Each value's place among the distinct ones, in the order of their first appearance."""
+    _, firsts, which = np.unique(values, return_index=True, return_inverse=True)
+    return firsts.argsort().argsort()[which]
+
+
+def _plain_orders(
+    fabric: Fabric, choices: list[Ints], graph: csr_array, rng: Generator
+) -> Iterator[Ints]:
+    """Orders of each choice of endpoints, for the nodes between which `graph` has the traffic."""
+    grouped: dict[bytes, Ints] = {}
+    for endpoints in choices:
+        yield endpoints
+        homes = _numbered(fabric.switch_of(endpoints))
+        sizes, in_turn = np.bincount(homes), endpoints[homes.argsort(kind="stable")]
+        if len(sizes) == 1:
+            continue
+        yield in_turn
+        if sizes.tobytes() not in grouped:
+            grouped[sizes.tobytes()] = regrouped(graph, np.sort(homes))
+        groups, switches = grouped[sizes.tobytes()], distinct(fabric.switch_of(endpoints))
+        near = _order_switches(fabric, switches, between(graph, groups), sizes)
+        for switch_of_node in (groups, near[groups]):
+            yield in_turn[switch_of_node.argsort(kind="stable").argsort()]
+        offsets = np.arange(len(in_turn)) - (sizes.cumsum() - sizes).repeat(sizes)
+        yield in_turn[offsets.argsort(kind="stable")]  # dealt over the switches
+        yield rng.permutation(endpoints)
+
+
+def _order_switches(fabric: Fabric, switches: Ints, graph: csr_array, sizes: Ints) -> Ints:
+    """For each group, its place among the `switches`, so that heavy traffic has the fewest hops.
+
+    Groups of one size swap while that pays.
+    """
+    count, seats = len(switches), np.arange(len(switches))
+    if count > _MOST_ORDERED_SWITCHES or not graph.nnz:
+        return seats
+    hops, edges = fabric.hops(switches[:, None], switches), graph.tocoo()
+    idle = 0
+    for turn in range(_MOST_ORDERING_WORK // (count * (graph.nnz // count + 1) + 4 * graph.nnz)):
+        mover = turn % count
+        row = slice(graph.indptr[mover], graph.indptr[mover + 1])
+        partners, weights = graph.indices[row], graph.data[row]
+        to_movers_seat = hops[seats[mover], seats]
+        now = np.bincount(edges.row, edges.data * hops[seats[edges.row], seats[edges.col]], count)
+        change = (
+            (weights @ hops[seats[partners]])[seats] - now[mover] + graph @ to_movers_seat - now
+        )
+        change[partners] += 2 * weights * to_movers_seat[partners]  # the two stay as far apart
+        change[sizes != sizes[mover]] = 0
+        other = int(change.argmin())
+        if change[other] < -1e-9 * now[mover]:
+            seats[[mover, other]], idle = seats[[other, mover]], 0
+        elif (idle := idle + 1) == count:
+            break
+    return seats
+
+
+def _searched(
+    model: LoadModel, starts: list[Ints], free: Ints, work: float, rng: Generator
+) -> Iterator[Ints]:
+    """What the load model makes of the most promising starts."""
+    by_strain = {model.strain(each): each for each in starts[::-1]}
+    promising, half = sorted(by_strain)[:_SEARCHED_STARTS], model.forwarding.nodes.half_switch
+    for seats in map(by_strain.__getitem__, promising):
+        for part in (0, 0) if model.forwarding.deroutes else (0, half, 1, 0):
+            seats = improve(model, seats, free, work / len(promising) / 4, rng, part)
+        yield seats

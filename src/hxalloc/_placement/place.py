@@ -13,7 +13,6 @@ from hxalloc._network.hostlist import compress, name_order
 from hxalloc._network.machine import Machine
 from hxalloc._network.machine_file import load_machine, read_names
 from hxalloc._placement import launchers
-from hxalloc._placement.locality import plain_placements
 from hxalloc._placement.mappings import RanksPerNode, in_blocks
 from hxalloc._placement.ranks import MAX_RANKS, Ranks, script_for, usual_ranks_per_node
 from hxalloc._placement.strategies import Strategy, StrategyField, allocate
@@ -217,6 +216,7 @@ def place(
     first_fit, by_rank = (in_blocks(n, each, ranks) for n in (available[: request.nodes], chosen))
     judge, rivals = None, []
     if job is not None:
+        from hxalloc._placement.balanced import plain_placements
         from hxalloc._placement.judge import Judge
         from hxalloc._placement.optimized import optimize
 

@@ -59,12 +59,7 @@ def allocate(
     *,
     quick: bool = False,
 ) -> Ints:
-    """`size` of the `free` endpoints, in rank order. `quick` shortens the search of `balanced`."""
-    if size > len(free):
-        raise InputError(
-            f"{size:,} ranks do not fit in the {len(free):,} free endpoints of {machine.topology}; "
-            "ask for fewer"
-        )
+    """Endpoints in rank order, for a job that fits. `quick` shortens the search of `balanced`."""
     if strategy == "balanced":
         from hxalloc._placement.balanced import balanced
 

@@ -53,7 +53,7 @@ class Scorer:
         return scores[key]
 
     def _measure(self, endpoints: Ints) -> list[Any]:
-        metrics = measure(self._machine, endpoints)
+        metrics = measure(self._machine, endpoints, self._tracer.options.seed)
         switches = np.unique(self._machine.topology.switch_of(endpoints))
         return [len(switches), *(getattr(metrics, name) for name in _METRICS)]
 

@@ -14,8 +14,8 @@ import numpy as np
 from hxalloc._models.run import Progress
 from hxalloc._network.hostlist import count_hosts, expand
 from hxalloc._network.machine import Machine
+from hxalloc._placement.balanced import plain_placements
 from hxalloc._placement.groupings import Groups, cut, grouping_names
-from hxalloc._placement.locality import plain_placements
 from hxalloc._placement.slurm_selection import Selection
 from hxalloc._placement.strategies import NAMES, Strategy, allocate
 from hxalloc._replay.options import (
@@ -137,13 +137,8 @@ class Tracer:
     def trace(self, strategy: str | Strategy, run_times: Floats) -> Trace:
         if strategy == AS_RUN:
             return self._beside_plain_slurm(self._logged_starts())
-        place, times = self._placer(strategy), run_times.tolist()
-
-        def placer(job: int, is_free: Flags, size: int) -> Ints:
-            with blame(f"job {self.jobs[job].id}"):
-                return place(job, is_free, size)
-
-        starts = schedule(self.jobs, self._has_node, placer, times)
+        times = run_times.tolist()
+        starts = schedule(self.jobs, self._has_node, self._placer(strategy), times)
         return [
             StartedJob(time, times[job], endpoints, self._plain[job], self.jobs[job], job)
             for job, time, endpoints in self.meter.over(starts, len(times))
@@ -152,8 +147,10 @@ class Tracer:
     def _placer(self, strategy: str | Strategy) -> Placer:
         if strategy == FIRST_FIT:
             return first_fit
-        if strategy not in (PLAIN, *SITES):
+        if strategy in NAMES:
             return self._cached_placer(strategy)
+        if strategy not in (PLAIN, *SITES):
+            return self._users_placer(strategy)
         groups = None if strategy == PLAIN else self.groups
         selection = Selection(self.machine, groups, is_recent=strategy == SITE_BY_LEAF)
         balanced = self._cached_placer(BALANCED)
@@ -169,22 +166,30 @@ class Tracer:
         return placer
 
     def _cached_placer(self, strategy: str | Strategy) -> Placer:
-        fabric, seed, is_ours = self.machine.topology, self.options.seed, strategy in NAMES
-        running_rng = generator(seed, Stream.PLACEMENT)
+        fabric = self.machine.topology
 
-        # A user's strategy may keep state, so it is asked every time.
-        @lru_cache(_CACHED_ENDPOINTS // fabric.endpoints if is_ours else 0)
+        @lru_cache(_CACHED_ENDPOINTS // fabric.endpoints)
         def pick(free_bits: bytes, size: int, is_plain: bool) -> Ints:
             free = np.flatnonzero(np.unpackbits(np.frombuffer(free_bits, np.uint8)))
             if is_plain:
                 return plain_placements(fabric, free, size)[-1]
             # Each of our random strategies is one order of the machine, the same for every job.
-            rng = generator(seed, Stream.PLACEMENT) if is_ours else running_rng
+            rng = generator(self.options.seed, Stream.PLACEMENT)
             return allocate(strategy, self.machine, free, size, rng, quick=True)
 
         def placer(job: int, is_free: Flags, size: int) -> Ints:
             is_plain = strategy == BALANCED and not self._is_searched[job]
             return pick(np.packbits(is_free).tobytes(), size, is_plain)
+
+        return placer
+
+    def _users_placer(self, strategy: str | Strategy) -> Placer:
+        """It may keep state, so it is asked every time."""
+        rng = generator(self.options.seed, Stream.PLACEMENT)
+
+        def placer(job: int, is_free: Flags, size: int) -> Ints:
+            with blame(f"job {self.jobs[job].id}"):
+                return allocate(strategy, self.machine, np.flatnonzero(is_free), size, rng)
 
         return placer
 

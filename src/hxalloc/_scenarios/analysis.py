@@ -4,9 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from hxalloc._metrics.dilation import dilation
 from hxalloc._metrics.metrics import Metrics, measure_each
-from hxalloc._metrics.volume import carried
+from hxalloc._metrics.volume import carried, dilation
 from hxalloc._models.job import PlacedJob, remarks_of
 from hxalloc._network.adapters import adapters_of
 from hxalloc._network.fabric import Fabric
@@ -71,10 +70,7 @@ class Analysis:
         import pandas as pd
 
         table = pd.DataFrame([vars(job) for job in self.jobs])
-        unknown = [name for name in ("node_bytes", "hop_bytes") if table[name].isna().all()]
-        return table.drop(columns=["endpoints", "rank_endpoints", "adapters", *unknown]).set_index(
-            "name"
-        )
+        return table.drop(columns=["endpoints", "rank_endpoints", "adapters"]).set_index("name")
 
     def _repr_html_(self) -> str:
         return self.to_frame().to_html()
@@ -101,10 +97,8 @@ def analyze(
                 jobs.append(_describe(machine, job, measured))
             if progress:
                 progress(len(jobs), len(placed))
-    routing = routing_name(opened.routing)
-    return Analysis(
-        machine.topology, routing, opened.seed, jobs, [*machine.remarks, *remarks_of(placed)]
-    )
+    remarks = [*machine.remarks, *remarks_of(placed)]
+    return Analysis(machine.topology, routing_name(opened.routing), opened.seed, jobs, remarks)
 
 
 def _describe(machine: Machine, job: PlacedJob, metrics: Metrics) -> JobAnalysis:
