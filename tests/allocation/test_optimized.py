@@ -83,7 +83,7 @@ def test_no_job_is_packed_on_fewer_switches_to_its_harm():
 def test_told_nothing_under_ecmp_a_job_is_not_crowded_on_a_leafs_few_cables():
     """A leaf has 4 nodes and 2 cables up."""
     machine, free = machine_of("fat tree", "ecmp"), "n[1-2,5-6,9-10,13-14,17-24]"
-    assert hxalloc.place(machine, 6, free=free).hostlist == "n[1-2,5-6,9-10]"
+    assert hxalloc.place(machine, 8, free=free).hostlist == "n[1-2,5-6,9-10,13-14]"
     assert hxalloc.place(machine, 4, free=free).hostlist == "n[17-20]"
 
 

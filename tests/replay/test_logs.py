@@ -272,6 +272,12 @@ def test_a_step_with_separators_in_its_command_is_still_a_step(read):
     assert (essence(log), log.skipped) == ([("1", 2, 60, 300)], {"job step": 1})
 
 
+def test_a_name_that_opens_a_line_with_a_quote_hides_no_job(read):
+    rows = [f"{name}|{id}|2025-01-01T00:00:00|00:10|4" for id, name in enumerate(["a", '"b', '"c'])]
+    log = read("\n".join(["JobName|JobID|Submit|Elapsed|NNodes", *rows]))
+    assert [job.id for job in log.jobs] == ["0", "1", "2"] and not log.skipped
+
+
 def test_a_damaged_record_takes_no_other_with_it(read):
     rows = [f"1|{T0}|cut", f"2|{T0}|a\nb|01:00|2", "3|never|a|01:00|3", f"4|{T0}|a|01:00|4", "Sum"]
     log = read("\n".join(["JobID|Submit|SubmitLine|Elapsed|NNodes", *rows]))

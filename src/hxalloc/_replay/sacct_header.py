@@ -118,9 +118,11 @@ def parse_header(line: str) -> Header | None:
 
 
 def split_cells(line: str, separator: str) -> list[str]:
-    if separator in SPREADSHEET_SEPARATORS or (separator == "|" and line[:1] == '"'):
+    is_sacct = separator == "|"  # where a quote may also be the start of a job's name
+    if separator in SPREADSHEET_SEPARATORS or (is_sacct and line[:1] == '"'):
         with suppress(csv.Error):
-            return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            cells = csv.reader([line], delimiter=separator, skipinitialspace=True, strict=is_sacct)
+            return next(cells)
     return line.split(separator)
 
 
