@@ -27,6 +27,7 @@ from hxalloc._workloads.stencil import squarest_grid
 REFERENCE = Path(__file__).parent / "placements" / "placement-times.jsonl"
 ROUTINGS = ("omni-war", "dor")
 SEEDS = (1, 2, 3)
+HASHES = range(4, 24)  # seeds of `ecmp` that the placer has not tried, as a real switch has its own
 FULL_MACHINES = ({"sides": [8, 8], "concentration": 8}, {"sides": [12, 8], "concentration": 7})
 FAT_TREE = {"kind": "fat-tree", "children": [8, 4], "parents": [4, 4], "concentration": 8}
 OTHER_CASES = [  # topology, the share of its switches that is free, and the job's nodes
@@ -111,6 +112,8 @@ class Case:
 
     def time(self, endpoints, name):
         jobs = [(endpoints, self.tables[name])]
+        if self.machine.routing == "ecmp":
+            return fmean(simulate(self.machine, jobs, seed).seconds for seed in HASHES)
         first = simulate(self.machine, jobs, SEEDS[0])
         if first.model == "flow":
             return first.seconds
