@@ -34,7 +34,7 @@ def replay(
     scale: Annotated[float, option("FACTOR", "Multiplies job sizes, to fit another machine.")] = 1,
     moments: Annotated[int, option("N", "How many moments to simulate; 0 for none.")] = 24,
     workload: Annotated[
-        str, option("NAME", "What the simulated jobs do; as in compare.")
+        str, option("NAME", "What the jobs do: a kernel, or FILE.py:FUNCTION.")
     ] = "all-to-all",
     packets: Annotated[
         int | None,
