@@ -36,7 +36,10 @@ HOP = record(
     ("_offers", "i8", (_MAX_OFFERS, 4)),
     ("_occupancy", "i4", (2 * MAX_RADIX + 2 * MAX_DIMENSIONS,)),
 )
-_NO_DISTANCES = {"_hops": np.empty((0, 0), np.uint8), "_columns": np.empty((0, 0), np.int32)}
+_NO_DISTANCES: dict[str, Array] = {
+    "_hops": np.empty((0, 0), np.uint8),
+    "_columns": np.empty((0, 0), np.int32),
+}
 
 
 class Fault(IntEnum):

@@ -32,20 +32,17 @@ def omni_war(hop: Hop) -> None:
     here, target = hop.switch, hop.target_switch
     left = hops_between(hop, here, target)
     longest = min(hop.classes, hops_between(hop, hop.source_switch, target) + hop.max_deroutes)
-    may_deroute = hop.hops + 1 + left <= longest
-    first = 0  # of a run of ports that keep the distance; those without a cable do not break it
+    farthest = left if hop.hops + 1 + left <= longest else left - 1
     distances, columns = _in_registers(hop._hops), _in_registers(hop._columns)
+    first, before = 0, left  # a run of ports that lead equally far
     for port in range(hop.ports):
         after = _byte_at(distances, target, _int_at(columns, here, port))  # `hops_after`, faster
-        if after == left:
-            continue
-        if may_deroute:
-            offer_ports(hop, first, port, hop.hops, hop.deroute_penalty)
-        if after < left:
-            offer_ports(hop, port, port + 1, hop.hops, 0)
-        first = port + 1
-    if may_deroute:
-        offer_ports(hop, first, hop.ports, hop.hops, hop.deroute_penalty)
+        if after != before:
+            if before <= farthest:
+                offer_ports(hop, first, port, hop.hops, hop.deroute_penalty * (before == left))
+            first, before = port, after
+    if before <= farthest:
+        offer_ports(hop, first, hop.ports, hop.hops, hop.deroute_penalty * (before == left))
 
 
 def dor(hop: Hop) -> None:
