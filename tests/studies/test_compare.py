@@ -114,16 +114,30 @@ def test_no_more_seeds_go_to_a_strategy_that_has_clearly_lost():
     assert hxalloc.compare(**options | {"seeds": 3}, strategies=last.strategy).rows == [last]
 
 
-def test_an_open_lead_gets_a_quarter_more_seeds_at_a_time(monkeypatch):
-    # With these, Welch's interval for the lead first lies above 0 at six seeds.
+@pytest.fixture
+def compare_with_times(monkeypatch):
+    def compare(times):
+        def makespan(self, candidate, noisy):
+            return Makespan(tuple(times[candidate.strategy][: len(candidate.seeds)]))
+
+        monkeypatch.setattr("hxalloc._studies.trials.Trials.makespan", makespan)
+        return hxalloc.compare(**SMALL | {"seeds": None}, strategies=list(times), noise_load=0)
+
+    return compare
+
+
+def test_an_open_lead_gets_a_quarter_more_seeds_at_a_time(compare_with_times):
+    # With these, Welch's interval for the lead is open at five seeds, and clear at seven.
     times = {"diagonal": [100, 110, 90] * 8, "full-spread": [112, 122, 102] * 8, "row": [200] * 24}
-
-    def makespan(self, candidate, noisy):
-        return Makespan(tuple(times[candidate.strategy][: len(candidate.seeds)]))
-
-    monkeypatch.setattr("hxalloc._studies.trials.Trials.makespan", makespan)
-    comparison = hxalloc.compare(**SMALL | {"seeds": None}, strategies=list(times), noise_load=0)
+    comparison = compare_with_times(times)
     assert [len(row.alone.runs) for row in comparison.rows] == [7, 7, 3]
+
+
+def test_a_lead_that_is_only_just_clear_gets_another_seed(compare_with_times):
+    # At three seeds it is 20 ± 17.4 at 95%, but ± 25.1 at 97.5%.
+    times = {"diagonal": [100] * 24, "row": [113, 120, 127] * 8}
+    comparison = compare_with_times(times)
+    assert [len(row.alone.runs) for row in comparison.rows] == [4, 4]
 
 
 def test_the_same_placement_under_two_names_is_a_tie_at_once():
@@ -135,15 +149,10 @@ def test_the_same_placement_under_two_names_is_a_tie_at_once():
     assert (twins.best, twins.tied, twins.seeds) == ("row", ["first"], (1, 2, 3))
 
 
-def test_seeds_go_to_what_is_open_against_the_thriftiest_of_a_tie(monkeypatch):
+def test_seeds_go_to_what_is_open_against_the_thriftiest_of_a_tie(compare_with_times):
     # At three seeds, full-spread has lost to diagonal, but not to row, which ties with that.
-    times = {"diagonal": [1000] * 24, "row": [1009, 1019, 1029] * 8, "full-spread": [1041] * 24}
-
-    def makespan(self, candidate, noisy):
-        return Makespan(tuple(times[candidate.strategy][: len(candidate.seeds)]))
-
-    monkeypatch.setattr("hxalloc._studies.trials.Trials.makespan", makespan)
-    comparison = hxalloc.compare(**SMALL | {"seeds": None}, strategies=list(times), noise_load=0)
+    times = {"diagonal": [1000] * 24, "row": [1011, 1019, 1027] * 8, "full-spread": [1041] * 24}
+    comparison = compare_with_times(times)
     assert (comparison.best, comparison.within_noise) == ("row", ["diagonal"])
     assert [len(row.alone.runs) for row in comparison.rows] == [4, 3, 4]
 
