@@ -1,6 +1,7 @@
 """Placement that shortens jobs, and what a site is told that it saves."""
 
 import json
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -14,6 +15,7 @@ from hxalloc._network.hostlist import expand
 from hxalloc._network.machine_file import load_machine
 from hxalloc._placement.groupings import Groups, grouping_names
 from hxalloc._replay.traces import searched
+from hxalloc._replay.wording import verdict
 from hxalloc._runs.moments import Timer
 from hxalloc._runs.scheduler import LoggedJob
 from hxalloc._runs.site_trial import candidates, try_groups
@@ -79,6 +81,14 @@ def test_a_share_shortens_each_job_by_its_speed_up_and_the_queue_reacts(busy_log
     assert saving.node_hours > 0 and saving.mean_wait == pytest.approx(
         -balanced.added_wait, abs=1e-6
     )
+
+
+def test_the_range_of_waits_takes_in_that_of_the_stated_share(busy_log):
+    result = hxalloc.replay(THIN_TREE, busy_log, moments=2, communication_share=0.3)
+    site, saved = result.gain.deployments["site"], {0.1: 10, 0.3: 50, 0.5: -20}
+    savings = [replace(each, mean_wait=saved[each.share]) for each in site.savings]
+    result.gain.deployments["site"] = replace(site, savings=savings)
+    assert "the wait is 20.0 s longer to 50.0 s shorter" in " ".join(verdict(result))
 
 
 def test_the_next_job_starts_when_the_shortened_one_ends(tmp_path):

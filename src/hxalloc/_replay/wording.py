@@ -116,11 +116,12 @@ def _assumptions(result: ReplayFigures) -> str:
         savings = result.gain.deployments[SITE].savings
         ends = [percent(each.fraction) for each in savings if each.share in PLAUSIBLE_SHARES]
         # A queue has its accidents, so more speed need not save more waiting.
-        waits = sorted(each.mean_wait or 0 for each in savings if each.share in PLAUSIBLE_SHARES)
+        least, most = PLAUSIBLE_SHARES
+        waits = [each.mean_wait or 0 for each in savings if least <= each.share <= most]
         shares = (
             f"That is if jobs spend {stated:.0%} of their time {doing}. At a plausible "
             f"{plausible}, the saving is {_span(ends)} of the node-hours, and the wait is "
-            f"{_span([_shorter(each) for each in waits])}."
+            f"{_span([_shorter(each) for each in (min(waits), max(waits))])}."
         )
     if result.gain.today == AS_RUN:
         return (

@@ -54,7 +54,7 @@ def write_simulation_report(result: SimulationResult, path: Path) -> None:
         loads = LinkLoads.of(result.links, result.node_links)
         page.figure(link_heat_maps([("", machine, loads)]), "link use", HEAT_KEY)
         if hot := run_tables.link_table(result):
-            page.table(hot[0], hot[1:], left=2, caption="Between switches, and of nodes.")
+            page.table(hot[0], hot[1:], left=2, caption="The busiest cables, and links of nodes.")
     page.write(path)
 
 
