@@ -14,7 +14,7 @@ from hxalloc._network.hostlist import compress_adapters
 from hxalloc._network.machine_file import MachineFile, lift_stray_keys
 from hxalloc._support.errors import InputError, blame
 from hxalloc._support.files import read_document, unpacked
-from hxalloc._support.schema import FORMAT_VERSION, as_key
+from hxalloc._support.schema import FORMAT_VERSION, by_key
 from hxalloc._support.writing import make_folder, write_together
 
 _DISCOVERED = MachineFile.model_fields.keys() - {"router", "hardware", "fail", "slow"}
@@ -135,7 +135,7 @@ def settings_in(path: Path) -> dict[str, Any]:
     if not path.exists() or not path.stat().st_size:
         return {}
     try:
-        old = {as_key(key): value for key, value in lift_stray_keys(read_document(path)).items()}
+        old = by_key(lift_stray_keys(read_document(path)))
     except InputError:
         old = {}
     if not {"topology", "nodes"} <= old.keys():
@@ -144,7 +144,7 @@ def settings_in(path: Path) -> dict[str, Any]:
             "move it away, or name another file"
         )
     if isinstance(table := old.pop("hardware", None), Mapping):
-        old["hardware"] = hardware = {as_key(key): value for key, value in table.items()}
+        old["hardware"] = hardware = by_key(table)
         if hardware.get("link_gbps") == old.get("discovered_gbps"):
             hardware.pop("link_gbps", None)
     return {key: value for key, value in old.items() if key not in _DISCOVERED}

@@ -103,8 +103,8 @@ def hop_tables(plan: Plan) -> dict[str, Array]:
 def distance_tables(fabric: Fabric) -> dict[str, Array]:
     """The hops from each switch to a row's, and the column for what lies behind each port.
 
-    A port without a cable has its own switch's. On a large HyperX, each neighbour along the first
-    side would take a line of the cache, so every row comes again with those side by side.
+    A port without a cable has its own switch's. A HyperX's rows come twice, the second time with
+    the neighbours along its first side together: on a large one, each would take a cache line.
     """
     hops, switches = fabric.hop_table, np.arange(fabric.switches, dtype=np.int32)
     columns = np.where(fabric.peers == NO_PEER, switches[:, None], fabric.peers)

@@ -24,6 +24,7 @@ def result_of_run(
 ) -> SimulationResult:
     """Each job comes with the rates of its senders."""
     jobs, rates = zip(*jobs_and_rates, strict=True)
+    window = _on_the_window(plan, figures["cycles"])
     return SimulationResult(
         **figures,
         fairness=jains_index(np.concatenate(rates)),
@@ -32,7 +33,7 @@ def result_of_run(
         routing=routing_name(plan.machine.routing),
         version=__version__,
         jobs=list(jobs),
-        remarks=[*remarks, *_on_inputs(plan), *_on_the_window(plan, figures["cycles"]), *_on(jobs)],
+        remarks=[*remarks, *_on_inputs(plan), *window, *_on_jobs(jobs)],
         machine=plan.fabric,
         model=plan.model,
     )
@@ -70,7 +71,7 @@ def _on_the_window(plan: Plan, cycles: int) -> Iterator[str]:
         )
 
 
-def _on(jobs: Iterable[JobResult]) -> Iterator[str]:
+def _on_jobs(jobs: Iterable[JobResult]) -> Iterator[str]:
     for job in jobs:
         if job.saturated:
             yield (

@@ -35,7 +35,7 @@ from hxalloc._network.topology import (
 from hxalloc._support.arrays import Ints
 from hxalloc._support.errors import InputError, blame
 from hxalloc._support.files import Source, opened, read_packed_json
-from hxalloc._support.schema import FORMAT_VERSION, FormatVersion, Seed, Table, as_key
+from hxalloc._support.schema import FORMAT_VERSION, FormatVersion, Seed, Table, as_key, by_key
 
 
 class MachineFile(Faults):
@@ -256,7 +256,7 @@ def _inline_table(text: str) -> Any:
 
 def _from_file(path: str | PathLike[str], seed: int) -> Machine:
     with opened(path) as (document, folder):
-        keys = {as_key(key): value for key, value in document.items()}
+        keys = by_key(document)
         if (machine := keys.get("machine")) is not None:
             is_inline = isinstance(machine, Mapping)
             return load_machine(machine if is_inline else folder / Path(str(machine)).expanduser())

@@ -71,7 +71,7 @@ def _without_search(forwarding: Forwarding, plain: Ints, free: Ints) -> Ints:
     model = common_model(forwarding, [plain, near, first_fit], free)
     if model is None:
         return plain
-    return min(plain, near, first_fit, key=replace(model, reference=model.weigh(first_fit)).rate)
+    return min(plain, near, first_fit, key=model.against(first_fit).rate)
 
 
 def _ascending_unless_beaten(forwarding: Forwarding, plain: Ints, free: Ints, quick: bool) -> Ints:
@@ -85,7 +85,7 @@ def _ascending_unless_beaten(forwarding: Forwarding, plain: Ints, free: Ints, qu
     model = common_model(forwarding, [plain, first_fit], free)
     if model is None:
         return ascending[-1]
-    model = replace(model, reference=model.weigh(first_fit))
+    model = model.against(first_fit)
     usual = min(ascending, key=model.rate)
     found = _searched(model, min(usual, plain, key=model.rate), free, quick)
     return found if model.rate(usual) - model.rate(found) > log(CLEAR_GUESS) else usual

@@ -6,7 +6,7 @@ gets a smooth cost as well, in which every overloaded link counts.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -89,6 +89,10 @@ class LoadModel:
         """Of each workload."""
         least = (loaded.slowdown - 1) / self._slope  # no deroute dodges an adapter
         return self._strains(np.maximum(loaded.peaks - self._harmless, least), loaded.hops)
+
+    def against(self, seats: Ints) -> Self:
+        """With this placement as the `reference`."""
+        return replace(self, reference=self.weigh(seats))
 
     def rate(self, seats: Ints) -> float:
         return self.score(self.weigh(seats))

@@ -20,7 +20,7 @@ from hxalloc._support.arrays import Ints, distinct
 from hxalloc._support.errors import InputError, blame
 from hxalloc._support.files import Source
 from hxalloc._support.plugins import label
-from hxalloc._support.schema import Count, Seed, Table, as_key
+from hxalloc._support.schema import Count, Seed, Table, by_key
 from hxalloc._support.seeds import Stream, generator
 from hxalloc._workloads.given import own_ranks, workload_name, workload_table
 
@@ -192,8 +192,7 @@ def place(
     """
     machine = load_machine(machine)
     if machine.hardware and isinstance(hardware, Mapping):
-        own = {as_key(key): hardware[key] for key in hardware}
-        hardware = machine.hardware.model_dump(exclude_unset=True) | own
+        hardware = machine.hardware.model_dump(exclude_unset=True) | by_key(hardware)
     given = {"nodes": nodes, "strategy": strategy, "seed": seed, "ranks_per_node": ranks_per_node}
     request = _Request.parse(given | {"hardware": hardware, "together": together})
     if workload is None and (packets, bytes) != (None, None):

@@ -4,7 +4,6 @@ Every node keeps its number of ranks. Rank 0 keeps its node too, since PyTorch, 
 scripts look for it on the job's first.
 """
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -32,7 +31,7 @@ def reorder(machine: Machine, usual: Ints) -> Ints:
         model = common_model(Forwarding.of(machine), [nodes], np.sort(nodes))
         if model is None:
             return _filled(orders[0], usual)
-        best = min([nodes, *orders], key=replace(model, reference=model.weigh(nodes)).rate)
+        best = min([nodes, *orders], key=model.against(nodes).rate)
     return _filled(best, usual)
 
 

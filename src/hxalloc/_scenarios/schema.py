@@ -42,7 +42,7 @@ from hxalloc._support.schema import (
     Seed,
     Table,
     Wholes,
-    as_key,
+    by_key,
     choose,
     one_of,
 )
@@ -168,9 +168,7 @@ class Scenario(Faults):
         for name, inherited in (("router", machine.router), ("hardware", machine.hardware)):
             own = {} if table.get(name) is None else table[name]
             if inherited is not None and isinstance(own, Mapping):
-                table[name] = inherited.model_dump(exclude_unset=True) | {
-                    as_key(key): own[key] for key in own
-                }
+                table[name] = inherited.model_dump(exclude_unset=True) | by_key(own)
         return {"routing": machine.routing, **table, "machine": machine}
 
     def changed(self, host: str | None = None, **keys: Any) -> Self:

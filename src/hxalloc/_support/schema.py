@@ -27,6 +27,11 @@ def as_key(text: object) -> str:
     return as_name(text).replace("-", "_")
 
 
+def by_key(table: object) -> dict[str, Any]:
+    """A table with its keys as we spell them. What is no table has none."""
+    return {as_key(key): table[key] for key in table} if isinstance(table, Mapping) else {}
+
+
 def choose(what: str, text: object, names: Iterable[str]) -> str:
     """The name that the user meant, or an error that suggests the nearest."""
     name, choices = as_name(text), list(names)

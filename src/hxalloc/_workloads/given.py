@@ -15,7 +15,7 @@ from typing import Any
 from hxalloc._support import plugins
 from hxalloc._support.errors import InputError
 from hxalloc._support.files import opened
-from hxalloc._support.schema import Table, as_key, as_name, choose
+from hxalloc._support.schema import Table, as_name, by_key, choose
 from hxalloc._workloads import schema
 from hxalloc._workloads.recorded.kinds import is_json_trace
 from hxalloc._workloads.recorded.open_mpi import find_run
@@ -59,7 +59,7 @@ def endless_table(given: Any, load: float | None = None) -> schema.Workload:
             table = {"kind": "custom", "pattern": table}
         if not isinstance(table, Mapping):
             return table
-        keys = _spelt(table)
+        keys = by_key(table)
         kind = schema.KINDS.get(name := as_name(keys.get("kind")))
         if kind and "load" not in kind.model_fields:
             raise InputError(f"{name} is a job that ends; give endless traffic, such as uniform")
@@ -141,20 +141,16 @@ def _holds_a_table(path: Path) -> bool:
 
 def _workload_in(document: Mapping[str, Any]) -> Any:
     """The file may also be a scenario that its workload sizes, so that one serves all commands."""
-    keys = _spelt(document)
+    keys = by_key(document)
     match keys.get("jobs"):
         case None:
             return keys.get("workload", document)
-        case [job] if _spelt(job).keys() & {"workload", "ranks"} == {"workload"}:
-            return _spelt(job)["workload"]
+        case [job] if by_key(job).keys() & {"workload", "ranks"} == {"workload"}:
+            return by_key(job)["workload"]
     raise InputError(
         "this is a scenario, whose other jobs or `ranks` would be ignored; "
         "give a file with only a job's `workload` table"
     )
-
-
-def _spelt(table: object) -> dict[str, Any]:
-    return {as_key(key): table[key] for key in table} if isinstance(table, Mapping) else {}
 
 
 def _inline_table(text: str) -> Any:
@@ -173,7 +169,7 @@ def _inline_table(text: str) -> Any:
 def _with_bytes(table: Any, size: int | str | None) -> Any:
     if size is None:
         return table
-    keys = _spelt(table)
+    keys = by_key(table)
     kind = schema.KINDS.get(as_name(keys.get("kind")))
     if not keys or (kind and "bytes" not in kind.model_fields):
         raise InputError("this workload has its own sizes; drop `bytes`")

@@ -148,10 +148,10 @@ def _without_collection() -> Iterator[None]:
 
 @contextmanager
 def for_short_loops() -> Iterator[None]:
-    """LLVM's defaults suit long loops and regular data. Each of these would cost 4% of a run.
+    """LLVM's defaults suit long loops and regular data.
 
-    It would turn conditional moves into branches, which random traffic defeats, and vectorise
-    loops of a few turns.
+    It would turn conditional moves into branches, which random traffic defeats, at 4% of a run.
+    And it would vectorise loops of a few turns, whose set-up then outweighs them.
     """
     vectorises, numba.config.LOOP_VECTORIZE = numba.config.LOOP_VECTORIZE, False
     llvm.set_option("hxalloc", "-x86-cmov-converter=false")

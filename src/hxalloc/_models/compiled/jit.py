@@ -42,7 +42,7 @@ class _PieceDispatcher(CPUDispatcher):  # type: ignore[misc]
 class _Piece(JITCodeLibrary):  # type: ignore[misc]
     """Numba would optimise each piece, and make machine code of it, with all the pieces below it.
 
-    Only the whole engine ever runs. Leaving that work out saves nearly half of the compilation.
+    Only the whole engine ever runs. Leaving that work out saves two fifths of the compilation.
     """
 
     _final_module: Any

@@ -31,14 +31,14 @@ _PLAINLY = 0.9
 
 def summarize(plan: PacketPlan, sim: Sim) -> SimulationResult:
     cycles = int(sim.state.clock["tick"][0]) // sim.model.speedup
-    columns = dict(zip(JOB.names or (), zip(*sim.state.jobs.tolist(), strict=True), strict=True))
-    whole = {name: sum(column) for name, column in columns.items()}
-    whole["max_latency"] = max(columns["max_latency"])
+    jobs = [dict(zip(JOB.names or (), row, strict=True)) for row in sim.state.jobs.tolist()]
+    whole = {name: sum(job[name] for job in jobs) for name in jobs[0]}
+    whole["max_latency"] = max(job["max_latency"] for job in jobs)
     # No bin is past its own latency.
     latencies = sim.state.latencies.reshape(-1, len(plan.jobs))[: whole["max_latency"] + 1]
     return result_of_run(
         plan,
-        (_job(plan, sim, *each, cycles) for each in enumerate(latencies.T)),
+        (_job(plan, sim, at, job, latencies[:, at], cycles) for at, job in enumerate(jobs)),
         _on_the_buffers(plan),
         **_times(plan, whole["packets"], 0, cycles, len(plan.machine.endpoints)),
         **_packets(plan, whole, latencies.sum(axis=1)),
@@ -90,11 +90,10 @@ def _packets(plan: PacketPlan, counters: dict[str, Any], latencies: Array) -> di
 
 
 def _job(
-    plan: PacketPlan, sim: Sim, index: int, latencies: Array, cycles: int
+    plan: PacketPlan, sim: Sim, index: int, counters: dict[str, Any], latencies: Array, cycles: int
 ) -> tuple[JobResult, Floats]:
     """With each sender's packets over its time, which in a job that ended is to its last one."""
     job, start, own = plan.jobs[index], plan.starts[index], plan.ranks_of(index)
-    counters = dict(zip(JOB.names or (), sim.state.jobs.item(index), strict=True))
     is_drained = counters["running_ranks"] == 0 and counters["injected"] == counters["delivered"]
     finished = is_drained and job.script.load is None
     end = counters["end_cycle"] if finished else cycles

@@ -22,7 +22,14 @@ from hxalloc._models.packet.engine.occupancy import (
     exit_gauges,
     port_gauges,
 )
-from hxalloc._models.packet.engine.state import Sim, block_of, link_of, source_switch, switch_of
+from hxalloc._models.packet.engine.state import (
+    Sim,
+    block_of,
+    hops_row,
+    link_of,
+    source_switch,
+    switch_of,
+)
 
 FAR, MIDDLE, NEAR = 12, 8, 4
 
@@ -60,7 +67,7 @@ def _distances(sim: Sim, index: int) -> None:
         prefetch(tables.columns, switch * hop.ports + port)
     channel, packet = unpack(at(sim.scratch.due, index + NEAR))
     switch, near = at(tables.peers, link_of(sim, channel)), at(sim.state.packets, packet)
-    row = switch_of(sim, near.exit) * hop._hops[2]
+    row = hops_row(sim, switch_of(sim, near.exit))
     prefetch(tables.hops, row + source_switch(sim, near))
     for port in range(0, hop.ports, 3):  # ports side by side mostly share a line
         prefetch(tables.hops, row + at(tables.columns, switch * hop.ports + port))
@@ -158,7 +165,7 @@ def deliveries(sim: Sim, index: int, count: int) -> None:
             prefetch(sim.tables.coordinates, switch_of(sim, middle.exit) * BLOCK)
         if sim.model.looks_ahead and len(sim.tables.hops):
             near = at(sim.state.packets, at(sim.scratch.due, index + NEAR))
-            row = source_switch(sim, near) * sim.scratch.hop[0]._hops[2]
+            row = hops_row(sim, source_switch(sim, near))
             prefetch(sim.tables.hops, row + switch_of(sim, near.exit))
 
 

@@ -9,6 +9,7 @@ from hxalloc._models.packet.engine.state import (
     Sim,
     endpoint_of,
     full_cycle,
+    hops_row,
     source_switch,
     switch_of,
 )
@@ -59,7 +60,7 @@ def _add_to_timeline(sim: Sim, tail_cycle: int) -> None:
 @inlined
 def _distance(sim: Sim, one: int, other: int) -> int:
     if len(sim.tables.hops):
-        return int(at(sim.tables.hops, one * sim.scratch.hop[0]._hops[2] + other))
+        return int(at(sim.tables.hops, hops_row(sim, one) + other))
     aligned = equal_lanes(load(sim.tables.coordinates, one), load(sim.tables.coordinates, other))
     return int(BLOCK - count_bits(aligned))
 

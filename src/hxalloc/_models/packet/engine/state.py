@@ -202,6 +202,12 @@ def source_switch(sim: Sim, packet: Record) -> int:
 
 
 @inlined
+def hops_row(sim: Sim, switch: int) -> int:
+    """Where the distances to a switch begin in `Tables.hops`."""
+    return int(switch * sim.scratch.hop[0]._hops[2])
+
+
+@inlined
 def block_of(port: int) -> int:
     return port >> _BLOCK_BITS
 

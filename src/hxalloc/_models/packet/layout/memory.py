@@ -12,7 +12,7 @@ Lane = type[np.unsignedinteger[Any]]
 _CACHE_LINE = 64
 
 # Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise it would
-# return each run's memory to the system, and fetching that again costs a short run 5%.
+# return each run's memory to the system, and the next would fault its pages in again.
 np.empty(16 << 20, np.uint8)
 
 
